@@ -1,0 +1,64 @@
+"""The vocabulary of recorded events. docs/trace-format.md gives each event's fields."""
+
+from enum import StrEnum
+from typing import Final
+
+FORMAT_VERSION: Final = 1
+
+
+class Tag:
+    """The first element of an event. Plain strings, because the recorder writes millions."""
+
+    START: Final = "s"
+    JOIN: Final = "j"
+    END: Final = "e"
+    ACCESS: Final = "a"
+    ACQUIRE: Final = "l"
+    RELEASE: Final = "u"
+    FILE_LOCK: Final = "f"
+    BLIND_SPOT: Final = "b"
+
+
+#: Where an event holds its site. Every event that has one keeps it here, so a batch can list each site once.
+SITE_FIELD: Final = 4
+TAGS_WITH_SITE: Final = frozenset({Tag.START, Tag.ACCESS, Tag.ACQUIRE})
+
+
+class Mode(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    APPEND = "append"
+    DELETE = "delete"
+    EFFECT = "effect"
+
+
+class Kind(StrEnum):
+    """What sort of flow a strand is."""
+
+    MAIN = "main"
+    THREAD = "thread"
+    TASK = "task"
+    JOB = "job"
+    CALLBACK = "callback"
+    RELAY = "relay"  # Runs no code: it only gathers order from several strands and passes it on.
+
+
+class Trait:
+    """Bits that refine an access. Plain integers, because `enum.Flag` arithmetic is slow."""
+
+    WIDE: Final = 1  # Reaches everything below the resource.
+    LISTING: Final = 2  # Reads a folder's names and nothing below them.
+    CREATES: Final = 4  # Adds a name to its folder.
+    EXCLUSIVE: Final = 8  # Fails if the file exists, so only one such attempt can win.
+    RELATIVE: Final = 16  # The path was relative, so the access also read the working directory.
+    MOVE: Final = 32  # Either end of a rename.
+    TEMPORARY: Final = 64  # Made by `tempfile`, under a name that nobody else knows.
+    OPENING: Final = 128  # The opening of a file, as opposed to a later use of the open file.
+    TRUNCATES: Final = 256  # The opening emptied the file.
+
+
+class Grip:
+    """Bits that say how a strand has a lock."""
+
+    LENT: Final = 1  # Another strand took it. It covers this one only if that strand waits before releasing it.
+    SHARED: Final = 2  # A reader's lock, which other readers may have too.

@@ -1,0 +1,101 @@
+"""What an analysis concludes: findings, and the reports that hold them."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+class Confidence(StrEnum):
+    CONFIRMED = "confirmed"
+    HIGH = "high"
+    INFERRED = "inferred"
+
+
+class Verdict(StrEnum):
+    CLEAN = "clean"
+    FINDINGS = "findings"
+    INCOMPLETE = "incomplete"
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """One line that a person can check."""
+
+    branch: str
+    mode: str
+    file: str
+    line: int
+    symbol: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """One cause, however often it repeats."""
+
+    rule: str
+    severity: Severity
+    confidence: Confidence
+    resource: str | None
+    message: str
+    fingerprint: str
+    evidence: tuple[Evidence, ...]
+    explanation: str  # Why nothing prevents it.
+    failure_mode: str
+    blast_radius: str
+    fix: str
+    proof: str
+    resources: tuple[str, ...] = ()  # The first few of `resource_count`.
+    resource_count: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunReport:
+    id: str
+    name: str
+    prompt_version: str | None = None
+    model: str | None = None
+    plan_id: str | None = None
+    wall_seconds: float = 0.0
+    predicted_seconds: float | None = None
+    workspace: str = ""
+    exit_status: int | None = None
+    blind_spots: tuple[str, ...] = ()
+    losses: tuple[str, ...] = ()  # Why the record is not whole.
+    usage: Usage = field(default_factory=Usage)
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(finding.severity is not Severity.NOTE for finding in self.findings):
+            return Verdict.FINDINGS
+        return Verdict.INCOMPLETE if self.losses else Verdict.CLEAN
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    runs: tuple[RunReport, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {run.verdict for run in self.runs}
+        if Verdict.FINDINGS in verdicts:
+            return Verdict.FINDINGS
+        return Verdict.CLEAN if verdicts == {Verdict.CLEAN} else Verdict.INCOMPLETE
+
+    @property
+    def exit_status(self) -> int:
+        """The program's own status; of several programs, the first that failed."""
+        return next((run.exit_status for run in self.runs if run.exit_status), 0)

@@ -1,0 +1,43 @@
+"""Resources: `scheme:path`, hierarchical on `/`."""
+
+from collections.abc import Iterator
+from typing import Final
+
+FILE: Final = "file:"
+ENV: Final = "env:"
+CWD: Final = "process:cwd"
+
+
+def is_file(resource: str) -> bool:
+    return resource.startswith(FILE)
+
+
+def parent(resource: str) -> str:
+    """The resource one level up, or "" at the top."""
+    return resource.rpartition("/")[0]
+
+
+def ancestors(resource: str) -> Iterator[str]:
+    while resource := parent(resource):
+        yield resource
+
+
+def basename(resource: str) -> str:
+    return resource.rpartition("/")[2]
+
+
+def looks_like_lock(path: str) -> bool:
+    """A hint only: `uv.lock` is data. A file counts as a lock when it is also used as one."""
+    name = basename(path).lower()
+    return name.endswith((".lock", ".lck", ".pid", "-lock", "_lock")) or name in ("lock", "lockfile")
+
+
+def relative_path(path: str, workspace: str) -> str:
+    if not workspace:
+        return path
+    return "." if path == workspace else path.removeprefix(workspace.rstrip("/") + "/")
+
+
+def shown(resource: str, workspace: str) -> str:
+    """The resource as reports name it: a file in the workspace is relative to it."""
+    return FILE + relative_path(resource.removeprefix(FILE), workspace) if is_file(resource) else resource

@@ -1,0 +1,1 @@
+"""Recording. This is the only part that runs inside the watched program."""

@@ -1,0 +1,1 @@
+"""Holds `sitecustomize`, and nothing else that a program could import by accident."""

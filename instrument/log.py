@@ -1,0 +1,77 @@
+"""The process's one event log.
+
+Its order never contradicts the program's: a strand logs an event before it hands out a mark of that event,
+and logs a join only after it has received the mark.
+"""
+
+import itertools
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from agentsan.model import attributes
+from agentsan.model.events import Tag
+
+Event = tuple[Any, ...]
+
+_MOST_BLIND_SPOTS = 200
+
+
+class Log:
+    def __init__(self) -> None:
+        self.on = False
+        self.strict = os.environ.get(attributes.ENV_STRICT) == "1"
+        self.events: deque[Event] = deque()
+        self.next_id: Callable[[], int] = itertools.count(1).__next__
+        # Held here, not as a module's global, where clock-freezing test tools would find and replace it.
+        self._monotonic = time.monotonic_ns
+        self._to_epoch = time.time_ns() - time.monotonic_ns()
+        self.epoch = self.wall()
+        self._zero = self.epoch - self._to_epoch
+        self._told: set[str] = set()
+        self.idle = False
+        self.wake: Callable[[], None] = lambda: None
+
+    def now(self) -> int:
+        """Microseconds since `epoch`."""
+        return (self._monotonic() - self._zero) // 1000
+
+    def wall(self) -> int:
+        """Nanoseconds since 1970, by a clock that never steps back."""
+        return self._monotonic() + self._to_epoch
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
+        if self.idle:
+            self.wake()
+
+    def blind_spot(self, text: str, *, lossy: bool = False) -> None:
+        """Note something that ran unseen. If it is `lossy`, the verdict cannot be clean."""
+        if len(self._told) >= _MOST_BLIND_SPOTS and not lossy:
+            text = "further blind spots, too many to list"
+        if text not in self._told:
+            self._told.add(text)
+            self.add((Tag.BLIND_SPOT, self.next_id(), 0, self.now(), text, lossy))
+
+    def fault(self, error: Exception) -> None:
+        """A probe failed. The program goes on as if it had not; the report says so."""
+        try:
+            self.blind_spot(f"the recorder failed with {type(error).__name__} in {_origin(error)}", lossy=True)
+        except Exception:  # Out of stack or memory: use nothing more than this.
+            self.events.append((Tag.BLIND_SPOT, self.next_id(), 0, 0, "the recorder failed", True))
+        if self.strict:
+            raise error
+
+
+def _origin(error: Exception) -> str:
+    trace, name = error.__traceback__, "a probe"
+    while trace is not None:
+        if str(module := trace.tb_frame.f_globals.get("__name__")).startswith("agentsan."):
+            name = f"{module}.{trace.tb_frame.f_code.co_name}"
+        trace = trace.tb_next
+    return name
+
+
+log = Log()

@@ -1,0 +1,1 @@
+"""Probes that record what orders strands, and which locks they hold."""

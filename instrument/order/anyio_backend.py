@@ -1,0 +1,104 @@
+"""anyio on asyncio: task groups, worker threads, locks and memory streams."""
+
+import sys
+from typing import Any
+
+from agentsan.instrument.order import locks, tasks
+from agentsan.instrument.order.jobs import as_strand
+from agentsan.instrument.order.messages import channels
+from agentsan.instrument.order.pools import JobQueue
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.strands import Mark, Strand, current
+from agentsan.model.events import Kind
+
+
+class _Limit:
+    """A capacity limiter is a lock while it has one token."""
+
+    lock: locks.LockState | None = None
+
+
+_limits = Attached(_Limit)
+
+
+def _worker_made(args: Args, result: object, note: object) -> None:
+    args[0].queue = JobQueue(args[0].queue.maxsize, function_at=1)
+
+
+def _notified(args: Args, result: object, note: object) -> None:
+    lock = args[0]._lock
+    locks.locks.of(getattr(lock, "_lock", lock)).notified = True  # Made outside a loop, it is an adapter.
+
+
+def _borrowed(args: Args, result: object, note: object) -> None:
+    limit = _limits.of(args[0])
+    if args[0].total_tokens == 1 and (limit.lock is None or not limit.lock.depth):
+        limit.lock = limit.lock or locks.LockState()
+        limit.lock.acquire(None)
+
+
+def _returned(args: Args, kwargs: Kwargs) -> None:
+    if (lock := _limits.of(args[0]).lock) is not None:
+        lock.release()
+
+
+def observe_backend(backend: Any) -> None:
+    tasks.observe_group(backend.TaskGroup)
+    observe(backend.WorkerThread, "__init__", after=_worker_made)
+    observe(backend.Lock, "__init__", after=locks.lock_made)
+    observe(backend.Lock, "acquire", locks.asking, locks.lock_taken)
+    observe(backend.Lock, "acquire_nowait", after=locks.lock_taken)
+    observe(backend.Lock, "release", after=locks.lock_released)
+    observe(backend.Semaphore, "__init__", after=locks.semaphore_made)
+    observe(backend.Semaphore, "acquire", locks.asking, locks.semaphore_taken)
+    observe(backend.Semaphore, "acquire_nowait", after=locks.semaphore_taken)
+    observe(backend.Semaphore, "release", locks.semaphore_releasing)
+    observe(backend.CapacityLimiter, "acquire_on_behalf_of", after=_borrowed)
+    observe(backend.CapacityLimiter, "release_on_behalf_of", _returned)
+    condition = sys.modules["anyio._core._synchronization"].Condition
+    observe(condition, "notify", after=_notified)
+    observe(condition, "notify_all", after=_notified)
+
+
+def _sending(args: Args, kwargs: Kwargs) -> tuple[int, tuple[int, Mark]]:
+    state = args[0]._state
+    return len(state.buffer), channels.of(state).put(argument(args, kwargs, 1, "item"))
+
+
+def _sent(args: Args, result: object, note: tuple[int, tuple[int, Mark]]) -> None:
+    state, (buffered, sent) = args[0]._state, note
+    if len(state.buffer) == buffered:  # It went straight to a waiting receiver, with an event that carries the order.
+        channels.of(state).withdraw(*sent)
+
+
+def _not_sent(args: Args, error: BaseException, note: tuple[int, tuple[int, Mark]]) -> None:
+    # When `send` finds the buffer full it parks the item, which a receiver then takes like any other.
+    parked = type(error).__name__ == "WouldBlock" and sys._getframe(3).f_globals.get("__name__") == _STREAMS
+    if not parked:
+        channels.of(args[0]._state).withdraw(*note[1])
+
+
+def _received(args: Args, item: object, note: object) -> None:
+    current().join(channels.of(args[0]._state).take(item))
+
+
+def _not_received(args: Args, error: BaseException, note: object) -> None:
+    if type(error).__name__ == "EndOfStream":
+        current().join(channels.of(args[0]._state).finished.mark())
+
+
+def _closing(args: Args, kwargs: Kwargs) -> Strand:
+    """The last sender to close wakes the receivers on behalf of all, without itself coming after the others."""
+    closed = channels.of(args[0]._state).finished
+    closed.add(current().mark())
+    return Strand(Kind.RELAY, closed.mark() or current().mark())
+
+
+_STREAMS = "anyio.streams.memory"
+
+
+def observe_streams(memory: Any) -> None:
+    sender, receiver = memory.MemoryObjectSendStream, memory.MemoryObjectReceiveStream
+    observe(sender, "send_nowait", _sending, _sent, _not_sent)
+    observe(receiver, "receive_nowait", after=_received, failed=_not_received)
+    sender.close = as_strand(sender.close, _closing, lambda strand, args: None)

@@ -1,0 +1,91 @@
+"""`concurrent.futures.Future`. Seeing that one is done is what joins its producer."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from agentsan.instrument.order.jobs import as_strand
+from agentsan.instrument.order.pools import pool_of
+from agentsan.instrument.patching import Args, Kwargs, guarded, hide_frame, observe
+from agentsan.instrument.sites import here, name_of
+from agentsan.instrument.strands import Strand, current
+from agentsan.model.events import Kind
+
+_MARK = "_agentsan_mark"
+_LAST_CALLBACK = "_agentsan_last_callback"
+
+
+def _finishing(args: Args, kwargs: Kwargs) -> None:
+    vars(args[0]).setdefault(_MARK, current().mark())
+
+
+def _seen(future: Any) -> None:
+    if future._state == "FINISHED":
+        current().join(vars(future).get(_MARK))
+
+
+def _returned(args: Args, result: object, note: object) -> None:
+    _seen(args[0])
+
+
+def _checked(args: Args, done: object, note: object) -> None:
+    if done:
+        _seen(args[0])
+
+
+def _raised(args: Args, error: BaseException, note: object) -> None:
+    if error is args[0]._exception:  # Not a wait that timed out.
+        _seen(args[0])
+
+
+def _waited(args: Args, result: Any, note: object) -> None:
+    for future in result.done:
+        _seen(future)
+
+
+def _passing(future: Any) -> Any:
+    guarded(_seen, future)
+    return future
+
+
+def _as_callback(function: Callable[[Any], object]) -> Callable[[Any], object]:
+    """A done-callback is a strand of its own: which thread runs it is luck."""
+    strand = Strand(Kind.CALLBACK, current().mark(), name_of(function), here())
+
+    def enter(args: Args, kwargs: Kwargs) -> Strand:
+        strand.join(vars(args[0]).get(_MARK))
+        strand.join(vars(args[0]).get(_LAST_CALLBACK))
+        return strand
+
+    def leave(strand: Strand, args: Args) -> None:
+        if strand.id:
+            vars(args[0])[_LAST_CALLBACK] = mark = strand.mark()
+            for pool in pool_of.get(args[0]) or ():
+                pool.ended.add(mark)
+
+    return as_strand(function, enter, leave)
+
+
+def observe_futures(module: Any) -> None:
+    future = module.Future
+    observe(future, "set_result", _finishing)
+    observe(future, "set_exception", _finishing)
+    observe(future, "result", after=_returned, failed=_raised)
+    observe(future, "exception", after=_returned)
+    observe(future, "done", after=_checked)
+    add_done_callback, finished = future.add_done_callback, module._yield_finished_futures
+
+    def add(self: Any, fn: Any) -> None:
+        try:
+            add_done_callback(self, guarded(_as_callback, fn) or fn)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    def yield_finished(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        return map(_passing, finished(*args, **kwargs))
+
+    future.add_done_callback = functools.wraps(add_done_callback)(add)
+    # `wait` and `as_completed` are often imported by name before we come, so hook what they call.
+    observe(module.DoneAndNotDoneFutures, "__new__", after=_waited)
+    module._yield_finished_futures = yield_finished

@@ -1,0 +1,32 @@
+"""Runs a function as a strand. This module's frames tell `sites` where that strand begins."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from agentsan.instrument.patching import Function, guarded, hide_frame
+from agentsan.instrument.strands import Strand, running
+
+Enter = Callable[..., Strand | None]
+Leave = Callable[..., object]
+
+
+def as_strand(call: Function, enter: Enter, leave: Leave) -> Function:
+    """`enter` gets the call's arguments and picks the strand; `leave` gets that strand and the arguments."""
+
+    @functools.wraps(call)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        previous, strand = running.strand, guarded(enter, args, kwargs)
+        running.strand = strand or previous
+        try:
+            return call(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            if strand is not None:
+                guarded(leave, strand, args)
+            running.strand = previous
+            del args, kwargs
+
+    return wrapper

@@ -1,0 +1,150 @@
+"""What every kind of lock has in common, whichever library provides it."""
+
+import os
+from collections import deque
+
+from agentsan.instrument.log import log
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument
+from agentsan.instrument.sites import here
+from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current
+from agentsan.model.events import Tag
+
+#: A shorter wait, in microseconds, is not worth an event.
+_NOTABLE_WAIT = 1000
+
+
+def acquired(lock: str, asked: int | None, *, shared: bool = False) -> Hold:
+    """Start a critical section. `asked` is when a wait with no time limit began; other waits cannot deadlock."""
+    strand = current().start()
+    if asked is not None:
+        waited = log.now() - asked
+        grips = strand.grips() if strand.holds else ()
+        if grips or waited > _NOTABLE_WAIT:
+            strand.record(Tag.ACQUIRE, here(), lock, grips, waited)
+    hold = Hold(lock, strand, shared)
+    strand.take(hold)
+    return hold
+
+
+def new_name() -> str:
+    """A lock's identity, which also tells a reader where it was made."""
+    file, line, _, _, library, library_line, _ = here()
+    return f"{os.path.basename(file or library)}:{line or library_line}#{log.next_id()}"
+
+
+class LockState:
+    """A lock excludes and does not order, unless it is used to send a message.
+
+    That happens in two ways: a condition built on it is notified, or a strand waits on a lock that it
+    already holds until another strand releases it.
+    """
+
+    __slots__ = ("depth", "handed", "hold", "name", "news", "notified")
+
+    def __init__(self) -> None:
+        self.name = new_name()
+        self.hold: Hold | None = None
+        self.depth = 0
+        self.notified = False
+        self.news: Relay | None = None
+        self.handed: tuple[int, Mark] | None = None
+
+    def acquire(self, asked: int | None) -> None:
+        self.depth += 1
+        if self.depth > 1:
+            return
+        strand = current()
+        if self.news is not None:
+            strand.join(self.news.mark())
+        if self.handed is not None:
+            (waiter, mark), self.handed = self.handed, None
+            if waiter == strand.key:
+                strand.join(mark)
+        self.hold = acquired(self.name, asked)
+
+    def release(self) -> None:
+        self.depth = max(self.depth - 1, 0)
+        if self.depth == 0 and self.hold is not None:
+            hold, self.hold, strand = self.hold, None, current()
+            strand.release(hold)
+            self._pass_on(strand, hold)
+
+    def _pass_on(self, strand: Strand, hold: Hold) -> None:
+        if hold.owner != strand.key:
+            self.handed = hold.owner, strand.mark()
+        if self.notified:
+            # Whoever takes the lock next can see the news, whether or not it had to wait for it.
+            self.notified, self.news = False, self.news or Relay()
+            self.news.add(strand.mark())
+
+
+class SemaphoreState:
+    """A semaphore of one is a lock, a semaphore of none carries messages, and a larger one only limits."""
+
+    __slots__ = ("lock", "permits")
+
+    def __init__(self) -> None:
+        self.lock: LockState | None = None
+        self.permits: deque[Mark] | None = None
+
+    def size(self, value: object) -> None:
+        if value == 1:
+            self.lock = LockState()
+        elif value == 0:
+            self.permits = deque()
+
+    def acquire(self, asked: int | None) -> None:
+        if self.lock is not None:
+            self.lock.acquire(asked)
+        elif self.permits:
+            current().join(self.permits.popleft())
+
+    def release(self, count: int) -> None:
+        if self.lock is not None:
+            surplus = count > self.lock.depth
+            self.lock.release()
+            if surplus:
+                self.lock = None
+        elif self.permits is not None:
+            self.permits.extend([current().mark()] * min(count, 10_000))
+
+
+locks = Attached(LockState)
+semaphores = Attached(SemaphoreState)
+
+
+def asking(args: Args, kwargs: Kwargs) -> int | None:
+    """For `acquire(blocking, timeout)`: the time, unless the attempt can give up."""
+    if len(args) > 1 or kwargs:
+        timeout = argument(args, kwargs, 2, "timeout")
+        if not argument(args, kwargs, 1, "blocking", True) or timeout not in (None, -1):
+            return None
+    return log.now()
+
+
+def lock_made(args: Args, result: object, note: object) -> None:
+    locks.of(args[0])
+
+
+def lock_taken(args: Args, result: object, asked: int | None) -> None:
+    if result is not False:
+        locks.of(args[0]).acquire(asked)
+
+
+def lock_released(args: Args, result: object, note: object) -> None:
+    locks.of(args[0]).release()
+
+
+def semaphore_made(args: Args, result: object, note: object) -> None:
+    semaphores.of(args[0]).size(args[0]._value)
+
+
+def semaphore_taken(args: Args, result: object, asked: int | None) -> None:
+    if result is not False and (state := semaphores.get(args[0])) is not None:
+        state.acquire(asked)
+
+
+def semaphore_releasing(args: Args, kwargs: Kwargs) -> None:
+    count = argument(args, kwargs, 1, "n", 1)
+    if isinstance(count, int) and count > 0 and (state := semaphores.get(args[0])) is not None:
+        state.release(count)

@@ -1,0 +1,162 @@
+"""Events, barriers and queues: one set of hooks for the threaded and the asyncio kinds."""
+
+from collections import deque
+from typing import Any
+
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, caller, observe
+from agentsan.instrument.strands import Mark, Relay, current
+
+#: Their queues and events hand out workers and connections, or are covered by a more exact probe.
+_PLUMBING = ("threading", "concurrent.futures", "urllib3.", "redis.", "asyncpg.pool", "aiosqlite.pool")
+
+
+class Channel:
+    """Pairs each item that is taken with the mark of the strand that put it."""
+
+    __slots__ = ("_marks", "finished")
+
+    def __init__(self) -> None:
+        self._marks: dict[int, deque[Mark]] = {}
+        self.finished = Relay()
+
+    def put(self, item: object) -> tuple[int, Mark]:
+        key, mark = id(item), current().mark()
+        with self.finished.guard:
+            self._marks.setdefault(key, deque()).append(mark)
+        return key, mark
+
+    def withdraw(self, key: int, mark: Mark) -> None:
+        with self.finished.guard:
+            if mark in (marks := self._marks.get(key, ())):
+                self._marks[key].remove(mark)
+                if not marks:
+                    del self._marks[key]
+
+    def take(self, item: object, *, newest: bool = False) -> Mark | None:
+        key = id(item)
+        with self.finished.guard:
+            if key not in self._marks:
+                # A subclass changed the item on its way through. The oldest sender is the best guess.
+                key = next(iter(self._marks), 0)
+            if not (marks := self._marks.get(key)):
+                return None
+            mark = marks.pop() if newest else marks.popleft()
+            if not marks:
+                del self._marks[key]
+            return mark
+
+
+channels = Attached(Channel)
+_events = Attached(Relay)
+
+
+def _putting(args: Args, kwargs: Kwargs) -> tuple[int, Mark] | None:
+    if caller().startswith(_PLUMBING):
+        return None
+    return channels.of(args[0]).put(argument(args, kwargs, 1, "item"))
+
+
+def _not_put(args: Args, error: BaseException, note: tuple[int, Mark] | None) -> None:
+    if note is not None:
+        channels.of(args[0]).withdraw(*note)
+
+
+def _got(args: Args, item: object, note: object) -> None:
+    if (channel := channels.get(args[0])) is not None:
+        newest = any(base.__name__ == "LifoQueue" for base in type(args[0]).__mro__)
+        current().join(channel.take(item, newest=newest))
+
+
+def _finishing(args: Args, kwargs: Kwargs) -> None:
+    if (channel := channels.get(args[0])) is not None:
+        channel.finished.add(current().mark())
+
+
+def _drained(args: Args, result: object, note: object) -> None:
+    if (channel := channels.get(args[0])) is not None:
+        current().join(channel.finished.mark())
+
+
+def _setting(args: Args, kwargs: Kwargs) -> None:
+    if not caller().startswith(_PLUMBING):
+        _events.of(args[0]).add(current().mark())
+
+
+def _seen_set(args: Args, result: object, note: object) -> None:
+    if result and (relay := _events.get(args[0])) is not None:
+        current().join(relay.mark())
+
+
+def _clearing(args: Args, kwargs: Kwargs) -> None:
+    # A consumer clears and then takes all the work there is, including what was announced since it woke.
+    if (relay := _events.get(args[0])) is not None:
+        current().join(relay.drain())
+
+
+def _waiting(args: Args, kwargs: Kwargs) -> Relay | None:
+    return None if caller().startswith(_PLUMBING) else _events.of(args[0])
+
+
+def _woken(args: Args, result: object, relay: Relay | None) -> None:
+    if result and relay is not None:
+        current().join(relay.mark() or relay.drained)
+
+
+def observe_event(event: type) -> None:
+    observe(event, "set", _setting)
+    observe(event, "clear", _clearing)
+    observe(event, "wait", _waiting, _woken)
+    observe(event, "is_set", after=_seen_set)
+
+
+def observe_queue(queue: type, put: str, get: str) -> None:
+    observe(queue, put, _putting, failed=_not_put)
+    observe(queue, get, after=_got)
+    if hasattr(queue, "task_done"):
+        observe(queue, "task_done", _finishing)
+        observe(queue, "join", after=_drained)
+
+
+class _Meeting:
+    """A barrier's current round, and the round that its waiters are now leaving."""
+
+    def __init__(self) -> None:
+        self.arriving = Relay()
+        self.leaving: Mark | None = None
+
+
+_meetings = Attached(_Meeting)
+
+
+def observe_barrier(barrier: type, enter: str) -> None:
+    """The barrier calls `enter`, `_release` and `_exit` under its own lock, which keeps the rounds apart."""
+
+    def arrived(args: Args, result: object, note: object) -> None:
+        _meetings.of(args[0]).arriving.add(current().mark())
+
+    def releasing(args: Args, kwargs: Kwargs) -> None:
+        current().join(_meetings.of(args[0]).arriving.drain())
+
+    def released(args: Args, result: object, note: object) -> None:
+        _meetings.of(args[0]).leaving = current().mark()
+
+    def passed(args: Args, result: object, note: object) -> None:
+        current().join(_meetings.of(args[0]).leaving)
+
+    observe(barrier, enter, after=arrived)
+    observe(barrier, "_release", releasing, released)
+    observe(barrier, "_wait", after=passed)
+
+
+def observe_queue_module(queue: Any) -> None:
+    observe_queue(queue.Queue, "put", "get")
+    built_in = queue.SimpleQueue
+
+    class Meta(type):
+        def __instancecheck__(cls, instance: Any) -> bool:
+            return isinstance(instance, built_in) if cls is simple else super().__instancecheck__(instance)
+
+    simple = Meta("SimpleQueue", (built_in,), {"__slots__": (), "__module__": built_in.__module__})
+    observe_queue(simple, "put", "get")
+    observe_queue(simple, "put_nowait", "get_nowait")
+    queue.SimpleQueue = simple

@@ -1,0 +1,153 @@
+"""Thread pools. Each job is a strand, so that reusing a worker orders nothing."""
+
+import queue
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import ref
+
+from agentsan.instrument.log import log
+from agentsan.instrument.order.jobs import as_strand
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe
+from agentsan.instrument.sites import here, name_of
+from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current, running
+from agentsan.model.events import Kind
+
+_JOB = "_agentsan_job"
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.ended = Relay()
+        self.lone_worker = ""  # The name of the lock that a pool of one amounts to.
+        self.executor: Any = None
+
+    @property
+    def open(self) -> bool:
+        executor = self.executor()
+        return executor is not None and not executor._shutdown
+
+
+@dataclass(order=True)
+class _Job:
+    number: int
+    strand: Strand = field(compare=False)
+    pool: Pool = field(compare=False)
+    follows: "_Job | None" = field(default=None, compare=False)
+    turn: Hold | None = field(default=None, compare=False)
+    end: Mark | None = field(default=None, compare=False)
+
+
+_pools = Attached(Pool)
+#: The pool behind each future.
+pool_of: Attached[list[Pool]] = Attached(list)
+_awaited_at_exit = Relay()
+
+
+class _Submitting(threading.local):
+    job: _Job | None = None
+
+
+_submitting = _Submitting()
+
+
+def _submit(args: Args, kwargs: Kwargs) -> None:
+    executor, parent = args[0], current().start()
+    pool = _pools.of(executor)
+    strand = Strand(Kind.JOB, parent.mark(), name_of(args[1]) if len(args) > 1 else "", here())
+    job = _submitting.job = _Job(log.next_id(), strand.start(), pool)
+    if executor._max_workers == 1:
+        # Jobs of a lone worker exclude each other always, but are ordered only if their submissions were.
+        pool.executor, pool.lone_worker = ref(executor), pool.lone_worker or f"pool#{job.number}"
+        known = {one: last for one, last in (parent.queued or {}).items() if one.open}
+        job.follows, parent.queued = known.get(pool), known | {pool: job}
+
+
+def _item_made(args: Args, result: object, note: object) -> None:
+    job, _submitting.job = _submitting.job, None
+    if job is not None:
+        setattr(args[0], _JOB, job)
+        pool_of.of(args[0].future).append(job.pool)
+
+
+def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
+    job: _Job | None = getattr(args[0], _JOB, None)
+    if job is None:
+        return None
+    worker = current()
+    if worker.last != worker.id:  # It ran the pool's initializer.
+        job.strand.join(worker.mark())
+    if job.pool.lone_worker:
+        job.strand.join(job.follows and job.follows.end)
+        job.follows, job.turn = None, Hold(job.pool.lone_worker, job.strand)
+        job.strand.take(job.turn)
+    return job.strand
+
+
+def _leave(strand: Strand, args: Args) -> None:
+    job: _Job = getattr(args[0], _JOB)
+    if job.turn is not None:
+        strand.release(job.turn)
+    strand.end()
+    job.end = (*strand.mark()[:3], None)
+    strand.queued = None
+    job.pool.ended.add(job.end)
+    _awaited_at_exit.add(job.end)
+
+
+def _shutting_down(args: Args, kwargs: Kwargs) -> bool:
+    return bool(argument(args, kwargs, 1, "wait", True))
+
+
+def _shut_down(args: Args, result: object, waited: bool) -> None:
+    if waited:
+        current().join(_pools.of(args[0]).ended.mark())
+
+
+def observe_thread_pool(module: Any) -> None:
+    observe(module.ThreadPoolExecutor, "submit", _submit)
+    observe(module.ThreadPoolExecutor, "shutdown", _shutting_down, _shut_down)
+    observe(module._WorkItem, "__init__", after=_item_made)
+    module._WorkItem.run = as_strand(module._WorkItem.run, _enter, _leave)
+    observe(threading, "_shutdown", after=lambda args, result, note: current().join(_awaited_at_exit.mark()))
+
+
+class JobQueue(queue.Queue[Any]):
+    """The inbox of a hand-made pool's workers. Taking an item turns the worker into that item's strand."""
+
+    def __init__(self, maxsize: int, function_at: int) -> None:
+        super().__init__(maxsize)
+        self._function_at = function_at
+        self._ended = Relay()
+
+    def _put(self, item: Any) -> None:
+        super()._put((item, guarded(self._strand_for, item)))
+
+    def _get(self) -> Any:
+        item, strand = super()._get()
+        guarded(self._become, item, strand)
+        return item
+
+    def _strand_for(self, item: Any) -> Strand:
+        return Strand(Kind.JOB, current().mark(), name_of(item and item[self._function_at]), here()).start()
+
+    def _become(self, item: Any, strand: Strand | None) -> None:
+        finished = current()
+        if strand is not None:
+            finished.end()
+            self._ended.add(finished.mark())
+            running.strand = strand
+            if item is None:  # The worker leaves; whoever joins its thread has waited for all the jobs.
+                strand.join(self._ended.mark())
+
+    # The plain methods: a job's order comes from its strand's start.
+    put = getattr(queue.Queue.put, "__wrapped__", queue.Queue.put)
+    get = getattr(queue.Queue.get, "__wrapped__", queue.Queue.get)
+
+
+def observe_multiprocessing_pool(module: Any) -> None:
+    def made(args: Args, result: object, note: object) -> None:
+        args[0]._inqueue = JobQueue(0, function_at=2)
+        args[0]._quick_put = args[0]._inqueue.put
+
+    observe(module.ThreadPool, "_setup_queues", after=made)

@@ -1,0 +1,188 @@
+"""asyncio's tasks and futures. Seeing that one is done is what joins its producer."""
+
+import abc
+import sys
+from typing import Any
+
+from agentsan.instrument.log import log
+from agentsan.instrument.order import callbacks
+from agentsan.instrument.order.jobs import as_strand
+from agentsan.instrument.patching import Args, Kwargs, argument, guarded, observe
+from agentsan.instrument.sites import here, name_of
+from agentsan.instrument.strands import Mark, Relay, Strand, current
+from agentsan.model.events import Kind
+
+_STRAND = "_agentsan_strand"
+_MARK = "_agentsan_mark"
+_SEEN_BY = "_agentsan_seen_by"
+_REGISTERED = "_agentsan_registered"
+
+#: These wake a waiter when it may go on, which is not a message from whoever happened to wake it.
+_WAKERS = frozenset({"asyncio.locks", "asyncio.queues"})
+_WAKING_FUNCTIONS = frozenset({"Lock.release", "Semaphore.release"})
+#: These look at tasks without waiting for them.
+_ONLOOKERS = ("all_tasks", "_task_repr_info", "CancelScope._deliver_cancellation")
+
+
+def strand_of(task: Any, coroutine: Any = None) -> Strand:
+    """A task's strand. Any task gets one, whoever made it, when its first step is scheduled."""
+    strand: Strand | None = getattr(task, _STRAND, None)
+    if strand is None:
+        parent = current()
+        strand = Strand(Kind.TASK, parent.mark(), name_of(coroutine or task.get_coro()), here()).start()
+        strand.entered = parent.entered
+        setattr(task, _STRAND, strand)
+    return strand
+
+
+def outcome(future: Any) -> Mark | None:
+    """The mark of whatever finished this future."""
+    strand: Strand | None = getattr(future, _STRAND, None)
+    return getattr(future, _MARK, None) if strand is None else strand.mark()
+
+
+def cause_of_wakeup(future: Any) -> Mark | None:
+    """A future that is not one of ours has no mark, but schedules its callbacks while it is being finished."""
+    unmarked = future._state == "FINISHED" and not hasattr(future, _MARK) and not hasattr(future, _STRAND)
+    return current().mark() if unmarked else outcome(future)
+
+
+def registration(future: Any, callback: object) -> Mark | None:
+    registered: dict[int, Mark] | None = getattr(future, _REGISTERED, None)
+    return registered.pop(id(callback), None) if registered else None
+
+
+def _finishing(args: Args, kwargs: Kwargs) -> None:
+    if args[0]._state == "PENDING":
+        frame = sys._getframe(2)
+        module = frame.f_globals.get("__name__")
+        waking = module in _WAKERS or (
+            module == "anyio._backends._asyncio" and frame.f_code.co_qualname in _WAKING_FUNCTIONS
+        )
+        setattr(args[0], _MARK, None if waking else current().mark())
+
+
+def _cancelling(args: Args, kwargs: Kwargs) -> None:
+    # `shield` cancels its outer future to say that the inner task has ended.
+    if args[0]._state == "PENDING" and sys._getframe(2).f_code.co_name == "_inner_done_callback":
+        setattr(args[0], _MARK, current().mark())
+
+
+def _looking(args: Args, kwargs: Kwargs) -> None:
+    future = args[0]
+    if future._state != "PENDING":
+        strand = current()
+        if getattr(future, _SEEN_BY, 0) != strand.key:
+            setattr(future, _SEEN_BY, strand.key)
+            strand.join(outcome(future))
+
+
+def _checking(args: Args, kwargs: Kwargs) -> None:
+    if args[0]._state != "PENDING" and not sys._getframe(2).f_code.co_qualname.startswith(_ONLOOKERS):
+        _looking(args, kwargs)
+
+
+def _registering(args: Args, kwargs: Kwargs) -> None:
+    if len(args) > 1 and type(args[1]).__name__ != "builtin_function_or_method":  # Not a task's own wake-up.
+        registered = getattr(args[0], _REGISTERED, None) or {}
+        registered[id(args[1])] = current().mark()
+        setattr(args[0], _REGISTERED, registered)
+
+
+def _observe_future(future: type) -> None:
+    for name in ("result", "exception", "__await__", "__iter__"):
+        observe(future, name, _looking)
+    observe(future, "done", _checking)
+    observe(future, "cancelled", _checking)
+    observe(future, "add_done_callback", _registering)
+
+
+def _observe_promise(future: type) -> None:
+    observe(future, "set_result", _finishing)
+    observe(future, "set_exception", _finishing)
+    observe(future, "cancel", _cancelling)
+
+
+def _enter_eagerly(args: Args, kwargs: Kwargs) -> Strand | None:
+    if not kwargs.get("eager_start") or (coroutine := argument(args, kwargs, 1, "coro")) is None:
+        return None
+    strand = strand_of(args[0], coroutine)
+    callbacks.begin_step(strand)
+    current().step = log.next_id()  # The child interrupts its parent's step.
+    return strand
+
+
+def _leave_eagerly(strand: Strand, args: Args) -> None:
+    callbacks.finish_step(strand, args[0])
+
+
+def _drop_our_frame(args: Args, result: object, note: object) -> None:
+    if stack := args[0]._source_traceback:
+        del stack[-2:]
+
+
+class _Twin(abc.ABCMeta):
+    """Our subclass replaces a built-in class, whose own instances must still count as its instances."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return type.__instancecheck__(cls.__dict__.get("_twin_of", cls), instance)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return type.__subclasscheck__(cls.__dict__.get("_twin_of", cls), subclass)
+
+
+def _twin(original: type, *more: type) -> Any:
+    body = {"__slots__": (), "__module__": original.__module__, "__doc__": original.__doc__, "_twin_of": original}
+    return _Twin(original.__name__, (original, *more), body)
+
+
+def install(asyncio: Any) -> None:
+    futures, tasks = asyncio.futures, asyncio.tasks
+    _observe_future(futures._PyFuture)
+    _observe_promise(futures._PyFuture)
+    if futures.Future is futures._PyFuture:
+        return
+    future, task = _twin(futures.Future), _twin(tasks.Task)
+    _observe_future(future)
+    _observe_promise(future)
+    _observe_future(task)
+    asyncio.Future = futures.Future = future
+    asyncio.Task = tasks.Task = task
+    tasks._GatheringFuture = _twin(tasks._GatheringFuture, future)
+    if hasattr(tasks, "eager_task_factory"):
+        task.__init__ = as_strand(task.__init__, _enter_eagerly, _leave_eagerly)
+        observe(task, "__init__", after=_drop_our_frame)
+        tasks.eager_task_factory.__closure__[0].cell_contents = task
+
+
+class Members(set[Any]):
+    """A task group's unfinished tasks. The group never looks at them: it only waits until this set is empty."""
+
+    def __init__(self) -> None:
+        self._ended = Relay()
+
+    def discard(self, task: Any) -> None:
+        super().discard(task)
+        guarded(self._note, task)
+
+    def remove(self, task: Any) -> None:
+        super().remove(task)
+        guarded(self._note, task)
+
+    def _note(self, task: Any) -> None:
+        if (mark := outcome(task)) is not None:
+            self._ended.add(mark)
+
+    def __bool__(self) -> bool:
+        if len(self) == 0:
+            guarded(lambda: current().join(self._ended.mark()))
+        return len(self) > 0
+
+
+def observe_group(group: type) -> None:
+    def made(args: Args, result: object, note: object) -> None:
+        if args[0]._tasks != set():
+            raise TypeError("this kind of task group keeps its tasks in a way that we do not know")
+        args[0]._tasks = Members()
+
+    observe(group, "__init__", after=made)

@@ -1,0 +1,139 @@
+"""threading's locks, conditions and semaphores.
+
+The built-in locks cannot be patched, so the program gets a stand-in. The standard library keeps real ones:
+the locks inside its queues, events and futures protect nothing of the program's.
+"""
+
+import _thread
+import sys
+import threading
+from types import FrameType
+from typing import Any
+
+from agentsan.instrument.log import log
+from agentsan.instrument.order import locks
+from agentsan.instrument.patching import Args, Kwargs, caller, guarded, observe, observed
+from agentsan.instrument.sites import Role, role_of
+from agentsan.instrument.strands import running
+
+
+def _taken(args: Args, result: object, asked: int | None) -> None:
+    if result is not False:
+        args[0]._state.acquire(asked)
+
+
+def _releasing(args: Args, kwargs: Kwargs) -> None:
+    real = args[0]._real
+    if type(real) is _thread.LockType or real._is_owned():
+        args[0]._state.release()
+
+
+def _releasing_all(args: Args, kwargs: Kwargs) -> None:
+    state = args[0]._state
+    state.depth = 1
+    state.release()
+
+
+def _restored(args: Args, result: object, note: object) -> None:
+    args[0]._state.acquire(None)
+    args[0]._state.depth = args[1][0]
+
+
+def _forward(name: str) -> Any:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self._real, name)(*args, **kwargs)
+
+    method.__name__ = method.__qualname__ = name
+    return method
+
+
+class _StandIn:
+    __slots__ = ("__weakref__", "_real", "_state")
+
+    def __init__(self, real: Any, state: locks.LockState) -> None:
+        self._real, self._state = real, state
+
+    acquire = __enter__ = observed(_forward("acquire"), locks.asking, _taken)
+    release = observed(_forward("release"), _releasing)
+    __exit__ = observed(_forward("__exit__"), _releasing)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._real)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def __repr__(self) -> str:
+        return repr(self._real)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._real.__reduce_ex__(protocol)
+
+
+class _ReentrantStandIn(_StandIn):
+    __slots__ = ()
+
+    _release_save = observed(_forward("_release_save"), _releasing_all)
+    _acquire_restore = observed(_forward("_acquire_restore"), None, _restored)
+
+
+def _for_program(frame: FrameType | None) -> bool:
+    """Whether this frame is making a lock that the program or a library will use, directly or as a condition."""
+    while frame is not None and (role_of(frame.f_globals) is Role.OURS or _in_condition(frame)):
+        frame = frame.f_back
+    return frame is not None and not running.muted and role_of(frame.f_globals) in (Role.USER, Role.LIBRARY)
+
+
+def _in_condition(frame: FrameType) -> bool:
+    return frame.f_globals is vars(threading) and frame.f_code.co_qualname == "Condition.__init__"
+
+
+def _stand_in(real: Any) -> Any:
+    if not _for_program(sys._getframe(1)):
+        return None
+    return (_StandIn if type(real) is _thread.LockType else _ReentrantStandIn)(real, locks.LockState())
+
+
+def _factory(make: Any, name: str) -> type:
+    class Factory(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            real = make(*args, **kwargs)
+            return (guarded(_stand_in, real) if log.on else None) or real
+
+        def __instancecheck__(cls, instance: Any) -> bool:
+            return isinstance(instance, make)
+
+        def __subclasscheck__(cls, subclass: type) -> bool:
+            return subclass is cls or issubclass(subclass, make)
+
+        def __repr__(cls) -> str:
+            return repr(make)
+
+    return Factory(name, (), {"__module__": "threading", "__doc__": make.__doc__})
+
+
+def _notified(args: Args, result: object, note: object) -> None:
+    lock = args[0]._lock
+    if type(lock) in (_StandIn, _ReentrantStandIn) and not caller().startswith(_CONNECTION_POOLS):
+        lock._state.notified = True
+
+
+def _semaphore_made(args: Args, result: object, note: object) -> None:
+    if _for_program(sys._getframe(1)):
+        locks.semaphore_made(args, result, note)
+
+
+#: Handing on a pooled connection is no message.
+_CONNECTION_POOLS = ("sqlalchemy.util.queue", "psycopg_pool")
+
+
+def install() -> None:
+    for name in ("Lock", "RLock"):
+        setattr(threading, name, _factory(getattr(threading, name), name))
+    observe(threading.Condition, "notify", after=_notified)
+    observe(threading.Semaphore, "__init__", after=_semaphore_made)
+    observe(threading.Semaphore, "acquire", locks.asking, locks.semaphore_taken)
+    observe(threading.Semaphore, "__enter__", locks.asking, locks.semaphore_taken)
+    observe(threading.Semaphore, "release", locks.semaphore_releasing)
+    observe(threading.BoundedSemaphore, "release", locks.semaphore_releasing)

@@ -1,0 +1,82 @@
+"""Starting threads, and waiting for them to end."""
+
+import _thread
+import threading
+from typing import Any
+
+from agentsan.instrument.order import messages, thread_locks
+from agentsan.instrument.order.jobs import as_strand
+from agentsan.instrument.patching import Args, Attached, Kwargs, observe
+from agentsan.instrument.sites import here, name_of
+from agentsan.instrument.strands import Mark, Relay, Strand, current, expected
+from agentsan.model.events import Kind
+
+
+class _Life:
+    strand: Strand | None = None
+    end: Mark | None = None
+
+
+_lives = Attached(_Life)
+_awaited_at_exit = Relay()
+
+
+def _starting(args: Args, kwargs: Kwargs) -> None:
+    thread, life = args[0], _lives.of(args[0])
+    if life.strand is None:
+        work = getattr(thread, "_target", None) or getattr(thread, "function", None)
+        name = name_of(work) or (name_of(type(thread).run) and type(thread).__name__)
+        life.strand = Strand(Kind.THREAD, current().mark(), name, here())
+
+
+def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
+    strand = _lives.of(args[0]).strand
+    return strand and strand.start()
+
+
+def _leave(strand: Strand, args: Args) -> None:
+    last = current()  # A pool's worker ends as its last job.
+    last.end()
+    _lives.of(args[0]).end = last.mark()
+    if not args[0].daemon:
+        _awaited_at_exit.add(last.mark())
+
+
+def _joined(args: Args, result: object, note: object) -> None:
+    if (life := _lives.get(args[0])) is not None:
+        current().join(life.end)
+
+
+def _checked(args: Args, alive: object, note: object) -> None:
+    if not alive:
+        _joined(args, alive, note)
+
+
+def _shut_down(args: Args, result: object, note: object) -> None:
+    current().join(_awaited_at_exit.mark())
+
+
+def _starting_bare(args: Args, kwargs: Kwargs) -> Strand:
+    strand = Strand(Kind.THREAD, current().mark(), name_of(args[0]) if args else "", here())
+    expected.guard.acquire()
+    return strand
+
+
+def _started_bare(args: Args, ident: object, strand: Strand | None) -> None:
+    if strand is not None:
+        if isinstance(ident, int):
+            expected.strands[ident] = strand
+        expected.guard.release()
+
+
+def install() -> None:
+    thread: Any = threading.Thread
+    observe(thread, "start", _starting)
+    thread._bootstrap_inner = as_strand(thread._bootstrap_inner, _enter, _leave)
+    observe(thread, "join", after=_joined)
+    observe(thread, "is_alive", after=_checked)
+    observe(threading, "_shutdown", after=_shut_down)
+    observe(_thread, "start_new_thread", _starting_bare, _started_bare, _started_bare)
+    messages.observe_event(threading.Event)
+    messages.observe_barrier(threading.Barrier, "_enter")
+    thread_locks.install()

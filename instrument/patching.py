@@ -1,0 +1,160 @@
+"""Wraps other people's functions so that the program cannot tell.
+
+A wrapper takes any arguments, lets go of them on the way out, leaves no line in a traceback,
+and survives a fault in its hooks.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from types import BuiltinFunctionType
+from typing import Any, Generic, TypeVar
+from weakref import ref
+
+from agentsan.instrument.log import log
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+Function = Callable[..., Any]
+Before = Callable[[Args, Kwargs], Any]
+After = Callable[[Args, Any, Any], object]  # The arguments, the result or the error, and what `Before` returned.
+State = TypeVar("State")
+
+
+def observed(
+    call: Function, before: Before | None = None, after: After | None = None, failed: After | None = None
+) -> Function:
+    @functools.wraps(call)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        note = None
+        try:
+            if before is not None and log.on:
+                try:
+                    note = before(args, kwargs)
+                except Exception as fault:
+                    log.fault(fault)
+            try:
+                result = call(*args, **kwargs)
+            except BaseException as error:
+                if failed is not None:
+                    guarded(failed, args, error, note)
+                raise
+            if after is not None and log.on:
+                try:
+                    after(args, result, note)
+                except Exception as fault:
+                    log.fault(fault)
+            return result
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            del args, kwargs, note
+
+    return wrapper
+
+
+def observed_async(call: Function, before: Before | None, after: After | None, failed: After | None) -> Function:
+    @functools.wraps(call)
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        note = guarded(before, args, kwargs) if before else None
+        try:
+            result = await call(*args, **kwargs)
+            if after is not None:
+                guarded(after, args, result, note)
+            return result
+        except BaseException as error:
+            if failed is not None:
+                guarded(failed, args, error, note)
+            hide_frame(error)
+            raise
+        finally:
+            del args, kwargs, note
+
+    return wrapper
+
+
+def observe(
+    owner: Any, name: str, before: Before | None = None, after: After | None = None, failed: After | None = None
+) -> None:
+    """Replace `owner.name` with an observed version of the same sort: function, coroutine or built-in."""
+    call = getattr(owner, name)
+    if getattr(getattr(call, "__code__", None), "co_flags", 0) & 0x80:  # CO_COROUTINE
+        wrapper = observed_async(call, before, after, failed)
+    else:
+        wrapper = observed(call, before, after, failed)
+    setattr(owner, name, _as_builtin(wrapper) if isinstance(call, BuiltinFunctionType) else wrapper)
+
+
+def guarded(hook: Function, *args: Any) -> Any:
+    if log.on:
+        try:
+            return hook(*args)
+        except Exception as fault:
+            log.fault(fault)
+    return None
+
+
+def hide_frame(error: BaseException) -> None:
+    """Drop the calling frame from the traceback. A bare `raise` does not put it back."""
+    trace = error.__traceback__
+    if trace is not None:
+        BaseException.with_traceback(error, trace.tb_next)
+
+
+def argument(args: Args, kwargs: Kwargs, position: int, name: str, default: Any = None) -> Any:
+    return args[position] if len(args) > position else kwargs.get(name, default)
+
+
+def caller() -> str:
+    """From inside a hook: the module whose code called the observed function."""
+    frame = sys._getframe(2)
+    while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("agentsan."):
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__"))
+
+
+def _as_builtin(wrapper: Any) -> Any:
+    """Unlike a Python function, a built-in does not become a method when it is stored on a class."""
+    original = wrapper.__wrapped__
+
+    class Builtin:
+        __call__ = staticmethod(wrapper)
+        __class__ = BuiltinFunctionType  # type: ignore[assignment]
+        __doc__, __module__ = original.__doc__, original.__module__
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(original, name)
+
+        def __repr__(self) -> str:
+            return repr(original)
+
+        def __eq__(self, other: object) -> bool:  # Sets such as `os.supports_dir_fd` hold the original.
+            return other is self or other is original
+
+        def __hash__(self) -> int:
+            return hash(original)
+
+        def __reduce__(self) -> str:
+            return str(original.__name__)
+
+    return Builtin()
+
+
+class Attached(Generic[State]):
+    """Our state for objects of the program, kept beside them so that copying or inspecting them shows nothing."""
+
+    def __init__(self, make: Callable[[], State]) -> None:
+        self._make = make
+        self._table: dict[int, tuple[State, ref[Any]]] = {}
+
+    def get(self, owner: object) -> State | None:
+        entry = self._table.get(id(owner))
+        return None if entry is None else entry[0]
+
+    def of(self, owner: object) -> State:
+        key = id(owner)
+        entry = self._table.get(key)
+        if entry is None:
+            entry = self._table.setdefault(key, (self._make(), ref(owner, functools.partial(self._table.pop, key))))
+        return entry[0]

@@ -1,0 +1,56 @@
+"""Installs every probe, once."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from agentsan.instrument.imports import when_imported
+from agentsan.instrument.log import log
+from agentsan.instrument.order import futures, messages, pools, threads
+from agentsan.instrument.resources import file_locks, files, handles, process_state, unseen
+from agentsan.instrument.strands import running
+
+
+def _audit(handlers: dict[str, Callable[..., None]]) -> None:
+    find = handlers.get
+
+    def hook(event: str, args: tuple[Any, ...]) -> None:
+        handler = find(event)
+        if handler is not None and log.on and not running.muted:
+            try:
+                handler(*args)
+            except Exception as fault:
+                log.fault(fault)
+
+    sys.addaudithook(hook)
+
+
+def _later(module: str, function: str) -> Callable[[Any], None]:
+    """A probe whose own module is loaded only if the program needs it."""
+
+    def probe(library: Any) -> None:
+        getattr(importlib.import_module(f"agentsan.instrument.{module}"), function)(library)
+
+    return probe
+
+
+@functools.cache
+def install() -> None:
+    threads.install()
+    handles.install()
+    process_state.install()
+    when_imported("queue", messages.observe_queue_module)
+    when_imported("concurrent.futures._base", futures.observe_futures)
+    when_imported("concurrent.futures.thread", pools.observe_thread_pool)
+    when_imported("multiprocessing.pool", pools.observe_multiprocessing_pool)
+    when_imported("multiprocessing.util", unseen.observe_spawning)
+    when_imported("fcntl", file_locks.observe_fcntl)
+    when_imported("asyncio", _later("order.loops", "observe_asyncio"))
+    when_imported("uvloop", _later("order.loops", "observe_uvloop"))
+    when_imported("anyio._backends._asyncio", _later("order.anyio_backend", "observe_backend"))
+    when_imported("anyio.streams.memory", _later("order.anyio_backend", "observe_streams"))
+    when_imported("trio._core._run", lambda module: unseen.scheduler("trio", module, "setup_runner"))
+    when_imported("gevent.hub", lambda module: unseen.scheduler("gevent", module.Hub, "__init__"))
+    _audit({**files.AUDITED, **process_state.AUDITED, **unseen.AUDITED})  # type: ignore[dict-item]

@@ -1,0 +1,1 @@
+"""Probes that record accesses to resources."""

@@ -1,0 +1,72 @@
+"""Locks made of files: `flock`, `lockf`, and a lock file or folder that only one creator can win."""
+
+import os
+from typing import Any
+
+from agentsan.instrument.log import log
+from agentsan.instrument.order.locks import acquired
+from agentsan.instrument.patching import Args, Kwargs, observe
+from agentsan.instrument.resources.paths import Target, resolve
+from agentsan.instrument.strands import Hold, current
+from agentsan.model.events import Tag
+from agentsan.model.resources import FILE, looks_like_lock
+
+_SHARED, _NO_WAIT, _UNLOCK = 1, 4, 8
+
+#: The lock that each file descriptor holds.
+held: dict[int, Hold] = {}
+_claimed: dict[str, Hold] = {}
+
+
+def claim(target: Target) -> bool:
+    """Whether this exclusive creation is the taking of a lock."""
+    if not looks_like_lock(target.path):
+        return False
+    if not target.mode:
+        _claimed[target.path] = acquired(FILE + target.path, None)
+    return True
+
+
+def give_up(target: Target) -> bool:
+    """Whether this deletion is the release of a lock."""
+    if (hold := _claimed.pop(target.path, None)) is not None:
+        current().release(hold)
+    return hold is not None
+
+
+def closing(descriptor: int) -> None:
+    if (hold := held.pop(descriptor, None)) is not None:
+        current().release(hold)
+
+
+def _locking(args: Args, kwargs: Kwargs) -> tuple[int, str, int] | None:
+    try:
+        descriptor, operation = args[0] if isinstance(args[0], int) else args[0].fileno(), int(args[1])
+    except (IndexError, AttributeError, ValueError, TypeError):
+        return None  # The call itself will fail.
+    if operation & _UNLOCK:
+        closing(descriptor)
+    elif (target := resolve(descriptor)) is not None:
+        # Even an attempt that fails shows that the file is a lock.
+        current().record(Tag.FILE_LOCK, FILE + target.path, 0, False)
+        return descriptor, FILE + target.path, log.now()
+    return None
+
+
+def _locked(args: Args, result: object, note: tuple[int, str, int] | None) -> None:
+    if note is not None:
+        descriptor, lock, asked = note
+        closing(descriptor)
+        hold = held[descriptor] = acquired(lock, None if args[1] & _NO_WAIT else asked, shared=bool(args[1] & _SHARED))
+        current().record(Tag.FILE_LOCK, lock, hold.id, hold.shared)
+
+
+def _closing_descriptor(args: Args, kwargs: Kwargs) -> None:
+    if held and args and isinstance(args[0], int):
+        closing(args[0])
+
+
+def observe_fcntl(fcntl: Any) -> None:
+    observe(fcntl, "flock", _locking, _locked)
+    observe(fcntl, "lockf", _locking, _locked)
+    observe(os, "close", _closing_descriptor)

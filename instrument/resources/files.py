@@ -1,0 +1,152 @@
+"""Opening, listing, moving and deleting files, as Python's audit events announce them.
+
+An audit event is an attempt. One that fails still counts: in another order it might have succeeded.
+"""
+
+import os
+import sys
+from types import FrameType
+from typing import Any
+
+from agentsan.instrument.resources import file_locks, globs, handles
+from agentsan.instrument.resources.accesses import record
+from agentsan.instrument.resources.paths import Target, forget_folders, resolve
+from agentsan.instrument.sites import Role, Site, locate, role_of
+from agentsan.model.events import Mode, Trait
+from agentsan.model.resources import FILE
+
+_TMPFILE = getattr(os, "O_TMPFILE", -1)
+
+
+def _touch(mode: Mode, target: Target, site: Site, traits: int = 0, pattern: str = "") -> None:
+    if target.link:
+        record(Mode.READ, FILE + target.link, site)
+    record(mode, FILE + target.path, site, traits | target.relative * Trait.RELATIVE, pattern)
+
+
+def _origin() -> FrameType:
+    """The frame that made the audited call."""
+    frame = sys._getframe(2)
+    while frame.f_back is not None and role_of(frame.f_globals) is Role.OURS:
+        frame = frame.f_back
+    return frame
+
+
+def _is_in(frame: FrameType, module: str, function: str = "") -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(module) and function in frame.f_code.co_name
+
+
+def _opened(path: Any, mode: object, flags: int) -> None:
+    call = handles.opening
+    if isinstance(path, int) or (call.delegated and mode is not None) or flags & _TMPFILE == _TMPFILE:
+        return
+    if (site := locate(skip_housekeeping=True)) is None:
+        return
+    target = resolve(path, call.dir_fd if mode is None else None, follow=not flags & os.O_EXCL)
+    if target is None or target.is_folder:
+        return
+    if flags & os.O_EXCL and file_locks.claim(target):
+        return
+    traits = Trait.OPENING | bool(flags & os.O_TRUNC) * Trait.TRUNCATES
+    if flags & os.O_CREAT and not target.mode:
+        traits |= Trait.CREATES | _is_in(_origin(), "tempfile") * Trait.TEMPORARY
+    if flags & os.O_EXCL:
+        traits |= Trait.EXCLUSIVE
+    modes = _modes(flags, watched=call.watched and (mode is not None or call.delegated))
+    for one in modes:
+        _touch(one, target, site, traits if one is not Mode.READ else Trait.OPENING)
+    call.opened = FILE + target.path, site, flags, modes
+
+
+def _modes(flags: int, watched: bool) -> tuple[Mode, ...]:
+    access = flags & os.O_ACCMODE
+    if access == os.O_RDONLY:
+        return (Mode.READ,)
+    if flags & (os.O_TRUNC | os.O_EXCL):
+        return (Mode.WRITE,)
+    if flags & os.O_APPEND or _is_in(_origin(), "pathlib", "touch"):
+        return (Mode.APPEND,)
+    if access == os.O_WRONLY:
+        return (Mode.WRITE,)
+    return (Mode.READ,) if watched else (Mode.READ, Mode.WRITE)
+
+
+def _listed(path: Any) -> None:
+    origin = _origin()
+    if _is_in(origin, "shutil", "rmtree") or (site := locate(skip_housekeeping=True)) is None:
+        return
+    if (target := resolve("." if path is None else path)) is not None:
+        _touch(Mode.READ, target, site, Trait.LISTING, globs.pattern_behind(origin))
+
+
+def _removed(path: Any, dir_fd: int | None = None) -> None:
+    if not _is_in(_origin(), "shutil", "rmtree"):
+        _delete(path, dir_fd, 0)
+
+
+def _removed_folder(path: Any, dir_fd: int | None = None) -> None:
+    if not _is_in(_origin(), "shutil", "rmtree"):
+        _delete(path, dir_fd, Trait.WIDE)
+
+
+def _removed_tree(path: Any, dir_fd: int | None = None) -> None:
+    _delete(path, dir_fd, Trait.WIDE)
+
+
+def _delete(path: Any, dir_fd: int | None, traits: int) -> None:
+    if (site := locate(skip_housekeeping=True)) is None or (target := resolve(path, dir_fd, follow=False)) is None:
+        return
+    if not file_locks.give_up(target):
+        _touch(Mode.DELETE, target, site, traits)
+
+
+def _made_folder(path: Any, mode: int, dir_fd: int | None) -> None:
+    if "lock" in os.fsdecode(path).lower() and (target := resolve(path, dir_fd, follow=False)) is not None:
+        file_locks.claim(target)
+
+
+def _renamed(old: Any, new: Any, old_fd: int | None, new_fd: int | None) -> None:
+    if (site := locate(skip_housekeeping=True)) is None:
+        return
+    source, destination = resolve(old, old_fd, follow=False), resolve(new, new_fd, follow=False)
+    # A source that has gone may have been a folder.
+    folder = source is not None and (source.is_folder or not source.mode)
+    traits = Trait.MOVE | folder * Trait.WIDE
+    if folder:
+        forget_folders()
+    if source is not None:
+        _touch(Mode.DELETE, source, site, traits)
+    if destination is not None:
+        _touch(Mode.WRITE, destination, site, traits | (not destination.mode) * Trait.CREATES)
+
+
+def _linked(old: Any, new: Any, old_fd: int | None, new_fd: int | None) -> None:
+    if (site := locate(skip_housekeeping=True)) is not None and (source := resolve(old, old_fd)) is not None:
+        _touch(Mode.READ, source, site)
+    _symlinked(old, new, new_fd)
+
+
+def _symlinked(old: Any, new: Any, dir_fd: int | None) -> None:
+    site = locate(skip_housekeeping=True)
+    if site is not None and (target := resolve(new, dir_fd, follow=False)) is not None:
+        _touch(Mode.WRITE, target, site, Trait.EXCLUSIVE | (not target.mode) * Trait.CREATES)
+
+
+def _truncated(path: Any, length: int) -> None:
+    if (site := locate(skip_housekeeping=True)) is not None and (target := resolve(path)) is not None:
+        _touch(Mode.WRITE, target, site)
+
+
+AUDITED = {
+    "open": _opened,
+    "os.listdir": _listed,
+    "os.scandir": _listed,
+    "os.remove": _removed,
+    "os.rmdir": _removed_folder,
+    "shutil.rmtree": _removed_tree,
+    "os.mkdir": _made_folder,
+    "os.rename": _renamed,
+    "os.link": _linked,
+    "os.symlink": _symlinked,
+    "os.truncate": _truncated,
+}

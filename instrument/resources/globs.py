@@ -1,0 +1,41 @@
+"""A glob lists a whole folder but depends on only some of its names. This finds out which."""
+
+import fnmatch
+import os
+from types import FrameType
+
+_NOTHING = "(?!)"
+_DEPTH = 5
+
+
+def pattern_behind(frame: FrameType | None) -> str:
+    """A regular expression for the names that matter to the listing made in `frame`; "" for all of them."""
+    for _ in range(_DEPTH):
+        module = str(frame.f_globals.get("__name__")) if frame is not None else ""
+        if frame is None or not (module in ("glob", "os") or module.startswith("pathlib")):
+            break
+        if (pattern := _pattern_of(frame)) is not None:
+            return pattern
+        frame = frame.f_back
+    return ""
+
+
+def _pattern_of(frame: FrameType) -> str | None:
+    match frame.f_code.co_qualname:
+        case "_glob1":
+            return fnmatch.translate(os.fsdecode(frame.f_locals["pattern"]))
+        case "_rlistdir":
+            return _NOTHING if frame.f_locals["dironly"] else ""
+        case "_RecursiveWildcardSelector._iterate_directories":  # It looks for folders, and `mkdir` is harmless.
+            return _NOTHING
+        case "_WildcardSelector._select_from":
+            return _source(frame.f_locals["self"].match)
+        case name if name.endswith(".select_wildcard"):
+            return _source(frame.f_locals.get("match"))
+        case name if name.endswith(".select_recursive_step"):
+            return _NOTHING if frame.f_locals.get("dir_only") else ""
+    return None
+
+
+def _source(match: object) -> str:
+    return str(getattr(getattr(match, "__self__", None), "pattern", ""))

@@ -1,0 +1,124 @@
+"""Reads and writes through a file that stays open while its strand waits, locks or hands it on.
+
+The hooks sit on the raw file below the buffer, so they fire when bytes really move. They hold that raw file
+strongly: the collector clears weak references before it flushes a file, and the data would be lost.
+"""
+
+import _io
+import _thread
+import builtins
+import io
+import os
+from types import MethodType
+from typing import Any
+
+from agentsan.instrument.patching import Args, Kwargs, argument, hide_frame, observe, observed
+from agentsan.instrument.resources import file_locks
+from agentsan.instrument.resources.accesses import record
+from agentsan.instrument.sites import Site, here
+from agentsan.instrument.strands import current, running
+from agentsan.model.events import Mode
+
+Opened = tuple[str, Site, int, tuple[Mode, ...]]
+
+_HOOKED = ("write", "readinto", "readall", "close")
+
+
+class _Opening(_thread._local):
+    """What the audit event does not say about the `open` call in progress, and what it found out."""
+
+    watched = False  # The file will get our hooks.
+    delegated = False  # An `opener` decides which file it is.
+    dir_fd: int | None = None
+    opened: Opened | None = None
+
+
+opening = _Opening()
+
+
+class _Handle:
+    __slots__ = ("raw", "resource", "seen", "site", "writes")
+
+    def __init__(self, raw: Any, opened: Opened) -> None:
+        self.raw = raw
+        self.resource, self.site, flags, modes = opened
+        # Writes that only ever move forward through one open file cannot overwrite each other.
+        rewrites = flags & os.O_ACCMODE == os.O_RDWR and not flags & os.O_APPEND
+        self.writes = Mode.WRITE if rewrites else Mode.APPEND
+        self.seen = (Mode.READ if modes[-1] is Mode.READ else self.writes), _moment()
+
+    def use(self, mode: Mode) -> None:
+        if not running.muted and self.seen != (mode, _moment()):
+            site = here()
+            record(mode, self.resource, site if site[0] else self.site)
+            self.seen = mode, _moment()
+
+
+def _moment() -> tuple[object, ...]:
+    strand = current()
+    return strand.last, strand.step, strand.holds
+
+
+def _reading(args: Args, kwargs: Kwargs) -> None:
+    args[0].use(Mode.READ)
+
+
+def _writing(args: Args, kwargs: Kwargs) -> None:
+    args[0].use(args[0].writes)
+
+
+def _closing(args: Args, kwargs: Kwargs) -> None:
+    if file_locks.held and not args[0].raw.closed:
+        file_locks.closing(args[0].raw.fileno())
+
+
+def _close(handle: _Handle) -> None:
+    for name in _HOOKED:
+        handle.raw.__dict__.pop(name, None)
+    handle.raw.close()
+
+
+def _forward(method: Any) -> Any:
+    def forward(handle: _Handle, *args: Any) -> Any:
+        try:
+            return method(handle.raw, *args)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    return forward
+
+
+_HOOKS = {
+    "write": observed(_forward(_io.FileIO.write), _writing),
+    "readinto": observed(_forward(_io.FileIO.readinto), _reading),
+    "readall": observed(_forward(_io.FileIO.readall), _reading),
+    "close": observed(_close, _closing),
+}
+
+
+def _calling_open(args: Args, kwargs: Kwargs) -> None:
+    opening.opened = None
+    opening.watched = argument(args, kwargs, 2, "buffering") != 0
+    opening.delegated = argument(args, kwargs, 7, "opener") is not None
+
+
+def _called_open(args: Args, file: Any, note: object) -> None:
+    opened, watched = opening.opened, opening.watched
+    opening.opened, opening.watched, opening.delegated = None, False, False
+    if opened is not None and watched and not isinstance(file, BaseException):
+        raw = getattr(file, "buffer", file).raw
+        handle = _Handle(raw, opened)
+        for name, hook in _HOOKS.items():
+            raw.__dict__[name] = MethodType(hook, handle)
+
+
+def _calling_os_open(args: Args, kwargs: Kwargs) -> None:
+    dir_fd = kwargs.get("dir_fd")
+    opening.dir_fd = dir_fd if isinstance(dir_fd, int) else None
+
+
+def install() -> None:
+    observe(builtins, "open", _calling_open, _called_open, _called_open)
+    io.open = _io.open = builtins.open  # type: ignore[assignment]
+    observe(os, "open", _calling_os_open)

@@ -1,0 +1,46 @@
+"""The working directory and the environment variables, which all strands of a process share."""
+
+import os
+import sys
+from typing import Any
+
+from agentsan.instrument.patching import Args, Kwargs, observe
+from agentsan.instrument.resources.accesses import record
+from agentsan.instrument.sites import locate
+from agentsan.instrument.strands import running
+from agentsan.model.events import Mode
+from agentsan.model.resources import CWD, ENV
+
+#: These read every variable to find the few that they want.
+_SCANNERS = ("ItemsView.__iter__", "ValuesView.__iter__", "getproxies_environment")
+
+
+def _touch(mode: Mode, resource: str) -> None:
+    if not running.muted and (site := locate(skip_housekeeping=True)) is not None:
+        record(mode, resource, site)
+
+
+def _reading_variable(args: Args, kwargs: Kwargs) -> None:
+    if len(args) > 1 and isinstance(args[1], str | bytes) and sys._getframe(2).f_code.co_qualname not in _SCANNERS:
+        _touch(Mode.READ, ENV + os.fsdecode(args[1]))
+
+
+def _changed_variable(name: Any, value: object = None) -> None:
+    _touch(Mode.WRITE, ENV + os.fsdecode(name))
+
+
+def _reading_cwd(args: Args, kwargs: Kwargs) -> None:
+    _touch(Mode.READ, CWD)
+
+
+AUDITED = {
+    "os.chdir": lambda path: _touch(Mode.WRITE, CWD),
+    "os.putenv": _changed_variable,
+    "os.unsetenv": _changed_variable,
+}
+
+
+def install() -> None:
+    observe(type(os.environ), "__getitem__", _reading_variable)
+    observe(os, "getcwd", _reading_cwd)
+    observe(os, "getcwdb", _reading_cwd)

@@ -1,0 +1,192 @@
+"""Strands, and the marks by which one strand comes after another.
+
+A mark names the last event of a strand. Handing one out costs no event; only joining it does.
+"""
+
+import _thread
+from typing import Any
+
+from agentsan.instrument.log import log
+from agentsan.instrument.sites import NOWHERE, Site
+from agentsan.model.events import Grip, Kind, Tag
+
+
+class Hold:
+    """One critical section: a lock, from one acquisition to its release."""
+
+    __slots__ = ("id", "lent", "lock", "open", "owner", "shared")
+
+    def __init__(self, lock: str, owner: "Strand", shared: bool = False) -> None:
+        self.id = log.next_id()
+        self.lock = lock
+        self.owner = owner.key
+        self.shared = shared
+        self.open = True
+        self.lent = False
+
+
+Holds = tuple[Hold, ...]
+#: For each one-worker pool, the last job that is known to have been submitted to it.
+Queued = dict[Any, Any] | None
+#: An event's id, its strand's id, and what travels along with order.
+Mark = tuple[int, int, Holds, Queued]
+
+UNORDERED: Mark = (0, 0, (), None)
+
+
+class Strand:
+    """One sequential flow. It logs nothing until `start`, so that callbacks which do nothing cost nothing."""
+
+    __slots__ = (
+        *("entered", "holds", "id", "joined", "key", "kind", "last", "last_callback", "loop", "name", "pending"),
+        *("queued", "site", "step"),
+    )
+
+    def __init__(self, kind: Kind, origin: Mark, name: str = "", site: Site = NOWHERE) -> None:
+        self.kind, self.name, self.site = kind, name, site
+        self.key = log.next_id()
+        self.id = self.last = self.joined = 0
+        self.pending = [origin]
+        self.holds: Holds = ()
+        self.queued: Queued = None
+        self.loop = 0  # The event loop that runs it, if any.
+        self.step = 0  # The loop's current uninterrupted step.
+        self.entered: Mark | None = None
+        self.last_callback: Strand | None = None
+
+    def start(self) -> "Strand":
+        if not self.id:
+            origin, *others = self.pending
+            log.add((Tag.START, self.key, self.key, log.now(), self.site, self.kind, origin[0], origin[1], self.name))
+            self.id = self.last = self.key
+            self.pending = []
+            self._inherit(origin)
+            for mark in others:
+                self.join(mark)
+        return self
+
+    def record(self, tag: str, *fields: object) -> None:
+        if not self.id:
+            self.start()
+        event = log.next_id()
+        log.add((tag, event, self.id, log.now(), *fields))
+        self.last = event
+
+    def end(self) -> None:
+        self.record(Tag.END)
+        self.last_callback = None
+
+    def mark(self) -> Mark:
+        if not self.id:
+            if len(self.pending) == 1 and not self.holds:
+                return self.pending[0]
+            self.start()
+        return self.last, self.id, self.holds, self.queued
+
+    def join(self, mark: Mark | None) -> None:
+        if mark is None or mark[0] == self.joined or not mark[0]:
+            return
+        self.joined = mark[0]
+        if not self.id:
+            if mark[0] != self.pending[0][0]:
+                self.pending.append(mark)
+            return
+        if mark[1] != self.id:
+            self.record(Tag.JOIN, mark[0])
+        self._inherit(mark)
+
+    def _inherit(self, mark: Mark) -> None:
+        _, _, holds, queued = mark
+        if holds:
+            self.holds = tuple(hold for hold in dict.fromkeys(self.holds + holds) if hold.open)
+        if queued is not None and queued is not self.queued:
+            merged = dict(self.queued or ())
+            merged.update((pool, job) for pool, job in queued.items() if pool not in merged or merged[pool] < job)
+            self.queued = {pool: job for pool, job in merged.items() if pool.open} or None
+
+    def take(self, hold: Hold) -> None:
+        self.holds = (*(one for one in self.holds if one.open), hold) if self.holds else (hold,)
+
+    def release(self, hold: Hold) -> None:
+        # `open` is cleared before `lent` is read, and `grips` does the reverse, so one of the two sees the other.
+        hold.open = False
+        if hold.lent:
+            self.record(Tag.RELEASE, hold.id)
+        self.holds = () if self.holds == (hold,) else tuple(one for one in self.holds if one.open)
+
+    def grips(self) -> list[tuple[str, int, int]]:
+        """The locks that may cover what this strand does now, as events carry them."""
+        if not self.id:
+            self.start()
+        grips = []
+        for hold in self.holds:
+            lent = hold.owner != self.key
+            hold.lent |= lent
+            if hold.open:
+                grips.append((hold.lock, hold.id, lent * Grip.LENT | hold.shared * Grip.SHARED))
+        return grips
+
+
+class Relay:
+    """Gathers any number of marks into one, in constant space."""
+
+    __slots__ = ("_strand", "drained", "guard")
+
+    def __init__(self) -> None:
+        self.guard = _thread.RLock()
+        self._strand: Strand | None = None
+        self.drained: Mark | None = None
+
+    def add(self, mark: Mark) -> None:
+        with self.guard:
+            if self._strand is None:
+                self._strand = Strand(Kind.RELAY, mark)
+            else:
+                self._strand.start().join(mark)
+
+    def mark(self) -> Mark | None:
+        with self.guard:
+            return None if self._strand is None else self._strand.mark()
+
+    def drain(self) -> Mark | None:
+        """The mark so far, after which the relay starts afresh."""
+        with self.guard:
+            mark, self._strand = self.mark(), None
+            self.drained = mark or self.drained
+            return mark
+
+
+class _Running(_thread._local):
+    strand: Strand | None = None
+    muted = False  # The recorder's own work is not the program's.
+
+
+class _Expected:
+    """Strands for bare threads, by thread id. The starter holds `guard` until it has learnt that id."""
+
+    def __init__(self) -> None:
+        self.guard = _thread.RLock()
+        self.strands: dict[int, Strand] = {}
+
+
+running = _Running()
+expected = _Expected()
+_main: list[Strand] = []
+
+
+def begin() -> None:
+    """Make the calling thread the root of all order."""
+    running.strand = Strand(Kind.MAIN, UNORDERED, "main").start()
+    _main[:] = [running.strand]
+
+
+def current() -> Strand:
+    return running.strand or _adopt()
+
+
+def _adopt() -> Strand:
+    """For a thread whose start we missed, all that the main thread has done so far is taken to precede it."""
+    with expected.guard:
+        strand = expected.strands.pop(_thread.get_ident(), None)
+    running.strand = strand = strand or Strand(Kind.THREAD, _main[0].mark())
+    return strand
