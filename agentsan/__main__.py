@@ -1,0 +1,5 @@
+"""`python -m agentsan`."""
+
+from agentsan.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,39 @@
+"""`agentsan run`."""
+
+import argparse
+import gc
+import sys
+from typing import Any
+
+from agentsan.cli import output
+
+
+def add_to(subcommands: Any) -> None:
+    parser = subcommands.add_parser(
+        "run",
+        help="record a program, analyse it and report",
+        usage="agentsan run [OPTIONS] (SCRIPT | -m MODULE | -- COMMAND) [ARGS...]",
+        description="Run a program as usual, then report its races on standard error.",
+        allow_abbrev=False,
+    )
+    output.add_options(parser)
+    parser.add_argument("--name", help="the run's name; default: the script's")
+    parser.add_argument("--prompt-version", metavar="VERSION", help="label the run with a prompt version")
+    parser.add_argument("--model", help="label the run with a model")
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="as python -m does")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="the script or command, and its arguments")
+    parser.set_defaults(handle=_handle)
+
+
+def _handle(options: argparse.Namespace) -> int:
+    from agentsan.runner import record
+
+    output.check_destination(options)
+    words = ["-m", *options.module, *options.command] if options.module else options.command
+    labels = record.Options(
+        store=options.store, name=options.name, prompt_version=options.prompt_version, model=options.model
+    )
+    gc.disable()  # Analysis makes millions of objects and no cycles.
+    report = record.run_command(words[1:] if words[:1] == ["--"] else words, labels, output.warn)
+    output.deliver(report, options, sys.stderr)
+    return output.status_of(report, passing=report.exit_status)

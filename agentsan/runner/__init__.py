@@ -1,0 +1,1 @@
+"""Record, analyse, save: the one path from a program to a report."""

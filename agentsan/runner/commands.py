@@ -1,0 +1,67 @@
+"""Works out what to execute for what the user typed."""
+
+import itertools
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+
+from agentsan.model.errors import UsageError
+
+_DEAF_FLAGS = "IES"
+
+
+def resolve(words: Sequence[str]) -> list[str]:
+    """A script or `-m MODULE` gets a Python. Anything else must be a program."""
+    if not words:
+        raise UsageError("nothing to run: give a script, -m MODULE, or -- COMMAND")
+    first = words[0]
+    if first in ("-m", "-c"):
+        return [_python(), *words]
+    if first.endswith((".py", ".pyz", ".pyc")) and os.path.exists(first) and not _starts_itself(first):
+        return [_python(), *words]
+    if os.path.isfile(os.path.join(first, "__main__.py")) and not shutil.which(first):
+        return [_python(), *words]
+    if shutil.which(first):
+        return list(words)
+    if beside := shutil.which(first, path=os.path.dirname(sys.executable)):
+        return [beside, *words[1:]]
+    if os.path.isfile(first):
+        return [_python(), *words]
+    raise UsageError(f"{first}: no such script or program")
+
+
+def _starts_itself(script: str) -> bool:
+    """`./app.py` with a `#!` line has chosen its own interpreter."""
+    if os.sep not in script or not os.path.isfile(script) or not os.access(script, os.X_OK | os.R_OK):
+        return False
+    with open(script, "rb") as file:
+        return script.startswith("./") and file.read(2) == b"#!"
+
+
+def _python() -> str:
+    """Our own if it is in the active environment; but a tool installed elsewhere runs the project's Python."""
+    active = os.environ.get("VIRTUAL_ENV")
+    return (active and shutil.which("python", path=os.path.join(active, "bin"))) or sys.executable
+
+
+def name_of(command: Sequence[str]) -> str:
+    """A name for the run that gives away no argument: the script, the module or the program."""
+    program = os.path.basename(command[0])
+    if program.startswith("python"):
+        for previous, word in itertools.pairwise(command):
+            if word == "-c":
+                break
+            if not word.startswith("-") and previous not in ("-W", "-X"):
+                return os.path.basename(word.rstrip("/"))
+    return program
+
+
+def why_nothing_recorded(command: Sequence[str]) -> str:
+    program = os.path.basename(command[0])
+    if program.startswith("python"):
+        flags = itertools.takewhile(lambda word: word.startswith("-") and word not in ("-c", "-m"), command[1:])
+        deaf = [letter for word in flags if word[1:2] not in "WX-" for letter in word if letter in _DEAF_FLAGS]
+        if deaf:
+            return f"nothing was recorded: -{deaf[0]} stops Python from loading the recorder; run without it"
+    return f"nothing was recorded: `{program}` started no Python that reads PYTHONPATH, or no trace could be written"

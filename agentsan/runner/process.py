@@ -1,0 +1,79 @@
+"""Runs the program as the shell would have, and stays alive to report whatever happens to it."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from agentsan.model.errors import UsageError
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_FORWARDED = (*_STOPPING, signal.SIGUSR1, signal.SIGUSR2)
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int  # As a shell gives it: 128 plus the number, for a signal.
+    signal: str | None  # The signal that ended the program, or that it was sent through us.
+
+
+def execute(command: Sequence[str], environment: Mapping[str, str]) -> Outcome:
+    relay = _SignalRelay()
+    # A signal that we were told to ignore, as under nohup, stays ignored for the program too.
+    heeded = [number for number in _FORWARDED if signal.getsignal(number) is not signal.SIG_IGN]
+    previous = {number: signal.signal(number, relay.receive) for number in heeded}
+    try:
+        code = relay.attach(_start(command, environment)).wait()
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if code < 0:
+        return Outcome(128 - code, _name(-code))
+    return Outcome(code, relay.stopped_by)
+
+
+def _start(command: Sequence[str], environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    sys.stderr.flush()
+    try:
+        return subprocess.Popen(command, env=environment, close_fds=False)
+    except OSError as error:
+        raise UsageError(f"{command[0]}: cannot be run: {error.strerror}") from None
+
+
+class _SignalRelay:
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[bytes] | None = None
+        self._early: list[int] = []
+        self.stopped_by: str | None = None
+
+    def attach(self, child: "subprocess.Popen[bytes]") -> "subprocess.Popen[bytes]":
+        self._child = child
+        for number in self._early:
+            child.send_signal(number)
+        return child
+
+    def receive(self, number: int, frame: object) -> None:
+        if number in _STOPPING:
+            self.stopped_by = _name(number)
+        if self._child is None:
+            self._early.append(number)
+        elif not (number in _FROM_KEYBOARD and _in_foreground()):  # The terminal has sent it to both of us.
+            self._child.send_signal(number)
+
+
+def _in_foreground() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

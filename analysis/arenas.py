@@ -1,0 +1,122 @@
+"""Sorts accesses into arenas: the sets within which a conflict is possible at all."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from agentsan.analysis.events import Access
+from agentsan.model import resources
+from agentsan.model.events import Mode, Trait
+
+by_id = attrgetter("id")
+
+
+class Reach(Enum):
+    SAME = auto()  # Both sides are the accesses to one resource.
+    BELOW = auto()  # Accesses to a whole tree, and accesses to what is in it.
+    NAMES = auto()  # Listings of a folder, and whatever adds or removes a name in it.
+
+
+@dataclass(frozen=True, slots=True)
+class Arena:
+    resource: str
+    reach: Reach
+    left: list[Access]
+    right: list[Access]
+
+
+def arenas_of(by_resource: dict[str, list[Access]]) -> list[Arena]:
+    candidates = (*_same(by_resource), *_below(by_resource), *_names(by_resource))
+    return [arena for arena in candidates if _contended(arena)]
+
+
+def working_directory(accesses: Sequence[Access], by_resource: dict[str, list[Access]]) -> list[Access]:
+    """The accesses that went through a relative path, if the working directory ever changed."""
+    if not any(access.mode is Mode.WRITE for access in by_resource.get(resources.CWD, ())):
+        return []
+    return [access for access in accesses if access.traits & Trait.RELATIVE]
+
+
+def as_cwd_arena(relative: list[Access], direct: list[Access]) -> Arena:
+    reads = [replace(access, mode=Mode.READ, resource=resources.CWD, traits=0) for access in relative]
+    everything = sorted(direct + reads, key=by_id)
+    return Arena(resources.CWD, Reach.SAME, everything, everything)
+
+
+def _contended(arena: Arena) -> bool:
+    if not arena.left or not arena.right:
+        return False
+    sides = (arena.left,) if arena.left is arena.right else (arena.left, arena.right)
+    strand = arena.left[0].strand
+    return any(access.strand != strand for side in sides for access in side) and any(
+        access.mode is not Mode.READ for side in sides for access in side
+    )
+
+
+def _same(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
+    for resource, accesses in by_resource.items():
+        if len(accesses) > 1:
+            yield Arena(resource, Reach.SAME, accesses, accesses)
+
+
+def _below(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
+    wide = _having(by_resource, Trait.WIDE)
+    if not wide:
+        return
+    below = defaultdict(list)
+    for resource, accesses in by_resource.items():
+        for ancestor in resources.ancestors(resource):
+            if ancestor in wide:
+                below[ancestor] += accesses
+    for resource, accesses in below.items():
+        yield Arena(resource, Reach.BELOW, wide[resource], sorted(accesses, key=by_id))
+
+
+def _names(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
+    listings = _having(by_resource, Trait.LISTING)
+    changes = defaultdict(list)
+    for resource, accesses in by_resource.items() if listings else ():
+        if (folder := resources.parent(resource)) in listings and not _private(accesses):
+            changes[folder] += [one for one in accesses if _changes_names(one)]
+    for folder, accesses in changes.items():
+        accesses.sort(key=by_id)
+        by_pattern = defaultdict(list)
+        for listing in listings[folder]:
+            by_pattern[listing.pattern].append(listing)
+        for pattern, alike in by_pattern.items():
+            yield Arena(folder, Reach.NAMES, alike, _matching(accesses, pattern))
+
+
+def _having(by_resource: dict[str, list[Access]], trait: int) -> dict[str, list[Access]]:
+    found = defaultdict(list)
+    for resource, accesses in by_resource.items():
+        for access in accesses:
+            if access.traits & trait:
+                found[resource].append(access)
+    return dict(found)
+
+
+def _changes_names(access: Access) -> bool:
+    return access.mode is Mode.DELETE or (access.mode is Mode.WRITE and bool(access.traits & Trait.CREATES))
+
+
+def _private(accesses: list[Access]) -> bool:
+    """A temporary file: `tempfile` made it, or one strand both made it and removed it."""
+    first, last = accesses[0], accesses[-1]
+    if first.traits & Trait.TEMPORARY:
+        return True
+    came_and_went = bool(first.traits & Trait.CREATES) and last.mode is Mode.DELETE
+    return came_and_went and all(access.strand == first.strand for access in accesses)
+
+
+def _matching(accesses: list[Access], pattern: str) -> list[Access]:
+    try:
+        matches = re.compile(pattern).match
+    except re.error:
+        return accesses
+    return [access for access in accesses if matches(resources.basename(access.resource))] if pattern else accesses

@@ -1,0 +1,117 @@
+"""One cause is one finding: gathers the conflicts that one correction would cure, and words them."""
+
+import os
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from agentsan.analysis.conflicts import Conflict
+from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.rules.catalogue import STATE_RULES
+from agentsan.analysis.rules.rule import Party
+from agentsan.model import resources
+from agentsan.model.events import Trait
+from agentsan.model.findings import Confidence, Finding, Severity
+
+_LISTED_RESOURCES = 20
+
+
+def findings_from(conflicts: Iterable[Conflict]) -> list[Finding]:
+    by_lines: dict[Hashable, list[Conflict]] = defaultdict(list)
+    for conflict in conflicts:
+        by_lines[conflict.lines, _scheme(conflict)].append(conflict)
+    return [_finding(cause) for cause in _connected(list(by_lines.values()))]
+
+
+def _scheme(conflict: Conflict) -> str:
+    return conflict.witness[-1].resource.partition(":")[0]
+
+
+def _connected(groups: list[list[Conflict]]) -> Iterator[list[Conflict]]:
+    """Pairs of lines are one cause when they share a line and a resource, or a folder and what is in it."""
+    leader = list(range(len(groups)))
+
+    def root(index: int) -> int:
+        while leader[index] != index:
+            leader[index] = leader[leader[index]]
+            index = leader[index]
+        return index
+
+    owners: dict[Hashable, int] = {}
+    for index, group in enumerate(groups):
+        for resource in _stakes(group):
+            for line in group[0].lines:
+                leader[root(owners.setdefault((line, resource), index))] = root(index)
+    for index, group in enumerate(groups):
+        for folder in {ancestor for resource in _stakes(group) for ancestor in resources.ancestors(resource)}:
+            for line in group[0].lines:
+                leader[root(owners.get((line, folder), index))] = root(index)
+    causes = defaultdict(list)
+    for index, group in enumerate(groups):
+        causes[root(index)] += group
+    yield from causes.values()
+
+
+def _stakes(group: list[Conflict]) -> set[str]:
+    named = {access.resource for conflict in group for access in conflict.witness}
+    return named.union(*(conflict.resources for conflict in group))
+
+
+def _rank(conflict: Conflict) -> tuple[object, ...]:
+    sites = [(conflict.lineage.line(access), access.mode) for access in conflict.witness]
+    worst_first = conflict.severity is not Severity.ERROR, STATE_RULES.index(conflict.rule)
+    return *worst_first, conflict.by_listing, sites, conflict.witness[0].resource
+
+
+def _finding(cause: list[Conflict]) -> Finding:
+    chief = min(cause, key=_rank)
+    lineage, witness = chief.lineage, chief.witness
+    hit = _leaves(set().union(*(conflict.resources for conflict in cause)))
+    resource, what = _subject(hit, chief, lineage.workspace)
+    prose = chief.rule.describe(what, [Party(lineage.branch(one), lineage.place(one), one) for one in witness])
+    in_turn = (*sorted(witness[:-1], key=lambda access: access.id), witness[-1])
+    evidence = tuple(line for access in in_turn for line in lineage.evidence(access, access.mode.value))
+    explanation = lineage.why_unordered(*witness[-2:])
+    if chief.severity is Severity.WARNING:
+        explanation += " A common lock keeps them apart, but does not say which goes first."
+    branches = sorted({one.lineage.branch(access) for one in cause[:1000] for access in one.witness})
+    return Finding(
+        rule=chief.rule.name,
+        severity=chief.severity,
+        confidence=Confidence.HIGH,
+        resource=resource,
+        message=prose.message,
+        fingerprint=fingerprint(chief.rule.name, evidence, _stable_name(resource)),
+        evidence=evidence,
+        explanation=explanation,
+        failure_mode=prose.failure_mode,
+        blast_radius=f"{what}, as used by {', '.join(branches)}, and whatever is made from it afterwards.",
+        fix=prose.fix,
+        proof=prose.proof,
+        resources=tuple(resources.shown(one, lineage.workspace) for one in hit[:_LISTED_RESOURCES]),
+        resource_count=len(hit),
+    )
+
+
+def _leaves(hit: set[str]) -> list[str]:
+    return sorted(hit - {ancestor for resource in hit for ancestor in resources.ancestors(resource)})
+
+
+def _subject(hit: Sequence[str], chief: Conflict, workspace: str) -> tuple[str, str]:
+    """The finding's resource, and how its message names it."""
+    first = resources.shown(hit[0], workspace)
+    if not resources.is_file(first):
+        name = "the working directory" if first == resources.CWD else first
+        return first, name if len(hit) == 1 else f"{name} (and {len(hit) - 1} more)"
+    path = first.removeprefix(resources.FILE)
+    if len(hit) == 1:
+        folder = any(one.resource == hit[0] and one.traits & Trait.LISTING for one in chief.witness)
+        return first, f"{path}/" if folder else path
+    common = resources.parent(os.path.commonprefix([hit[0], hit[-1]]))
+    if (resources.FILE + workspace + "/").startswith(common + "/"):
+        return first, f"{path} (and {len(hit) - 1} more)"
+    shown = resources.shown(common, workspace)
+    return shown, f"{shown.removeprefix(resources.FILE)}/ ({len(hit):,} files)"
+
+
+def _stable_name(resource: str) -> str:
+    return resource if resource.startswith((resources.ENV, resources.CWD)) else resource.partition(":")[0]

@@ -1,0 +1,91 @@
+"""Runs the shared-state rules over a history, and gives one conflict for each cause on each resource."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from agentsan.analysis.arenas import Arena, Reach
+from agentsan.analysis.events import Access
+from agentsan.analysis.history import History
+from agentsan.analysis.lineage import Line, Lineage
+from agentsan.analysis.rules.catalogue import STATE_RULES
+from agentsan.analysis.rules.rule import Contest, Search, StateRule
+from agentsan.analysis.shields import unshielded_pair
+from agentsan.model.events import Trait
+from agentsan.model.findings import Severity
+
+
+@dataclass(slots=True)
+class Conflict:
+    rule: StateRule
+    severity: Severity
+    witness: tuple[Access, ...]
+    lines: frozenset[Line]  # The witness's two lines at fault.
+    resources: set[str]
+    lineage: Lineage
+
+    @property
+    def by_listing(self) -> bool:
+        return any(access.traits & Trait.LISTING for access in self.witness)
+
+
+def conflicts_in(history: History) -> Iterator[Conflict]:
+    by_resource = defaultdict(list)
+    for arena in history.arenas:
+        if not _on_one_chain(arena):
+            by_resource[arena.resource].append(arena)
+    for arenas in by_resource.values():
+        yield from _most_specific([Contest(arena, history) for arena in arenas], history)
+
+
+def _on_one_chain(arena: Arena) -> bool:
+    chain = arena.left[0].chain
+    return all(access.chain == chain for access in arena.left) and all(access.chain == chain for access in arena.right)
+
+
+def _most_specific(contests: list[Contest], history: History) -> list[Conflict]:
+    """The first rule that finds an error wins. A warning before it does not hide that error."""
+    warnings: list[Conflict] = []
+    for rule in STATE_RULES:
+        found = [
+            conflict
+            for contest in contests
+            for search in rule.searches(contest)
+            for conflict in _conflicts(rule, search, contest.arena, history)
+        ]
+        if errors := [conflict for conflict in found if conflict.severity is Severity.ERROR]:
+            return errors + warnings
+        warnings += found
+    return warnings
+
+
+def _conflicts(rule: StateRule, search: Search, arena: Arena, history: History) -> Iterator[Conflict]:
+    """Every two lines that conflict, so that the one reported does not depend on how this run was scheduled."""
+    order, lineage, shields = history.order, history.lineage, (search.left_shield, search.right_shield)
+    if (first := unshielded_pair(order, search.left, search.right, *shields)) is None:
+        return
+    lefts, rights = _by_line(search.left, lineage), _by_line(search.right, lineage)
+    for left in lefts:
+        for right in rights:
+            pair = first if len(lefts) == len(rights) == 1 else unshielded_pair(order, left, right, *shields)
+            if pair is not None:
+                witness = search.witness(*pair)
+                lines = frozenset(map(lineage.line, witness[-2:]))
+                yield Conflict(rule, search.severity, witness, lines, _hit(arena, pair, left, right, history), lineage)
+
+
+def _by_line(accesses: Sequence[Access], lineage: Lineage) -> list[list[Access]]:
+    groups = defaultdict(list)
+    for access in accesses:
+        groups[lineage.line(access)].append(access)
+    return list(groups.values())
+
+
+def _hit(
+    arena: Arena, pair: tuple[Access, Access], left: list[Access], right: list[Access], history: History
+) -> set[str]:
+    """The resources that this conflict touches: for a whole tree, the files in it that are at stake."""
+    if arena.reach is not Reach.BELOW:
+        return {arena.resource}
+    tree, inside = (pair[0], right) if pair[0].resource == arena.resource else (pair[1], left)
+    return {access.resource for access in inside if not history.order.ordered(tree, access)}

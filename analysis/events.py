@@ -1,0 +1,87 @@
+"""Recorded events as typed structs. docs/trace-format.md describes the fields."""
+
+from typing import Any
+
+import msgspec
+
+from agentsan.model.events import Kind, Mode, Tag
+
+#: A lock's name, the critical section's id, and `Grip` bits.
+Held = tuple[str, int, int]
+
+UNSTAMPED, WANTED = -1, -2
+
+
+class Site(msgspec.Struct, array_like=True, frozen=True, order=True, cache_hash=True, gc=False):
+    file: str = ""
+    line: int = 0
+    symbol: str = ""
+    via: str = ""
+    library_file: str = ""
+    library_line: int = 0
+    library_symbol: str = ""
+
+
+class Event(msgspec.Struct, array_like=True, eq=False, gc=False):
+    id: int
+    strand: int
+    time: int
+
+
+class Start(Event, tag=Tag.START):
+    site: Any  # An index in the trace, and a `Site` once its batch is read. So in every event.
+    kind: Kind
+    after: int
+    parent: int
+    name: str
+
+
+class Join(Event, tag=Tag.JOIN):
+    after: int
+
+
+class End(Event, tag=Tag.END):
+    pass
+
+
+class Access(Event, tag=Tag.ACCESS):
+    site: Any
+    mode: Mode
+    resource: str
+    traits: int
+    loop: int
+    step: int
+    grips: tuple[Held, ...]
+    pattern: str
+    chain: int = UNSTAMPED  # This and `knows` are the stamp, which the replay fills in.
+    knows: Any = None
+
+
+class Acquire(Event, tag=Tag.ACQUIRE):
+    site: Any
+    lock: str
+    grips: tuple[Held, ...]
+    waited: int
+    chain: int = UNSTAMPED
+    knows: Any = None
+
+
+class Release(Event, tag=Tag.RELEASE):
+    hold: int
+    chain: int = WANTED
+    knows: Any = None
+
+
+class FileLock(Event, tag=Tag.FILE_LOCK):
+    lock: str
+    hold: int  # 0 for an attempt.
+    shared: bool
+
+
+class BlindSpot(Event, tag=Tag.BLIND_SPOT):
+    text: str
+    lossy: bool
+
+
+AnyEvent = Start | Join | End | Access | Acquire | Release | FileLock | BlindSpot
+Stamped = Access | Acquire | Release

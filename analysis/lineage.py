@@ -1,0 +1,104 @@
+"""The tree of who started whom, and the names and lines that it gives to an event."""
+
+import os
+from collections.abc import Iterator
+
+from agentsan.analysis.events import Access, Acquire, Site, Start
+from agentsan.model.events import Kind
+from agentsan.model.findings import Evidence
+from agentsan.model.resources import relative_path
+
+#: A line of code, as a cause: the user's file and line, and the library's where no user's line made the call.
+Line = tuple[str, int, str, int]
+
+_NO_SITE = Site()
+
+
+class Lineage:
+    def __init__(self, starts: dict[int, Start], workspace: str) -> None:
+        self.starts = starts
+        self.workspace = workspace
+        self._origins: dict[int, Site] = {}
+
+    def upwards(self, strand: int) -> Iterator[int]:
+        """The strand, then its ancestors."""
+        while strand:
+            yield strand
+            start = self.starts.get(strand)
+            strand = start.parent if start is not None and start.parent < strand else 0
+
+    def origin(self, strand: int) -> Site:
+        """The user's line that started this strand, or the work that it belongs to."""
+        passed, found = [], _NO_SITE
+        for one in self.upwards(strand):
+            start = self.starts.get(one)
+            if one in self._origins or (start is not None and start.site.file):
+                found = self._origins.get(one) or self.starts[one].site
+                break
+            passed.append(one)
+        self._origins.update(dict.fromkeys(passed, found))
+        return found
+
+    def line(self, event: Access | Acquire) -> Line:
+        site: Site = event.site
+        if site.file:
+            return site.file, site.line, "", 0
+        origin = self.origin(event.strand)
+        return origin.file, origin.line, site.library_file, site.library_line
+
+    def branch(self, event: Access | Acquire) -> str:
+        start = self.starts.get(event.strand)
+        if (start is None or not start.name) and event.site.file and (name := _function(event.site)):
+            return name
+        return self.name(event.strand)
+
+    def name(self, strand: int) -> str:
+        for one in self.upwards(strand):
+            if (start := self.starts.get(one)) is not None:
+                if start.name and start.kind is not Kind.MAIN:
+                    return start.name
+                if start.site.file and (name := _function(start.site)):
+                    return name
+        start = self.starts.get(strand)
+        return "main" if start is None or start.kind is Kind.MAIN else f"a {start.kind}"
+
+    def evidence(self, event: Access | Acquire, mode: str) -> tuple[Evidence, ...]:
+        site: Site = event.site
+        branch = self.branch(event)
+        user = site if site.file else self.origin(event.strand)
+        lines = [Evidence(branch, mode, self.path(user.file), user.line, user.symbol or site.via)]
+        if not site.file and site.library_file:
+            library = Evidence(branch, mode, self.path(site.library_file), site.library_line, site.library_symbol)
+            lines = [*lines, library] if user.file else [library]
+        return tuple(lines)
+
+    def path(self, file: str) -> str:
+        return relative_path(os.path.normpath(file), self.workspace) if file else ""
+
+    def place(self, event: Access | Acquire) -> str:
+        first = self.evidence(event, "")[0]
+        return f"{first.file}:{first.line}" if first.file else first.symbol or "an unknown line"
+
+    def why_unordered(self, one: Access | Acquire, other: Access | Acquire) -> str:
+        mine, theirs = list(self.upwards(one.strand)), list(self.upwards(other.strand))
+        while mine and theirs and mine[-1] == theirs[-1]:
+            del mine[-1], theirs[-1]
+        if not mine or not theirs:
+            parent, child, path = (other, one, mine) if mine else (one, other, theirs)
+            started = self._started(path)
+            return f"{self.branch(child)} starts {started}, and nothing orders it with {self.branch(parent)}'s access."
+        first, second = self._started(mine), self._started(theirs)
+        if first == second:
+            return f"Both start {first} and neither waits for the other."
+        return f"One starts {first}, the other {second}, and neither waits for the other."
+
+    def _started(self, path: list[int]) -> str:
+        site = self.origin(path[-1]) if path else _NO_SITE
+        if not site.file:
+            return "inside a library"
+        return f"at {self.path(site.file)}:{site.line}" + (f" ({site.via})" if site.via else "")
+
+
+def _function(site: Site) -> str:
+    names = [part for part in site.symbol.split(".") if not part.startswith("<")]
+    return names[-1] if names else ""

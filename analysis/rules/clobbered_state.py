@@ -1,0 +1,61 @@
+"""The rule `clobbered-state`."""
+
+from collections.abc import Iterator, Sequence
+
+from agentsan.analysis.arenas import by_id
+from agentsan.analysis.events import Access
+from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another
+from agentsan.analysis.shields import locks_and_step
+from agentsan.analysis.spells import guard
+from agentsan.model.events import Mode
+from agentsan.model.resources import CWD
+
+EXPLANATION = """\
+A branch writes a resource and later reads it back, and another branch's write can fall in between.
+The branch then carries on with the other's data as if it were its own.
+
+```python
+Path("scratch.json").write_text(query)
+await search()                  # another branch writes its own query here
+result = Path("scratch.json").read_text()
+```
+
+The usual victims are a scratch file with a fixed name, the working directory and environment variables.
+Give each branch its own, or hold one lock from the write to the last read.
+"""
+
+
+def _searches(contest: Contest) -> Iterator[Search]:
+    if not (read_backs := contest.spells.read_backs):
+        return
+    spell_of = {spell[0].id: spell for spell in read_backs}  # The last read is the one furthest from safety.
+    starts = sorted((write for write, _ in spell_of.values()), key=by_id)
+
+    def witness(write: Access, intruder: Access) -> tuple[Access, ...]:
+        return spell_of[write.id][1], write, intruder
+
+    writes = contest.left[Mode.WRITE]
+    yield Search(starts, writes, lambda write: guard(spell_of[write.id]), locks_and_step, witness=witness)
+
+
+def _describe(what: str, parties: Sequence[Party]) -> Prose:
+    read, write, intruder = parties
+    other = another(write, intruder)
+    fix = f"give each branch its own {what}, or hold one lock from {write.place} to {read.place}."
+    if write.access.resource == CWD:
+        fix = f"replace the chdir at {write.place} with absolute paths, or with cwd= for a child process."
+    return Prose(
+        message=f"{what} can be overwritten by {other} before {write.branch} reads it back",
+        failure_mode=f"{write.branch} carries on with what {other} wrote, taking it for its own.",
+        fix=fix,
+        proof=f"Pause {write.branch} after {write.place} until {other} has written, and check what it reads back.",
+    )
+
+
+RULE = StateRule(
+    "clobbered-state",
+    "A branch writes and later reads back, and another's write can fall between.",
+    EXPLANATION,
+    _searches,
+    _describe,
+)

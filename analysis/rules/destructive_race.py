@@ -1,0 +1,64 @@
+"""The rule `destructive-race`."""
+
+from collections.abc import Iterator, Sequence
+
+from agentsan.analysis.events import Access
+from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another
+from agentsan.analysis.shields import locks_held, no_shield
+from agentsan.model.events import Mode, Trait
+from agentsan.model.findings import Severity
+from agentsan.model.resources import is_file
+
+EXPLANATION = """\
+One branch deletes or moves something that another uses, and nothing guarantees that the use comes first.
+
+```python
+await asyncio.gather(transfer("inbox", "archive"), cleanup("inbox"))
+```
+
+Make the branch that deletes wait for every branch that uses the resource.
+
+For files, a lock on both sides only lowers the finding to a warning: the two no longer overlap,
+but the delete can still come first. Two plain deletes of one file are not reported, since either order
+leaves the same result.
+"""
+
+
+def _delete_last(delete: Access, use: Access) -> tuple[Access, ...]:
+    return use, delete
+
+
+def _searches(contest: Contest) -> Iterator[Search]:
+    for deletes, uses in contest.facing(Mode.DELETE, Mode.READ, Mode.WRITE, Mode.APPEND):
+        yield Search(deletes, uses, locks_held, locks_held, witness=_delete_last)
+        if is_file(contest.arena.resource):
+            contents = [use for use in uses if not use.traits & Trait.LISTING]
+            yield Search(deletes, contents, no_shield, no_shield, Severity.WARNING, _delete_last)
+    for deletes, others in contest.facing(Mode.DELETE, Mode.DELETE):
+        moves = [other for other in others if other.traits & Trait.MOVE]
+        yield Search(deletes, moves, locks_held, locks_held, witness=_delete_last)
+
+
+def _use(access: Access) -> str:
+    if "copy" in access.site.via or "copy" in access.site.symbol:
+        return "copied"
+    if access.traits & Trait.LISTING:
+        return "listed"
+    return {Mode.READ: "read", Mode.DELETE: "moved"}.get(access.mode, "written")
+
+
+def _describe(what: str, parties: Sequence[Party]) -> Prose:
+    user, destroyer = parties
+    gone = "moved away" if destroyer.access.traits & Trait.MOVE else "deleted"
+    other = another(destroyer, user)
+    return Prose(
+        message=f"{what} can be {gone} while it is being {_use(user.access)}",
+        failure_mode=f"If {destroyer.branch} gets there first, {other} fails or silently works on part of the data.",
+        fix=f"make {destroyer.branch} wait for {other}.",
+        proof=f"Delay {user.branch} before {user.place}, and check that {what} is still whole when it goes on.",
+    )
+
+
+RULE = StateRule(
+    "destructive-race", "A delete or move is unordered with another branch's use.", EXPLANATION, _searches, _describe
+)

@@ -1,0 +1,60 @@
+"""The rule `lost-update`."""
+
+from collections.abc import Iterator, Sequence
+
+from agentsan.analysis.arenas import by_id
+from agentsan.analysis.events import Access
+from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another
+from agentsan.analysis.shields import locks_and_step
+from agentsan.analysis.spells import guard
+from agentsan.model.events import Mode
+
+EXPLANATION = """\
+A branch reads a resource and later writes it back, and another branch's write can fall in between.
+The write-back then erases that write, and nothing fails.
+
+```python
+text = notes.read_text()
+line = await model(text)        # another branch edits the notes here
+notes.write_text(text + line)
+```
+
+Locking the read and the write separately does not help, and neither does writing to a temporary file
+and renaming it. The read and the write may be in different tool calls of one subagent.
+
+Hold one lock from the read to the write, in every branch that writes. Or append, which needs no read.
+"""
+
+
+def _searches(contest: Contest) -> Iterator[Search]:
+    if not (updates := contest.spells.updates):
+        return
+    # A write can fall inside an update exactly when it is unordered with one of the update's two ends.
+    spell_of = {end.id: spell for spell in reversed(updates) for end in spell}
+    ends = sorted({end for spell in updates for end in spell}, key=by_id)
+
+    def witness(end: Access, intruder: Access) -> tuple[Access, ...]:
+        return *spell_of[end.id], intruder
+
+    for _, writes in contest.facing(Mode.WRITE, Mode.WRITE, Mode.APPEND):
+        yield Search(ends, writes, lambda end: guard(spell_of[end.id]), locks_and_step, witness=witness)
+
+
+def _describe(what: str, parties: Sequence[Party]) -> Prose:
+    read, write, intruder = parties
+    other = another(write, intruder)
+    return Prose(
+        message=f"an update to {what} can be lost: {other} can write it between a read and its write-back",
+        failure_mode=f"{write.branch} writes back what it read earlier, erasing the change that {other} made since.",
+        fix=f"hold one lock from the read at {read.place} to the write at {write.place}, in every branch that writes.",
+        proof=f"Pause {write.branch} after {read.place} until {other} has written, and check that both changes survive.",
+    )
+
+
+RULE = StateRule(
+    "lost-update",
+    "A branch reads and later writes back, and another's write can fall between.",
+    EXPLANATION,
+    _searches,
+    _describe,
+)

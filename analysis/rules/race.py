@@ -1,0 +1,84 @@
+"""The rule `race`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from agentsan.analysis.events import Access, Held
+from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another, both
+from agentsan.analysis.shields import Shield, locks_and_step, loop_step
+from agentsan.model.events import Mode, Trait
+from agentsan.model.resources import CWD, ENV
+
+EXPLANATION = """\
+Two branches touch one resource, at least one of them changes it, nothing guarantees which goes first,
+and they hold no lock in common. The result depends on timing, even if this run gave the one you wanted.
+
+```python
+await asyncio.gather(write_report("prices"), write_report("reviews"))  # both write report.md
+```
+
+Sleeping is not order, and neither is taking turns at some unrelated lock. Give each branch a resource
+of its own, make one wait for the other, or hold one lock on both sides.
+
+Appends do not conflict with each other. Nor do updates that each read and write back within one
+uninterrupted step of one event loop.
+"""
+
+
+def _searches(contest: Contest) -> Iterator[Search]:
+    shield = _shield(contest)
+    for writes, others in contest.facing(Mode.WRITE, Mode.WRITE, Mode.READ, Mode.APPEND):
+        undone = _undone_steps(writes)
+        lasting = [write for write in writes if write.step not in undone] if undone else writes
+        others_lasting = [one for one in others if one.mode is Mode.READ or one.step not in undone]
+        yield Search(lasting, others_lasting if undone else others, shield, shield)
+        if undone:
+            yield Search([write for write in writes if write.step in undone], others, locks_and_step, locks_and_step)
+    for appends, reads in contest.facing(Mode.APPEND, Mode.READ):
+        yield Search(appends, reads, shield, shield)
+
+
+def _undone_steps(writes: Sequence[Access]) -> set[int]:
+    """The steps that set a piece of process state and put it back, before any other task of the loop could run."""
+    if not writes[0].resource.startswith((CWD, ENV)):
+        return set()
+    return {step for step, count in Counter(write.step for write in writes).items() if step and count > 1}
+
+
+def _shield(contest: Contest) -> Shield:
+    atomic = {read.step for read, write in contest.spells.updates if read.step == write.step}
+
+    def shield(access: Access) -> tuple[Held, ...]:
+        held = access.grips + loop_step(access) if access.step in atomic else access.grips
+        return (*held, ("exclusive", access.id, 0)) if access.traits & Trait.EXCLUSIVE else held
+
+    return shield
+
+
+def _describe(what: str, parties: Sequence[Party]) -> Prose:
+    writer, other = parties
+    proof = f"Run {both(writer, other)} in each order, and check that {what} gives the same result."
+    if writer.access.resource == CWD:
+        return Prose(
+            message=f"the working directory is changed by {writer.branch} while {another(writer, other)} relies on it",
+            failure_mode="The working directory belongs to the whole process, so relative paths land in the wrong place.",
+            fix=f"replace the chdir at {writer.place} with absolute paths, or with cwd= for a child process.",
+            proof=proof,
+        )
+    if other.access.mode is Mode.READ:
+        verb = "listed" if other.access.traits & Trait.LISTING else "read"
+        return Prose(
+            message=f"{what} can be {verb} before, while or after it is written",
+            failure_mode=f"{other.branch} sees {what} old, missing or half written, depending on timing.",
+            fix=f"make {other.branch} wait for {another(other, writer)}, or hold one lock around both accesses.",
+            proof=f"Delay the write at {writer.place}, and check that {other.branch} still sees it.",
+        )
+    return Prose(
+        message=f"{what} is written by {both(writer, other)} in no fixed order",
+        failure_mode="The last write wins, and the other is lost without an error.",
+        fix=f"give each its own copy of {what}, or make {other.branch} wait for {another(other, writer)}.",
+        proof=proof,
+    )
+
+
+RULE = StateRule("race", "Unordered, conflicting accesses with no common lock.", EXPLANATION, _searches, _describe)

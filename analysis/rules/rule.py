@@ -1,0 +1,101 @@
+"""What a rule consists of."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from agentsan.analysis.arenas import Arena, Reach
+from agentsan.analysis.events import Access
+from agentsan.analysis.history import History
+from agentsan.analysis.shields import Shield
+from agentsan.analysis.spells import Spells, spells_in
+from agentsan.model.events import Mode
+from agentsan.model.findings import Severity
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    summary: str
+    explanation: str  # Markdown. `agentsan explain` and docs/rules.md both print it.
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """Any unordered pair from these two sides that their shields do not keep apart breaks the rule."""
+
+    left: Sequence[Access]
+    right: Sequence[Access]
+    left_shield: Shield
+    right_shield: Shield
+    severity: Severity = Severity.ERROR
+    #: The accesses to show for a pair. The last two are the two lines at fault.
+    witness: Callable[[Access, Access], tuple[Access, ...]] = lambda left, right: (left, right)
+
+
+@dataclass(frozen=True, slots=True)
+class Party:
+    """One access of a witness, in the words that a message needs."""
+
+    branch: str
+    place: str
+    access: Access
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prose:
+    message: str
+    failure_mode: str
+    fix: str
+    proof: str
+
+
+class Contest:
+    """An arena, with what several rules want to know about it."""
+
+    def __init__(self, arena: Arena, history: History) -> None:
+        self.arena, self._history = arena, history
+        self.left = _by_mode(arena.left)
+        self.right = self.left if arena.reach is Reach.SAME else _by_mode(arena.right)
+
+    @cached_property
+    def spells(self) -> Spells:
+        if self.arena.reach is not Reach.SAME or not (self.left[Mode.READ] and self.left[Mode.WRITE]):
+            return Spells()
+        return spells_in(self.arena.left, self._history.order, self._history.lineage)
+
+    def facing(self, mine: Mode, *theirs: Mode) -> Iterator[tuple[list[Access], list[Access]]]:
+        """The accesses of one mode against those of others, from either side of the arena."""
+        sides = [(self.left, self.arena.right)]
+        if self.arena.reach is not Reach.SAME:
+            sides.append((self.right, self.arena.left))
+        for own, others in sides:
+            if own[mine] and (against := [access for access in others if access.mode in theirs]):
+                yield own[mine], against
+
+
+def _by_mode(accesses: Sequence[Access]) -> dict[Mode, list[Access]]:
+    groups: dict[Mode, list[Access]] = {mode: [] for mode in _MODES}
+    for access in accesses:
+        groups[access.mode].append(access)
+    return groups
+
+
+_MODES = tuple(Mode)
+
+
+@dataclass(frozen=True)
+class StateRule(Rule):
+    """A rule about two strands and one resource."""
+
+    searches: Callable[[Contest], Iterator[Search]]
+    describe: Callable[[str, Sequence[Party]], Prose]  # The resource as shown, and the witness.
+
+
+def both(one: Party, other: Party) -> str:
+    return f"two {one.branch} branches" if one.branch == other.branch else f"{one.branch} and {other.branch}"
+
+
+def another(one: Party, other: Party) -> str:
+    """How to name `other` in a sentence that has named `one`."""
+    return f"another {other.branch}" if one.branch == other.branch else other.branch

@@ -1,0 +1,104 @@
+"""Exclusion: finds two events that neither order nor a common lock keeps apart."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from agentsan.analysis.events import Access, Acquire, Held, Release
+from agentsan.analysis.order import One, Order
+from agentsan.model.events import Grip, Mode
+
+#: The critical sections that an event lies in, for the purpose of one rule.
+Shield = Callable[[Any], tuple[Held, ...]]
+
+
+def locks_held(event: Access | Acquire) -> tuple[Held, ...]:
+    return event.grips
+
+
+def no_shield(event: Access) -> tuple[Held, ...]:
+    return ()
+
+
+def loop_step(access: Access) -> tuple[Held, ...]:
+    """An event loop runs one step at a time, so a step is a critical section among the tasks of that loop."""
+    return ((f"loop#{access.loop}", access.step, 0),) if access.step else ()
+
+
+def locks_and_step(access: Access) -> tuple[Held, ...]:
+    return access.grips + loop_step(access)
+
+
+def settle(events: Iterable[Access | Acquire], releases: dict[int, Release], order: Order) -> None:
+    """Keep only the grips that protect: a lent lock if its owner waited, a reader's lock for a read."""
+    for event in events:
+        for _, _, bits in event.grips:
+            if bits:
+                event.grips = tuple(held for held in event.grips if _protects(held, event, releases, order))
+                break
+
+
+def _protects(held: Held, event: Access | Acquire, releases: dict[int, Release], order: Order) -> bool:
+    _, hold, bits = held
+    if bits & Grip.SHARED and getattr(event, "mode", None) is not Mode.READ:
+        return False
+    return not bits & Grip.LENT or hold not in releases or order.before(event, releases[hold])
+
+
+def unshielded_pair(
+    order: Order, left: Sequence[One], right: Sequence[One], left_shield: Shield, right_shield: Shield
+) -> tuple[One, One] | None:
+    """Each time a lock excuses the pair found, the search goes on among the pairs that this lock cannot excuse."""
+    work = [(left, right)]
+    while work:
+        left, right = work.pop()
+        if (pair := order.unordered_pair(left, right)) is None:
+            continue
+        lock = common_lock(left_shield(pair[0]), right_shield(pair[1]))
+        if lock is None:
+            return pair
+        work.extend(_unexcused(_Split(left, left_shield, lock), _Split(right, right_shield, lock)))
+    return None
+
+
+def common_lock(one: tuple[Held, ...], other: tuple[Held, ...]) -> str | None:
+    """Two children inside one and the same critical section are not kept apart by it."""
+    for lock, hold, _ in one:
+        theirs = [other_hold for other_lock, other_hold, _ in other if other_lock == lock]
+        if theirs and theirs[0] != hold and hold == next(first for name, first, _ in one if name == lock):
+            return lock
+    return None
+
+
+class _Split:
+    def __init__(self, events: Sequence[Any], shield: Shield, lock: str) -> None:
+        self.events = events
+        self.free: list[Any] = []
+        self.locked: list[Any] = []
+        self.holds: list[int] = []
+        self.lent: set[int] = set()
+        for event in events:
+            for name, hold, bits in shield(event):
+                if name == lock:
+                    self.locked.append(event)
+                    self.holds.append(hold)
+                    if bits & Grip.LENT:
+                        self.lent.add(hold)
+                    break
+            else:
+                self.free.append(event)
+
+    def inside(self, wanted: set[int]) -> dict[int, list[Any]]:
+        groups = defaultdict(list)
+        for event, hold in zip(self.locked, self.holds, strict=True):
+            if hold in wanted:
+                groups[hold].append(event)
+        return groups
+
+
+def _unexcused(left: _Split, right: _Split) -> Iterator[tuple[Sequence[Any], Sequence[Any]]]:
+    yield left.free, right.events
+    yield left.locked, right.free
+    if lent := left.lent | right.lent:
+        theirs = right.inside(lent)
+        yield from ((events, theirs[hold]) for hold, events in left.inside(lent).items() if hold in theirs)

@@ -1,0 +1,91 @@
+"""Spells: two accesses by one branch, where the second relies on nothing having changed since the first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from agentsan.analysis.events import Access, Held
+from agentsan.analysis.lineage import Lineage
+from agentsan.analysis.order import Order
+from agentsan.analysis.shields import loop_step
+from agentsan.model.events import Mode, Trait
+from agentsan.model.resources import CWD
+
+#: How many generations of strands one branch may span.
+_DEPTH = 40
+
+Spell = tuple[Access, Access]
+
+
+@dataclass(slots=True)
+class Spells:
+    updates: list[Spell] = field(default_factory=list)  # A read, and the write-back.
+    read_backs: list[Spell] = field(default_factory=list)  # A write that no read led to, and a read of it.
+
+
+def guard(spell: Spell) -> tuple[Held, ...]:
+    """The critical sections that span the whole spell."""
+    first, second = spell
+    holds = first.grips
+    if holds != second.grips:
+        later = {hold for _, hold, _ in second.grips}
+        holds = tuple(held for held in holds if held[1] in later)
+    return holds + loop_step(first) if first.step == second.step else holds
+
+
+def spells_in(accesses: Sequence[Access], order: Order, lineage: Lineage) -> Spells:
+    return _Finder(order, lineage).find(accesses)
+
+
+class _Finder:
+    """A branch is a strand with its descendants, so the two accesses may be in different tool calls or pool jobs.
+
+    A strand whose descendants write side by side is their coordinator, and no branch of theirs.
+    """
+
+    def __init__(self, order: Order, lineage: Lineage) -> None:
+        self._before, self._upwards = order.before, lineage.upwards
+        self._reads: dict[int, Access] = {}
+        self._writes: dict[int, Access] = {}
+        self._written_back: set[int] = set()  # Both ends of every update.
+        self._coordinators: set[int] = set()
+        self._updates: list[tuple[int, Spell]] = []
+        self._read_backs: list[tuple[int, Spell]] = []
+
+    def find(self, accesses: Sequence[Access]) -> Spells:
+        for access in accesses:
+            if access.mode is Mode.WRITE:
+                self._write(access, list(islice(self._upwards(access.strand), _DEPTH)))
+            elif access.mode is Mode.READ and not access.traits & Trait.LISTING:
+                self._read(access, list(islice(self._upwards(access.strand), _DEPTH)))
+        read_backs = [spell for spell in self._of_branches(self._read_backs) if spell[1].id not in self._written_back]
+        return Spells(self._of_branches(self._updates), read_backs)
+
+    def _of_branches(self, spells: list[tuple[int, Spell]]) -> list[Spell]:
+        return [spell for owner, spell in spells if owner == spell[1].strand or owner not in self._coordinators]
+
+    def _read(self, read: Access, family: list[int]) -> None:
+        owner, write = self._nearest(self._writes, read, family)
+        if write is not None and write.id not in self._written_back:
+            self._read_backs.append((owner, (write, read)))
+        for strand in family:
+            self._reads[strand] = read
+
+    def _write(self, write: Access, family: list[int]) -> None:
+        owner, read = self._nearest(self._reads, write, family)
+        # A new working directory is not computed from the old one. A read is used up by its first write-back.
+        if read is not None and write.resource != CWD and (read.id not in self._written_back or guard((read, write))):
+            self._updates.append((owner, (read, write)))
+            if owner == write.strand or owner not in self._coordinators:
+                self._written_back.update((read.id, write.id))
+        for strand in family:
+            last = self._writes.get(strand)
+            if last is not None and strand not in self._coordinators and not self._before(last, write):
+                self._coordinators.add(strand)
+            self._writes[strand] = write
+
+    def _nearest(self, latest: dict[int, Access], access: Access, family: list[int]) -> tuple[int, Access | None]:
+        for strand in family:
+            if (found := latest.get(strand)) is not None and self._before(found, access):
+                return strand, found
+        return 0, None

@@ -1,0 +1,81 @@
+"""Puts a process's numbered batches of events back together, and notices what is missing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from agentsan.analysis.events import Access, Acquire, AnyEvent, BlindSpot, Site, Start
+from agentsan.analysis.traces.files import UnreadableTrace
+from agentsan.analysis.traces.spans import Span
+from agentsan.model import attributes
+from agentsan.model.events import FORMAT_VERSION
+
+_decode_events = msgspec.json.Decoder(list[AnyEvent]).decode
+_decode_sites = msgspec.json.Decoder(list[Site]).decode
+
+
+@dataclass
+class Process:
+    """`stretches` are the unbroken series of events.
+
+    Order that passed through a lost batch is unknown, so events are compared only within a stretch.
+    """
+
+    stretches: list[list[AnyEvent]] = field(default_factory=list)
+    starts: dict[int, Start] = field(default_factory=dict)
+    blind_spots: list[BlindSpot] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
+    epoch: int = 0
+    end: int = 0
+
+
+def assemble(name: str, batches: Iterable[Span]) -> Process:
+    process, names = Process(), _Names()
+    numbered = {batch.values.get(attributes.BATCH_NUMBER): batch for batch in batches}
+    expected, missing, closed = 0, 0, False
+    for number in sorted(number for number in numbered if isinstance(number, int) and number >= 0):
+        batch = numbered[number]
+        if (events := _events(batch, process, names)) is None:
+            continue
+        if number != expected or not process.stretches:
+            process.stretches.append([])
+        process.stretches[-1] += events
+        process.epoch, process.end = batch.start, batch.end
+        missing, expected = missing + number - expected, number + 1
+        closed = batch.values.get(attributes.BATCH_LAST) is True
+    pid = name.partition("-")[0]
+    if missing:
+        process.losses.append(f"process {pid}: {missing} batch(es) of events are missing or damaged")
+    if not closed:
+        process.losses.append(
+            f"process {pid}: its record stops short (killed, or the trace was cut off or not written)"
+        )
+    return process
+
+
+class _Names(dict[object, object]):
+    """One object for each distinct site or resource, however many events name it."""
+
+
+def _events(batch: Span, process: Process, names: _Names) -> list[AnyEvent] | None:
+    version = batch.values.get(attributes.FORMAT)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise UnreadableTrace(f"the trace is in format {version}, which needs a newer agentsan: upgrade to read it")
+    shared = names.setdefault
+    try:
+        events = _decode_events(batch.values[attributes.BATCH_EVENTS])
+        sites = [shared(site, site) for site in _decode_sites(batch.values[attributes.BATCH_SITES])]
+        for event in events:
+            if type(event) is Access:
+                event.site, event.resource = sites[event.site], shared(event.resource, event.resource)  # type: ignore[assignment]
+            elif type(event) is Start:
+                event.site = sites[event.site]
+                process.starts[event.id] = event
+            elif type(event) is Acquire:
+                event.site = sites[event.site]
+            elif type(event) is BlindSpot:
+                process.blind_spots.append(event)
+    except (msgspec.DecodeError, LookupError, TypeError):
+        return None
+    return events

@@ -1,0 +1,112 @@
+"""A span, reduced to what analysis needs, and its decoding from OTLP."""
+
+from typing import Any
+
+import msgspec
+
+
+class Span(msgspec.Struct, gc=False):
+    trace_id: str
+    id: str
+    parent_id: str
+    name: str
+    start: int
+    end: int
+    values: dict[str, Any]
+    failed: bool = False
+
+
+class _Value(msgspec.Struct, rename="camel", gc=False):
+    string_value: str | None = None
+    int_value: int | str | None = None
+    double_value: float | str | None = None
+    bool_value: bool | None = None
+    array_value: "_Array | None" = None
+    kvlist_value: "_Pairs | None" = None
+
+
+class _Array(msgspec.Struct, gc=False):
+    values: list[_Value] | None = None
+
+
+class _Pair(msgspec.Struct, gc=False):
+    key: str = ""
+    value: _Value | None = None
+
+
+class _Pairs(msgspec.Struct, gc=False):
+    values: list[_Pair] | None = None
+
+
+class _Status(msgspec.Struct, gc=False):
+    code: int | str | None = None
+
+
+class _Span(msgspec.Struct, rename="camel", gc=False):
+    trace_id: str | None = None
+    span_id: str | None = None
+    parent_span_id: str | None = None
+    name: str | None = None
+    start_time_unix_nano: int | float | str | None = None
+    end_time_unix_nano: int | float | str | None = None
+    attributes: list[_Pair] | None = None
+    status: _Status | None = None
+
+
+class _Scope(msgspec.Struct, gc=False):
+    spans: list[_Span] | None = None
+
+
+class _Resource(msgspec.Struct, rename="camel", gc=False):
+    scope_spans: list[_Scope] | None = None
+    instrumentation_library_spans: list[_Scope] | None = None
+
+
+class _Request(msgspec.Struct, rename="camel", gc=False):
+    resource_spans: list[_Resource]
+
+
+_decode = msgspec.json.Decoder(_Request).decode
+
+
+def from_json(document: bytes) -> list[Span]:
+    """The spans of one export request. Raises ValueError, of which msgspec's errors are a kind."""
+    try:
+        request = _decode(document)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+    return [
+        _span(span)
+        for resource in request.resource_spans
+        for scope in resource.scope_spans or resource.instrumentation_library_spans or ()
+        for span in scope.spans or ()
+    ]
+
+
+def _span(span: _Span) -> Span:
+    return Span(
+        (span.trace_id or "").lower(),
+        (span.span_id or "").lower(),
+        (span.parent_span_id or "").lower(),
+        span.name or "",
+        int(span.start_time_unix_nano or 0),
+        int(span.end_time_unix_nano or 0),
+        _dictionary(span.attributes),
+        span.status is not None and span.status.code in (2, "STATUS_CODE_ERROR"),
+    )
+
+
+def _dictionary(pairs: list[_Pair] | None) -> dict[str, Any]:
+    return {pair.key: _plain(pair.value) for pair in pairs or () if pair.value is not None}
+
+
+def _plain(value: _Value) -> Any:
+    if value.string_value is not None:
+        return value.string_value
+    if value.int_value is not None:
+        return int(value.int_value)
+    if value.double_value is not None:
+        return float(value.double_value)
+    if value.array_value is not None:
+        return [_plain(one) for one in value.array_value.values or ()]
+    return value.bool_value if value.kvlist_value is None else _dictionary(value.kvlist_value.values)
