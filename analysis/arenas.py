@@ -68,7 +68,7 @@ def _below(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
     wide = _having(by_resource, Trait.WIDE)
     if not wide:
         return
-    below = defaultdict(list)
+    below: dict[str, list[Access]] = defaultdict(list)
     for resource, accesses in by_resource.items():
         for ancestor in resources.ancestors(resource):
             if ancestor in wide:
@@ -79,7 +79,7 @@ def _below(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
 
 def _names(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
     listings = _having(by_resource, Trait.LISTING)
-    changes = defaultdict(list)
+    changes: dict[str, list[Access]] = defaultdict(list)
     for resource, accesses in by_resource.items() if listings else ():
         if (folder := resources.parent(resource)) in listings and not _private(accesses):
             changes[folder] += [one for one in accesses if _changes_names(one)]

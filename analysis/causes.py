@@ -1,6 +1,5 @@
 """One cause is one finding: gathers the conflicts that one correction would cure, and words them."""
 
-import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
@@ -45,7 +44,7 @@ def _connected(groups: list[list[Conflict]]) -> Iterator[list[Conflict]]:
         for folder in {ancestor for resource in _stakes(group) for ancestor in resources.ancestors(resource)}:
             for line in group[0].lines:
                 leader[root(owners.get((line, folder), index))] = root(index)
-    causes = defaultdict(list)
+    causes: dict[int, list[Conflict]] = defaultdict(list)
     for index, group in enumerate(groups):
         causes[root(index)] += group
     yield from causes.values()
@@ -106,7 +105,7 @@ def _subject(hit: Sequence[str], chief: Conflict, workspace: str) -> tuple[str, 
     if len(hit) == 1:
         folder = any(one.resource == hit[0] and one.traits & Trait.LISTING for one in chief.witness)
         return first, f"{path}/" if folder else path
-    common = resources.parent(os.path.commonprefix([hit[0], hit[-1]]))
+    common = next((one for one in resources.ancestors(hit[0]) if hit[-1].startswith(one + "/")), "")
     if (resources.FILE + workspace + "/").startswith(common + "/"):
         return first, f"{path} (and {len(hit) - 1} more)"
     shown = resources.shown(common, workspace)

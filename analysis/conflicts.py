@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
-from agentsan.analysis.arenas import Arena, Reach
+from agentsan.analysis.arenas import Arena, Reach, by_id
 from agentsan.analysis.events import Access
 from agentsan.analysis.history import History
 from agentsan.analysis.lineage import Line, Lineage
+from agentsan.analysis.order import Order
 from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.rules.rule import Contest, Search, StateRule
 from agentsan.analysis.shields import unshielded_pair
@@ -32,15 +34,16 @@ class Conflict:
 def conflicts_in(history: History) -> Iterator[Conflict]:
     by_resource = defaultdict(list)
     for arena in history.arenas:
-        if not _on_one_chain(arena):
+        if not _serial(arena, history.order):
             by_resource[arena.resource].append(arena)
     for arenas in by_resource.values():
         yield from _most_specific([Contest(arena, history) for arena in arenas], history)
 
 
-def _on_one_chain(arena: Arena) -> bool:
-    chain = arena.left[0].chain
-    return all(access.chain == chain for access in arena.left) and all(access.chain == chain for access in arena.right)
+def _serial(arena: Arena, order: Order) -> bool:
+    """The usual case, and quick to see: each access comes after the one before."""
+    accesses = arena.left if arena.left is arena.right else sorted(arena.left + arena.right, key=by_id)
+    return all(starmap(order.before, pairwise(accesses)))
 
 
 def _most_specific(contests: list[Contest], history: History) -> list[Conflict]:

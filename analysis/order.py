@@ -95,7 +95,8 @@ class Order:
             if (found := seen_right.unknown_to(one)) is not None:
                 return one, found  # type: ignore[return-value]
             seen_left.add(one)
-        for other in right[position:]:
+        # Along a chain knowledge only grows, so of the rest only each chain's first event can miss anything.
+        for other in reversed({event.chain: event for event in reversed(right[position:])}.values()):
             if (found := seen_left.unknown_to(other)) is not None:
                 return found, other  # type: ignore[return-value]
         return None
@@ -112,6 +113,9 @@ class _Seen:
         self._frontier: Frontier | None = None
 
     def add(self, event: Stamped) -> None:
+        if self._frontier is None and event.chain not in self._latest:
+            known = self._clocks.get
+            self._latest = {chain: one for chain, one in self._latest.items() if known(event.knows, chain) < one.id}
         self._latest[event.chain] = event
         if self._frontier is not None:
             self._frontier.add(event.chain, event.id)

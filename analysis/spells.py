@@ -53,16 +53,25 @@ class _Finder:
         self._read_backs: list[tuple[int, Spell]] = []
 
     def find(self, accesses: Sequence[Access]) -> Spells:
+        family: list[int] = [0]
         for access in accesses:
+            if access.strand != family[0]:
+                family = list(islice(self._upwards(access.strand), _DEPTH)) or [0]
             if access.mode is Mode.WRITE:
-                self._write(access, list(islice(self._upwards(access.strand), _DEPTH)))
+                self._write(access, family)
             elif access.mode is Mode.READ and not access.traits & Trait.LISTING:
-                self._read(access, list(islice(self._upwards(access.strand), _DEPTH)))
-        read_backs = [spell for spell in self._of_branches(self._read_backs) if spell[1].id not in self._written_back]
-        return Spells(self._of_branches(self._updates), read_backs)
+                self._read(access, family)
+        return Spells(
+            [spell for owner, spell in self._updates if self._owns(owner, spell[1])],
+            [
+                spell
+                for owner, spell in self._read_backs
+                if self._owns(owner, spell[0]) and spell[1].id not in self._written_back
+            ],
+        )
 
-    def _of_branches(self, spells: list[tuple[int, Spell]]) -> list[Spell]:
-        return [spell for owner, spell in spells if owner == spell[1].strand or owner not in self._coordinators]
+    def _owns(self, owner: int, write: Access) -> bool:
+        return owner == write.strand or owner not in self._coordinators
 
     def _read(self, read: Access, family: list[int]) -> None:
         owner, write = self._nearest(self._writes, read, family)
@@ -76,7 +85,7 @@ class _Finder:
         # A new working directory is not computed from the old one. A read is used up by its first write-back.
         if read is not None and write.resource != CWD and (read.id not in self._written_back or guard((read, write))):
             self._updates.append((owner, (read, write)))
-            if owner == write.strand or owner not in self._coordinators:
+            if self._owns(owner, write):
                 self._written_back.update((read.id, write.id))
         for strand in family:
             last = self._writes.get(strand)
@@ -85,7 +94,10 @@ class _Finder:
             self._writes[strand] = write
 
     def _nearest(self, latest: dict[int, Access], access: Access, family: list[int]) -> tuple[int, Access | None]:
+        below = access.id
         for strand in family:
-            if (found := latest.get(strand)) is not None and self._before(found, access):
+            # Ids grow with time. A sibling that was already running is a peer, not the branch's next step.
+            if (found := latest.get(strand)) is not None and found.id < below and self._before(found, access):
                 return strand, found
+            below = strand
         return 0, None

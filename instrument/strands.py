@@ -39,13 +39,13 @@ class Strand:
 
     __slots__ = (
         *("entered", "holds", "id", "joined", "key", "kind", "last", "last_callback", "loop", "name", "pending"),
-        *("queued", "site", "step"),
+        *("marks", "queued", "site", "step"),
     )
 
     def __init__(self, kind: Kind, origin: Mark, name: str = "", site: Site = NOWHERE) -> None:
         self.kind, self.name, self.site = kind, name, site
         self.key = log.next_id()
-        self.id = self.last = self.joined = 0
+        self.id = self.last = self.joined = self.marks = 0
         self.pending = [origin]
         self.holds: Holds = ()
         self.queued: Queued = None
@@ -59,7 +59,7 @@ class Strand:
             origin, *others = self.pending
             log.add((Tag.START, self.key, self.key, log.now(), self.site, self.kind, origin[0], origin[1], self.name))
             self.id = self.last = self.key
-            self.pending = []
+            self.pending, self.joined = [], 0
             self._inherit(origin)
             for mark in others:
                 self.join(mark)
@@ -77,6 +77,7 @@ class Strand:
         self.last_callback = None
 
     def mark(self) -> Mark:
+        self.marks += 1
         if not self.id:
             if len(self.pending) == 1 and not self.holds:
                 return self.pending[0]

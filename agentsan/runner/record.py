@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,14 +93,14 @@ class _CommandSpan:
             attributes.WORKSPACE: os.getcwd(),
         }
 
-    def write(self, ending: dict[str, object]) -> bytes:
+    def write(self, ending: Mapping[str, object]) -> bytes:
         span = otlp.span(
             attributes.COMMAND_SPAN,
             trace_id=self._trace_id,
             span_id=secrets.randbits(64),
             start=self._start,
             end=time.time_ns(),
-            values=self._values | ending,
+            values={**self._values, **ending},
         )
         line = otlp.line([span], {"service.name": "agentsan"})
         if self._folder is not None:

@@ -47,7 +47,7 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
         message=f"an update to {what} can be lost: {other} can write it between a read and its write-back",
         failure_mode=f"{write.branch} writes back what it read earlier, erasing the change that {other} made since.",
         fix=f"hold one lock from the read at {read.place} to the write at {write.place}, in every branch that writes.",
-        proof=f"Pause {write.branch} after {read.place} until {other} has written, and check that both changes survive.",
+        proof=f"Pause {write.branch} after {read.place} until {other} has written, and check that both edits survive.",
     )
 
 

@@ -61,7 +61,7 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
     if writer.access.resource == CWD:
         return Prose(
             message=f"the working directory is changed by {writer.branch} while {another(writer, other)} relies on it",
-            failure_mode="The working directory belongs to the whole process, so relative paths land in the wrong place.",
+            failure_mode="The working directory is the whole process's, so relative paths land in the wrong place.",
             fix=f"replace the chdir at {writer.place} with absolute paths, or with cwd= for a child process.",
             proof=proof,
         )

@@ -25,9 +25,8 @@ def _worker_made(args: Args, result: object, note: object) -> None:
     args[0].queue = JobQueue(args[0].queue.maxsize, function_at=1)
 
 
-def _notified(args: Args, result: object, note: object) -> None:
-    lock = args[0]._lock
-    locks.locks.of(getattr(lock, "_lock", lock)).notified = True  # Made outside a loop, it is an adapter.
+def _lock_of(condition: Any) -> locks.LockState | None:
+    return locks.locks.get(getattr(condition._lock, "_lock", condition._lock))  # Made outside a loop, it is an adapter.
 
 
 def _borrowed(args: Args, result: object, note: object) -> None:
@@ -55,9 +54,7 @@ def observe_backend(backend: Any) -> None:
     observe(backend.Semaphore, "release", locks.semaphore_releasing)
     observe(backend.CapacityLimiter, "acquire_on_behalf_of", after=_borrowed)
     observe(backend.CapacityLimiter, "release_on_behalf_of", _returned)
-    condition = sys.modules["anyio._core._synchronization"].Condition
-    observe(condition, "notify", after=_notified)
-    observe(condition, "notify_all", after=_notified)
+    locks.observe_condition(sys.modules["anyio._core._synchronization"].Condition, _lock_of)
 
 
 def _sending(args: Args, kwargs: Kwargs) -> tuple[int, tuple[int, Mark]]:

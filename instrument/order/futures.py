@@ -16,7 +16,7 @@ _LAST_CALLBACK = "_agentsan_last_callback"
 
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
-    vars(args[0]).setdefault(_MARK, current().mark())
+    args[0].__dict__.setdefault(_MARK, current().mark())
 
 
 def _seen(future: Any) -> None:
@@ -53,13 +53,13 @@ def _as_callback(function: Callable[[Any], object]) -> Callable[[Any], object]:
     strand = Strand(Kind.CALLBACK, current().mark(), name_of(function), here())
 
     def enter(args: Args, kwargs: Kwargs) -> Strand:
-        strand.join(vars(args[0]).get(_MARK))
-        strand.join(vars(args[0]).get(_LAST_CALLBACK))
+        strand.join(args[0].__dict__.get(_MARK))
+        strand.join(args[0].__dict__.get(_LAST_CALLBACK))
         return strand
 
     def leave(strand: Strand, args: Args) -> None:
         if strand.id:
-            vars(args[0])[_LAST_CALLBACK] = mark = strand.mark()
+            args[0].__dict__[_LAST_CALLBACK] = mark = strand.mark()
             for pool in pool_of.get(args[0]) or ():
                 pool.ended.add(mark)
 

@@ -1,16 +1,22 @@
 """What every kind of lock has in common, whichever library provides it."""
 
 import os
+import sys
 from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 from agentsan.instrument.log import log
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument
-from agentsan.instrument.sites import here
-from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, caller, observe
+from agentsan.instrument.sites import Role, here, role_of
+from agentsan.instrument.strands import Hold, Mark, Relay, current
 from agentsan.model.events import Tag
 
 #: A shorter wait, in microseconds, is not worth an event.
 _NOTABLE_WAIT = 1000
+_WRAPPERS = ("Condition.", "BoundedSemaphore.")
+#: Handing on a pooled connection is no message.
+_CONNECTION_POOLS = ("sqlalchemy.util.queue", "psycopg_pool")
 
 
 def acquired(lock: str, asked: int | None, *, shared: bool = False) -> Hold:
@@ -32,6 +38,17 @@ def new_name() -> str:
     return f"{os.path.basename(file or library)}:{line or library_line}#{log.next_id()}"
 
 
+def client() -> Role:
+    """Whose code is calling a lock, a condition or a semaphore."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None:
+        role = role_of(frame.f_globals)
+        if role is not Role.OURS and (role is Role.USER or not frame.f_code.co_qualname.startswith(_WRAPPERS)):
+            return role
+        frame = frame.f_back
+    return role_of(frame.f_globals)
+
+
 class LockState:
     """A lock excludes and does not order, unless it is used to send a message.
 
@@ -39,7 +56,7 @@ class LockState:
     already holds until another strand releases it.
     """
 
-    __slots__ = ("depth", "handed", "hold", "name", "news", "notified")
+    __slots__ = ("depth", "handed", "hold", "name", "news", "notified", "open_news")
 
     def __init__(self) -> None:
         self.name = new_name()
@@ -47,35 +64,58 @@ class LockState:
         self.depth = 0
         self.notified = False
         self.news: Relay | None = None
+        self.open_news = False  # Whoever takes the lock learns the news, without having to wait for it.
         self.handed: tuple[int, Mark] | None = None
 
     def acquire(self, asked: int | None) -> None:
         self.depth += 1
         if self.depth > 1:
             return
-        strand = current()
-        if self.news is not None:
-            strand.join(self.news.mark())
+        if self.open_news:
+            self.hear_news()
         if self.handed is not None:
             (waiter, mark), self.handed = self.handed, None
-            if waiter == strand.key:
-                strand.join(mark)
+            if waiter == current().key:
+                current().join(mark)
         self.hold = acquired(self.name, asked)
+
+    def hear_news(self) -> None:
+        if self.news is not None:
+            current().join(self.news.mark())
 
     def release(self) -> None:
         self.depth = max(self.depth - 1, 0)
         if self.depth == 0 and self.hold is not None:
             hold, self.hold, strand = self.hold, None, current()
             strand.release(hold)
-            self._pass_on(strand, hold)
+            if hold.owner != strand.key:
+                self.handed = hold.owner, strand.mark()
+            if self.notified:
+                self.notified, self.news = False, self.news or Relay()
+                self.news.add(strand.mark())
 
-    def _pass_on(self, strand: Strand, hold: Hold) -> None:
-        if hold.owner != strand.key:
-            self.handed = hold.owner, strand.mark()
-        if self.notified:
-            # Whoever takes the lock next can see the news, whether or not it had to wait for it.
-            self.notified, self.news = False, self.news or Relay()
-            self.news.add(strand.mark())
+
+def observe_condition(condition: type, state_of: Callable[[Any], LockState | None]) -> None:
+    """A waiter whose condition already holds never calls `wait`, yet has received the message.
+
+    So the user's own notifications reach whoever takes the lock next. A library's reach only those who wait:
+    libraries use conditions for their own bookkeeping, which would order strands that have nothing in common.
+    """
+
+    def notified(args: Args, result: object, note: object) -> None:
+        if (state := state_of(args[0])) is not None and not caller().startswith(_CONNECTION_POOLS):
+            role = client()
+            state.notified |= role in (Role.USER, Role.LIBRARY)
+            state.open_news |= role is Role.USER
+
+    def woken(args: Args, result: object, note: object) -> None:
+        if result is not False and (state := state_of(args[0])) is not None:
+            state.hear_news()
+
+    observe(condition, "notify", after=notified)
+    observe(condition, "notify_all", after=notified)
+    observe(condition, "wait", after=woken)
+    observe(condition, "wait_for", after=woken)
 
 
 class SemaphoreState:

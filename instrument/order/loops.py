@@ -3,13 +3,12 @@
 import functools
 import inspect
 import itertools
-import sys
 from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.order import locks, messages, tasks
 from agentsan.instrument.order.callbacks import Callback, looping
-from agentsan.instrument.patching import Args, Attached, Function, Kwargs, caller, guarded, hide_frame, observe
+from agentsan.instrument.patching import Args, Attached, Function, Kwargs, guarded, hide_frame, observe
 from agentsan.instrument.resources import unseen
 from agentsan.instrument.sites import NOWHERE, here, name_of
 from agentsan.instrument.strands import Mark, Strand, current
@@ -107,15 +106,10 @@ def observe_asyncio(asyncio: Any) -> None:
     observe(asyncio.Lock, "__init__", after=locks.lock_made)
     observe(asyncio.Lock, "acquire", locks.asking, locks.lock_taken)
     observe(asyncio.Lock, "release", after=locks.lock_released)
-    observe(asyncio.Condition, "notify", after=_notified)
+    locks.observe_condition(asyncio.Condition, lambda condition: locks.locks.get(condition._lock))
     observe(asyncio.Semaphore, "__init__", after=locks.semaphore_made)
     observe(asyncio.Semaphore, "acquire", locks.asking, locks.semaphore_taken)
     observe(asyncio.Semaphore, "release", locks.semaphore_releasing)
-
-
-def _notified(args: Args, result: object, note: object) -> None:
-    if caller() != "asyncio.locks" or sys._getframe(3).f_code.co_qualname.startswith("Condition."):
-        locks.locks.of(args[0]._lock).notified = True
 
 
 def _observe_unknown_loops(asyncio: Any) -> None:

@@ -78,7 +78,7 @@ def _drained(args: Args, result: object, note: object) -> None:
 
 
 def _setting(args: Args, kwargs: Kwargs) -> None:
-    if not caller().startswith(_PLUMBING):
+    if not caller().startswith((*_PLUMBING, "asyncio.queues")):
         _events.of(args[0]).add(current().mark())
 
 

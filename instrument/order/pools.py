@@ -78,7 +78,7 @@ def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
     if worker.last != worker.id:  # It ran the pool's initializer.
         job.strand.join(worker.mark())
     if job.pool.lone_worker:
-        job.strand.join(job.follows and job.follows.end)
+        job.strand.join(job.follows.end if job.follows else None)
         job.follows, job.turn = None, Hold(job.pool.lone_worker, job.strand)
         job.strand.take(job.turn)
     return job.strand

@@ -5,15 +5,13 @@ the locks inside its queues, events and futures protect nothing of the program's
 """
 
 import _thread
-import sys
 import threading
-from types import FrameType
 from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.order import locks
-from agentsan.instrument.patching import Args, Kwargs, caller, guarded, observe, observed
-from agentsan.instrument.sites import Role, role_of
+from agentsan.instrument.patching import Args, Kwargs, guarded, hide_frame, observe, observed
+from agentsan.instrument.sites import Role
 from agentsan.instrument.strands import running
 
 
@@ -41,7 +39,11 @@ def _restored(args: Args, result: object, note: object) -> None:
 
 def _forward(name: str) -> Any:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return getattr(self._real, name)(*args, **kwargs)
+        try:
+            return getattr(self._real, name)(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
 
     method.__name__ = method.__qualname__ = name
     return method
@@ -78,19 +80,13 @@ class _ReentrantStandIn(_StandIn):
     _acquire_restore = observed(_forward("_acquire_restore"), None, _restored)
 
 
-def _for_program(frame: FrameType | None) -> bool:
-    """Whether this frame is making a lock that the program or a library will use, directly or as a condition."""
-    while frame is not None and (role_of(frame.f_globals) is Role.OURS or _in_condition(frame)):
-        frame = frame.f_back
-    return frame is not None and not running.muted and role_of(frame.f_globals) in (Role.USER, Role.LIBRARY)
-
-
-def _in_condition(frame: FrameType) -> bool:
-    return frame.f_globals is vars(threading) and frame.f_code.co_qualname == "Condition.__init__"
+def _for_program() -> bool:
+    """Whether the program or a library will use the lock being made, directly or as a condition."""
+    return not running.muted and locks.client() in (Role.USER, Role.LIBRARY)
 
 
 def _stand_in(real: Any) -> Any:
-    if not _for_program(sys._getframe(1)):
+    if not _for_program():
         return None
     return (_StandIn if type(real) is _thread.LockType else _ReentrantStandIn)(real, locks.LockState())
 
@@ -113,25 +109,19 @@ def _factory(make: Any, name: str) -> type:
     return Factory(name, (), {"__module__": "threading", "__doc__": make.__doc__})
 
 
-def _notified(args: Args, result: object, note: object) -> None:
-    lock = args[0]._lock
-    if type(lock) in (_StandIn, _ReentrantStandIn) and not caller().startswith(_CONNECTION_POOLS):
-        lock._state.notified = True
+def _state_of(condition: Any) -> locks.LockState | None:
+    return condition._lock._state if type(condition._lock) in (_StandIn, _ReentrantStandIn) else None
 
 
 def _semaphore_made(args: Args, result: object, note: object) -> None:
-    if _for_program(sys._getframe(1)):
+    if _for_program():
         locks.semaphore_made(args, result, note)
-
-
-#: Handing on a pooled connection is no message.
-_CONNECTION_POOLS = ("sqlalchemy.util.queue", "psycopg_pool")
 
 
 def install() -> None:
     for name in ("Lock", "RLock"):
         setattr(threading, name, _factory(getattr(threading, name), name))
-    observe(threading.Condition, "notify", after=_notified)
+    locks.observe_condition(threading.Condition, _state_of)
     observe(threading.Semaphore, "__init__", after=_semaphore_made)
     observe(threading.Semaphore, "acquire", locks.asking, locks.semaphore_taken)
     observe(threading.Semaphore, "__enter__", locks.asking, locks.semaphore_taken)

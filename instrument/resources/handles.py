@@ -56,7 +56,7 @@ class _Handle:
 
 def _moment() -> tuple[object, ...]:
     strand = current()
-    return strand.last, strand.step, strand.holds
+    return strand.last, strand.marks, strand.step, strand.holds
 
 
 def _reading(args: Args, kwargs: Kwargs) -> None:
@@ -75,7 +75,11 @@ def _closing(args: Args, kwargs: Kwargs) -> None:
 def _close(handle: _Handle) -> None:
     for name in _HOOKED:
         handle.raw.__dict__.pop(name, None)
-    handle.raw.close()
+    try:
+        handle.raw.close()
+    except BaseException as error:
+        hide_frame(error)
+        raise
 
 
 def _forward(method: Any) -> Any:
@@ -120,5 +124,5 @@ def _calling_os_open(args: Args, kwargs: Kwargs) -> None:
 
 def install() -> None:
     observe(builtins, "open", _calling_open, _called_open, _called_open)
-    io.open = _io.open = builtins.open  # type: ignore[assignment]
+    io.open = _io.open = builtins.open
     observe(os, "open", _calling_os_open)

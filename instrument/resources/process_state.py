@@ -12,7 +12,7 @@ from agentsan.model.events import Mode
 from agentsan.model.resources import CWD, ENV
 
 #: These read every variable to find the few that they want.
-_SCANNERS = ("ItemsView.__iter__", "ValuesView.__iter__", "getproxies_environment")
+_SCANNERS = ("ItemsView.__iter__", "ValuesView.__iter__", "_Environ.copy", "getproxies_environment")
 
 
 def _touch(mode: Mode, resource: str) -> None:

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint transparency bench docs
+
+demo: $(VENV)/.installed
+	@$(BIN)/agentsan run examples/transfer_cleanup.py; test $$? -eq 66
+	@$(BIN)/agentsan run examples/transfer_cleanup.py --fixed
+
+test: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -n auto -q $(TESTS)
+
+lint: $(VENV)/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+transparency: $(VENV)/.installed
+	$(BIN)/python tests/cpython_suite.py
+
+bench: $(VENV)/.installed
+	$(BIN)/python benchmarks/analysis_scaling.py
+
+docs: $(VENV)/.installed
+	$(BIN)/python -c 'from agentsan.analysis.rules.catalogue import manual; print(manual(), end="")' > docs/rules.md
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+$(VENV)/.installed-test: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv pip install -q -p $(BIN)/python -e '.[test,lint]' || $(BIN)/python -m pip install -q -e '.[test,lint]'
+	@touch $@ $(VENV)/.installed

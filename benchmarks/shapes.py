@@ -1,0 +1,77 @@
+"""Programs to record for the scaling benchmark: `shapes.py SHAPE TASKS`."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+HOT = Path("hot.txt")
+
+
+def read(path):
+    os.close(os.open(path, os.O_RDONLY))
+
+
+def write(path):
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT))
+
+
+async def own_file(name):
+    for _ in range(3):
+        write(name)
+        read(name)
+
+
+async def short_tasks(count):
+    """Waves of 50 tasks. Each takes over a file from the wave before, so every access has to be ordered."""
+    for _ in range(count // 50):
+        await asyncio.gather(*(own_file(f"{lane}.txt") for lane in range(50)))
+
+
+async def reader(name):
+    for _ in range(6):
+        read(name)
+
+
+async def one_gather(count):
+    """One gather of readers, between two writes of each file by their parent."""
+    names = [f"{number}.txt" for number in range(1000)]
+    for name in names:
+        write(name)
+    await asyncio.gather(*(reader(names[number % 1000]) for number in range(count)))
+    for name in names:
+        write(name)
+
+
+async def updater(lock):
+    for _ in range(3):
+        async with lock:
+            read(HOT)
+            write(HOT)
+
+
+async def hot_file(count):
+    """Half of the tasks update one file under a lock, and then the other half read it."""
+    write(HOT)
+    lock = asyncio.Lock()
+    await asyncio.gather(*(updater(lock) for _ in range(count // 2)))
+    await asyncio.gather(*(reader(HOT) for _ in range(count // 2)))
+
+
+async def racer():
+    for _ in range(3):
+        read(HOT)
+        await asyncio.sleep(0)
+        write(HOT)
+
+
+async def hot_file_racy(count):
+    """All of the tasks update one file with no lock."""
+    write(HOT)
+    await asyncio.gather(*(racer() for _ in range(count)))
+
+
+SHAPES = {shape.__name__: shape for shape in (short_tasks, one_gather, hot_file, hot_file_racy)}
+
+if __name__ == "__main__":
+    asyncio.run(SHAPES[sys.argv[1]](int(sys.argv[2])))

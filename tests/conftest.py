@@ -1,0 +1,28 @@
+import os
+
+import pytest
+from programs import Workspace
+
+os.environ.update(
+    AGENTSAN_STRICT="1",
+    LANGSMITH_TRACING_V2="false",
+    LANGSMITH_TRACING="false",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    PYDANTIC_AI_NO_VERSION_CHECK="1",
+    NO_PROXY="127.0.0.1,localhost",
+)
+for name in ("AGENTSAN_STORE", "FORCE_COLOR", "NO_COLOR", "VIRTUAL_ENV"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(tmp_path.resolve())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"CI installs everything, so nothing may skip: {report.longrepr}"
+    return report

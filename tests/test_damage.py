@@ -1,0 +1,133 @@
+"""Whatever is lost, the findings so far are reported, and the verdict is never clean."""
+
+import gzip
+import os
+import pty
+import signal
+import subprocess
+import time
+
+import pytest
+from programs import AGENTSAN, PRELUDE
+
+RACE_THEN_WAIT = PRELUDE + "together(write, write); print(os.getpid(), flush=True); time.sleep(60)"
+MANY_BATCHES = """
+    lock = threading.Lock()
+    def work():
+        with lock:
+            for _ in range(6000): write("locked")
+    SAFE or together(write, write)
+    time.sleep(0.5); together(work, work); read("locked")
+"""
+
+
+def start(workspace, source, **options):
+    workspace.write("app.py", source)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "start_new_session": True} | options
+    command = [*AGENTSAN, "run", "app.py"]
+    return subprocess.Popen(command, cwd=workspace.path, env=os.environ | workspace.environment, text=True, **options)
+
+
+def events_file(workspace):
+    (path,) = (path for path in workspace.store.rglob("*.jsonl") if not path.name.startswith("command"))
+    return path
+
+
+def wait_for_flush(workspace):
+    while events_file(workspace).read_text().count("/work/f") < 3:
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_reaches_the_program_and_still_gives_a_report(workspace, number):
+    running = start(workspace, "import signal\nsignal.signal(2, signal.default_int_handler)\n" + RACE_THEN_WAIT)
+    running.stdout.readline()
+    wait_for_flush(workspace)
+    running.send_signal(number)
+    report = running.communicate(timeout=30)[1]
+    assert running.returncode == 66
+    assert "error[race]" in report and f"stopped by {number.name}" in report
+
+
+def test_ctrl_c_at_a_terminal_arrives_once_and_the_report_has_colour(workspace):
+    source = """
+        import signal, time
+        count = []
+        signal.signal(signal.SIGINT, lambda *_: count.append(1))
+        print("ready", flush=True)
+        while not count: time.sleep(0.01)
+        time.sleep(0.3); print("interrupts:", len(count))
+    """
+    workspace.environment["TERM"] = "xterm"
+    ours, theirs = pty.openpty()
+    running = start(
+        workspace, source, stdout=None, stderr=None, start_new_session=False, preexec_fn=lambda: os.login_tty(theirs)
+    )
+    seen = b""
+    while b"ready" not in seen:
+        seen += os.read(ours, 1000)
+    os.write(ours, b"\x03")
+    assert running.wait(30) == 67
+    seen = os.read(ours, 10_000)
+    os.close(ours), os.close(theirs)
+    assert b"interrupts: 1" in seen and b"\x1b[" in seen
+
+
+def test_kill_9_of_the_program(workspace):
+    running = start(workspace, RACE_THEN_WAIT)
+    pid = int(running.stdout.readline())
+    wait_for_flush(workspace)
+    os.kill(pid, signal.SIGKILL)
+    report = running.communicate(timeout=30)[1]
+    assert running.returncode == 66
+    assert "error[race]" in report and "SIGKILL" in report
+
+
+def test_kill_9_of_everything(workspace):
+    running = start(workspace, RACE_THEN_WAIT)
+    running.stdout.readline()
+    wait_for_flush(workspace)
+    os.killpg(running.pid, signal.SIGKILL)
+    running.communicate()
+    result = workspace.report("analyze", workspace.store)
+    assert result.summary == ["race f"] and result.run["losses"]
+
+
+def test_a_killed_program_with_no_finding_passes_its_status_on(workspace):
+    result = workspace.run("os.kill(os.getpid(), 9)")
+    assert (result.status, result.report["verdict"]) == (137, "incomplete")
+
+
+@pytest.mark.parametrize("mode", ["safe", "racy"])
+def test_any_batch_may_be_lost(workspace, mode):
+    expected = workspace.judge(MANY_BATCHES, mode)
+    path = events_file(workspace)
+    lines = path.read_bytes().splitlines(keepends=True)
+    assert len(lines) >= 5
+    damaged = [b"".join(lines[:index] + lines[index + 1 :]) for index in range(len(lines))]
+    for number, data in enumerate([*damaged, b"".join(lines)[:-40], b"".join([*lines[:-1], b"\0\xff\n"])]):
+        path.write_bytes(data)
+        result = workspace.report("analyze", workspace.store)
+        assert result.report["verdict"] != "clean"
+        assert result.summary == expected or (number in (1, 2) and result.summary == [])
+
+
+def test_a_lost_file(workspace):
+    workspace.judge("")
+    events_file(workspace).unlink()
+    assert workspace.report("analyze", workspace.store).status == 67
+
+
+def test_batches_may_be_shuffled_repeated_and_compressed(workspace):
+    assert workspace.judge(MANY_BATCHES, "safe") == []
+    lines = [line for path in workspace.store.rglob("*.jsonl") for line in path.read_bytes().splitlines(keepends=True)]
+    (workspace.path / "all.gz").write_bytes(gzip.compress(b"".join(lines[::-1] + lines)))
+    assert workspace.report("analyze", "all.gz").status == 0
+
+
+def test_a_newer_format_is_refused(workspace):
+    workspace.judge("")
+    path = events_file(workspace)
+    path.write_text(path.read_text().replace('format","value":{"intValue":"1"', 'format","value":{"intValue":"99"'))
+    done = workspace.agentsan("analyze", path)
+    assert done.returncode == 2 and "needs a newer agentsan" in done.stderr

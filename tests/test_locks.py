@@ -1,0 +1,158 @@
+"""Which locks excuse a conflict, and which orders of taking them can deadlock."""
+
+from programs import twins
+
+CASES = {
+    "must_be_the_same_lock": ("race f", """
+        locks = [threading.Lock(), threading.RLock()]
+        def work(n):
+            with locks[0 if SAFE else n]: write()
+        together(lambda: work(0), lambda: work(1))
+    """),
+    "reentrant_lock_is_held_until_the_last_release": ("lost-update f", """
+        lock = threading.RLock()
+        def edit():
+            SAFE and lock.acquire()
+            with lock: read()
+            with lock: write()
+            SAFE and lock.release()
+        together(edit, edit)
+    """),
+    "repeated_atomic_updates": ("lost-update f", """
+        lock = threading.BoundedSemaphore(1)
+        def edit():
+            for _ in range(3):
+                with lock: read(); write()
+            with lock: read()
+            if not SAFE:
+                with lock: write()
+        together(edit, edit)
+    """),
+    "waiting_on_a_condition_ends_the_section": ("lost-update f", """
+        condition = threading.Condition()
+        def edit():
+            with condition: read(); SAFE or condition.wait(0.001); write()
+        together(edit, edit)
+    """),
+    "lock_covers_a_child_only_if_waited_for": ("race f", """
+        lock = threading.Lock()
+        def work():
+            wrote = []
+            with lock:
+                child = thread(lambda: (write(), wrote.append(1)))
+                while not wrote: time.sleep(0.001)
+                SAFE and child.join()
+        together(work, work)
+    """),
+    "lock_does_not_separate_its_own_children": ("race f", """
+        with threading.Lock():
+            (thread(write).join(), thread(write).join()) if SAFE else together(write, write)
+    """),
+    "lock_covers_a_standing_worker": ("race f", """
+        lock, jobs = threading.Lock(), queue.Queue()
+        def serve():
+            while jobs.get(): write(); jobs.task_done()
+        def ask():
+            with lock: jobs.put(1); SAFE and jobs.join()
+        def direct():
+            with lock: write()
+        worker = thread(serve); together(ask, direct); jobs.put(None); worker.join()
+    """),
+    "setup_by_the_coordinator_is_no_update": ("race f", """
+        lock = threading.Lock(); read()
+        def work():
+            with lock if SAFE else threading.Lock(): write()
+        together(work, work); read()
+    """),
+    "flock_on_a_lock_file": ("lost-update f", """
+        import fcntl
+        def edit():
+            with open("guard", "w") as guard:
+                fcntl.flock(guard, fcntl.LOCK_EX); read(); SAFE and write()
+            SAFE or write()
+        together(edit, edit)
+    """),
+    "flock_on_the_data": ("lost-update f", """
+        import fcntl
+        def edit():
+            with open("f", "r+") as file:
+                fcntl.flock(file, fcntl.LOCK_EX if SAFE else fcntl.LOCK_SH)
+                text = file.read(); file.seek(0); file.write(text + "x"); file.flush()
+                fcntl.flock(file, fcntl.LOCK_UN)
+        together(edit, edit)
+    """),
+    "truncating_before_the_flock": ("race f", """
+        import fcntl
+        def save():
+            with open("f", "r+" if SAFE else "w") as file: fcntl.flock(file, fcntl.LOCK_EX); file.write("x")
+        def load():
+            with open("f") as file: fcntl.flock(file, fcntl.LOCK_SH); file.read()
+        together(save, load)
+    """),
+    "filelock_library": ("lost-update f", """
+        import filelock
+        def edit(name):
+            with filelock.FileLock(name): read(); write()
+        together(lambda: edit("a.lock"), lambda: edit("a.lock" if SAFE else "b.lock"))
+    """),
+    "lock_file_made_exclusively": ("lost-update f", """
+        def edit():
+            while True:
+                try: os.close(os.open("f.lock", os.O_CREAT | os.O_EXCL | os.O_WRONLY)); break
+                except FileExistsError: time.sleep(0.001)
+            read(); SAFE and write(); os.remove("f.lock"); SAFE or write()
+        together(edit, lambda: (time.sleep(0.1), edit()))
+    """),
+    "a_package_lock_file_is_data": ("race uv.lock", """
+        together(lambda: write("uv.lock"), lambda: write("other.lock" if SAFE else "uv.lock"))
+    """),
+    "cycle_under_a_gate": ("lock-order-cycle", """
+        a, b, gate = threading.Lock(), threading.Lock(), threading.Lock()
+        def both(outer, inner, n):
+            turn(n)
+            with gate if SAFE else threading.Lock(), outer, inner: pass
+            next_turn()
+        together(lambda: both(a, b, 0), lambda: both(b, a, 1))
+    """),
+    "cycle_of_three": ("lock-order-cycle", """
+        forks = [threading.Lock() for _ in range(3)]
+        def dine(n):
+            turn(n); first, second = sorted([n, (n + 1) % 3]) if SAFE else (n, (n + 1) % 3)
+            with forks[first], forks[second]: pass
+            next_turn()
+        together(*(lambda n=n: dine(n) for n in range(3)))
+    """),
+    "cycle_between_ordered_threads": ("lock-order-cycle", """
+        a, b = threading.Lock(), threading.Lock()
+        def both(outer, inner):
+            with outer, inner: pass
+            next_turn()
+        first = thread(both, a, b); first.join() if SAFE else turn(); both(b, a)
+    """),
+    "cycle_with_a_time_limit": ("lock-order-cycle", """
+        a, b = threading.Lock(), threading.Lock()
+        def both(outer, inner):
+            with outer: inner.acquire(timeout=5 if SAFE else -1); inner.release()
+            next_turn()
+        thread(both, a, b); turn(); both(b, a)
+    """),
+}  # fmt: skip
+
+
+@twins(CASES)
+def test_locks(workspace, source, arguments, expected):
+    assert workspace.judge(source, *arguments) == expected
+
+
+def test_a_common_lock_lowers_a_delete_to_a_warning(workspace):
+    result = workspace.run("""
+        lock = threading.Lock()
+        def use():
+            with lock: read(); next_turn()
+        def clean():
+            turn()
+            with lock: os.remove("f")
+        together(use, clean)
+    """)
+    assert [(one["rule"], one["severity"]) for one in result.findings] == [("destructive-race", "warning")]
+    assert result.status == 66

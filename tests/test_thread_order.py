@@ -1,0 +1,176 @@
+"""What orders threads and pool jobs, and what only seems to."""
+
+from programs import twins
+
+CASES = {
+    "join_with_timeout": ("race f", """
+        def work(): write(); next_turn(); turn(2)
+        one = thread(work); turn()
+        if SAFE: next_turn()
+        one.join(30 if SAFE else 0.01); read(); next_turn()
+    """),
+    "is_alive": ("race f", """
+        one = thread(write)
+        while SAFE and one.is_alive(): time.sleep(0.001)
+        read()
+    """),
+    "subclass_and_timer": ("race f", """
+        class Writer(threading.Thread):
+            def run(self): write()
+        first, second = Writer(), threading.Timer(0.01, write)
+        first.start()
+        if SAFE: first.join()
+        second.start()
+    """),
+    "bare_thread": ("race f", """
+        import _thread
+        if SAFE: write()
+        _thread.start_new_thread(lambda: (read(), next_turn()), ())
+        turn()
+        if not SAFE: write()
+    """),
+    "exit_handlers_follow_threads": ("destructive-race f", """
+        import atexit
+        atexit.register(os.remove, "f")
+        threading.Thread(target=lambda: (read(), next_turn()), daemon=not SAFE).start(); turn()
+    """),
+    "event_wait_timed_out": ("race f", """
+        event = threading.Event()
+        def work(): write(); next_turn(); SAFE or turn(2); event.set()
+        thread(work); turn(); event.wait(30 if SAFE else 0.01); read(); next_turn()
+    """),
+    "event_polled": ("race f", """
+        event = threading.Event()
+        thread(lambda: (write(), event.set(), next_turn())); turn()
+        assert not SAFE or event.is_set()
+        read()
+    """),
+    "queue_orders_only_that_item": ("race f", """
+        jobs = queue.Queue()
+        def produce(): jobs.put(None); write(); jobs.put(None); next_turn()
+        thread(produce); turn(); jobs.get()
+        if SAFE: jobs.get_nowait()
+        read()
+    """),
+    "lifo_queue": ("race f", """
+        jobs = queue.LifoQueue() if SAFE else queue.Queue()
+        def produce(): jobs.put(1); write(); jobs.put(1); next_turn()
+        thread(produce); turn(); jobs.get(); read()
+    """),
+    "priority_queue": ("race f", """
+        jobs = queue.PriorityQueue()
+        def produce(): jobs.put((5, "early")); write(); jobs.put((1 if SAFE else 9, "late")); next_turn()
+        thread(produce); turn(); jobs.get(); read()
+    """),
+    "simple_queue": ("race f", """
+        jobs = queue.SimpleQueue()
+        thread(lambda: (write(), jobs.put(item=1)) if SAFE else (jobs.put(1), write()))
+        jobs.get(); read()
+    """),
+    "task_done": ("race f", """
+        jobs = queue.Queue(); jobs.put(1)
+        thread(lambda: (jobs.get(), write(), jobs.task_done()) if SAFE else (jobs.get(), jobs.task_done(), write()))
+        jobs.join(); read()
+    """),
+    "condition_that_never_blocks": ("race f", """
+        condition, ready = threading.Condition(), []
+        def produce():
+            write()
+            with condition:
+                ready.append(1)
+                if SAFE: condition.notify_all()
+            next_turn()
+        thread(produce); turn()
+        with condition: condition.wait_for(lambda: ready)
+        read()
+    """),
+    "condition_that_blocks": ("race f", """
+        condition = threading.Condition(threading.Lock())
+        def produce():
+            SAFE and write()
+            with condition: condition.notify()
+            SAFE or write()
+        with condition: thread(produce); condition.wait()
+        read()
+    """),
+    "barrier_rounds": ("race f", """
+        barrier = threading.Barrier(2)
+        def writer():
+            for _ in range(5): write(); barrier.wait(); SAFE and barrier.wait()
+        def reader():
+            for _ in range(5): barrier.wait(); read(); SAFE and barrier.wait()
+        together(writer, reader)
+    """),
+    "semaphore_of_none_is_a_message": ("race f", """
+        ready = threading.Semaphore(0 if SAFE else 2)
+        thread(lambda: (write(), ready.release(), next_turn())); turn()
+        ready.acquire(); read()
+    """),
+    "lock_as_a_signal": ("race f", """
+        done = threading.Lock(); done.acquire()
+        thread(lambda: (write(), done.release()) if SAFE else (done.release(), write()))
+        done.acquire(); read()
+    """),
+    "future_result_timed_out": ("race f", """
+        with futures.ThreadPoolExecutor(2) as pool:
+            job = pool.submit(lambda: (write(), next_turn(), SAFE or turn(2))); turn()
+            try: job.result(30 if SAFE else 0.01)
+            except TimeoutError: pass
+            read(); next_turn()
+    """),
+    "future_that_raises": ("race f", """
+        with futures.ThreadPoolExecutor(2) as pool:
+            job = pool.submit(lambda: (write(), next_turn(), 1 / 0)); turn()
+            try: SAFE and job.result()
+            except ZeroDivisionError: pass
+            read()
+    """),
+    "pool_map": ("race f", """
+        with futures.ThreadPoolExecutor(2) as pool:
+            results = pool.map(write, ["f", "g"])
+            SAFE and list(results)
+            read()
+    """),
+    "shutdown_without_waiting": ("race f", """
+        pool = futures.ThreadPoolExecutor(2); pool.submit(lambda: (write(), next_turn())); turn()
+        pool.shutdown(wait=SAFE); read()
+    """),
+    "callback_on_a_finished_future": ("lost-update f", """
+        with futures.ThreadPoolExecutor(2) as pool:
+            job = pool.submit(write); time.sleep(0.05)
+            job.add_done_callback(lambda done: (done.result(), read()))
+            SAFE or read()
+        write()
+    """),
+    "pool_initializer": ("race f", """
+        with futures.ThreadPoolExecutor(1, initializer=write) as pool:
+            pool.submit(read)
+            SAFE or read()
+    """),
+    "one_worker_does_not_order_its_submitters": ("race f", """
+        pool = futures.ThreadPoolExecutor(1)
+        def first(): write(); pool.submit(int).result(); next_turn()
+        def second(): turn(); pool.submit(int).result(); read()
+        (first(), second()) if SAFE else together(first, second)
+    """),
+    "one_worker_keeps_order_across_submitters": ("destructive-race f", """
+        pool = futures.ThreadPoolExecutor(1)
+        first = thread(lambda: (pool.submit(read), next_turn())); turn()
+        SAFE and first.join()
+        thread(pool.submit, os.remove, "f").join()
+    """),
+    "multiprocessing_thread_pool": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(2) as pool:
+            first = pool.apply_async(write); time.sleep(0.05)
+            SAFE and first.get()
+            pool.apply(write)
+            pool.close(); pool.join()
+        read()
+    """),
+}  # fmt: skip
+
+
+@twins(CASES)
+def test_order(workspace, source, arguments, expected):
+    assert workspace.judge(source, *arguments) == expected

@@ -1,0 +1,188 @@
+"""Under `agentsan run` a program does exactly what it does without."""
+
+import os
+import re
+import resource
+import sys
+
+import pytest
+
+PROGRAMS = {
+    "identity": """
+        import os, sys, threading
+        print(sys.argv, sys.orig_argv[1:], sys.path, __name__, __file__, __spec__, sorted(globals()))
+        print(sorted(os.environ.items()), threading.enumerate(), sorted(os.listdir()), sys.stdin.read())
+    """,
+    "seeded_random": """
+        import random, time
+        random.seed(1); open("f", "w").close(); time.sleep(0.3); print(random.random())
+    """,
+    "traceback_of_open": "open('missing')",
+    "traceback_through_tasks": """
+        import asyncio
+        async def fail():
+            async with asyncio.Lock(): await asyncio.to_thread(int, "x")
+        async def main(): await asyncio.gather(fail())
+        asyncio.run(main())
+    """,
+    "traceback_in_a_callback": """
+        import asyncio
+        def fail(): raise ValueError
+        async def main(): asyncio.get_running_loop().call_soon(fail); await asyncio.sleep(0.01)
+        asyncio.run(main())
+    """,
+    "traceback_in_a_thread": """
+        import queue, threading
+        threading.Thread(target=queue.Queue().get_nowait).start()
+    """,
+    "traceback_of_a_lock": "import threading; threading.Lock().release()",
+    "traceback_of_a_full_device": """
+        import os
+        with open("f", "w") as file: os.close(file.fileno()); file.write("x")
+    """,
+    "signatures": """
+        import copy, inspect, os, pickle, asyncio, threading, shutil
+        from concurrent.futures import ThreadPoolExecutor
+        print(ThreadPoolExecutor().submit(dict, fn=1, self=2).result(), inspect.signature(ThreadPoolExecutor.submit))
+        print(open, inspect.isbuiltin(open), inspect.signature(open), pickle.loads(pickle.dumps(open)) is open)
+        print(os.open in os.supports_dir_fd, shutil.rmtree.avoids_symlink_attacks)
+        print(inspect.iscoroutinefunction(asyncio.Lock.acquire), vars(copy.deepcopy(asyncio.Event())))
+        class Holder: opener, lock = open, threading.Lock
+        Holder().opener(__file__).close(); print(Holder().lock().locked())
+    """,
+    "locks": """
+        import _thread, copy, threading
+        print(isinstance(threading.Lock(), _thread.LockType), isinstance(threading.RLock(), type(threading.RLock())))
+        print(isinstance(threading.Lock(), type(threading.Lock())), hasattr(threading.Lock(), "_is_owned"))
+        try: copy.deepcopy(threading.Lock())
+        except TypeError as error: print(error)
+    """,
+    "lifetimes": """
+        import asyncio, gc, queue, weakref
+        from concurrent.futures import ThreadPoolExecutor
+        gc.disable()
+        class Thing: pass
+        def gone(use):
+            thing = Thing(); seen = weakref.ref(thing); use(thing); del thing; return seen() is None
+        def pooled(thing):
+            with ThreadPoolExecutor(1) as pool: pool.submit(id, thing)
+        def queued(thing): jobs = queue.Queue(); jobs.put(thing); jobs.get()
+        print(gone(pooled), gone(queued), gone(lambda thing: asyncio.run(asyncio.sleep(0, thing)) and None))
+        open("f", "w").write("flushed by its last reference"); print(open("f").read())
+    """,
+    "file_in_a_cycle_is_flushed": """
+        import gc
+        def leak():
+            cycle = [open("f", "w")]; cycle.append(cycle); cycle[0].write("x")
+        leak(); gc.collect(); print(open("f").read())
+    """,
+    "finalisers_at_exit": """
+        import threading
+        class Late:
+            def __init__(self): self.lock, self.file = threading.Lock(), open("f", "w")
+            def __del__(self):
+                with self.lock: self.file.write("x"); self.file.close(); print("closed")
+        late = Late()
+    """,
+    "fork": """
+        import os, time
+        open("f", "w").close(); time.sleep(0.05)
+        if os.fork() == 0: open("f", "w").close(); raise SystemExit(3)
+        print(os.wait()[1])
+    """,
+    "spawned_pool": """
+        import multiprocessing
+        def double(n): return 2 * n
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool: print(pool.map(double, [1, 2]))
+    """,
+    "descriptors": """
+        import os, time
+        os.closerange(3, 100); mine = os.open("f", os.O_RDWR | os.O_CREAT | os.O_TRUNC); time.sleep(0.3)
+        print(mine, os.read(mine, 100))
+    """,
+    "no_heavy_imports": "import sys; print({'msgspec', 'pandas', 'streamlit', 'sqlalchemy'} & set(sys.modules))",
+    "exit_message": "raise SystemExit('stopped')",
+    "hard_exit": "import os; os._exit(7)",
+    "syntax_error": "def (",
+}
+
+
+def compare(workspace, *command, **options):
+    plain = workspace.execute(sys.executable, *command, input="typed", **options)
+    recorded = workspace.agentsan("run", "--output", os.devnull, *command, input="typed", **options)
+
+    def outcome(done):
+        return done.returncode, re.sub(r"\d{8,}", "N", done.stdout), done.stderr
+
+    assert outcome(recorded) == outcome(plain)
+    return plain
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_same_behaviour(workspace, name):
+    workspace.write("app.py", PROGRAMS[name])
+    plain = compare(workspace, "app.py", "--format", "--", "-m")
+    assert plain.stdout or plain.returncode or plain.stderr
+
+
+def test_a_module(workspace):
+    workspace.write("tool/__main__.py", "import sys; print(sys.argv, sys.path[0], __spec__.name)")
+    assert "--name" in compare(workspace, "-m", "tool", "--name", "x", "--", "y").stdout
+
+
+def test_the_programs_own_modules_win(workspace):
+    for name in ("random", "logging", "analysis"):
+        workspace.write(f"{name}.py", "MINE = True")
+    workspace.write("own/app.py", "import random, logging, analysis; print(random.MINE, logging.MINE, analysis.MINE)")
+    for name in ("random", "logging", "analysis"):
+        (workspace.path / f"{name}.py").rename(workspace.path / "own" / f"{name}.py")
+    assert compare(workspace, "own/app.py").stdout == "True True True\n"
+
+
+def test_the_programs_own_sitecustomize_runs(workspace):
+    workspace.write("extra/sitecustomize.py", "MINE = True")
+    workspace.write("app.py", "import os, sitecustomize; print(sitecustomize.MINE, os.environ['PYTHONPATH'])")
+    workspace.environment["PYTHONPATH"] = "extra"
+    assert compare(workspace, "app.py").stdout == "True extra\n"
+
+
+def test_the_programs_opentelemetry_settings_do_not_cripple_recording(workspace):
+    workspace.environment |= {
+        "OTEL_SDK_DISABLED": "true",
+        "OTEL_TRACES_SAMPLER": "always_off",
+        "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT": "10",
+        "OTEL_ATTRIBUTE_COUNT_LIMIT": "1",
+    }
+    assert workspace.judge("together(write, write)") == ["race f"]
+
+
+def test_a_fault_in_a_probe_is_reported_and_harmless(workspace):
+    workspace.environment["AGENTSAN_STRICT"] = "0"
+    result = workspace.run("""
+        sys.modules["agentsan.instrument.strands"].Strand.record = None
+        together(write, write); print(asyncio.run(asyncio.to_thread(read)))
+    """)
+    assert (result.status, result.stdout, result.stderr) == (67, "x\n", "")
+    assert "the recorder failed with TypeError" in result.run["blind_spots"][0]
+
+
+def test_a_full_disk(workspace):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    workspace.write("app.py", "for _ in range(5000): open('f', 'w').close()\nprint('done')")
+    result = workspace.report("run", "app.py", preexec_fn=limit)
+    assert (result.status, result.stdout, result.stderr) == (67, "done\n", "")
+
+
+def test_an_unwritable_store(workspace):
+    workspace.environment |= {"AGENTSAN_STORE": f"{workspace.write('file', '')}/store", "TMPDIR": str(workspace.root)}
+    result = workspace.run("together(write, write); print('done')")
+    assert (result.summary, result.stdout) == (["race f"], "done\n")
+    assert "cannot be written" in result.stderr
+
+
+def test_a_program_that_deletes_the_store(workspace):
+    result = workspace.run("shutil.rmtree(os.environ['AGENTSAN_STORE']); together(write, write); print('done')")
+    assert (result.status, result.stdout, result.stderr) == (67, "done\n", "")
