@@ -8,7 +8,7 @@ from typing import Any
 
 from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log
-from agentsan.instrument.order import futures, messages, pools, threads
+from agentsan.instrument.order import connections, futures, messages, pools, threads
 from agentsan.instrument.resources import file_locks, files, handles, process_state, unseen
 from agentsan.instrument.strands import running
 
@@ -51,6 +51,11 @@ def install() -> None:
     when_imported("uvloop", _later("order.loops", "observe_uvloop"))
     when_imported("anyio._backends._asyncio", _later("order.anyio_backend", "observe_backend"))
     when_imported("anyio.streams.memory", _later("order.anyio_backend", "observe_streams"))
+    when_imported("socket", connections.observe_sockets)
+    when_imported("socketserver", connections.observe_servers)
+    when_imported("http.server", connections.observe_http_servers)
+    when_imported("asyncio.streams", connections.observe_streams)
+    when_imported("anyio._backends._asyncio", connections.observe_anyio)
     when_imported("trio._core._run", lambda module: unseen.scheduler("trio", module, "setup_runner"))
     when_imported("gevent.hub", lambda module: unseen.scheduler("gevent", module.Hub, "__init__"))
     _audit({**files.AUDITED, **process_state.AUDITED, **unseen.AUDITED})  # type: ignore[dict-item]

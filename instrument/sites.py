@@ -22,7 +22,7 @@ _HOUSEKEEPERS = (
     *("agents.tracing.processors", "logfire._internal.exporters", "langgraph.checkpoint"),
 )
 #: Their frames mark where a strand begins: what lies above belongs to the loop or the pool.
-_BOUNDARIES = ("agentsan.instrument.order.callbacks", "agentsan.instrument.order.jobs")
+_BOUNDARIES = ("agentsan.instrument.order.callbacks", "agentsan.instrument.order.boundary")
 #: They only call a strand's function, so their lines explain nothing.
 _CARRIERS = ("threading", "concurrent.futures.thread", "multiprocessing.pool", "anyio._backends._asyncio")
 _STDLIB_FOLDER = os.path.dirname(os.__file__) + os.sep

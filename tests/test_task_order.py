@@ -113,6 +113,13 @@ TASKS = {
             for _ in range(3): await barrier.wait(); read(); SAFE and await barrier.wait()
         await asyncio.gather(writer(), reader())
     """),
+    "streams_over_a_socket": ("race f", """
+        async def handle(reader, writer):
+            await reader.readline(); read("g"); SAFE and write(); writer.write(b"ok"); SAFE or write(); writer.close()
+        async with await asyncio.start_server(handle, "127.0.0.1", 0) as server:
+            reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+            write("g"); writer.write(b"go\\n"); await reader.readexactly(2); read(); writer.close()
+    """),
     "anyio_stream_with_a_blocked_sender": ("race f", """
         send, receive = anyio.create_memory_object_stream(0)
         async def produce(): SAFE and write(); await send.send(1); SAFE or write()

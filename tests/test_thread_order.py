@@ -168,6 +168,37 @@ CASES = {
             pool.close(); pool.join()
         read()
     """),
+    "request_and_reply": ("race f", """
+        import http.server, urllib.request
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_GET(self): read("g"); SAFE and write(); self.send_error(404); SAFE or write()
+            def log_message(self, *args): pass
+        server = http.server.HTTPServer(("127.0.0.1", 0), Handler); serving = thread(server.serve_forever, 0.01)
+        write("g")
+        try: urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}")
+        except OSError: read()
+        server.shutdown(); serving.join(); server.server_close(); read()
+    """),
+    "clients_of_one_server": ("race f", """
+        import http.client, http.server
+        class Handler(http.server.BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            def do_GET(self): self.send_response(204); self.end_headers()
+            def log_message(self, *args): pass
+        server = http.server.HTTPServer(("127.0.0.1", 0), Handler); thread(server.serve_forever, 0.01)
+        shared = http.client.HTTPConnection("127.0.0.1", server.server_port)
+        def ask(): shared.request("GET", "/"); shared.getresponse().read()
+        def first(): write(); ask(); next_turn()
+        def second(): turn(); ask(); write()
+        (first(), second()) if SAFE else together(first, second)
+        shared.close(); server.shutdown(); server.server_close()
+    """),
+    "socket_pair": ("race f", """
+        import socket
+        near, far = socket.socketpair()
+        thread(lambda: (write(), far.send(b"x")) if SAFE else (far.send(b"x"), write()))
+        near.recv(1); read()
+    """),
 }  # fmt: skip
 
 

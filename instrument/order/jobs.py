@@ -1,9 +1,10 @@
-"""Runs a function as a strand. This module's frames tell `sites` where that strand begins."""
+"""Runs a function as a strand."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
+from agentsan.instrument.order import boundary
 from agentsan.instrument.patching import Function, guarded, hide_frame
 from agentsan.instrument.strands import Strand, running
 
@@ -19,7 +20,7 @@ def as_strand(call: Function, enter: Enter, leave: Leave) -> Function:
         previous, strand = running.strand, guarded(enter, args, kwargs)
         running.strand = strand or previous
         try:
-            return call(*args, **kwargs)
+            return call(*args, **kwargs) if strand is None else boundary.call(call, args, kwargs)
         except BaseException as error:
             hide_frame(error)
             raise

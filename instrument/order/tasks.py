@@ -1,6 +1,7 @@
 """asyncio's tasks and futures. Seeing that one is done is what joins its producer."""
 
 import abc
+import os
 import sys
 from typing import Any
 
@@ -12,6 +13,7 @@ from agentsan.instrument.sites import here, name_of
 from agentsan.instrument.strands import Mark, Relay, Strand, current
 from agentsan.model.events import Kind
 
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _STRAND = "_agentsan_strand"
 _MARK = "_agentsan_mark"
 _SEEN_BY = "_agentsan_seen_by"
@@ -117,8 +119,9 @@ def _leave_eagerly(strand: Strand, args: Args) -> None:
 
 
 def _drop_our_frame(args: Args, result: object, note: object) -> None:
-    if stack := args[0]._source_traceback:
-        del stack[-2:]
+    stack = args[0]._source_traceback
+    while stack and stack[-1].filename.startswith(_OUR_FOLDER):
+        del stack[-1]
 
 
 class _Twin(abc.ABCMeta):

@@ -1,0 +1,116 @@
+"""Connections whose two ends are in this process: a request precedes its handler, and the reply its reader.
+
+Order is taken where the reading strand itself receives the data: from a blocking socket, or from an asyncio or
+anyio stream. A server's own thread takes none, so two clients are not ordered by sharing it.
+"""
+
+import _thread
+import os
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from agentsan.instrument.order.jobs import as_strand
+from agentsan.instrument.patching import Args, Attached, Kwargs, observe
+from agentsan.instrument.strands import Mark, Relay, Strand, current
+from agentsan.model.events import Kind
+
+Ends = tuple[object, object] | None
+
+_MOST_CONNECTIONS = 4096
+_guard = _thread.RLock()
+#: The last sender on each connection, by its (sending, receiving) ends.
+_sent: OrderedDict[object, Mark] = OrderedDict()
+_pairs: OrderedDict[int, int] = OrderedDict()
+_handled = Attached(Relay)
+
+
+def _ends(sock: Any) -> Ends:
+    try:
+        mine, theirs = sock.getsockname(), sock.getpeername()
+        if isinstance(mine, tuple):
+            return (mine[:2], theirs[:2]) if mine[0] == theirs[0] else None
+        inode = os.fstat(sock.fileno()).st_ino
+    except (OSError, AttributeError):
+        return None
+    return (inode, _pairs[inode]) if inode in _pairs else (mine, theirs)
+
+
+def _remember(table: OrderedDict[Any, Any], key: object, value: object) -> None:
+    with _guard:
+        table[key] = value
+        table.move_to_end(key)
+        if len(table) > _MOST_CONNECTIONS:
+            table.popitem(last=False)
+
+
+def _paired(args: Args, pair: Any, note: object) -> None:
+    one, other = (os.fstat(sock.fileno()).st_ino for sock in pair)
+    _remember(_pairs, one, other)
+    _remember(_pairs, other, one)
+
+
+def _observe(
+    owner: type, sending: tuple[str, ...], receiving: tuple[str, ...], socket_of: Callable[[Any], Any]
+) -> None:
+    def send(args: Args, kwargs: Kwargs) -> None:
+        if (ends := _ends(socket_of(args[0]))) is not None:
+            _remember(_sent, ends, current().mark())
+
+    def receive(args: Args, kwargs: Kwargs) -> Ends:
+        return _ends(socket_of(args[0]))  # Once the peer has closed, its name is gone.
+
+    def received(args: Args, data: object, ends: Ends) -> None:
+        if ends is not None and data:
+            current().join(_sent.get(ends[::-1]))
+
+    for name in sending:
+        observe(owner, name, send)
+    for name in receiving:
+        observe(owner, name, receive, received)
+
+
+def observe_sockets(socket: Any) -> None:
+    _observe(socket.socket, ("send", "sendall"), (), lambda sock: sock)
+    _observe(socket.socket, (), ("recv", "recv_into"), lambda sock: sock if sock.gettimeout() != 0 else None)
+    observe(socket, "socketpair", after=_paired)
+
+
+def _of_transport(stream: Any) -> Any:
+    return stream._transport and stream._transport.get_extra_info("socket")
+
+
+def observe_streams(streams: Any) -> None:
+    _observe(streams.StreamWriter, ("write", "writelines"), (), _of_transport)
+    _observe(streams.StreamReader, (), ("read", "readuntil", "readexactly"), _of_transport)
+
+
+def observe_anyio(backend: Any) -> None:
+    _observe(backend.SocketStream, ("send",), ("receive",), _of_transport)
+
+
+def _as_request(method: Any, server_of: Callable[[Any], Any]) -> Any:
+    def leave(strand: Strand, args: Args) -> None:
+        if strand.id:
+            _handled.of(server_of(args[0])).add(strand.mark())
+
+    return as_strand(method, lambda args, kwargs: Strand(Kind.JOB, current().mark()), leave)
+
+
+def _closed(args: Args, result: object, note: object) -> None:
+    current().join(_handled.of(args[0]).mark())
+
+
+def observe_servers(socketserver: Any) -> None:
+    server = socketserver.BaseServer
+    server.finish_request = _as_request(server.finish_request, lambda server: server)
+    observe(server, "shutdown", after=_closed)
+    observe(server, "handle_request", after=_closed)
+    observe(socketserver.ThreadingMixIn, "server_close", after=_closed)
+
+
+def observe_http_servers(http_server: Any) -> None:
+    handler = http_server.BaseHTTPRequestHandler
+    handler.handle_one_request = _as_request(
+        handler.handle_one_request, lambda one: getattr(one, "server", None) or one
+    )
