@@ -1,0 +1,61 @@
+"""What a branch or a tool says that it touches."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Final
+
+from agentsan.model import patterns
+from agentsan.model.events import Mode
+
+KEYWORDS: Final = {
+    "reads": Mode.READ,
+    "writes": Mode.WRITE,
+    "appends": Mode.APPEND,
+    "deletes": Mode.DELETE,
+    "effect": Mode.EFFECT,
+}
+
+#: A mode and a normalised pattern.
+Claim = tuple[Mode, str]
+
+_FIELD = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*(?:\.\w+)*)\}")
+
+
+@dataclass(frozen=True, slots=True)
+class Declarations:
+    """Templates, in which `{name}` or `{name.part}` stands for an argument."""
+
+    templates: tuple[tuple[Mode, str], ...] = ()
+    idempotency_key: str | None = None
+
+    def arguments(self) -> set[str]:
+        texts = [*(template for _, template in self.templates), self.idempotency_key or ""]
+        return {name.partition(".")[0] for text in texts for name in _FIELD.findall(text) if name}
+
+    def claims(self, arguments: Mapping[str, object], base: str, *, follow_links: bool) -> list[Claim]:
+        """An argument that is a list gives a claim for each item; one that is missing or None gives none."""
+        return [
+            (mode, patterns.normalise(text, base, follow_links=follow_links))
+            for mode, template in self.templates
+            for text in fill(template, arguments)
+        ]
+
+
+def fill(template: str, arguments: Mapping[str, object]) -> list[str]:
+    texts, done = [""], 0
+    for found in _FIELD.finditer(template):
+        values = _values(found[1], arguments) if found[1] else [found[0][0]]
+        texts = [text + template[done : found.start()] + value for text in texts for value in values]
+        done = found.end()
+    return [text + template[done:] for text in texts]
+
+
+def _values(name: str, arguments: Mapping[str, object]) -> list[str]:
+    value: object = arguments
+    for part in name.split("."):
+        value = value.get(part) if isinstance(value, Mapping) else getattr(value, part, None)
+    items = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    texts = (os.fsdecode(one) if isinstance(one, os.PathLike | bytes) else str(one) for one in items if one is not None)
+    return [patterns.escape(text) for text in texts]

@@ -1,0 +1,9 @@
+"""The rules' names, for the layers below analysis. A test keeps this equal to the catalogue."""
+
+from typing import Final
+
+RULE_NAMES: Final = (
+    *("race", "clobbered-state", "lost-update", "destructive-race", "lock-order-cycle"),
+    *("undeclared-access", "unregistered-resource"),
+    *("budget-exceeded", "budget-amplification", "rate-limit-exceeded", "wall-time-blowup", "blocked-loop"),
+)
