@@ -1,5 +1,32 @@
-"""agentsan: a sanitizer for parallel AI agents."""
+"""agentsan: a sanitizer for parallel AI agents. docs/api.md describes what is exported here."""
+
+TYPE_CHECKING = False  # Importing `typing` for this would slow every start of the command.
+if TYPE_CHECKING:
+    from agentsan.api.blocks import access, branch, tool
+    from agentsan.api.notes import after, holding, signal, spend
+    from agentsan.api.runs import run
+    from agentsan.model.errors import BudgetExceeded
 
 __version__ = "0.1.0"
 
-__all__: list[str] = []
+__all__ = ["BudgetExceeded", "access", "after", "branch", "holding", "run", "signal", "spend", "tool"]
+
+_HOMES = {
+    **dict.fromkeys(("access", "branch", "tool"), "api.blocks"),
+    **dict.fromkeys(("after", "holding", "signal", "spend"), "api.notes"),
+    "run": "api.runs",
+    "BudgetExceeded": "model.errors",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'agentsan' has no attribute {name!r}")
+    from importlib import import_module
+
+    value = globals()[name] = getattr(import_module(f"agentsan.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -6,15 +6,14 @@ import os
 import time
 from collections.abc import Callable
 
-from agentsan.instrument.log import log
-from agentsan.instrument.strands import running
+from agentsan.instrument.log import log, running
 
 _PERIOD = 0.2
 _start_thread, _allocate_lock, _sleep = _thread.start_new_thread, _thread.allocate_lock, time.sleep
 
 
 class Flusher:
-    """A bare thread, which `threading` does not list. It starts on the first event and stands down for a fork."""
+    """A bare thread, which `threading` does not list."""
 
     def __init__(self, flush: Callable[[], None]) -> None:
         self._flush = flush
@@ -22,11 +21,9 @@ class Flusher:
         self._stop = _allocate_lock()
         self._stop.acquire()
         self._native_id = 0
-        log.wake, log.idle = self._start, True
 
-    def _start(self) -> None:
-        if log.on and self._alive.acquire(blocking=False):
-            log.idle = False
+    def start(self) -> None:
+        if self._alive.acquire(blocking=False):
             # The thread inherits the mask, so a signal meant for the program is never delivered to it.
             mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
             try:
@@ -49,11 +46,13 @@ class Flusher:
         try:
             self._flush()
         except Exception as fault:
-            log.fault(fault)
+            log.blind_spot(f"the recorder failed with {type(fault).__name__} while writing", lossy=True)
 
-    def stand_down(self) -> None:
-        """End the thread until the next event. Python warns a program that forks while any other thread exists."""
-        if self._alive.locked() and self._stop.locked() and _thread.get_native_id() != self._native_id:
+    def stand_down(self, *, otherwise_here: bool = False) -> None:
+        """End the thread until the next `start`. Python warns a program that forks while any other thread exists."""
+        if otherwise_here and not self._alive.locked():
+            self._flush_safely()
+        elif self._alive.locked() and self._stop.locked() and _thread.get_native_id() != self._native_id:
             self._stop.release()
             if self._alive.acquire(timeout=5):
                 self._alive.release()
@@ -61,4 +60,3 @@ class Flusher:
                 if not os.path.exists(f"/proc/self/task/{self._native_id}"):
                     break
                 _sleep(0.0002)
-        log.idle = True

@@ -4,6 +4,7 @@ Its order never contradicts the program's: a strand logs an event before it hand
 and logs a join only after it has received the mark.
 """
 
+import _thread
 import itertools
 import os
 import time
@@ -12,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agentsan.model import attributes
+from agentsan.model.errors import BudgetExceeded
 from agentsan.model.events import Tag
 
 Event = tuple[Any, ...]
@@ -21,7 +23,10 @@ _MOST_BLIND_SPOTS = 200
 
 class Log:
     def __init__(self) -> None:
-        self.on = False
+        self.on = False  # The probes follow order.
+        self.keeping = 0  # How many runs want events. Between runs, order is followed but nothing is kept.
+        self.overhead = 0  # Microseconds spent writing traces or collecting garbage, which hold up every thread.
+        self.copy: Callable[[Event], None] | None = None
         self.strict = os.environ.get(attributes.ENV_STRICT) == "1"
         self.events: deque[Event] = deque()
         self.next_id: Callable[[], int] = itertools.count(1).__next__
@@ -43,9 +48,12 @@ class Log:
         return self._monotonic() + self._to_epoch
 
     def add(self, event: Event) -> None:
-        self.events.append(event)
-        if self.idle:
-            self.wake()
+        if self.keeping:
+            self.events.append(event)
+            if self.copy is not None:
+                self.copy(event)
+            if self.idle:
+                self.wake()
 
     def blind_spot(self, text: str, *, lossy: bool = False) -> None:
         """Note something that ran unseen. If it is `lossy`, the verdict cannot be clean."""
@@ -55,8 +63,14 @@ class Log:
             self._told.add(text)
             self.add((Tag.BLIND_SPOT, self.next_id(), 0, self.now(), text, lossy))
 
+    def tell_afresh(self) -> None:
+        """A new run has to hear of each blind spot again."""
+        self._told.clear()
+
     def fault(self, error: Exception) -> None:
         """A probe failed. The program goes on as if it had not; the report says so."""
+        if isinstance(error, BudgetExceeded):  # Not a failure: the user asked us to stop this call.
+            raise error
         try:
             self.blind_spot(f"the recorder failed with {type(error).__name__} in {_origin(error)}", lossy=True)
         except Exception:  # Out of stack or memory: use nothing more than this.
@@ -74,4 +88,12 @@ def _origin(error: Exception) -> str:
     return name
 
 
+class _Running(_thread._local):
+    strand: Any = None
+    thread: Any = None  # The thread's own strand, once a task that we came late to has taken its place.
+    muted = False  # The recorder's own work is not the program's.
+    importing = 0  # Microseconds that this thread has spent importing libraries.
+
+
 log = Log()
+running = _Running()

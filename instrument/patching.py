@@ -11,7 +11,7 @@ from types import BuiltinFunctionType
 from typing import Any, Generic, TypeVar
 from weakref import ref
 
-from agentsan.instrument.log import log
+from agentsan.instrument.log import log, running
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -26,9 +26,9 @@ def observed(
 ) -> Function:
     @functools.wraps(call)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        note = None
+        note, watching = None, log.on and not running.muted
         try:
-            if before is not None and log.on:
+            if before is not None and watching:
                 try:
                     note = before(args, kwargs)
                 except Exception as fault:
@@ -36,10 +36,10 @@ def observed(
             try:
                 result = call(*args, **kwargs)
             except BaseException as error:
-                if failed is not None:
+                if failed is not None and watching:
                     guarded(failed, args, error, note)
                 raise
-            if after is not None and log.on:
+            if after is not None and watching:
                 try:
                     after(args, result, note)
                 except Exception as fault:
@@ -57,8 +57,9 @@ def observed(
 def observed_async(call: Function, before: Before | None, after: After | None, failed: After | None) -> Function:
     @functools.wraps(call)
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        note = guarded(before, args, kwargs) if before else None
+        note = None
         try:
+            note = guarded(before, args, kwargs) if before else None
             result = await call(*args, **kwargs)
             if after is not None:
                 guarded(after, args, result, note)
@@ -87,7 +88,7 @@ def observe(
 
 
 def guarded(hook: Function, *args: Any) -> Any:
-    if log.on:
+    if log.on and not running.muted:
         try:
             return hook(*args)
         except Exception as fault:

@@ -6,11 +6,25 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from agentsan.instrument import delays
 from agentsan.instrument.imports import when_imported
-from agentsan.instrument.log import log
+from agentsan.instrument.log import log, running
 from agentsan.instrument.order import connections, futures, messages, pools, threads
 from agentsan.instrument.resources import file_locks, files, handles, process_state, unseen
-from agentsan.instrument.strands import running
+
+_LIBRARIES = (
+    ("http.client", "http.standard", "observe_http_client"),
+    ("urllib3.response", "http.standard", "observe_urllib3"),
+    ("httpx", "http.third_party", "observe_httpx"),
+    ("httpx2", "http.third_party", "observe_httpx"),
+    ("aiohttp", "http.third_party", "observe_aiohttp"),
+    ("langchain_core.tools.base", "frameworks.langchain", "observe_tools"),
+    ("langchain_core.language_models.chat_models", "frameworks.langchain", "observe_chat_models"),
+    ("langchain_core.language_models.llms", "frameworks.langchain", "observe_text_models"),
+    ("langgraph.pregel", "frameworks.langchain", "observe_graphs"),
+    ("agents.run", "frameworks.openai_agents", "observe_runner"),
+    ("pydantic_ai.agent", "frameworks.pydantic_ai", "observe_agents"),
+)
 
 
 def _audit(handlers: dict[str, Callable[..., None]]) -> None:
@@ -18,7 +32,7 @@ def _audit(handlers: dict[str, Callable[..., None]]) -> None:
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
         handler = find(event)
-        if handler is not None and log.on and not running.muted:
+        if handler is not None and log.on and log.keeping and not running.muted:
             try:
                 handler(*args)
             except Exception as fault:
@@ -41,6 +55,8 @@ def install() -> None:
     threads.install()
     handles.install()
     process_state.install()
+    delays.install()
+    uvloop_came_first = "uvloop" in sys.modules
     when_imported("queue", messages.observe_queue_module)
     when_imported("concurrent.futures._base", futures.observe_futures)
     when_imported("concurrent.futures.thread", pools.observe_thread_pool)
@@ -49,6 +65,10 @@ def install() -> None:
     when_imported("fcntl", file_locks.observe_fcntl)
     when_imported("asyncio", _later("order.loops", "observe_asyncio"))
     when_imported("uvloop", _later("order.loops", "observe_uvloop"))
+    if uvloop_came_first:
+        when_imported("uvloop", _later("order.loops", "rebind_uvloop"))
+    for library, module, function in _LIBRARIES:
+        when_imported(library, _later(module, function))
     when_imported("anyio._backends._asyncio", _later("order.anyio_backend", "observe_backend"))
     when_imported("anyio.streams.memory", _later("order.anyio_backend", "observe_streams"))
     when_imported("socket", connections.observe_sockets)

@@ -1,69 +1,87 @@
-"""Moves events from the log to a trace file, in numbered batches inside ordinary spans."""
+"""Moves events and finished scopes to a trace file. Events travel in numbered batches inside ordinary spans."""
 
 import _thread
 import os
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from opentelemetry.context import Context
-
-from agentsan.instrument import spans
-from agentsan.instrument.log import Event, log
-from agentsan.instrument.strands import running
+from agentsan.instrument import nesting, spans
+from agentsan.instrument.log import Event, log, running
+from agentsan.instrument.scopes import Scope
 from agentsan.model import attributes, otlp
 from agentsan.model.events import FORMAT_VERSION, SITE_FIELD, TAGS_WITH_SITE
 
-#: Keeps a span near 300 kB, well inside the message limits of collectors.
+#: These keep a line under a megabyte, well inside the message limits of collectors.
 _BATCH_EVENTS = 4000
+_BATCH_SCOPES = 500
 
 _open, _write, _close = os.open, os.write, os.close
 
 
 class Sink:
-    def __init__(self, folder: str, run_id: str) -> None:
-        self.spans = spans.Spans()
-        self._process = f"{os.getpid()}-{self.spans.ids.generate_span_id():016x}"
-        self._path = os.path.join(folder, self._process + attributes.TRACE_SUFFIX)
-        self._run_id = run_id
+    def __init__(self, folder: str | None, labels: dict[str, Any]) -> None:
+        """`labels` go on every batch, so that whichever of them survive say what they belong to."""
+        self.scopes: deque[Scope] = deque()
+        self.on_events: Callable[[list[Event]], None] | None = None
+        self.on_spans: Callable[[Sequence[spans.Span]], None] | None = None
+        self.labels = labels
+        self.process = f"{os.getpid()}-{nesting.span_id():016x}"
+        self.path = folder and os.path.join(folder, self.process + attributes.TRACE_SUFFIX)
+        self.guard = _thread.RLock()
+        self._trace_id = nesting.trace_id()
         self._number = 0
         self._torn = False
-        self._guard = _thread.RLock()
 
     def flush(self, *, last: bool = False) -> None:
         muted, running.muted = running.muted, True
         try:
-            with self._guard:
-                waiting = len(log.events)
-                while waiting > _BATCH_EVENTS:
-                    self._send(_BATCH_EVENTS, last=False)
-                    waiting -= _BATCH_EVENTS
-                if waiting or last or self.spans.ended:
-                    self._send(waiting, last=last)
+            with self.guard:
+                began = log.now()
+                self._flush(len(log.events), len(self.scopes), last)
+                log.overhead += log.now() - began
         finally:
             running.muted = muted
 
-    def _send(self, count: int, *, last: bool) -> None:
+    def _flush(self, events: int, scopes: int, last: bool) -> None:
+        for done in range(0, scopes, _BATCH_SCOPES):
+            count = min(scopes - done, _BATCH_SCOPES)
+            self._send([spans.of_scope(self.scopes.popleft(), self.process) for _ in range(count)])
+        for done in range(0, events, _BATCH_EVENTS):
+            self._send([self._batch(min(events - done, _BATCH_EVENTS), last=False)])
+        if last and self._number:
+            self._send([self._batch(0, last=True)])
+
+    def _batch(self, count: int, *, last: bool) -> spans.Span:
         number, self._number = self._number, self._number + 1
-        events, sites = _with_site_table([log.events.popleft() for _ in range(count)])
+        taken = [log.events.popleft() for _ in range(count)]
+        if self.on_events is not None:
+            self.on_events(taken)
+        events, sites = _with_site_table(taken)
         values = {
+            **self.labels,
             attributes.FORMAT: FORMAT_VERSION,
-            attributes.RUN_ID: self._run_id,
-            attributes.PROCESS_ID: self._process,
+            attributes.PROCESS_ID: self.process,
             attributes.BATCH_NUMBER: number,
             attributes.BATCH_LAST: last,
             attributes.BATCH_EVENTS: otlp.compact(events),
             attributes.BATCH_SITES: otlp.compact(sites),
         }
         # Every batch starts at the log's epoch, from which its events count their time.
-        span = self.spans.tracer.start_span(attributes.BATCH_SPAN, Context(), attributes=values, start_time=log.epoch)  # type: ignore[arg-type]
-        span.end(log.wall())
-        self._append(spans.encode(self.spans.take()))
+        return spans.Span(attributes.BATCH_SPAN, self._trace_id, nesting.span_id(), 0, log.epoch, log.wall(), values)
 
-    def _append(self, line: bytes) -> None:
+    def _send(self, finished: Sequence[spans.Span]) -> None:
+        if self.path:
+            self._append(self.path, spans.encode(finished))
+        if self.on_spans is not None:
+            self.on_spans(finished)
+
+    def _append(self, path: str, line: bytes) -> None:
         """A batch that cannot be written is dropped: the gap in the numbers tells the reader."""
         rest = memoryview(b"\n" + line if self._torn else line)
         try:
             # Opened afresh each time, since a program may close or reuse descriptors that it did not open.
-            descriptor = _open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            descriptor = _open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
             try:
                 self._torn = True
                 while rest:

@@ -1,71 +1,59 @@
-"""Our own OpenTelemetry tracer. The program's provider, sampler and limits are neither used nor touched."""
+"""Scopes and batches as OpenTelemetry spans. The program's provider, sampler and limits play no part."""
 
-import random
-from collections import deque
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
-
+from agentsan.instrument.scopes import Scope
 from agentsan.model import attributes, otlp
+from agentsan.model.events import ScopeKind
 
 RESOURCE = {"service.name": "agentsan"}
 
-
-class _PrivateIds(IdGenerator):
-    """The SDK's generator draws on the global `random`, which would change a seeded program's numbers."""
-
-    def __init__(self) -> None:
-        self._bits = random.Random().getrandbits
-
-    def generate_span_id(self) -> int:
-        return self._bits(64) or 1
-
-    def generate_trace_id(self) -> int:
-        return self._bits(128) or 1
+#: The GenAI conventions' operation, and the attribute that holds the name.
+_CONVENTIONS = {
+    ScopeKind.RUN: ("invoke_workflow", attributes.RUN_NAME),
+    ScopeKind.BRANCH: ("invoke_agent", attributes.AGENT_NAME),
+    ScopeKind.AGENT: ("invoke_agent", attributes.AGENT_NAME),
+    ScopeKind.TOOL: ("execute_tool", attributes.TOOL_NAME),
+    ScopeKind.MODEL: ("chat", None),
+}
 
 
-class _Keeper(SpanProcessor):
-    """Keeps every span until it is written. The SDK's batching processor drops spans when it falls behind."""
+class Span(NamedTuple):
+    """A finished span. The SDK's class costs more to build than all else that a decorated call does."""
 
-    def __init__(self, ended: deque[ReadableSpan]) -> None:
-        self._ended = ended
-
-    def on_end(self, span: ReadableSpan) -> None:
-        self._ended.append(span)
-
-
-class Spans:
-    def __init__(self) -> None:
-        self.ended: deque[ReadableSpan] = deque()
-        self.ids = _PrivateIds()
-        unset = SpanLimits.UNSET
-        limits = SpanLimits(
-            max_attributes=unset, max_span_attributes=unset, max_attribute_length=unset, max_span_attribute_length=unset
-        )
-        provider = TracerProvider(
-            ALWAYS_ON, Resource(RESOURCE), shutdown_on_exit=False, id_generator=self.ids, span_limits=limits
-        )
-        provider._disabled = False  # OTEL_SDK_DISABLED is about the program's telemetry, not this recording.
-        provider.add_span_processor(_Keeper(self.ended))
-        self.tracer = provider.get_tracer(attributes.SCOPE)
-
-    def take(self) -> list[ReadableSpan]:
-        return [self.ended.popleft() for _ in range(len(self.ended))]
+    name: str
+    trace_id: int
+    span_id: int
+    parent_id: int
+    start: int
+    end: int
+    values: dict[str, Any]
 
 
-def encode(spans: list[ReadableSpan]) -> bytes:
-    return otlp.line(map(_as_json, spans), RESOURCE)
+def of_scope(scope: Scope, process: str) -> Span:
+    operation, name_key = _CONVENTIONS.get(scope.kind, (None, None))
+    file, line, function = scope.site[:3]
+    values = {
+        attributes.RUN_ID: scope.run.id,
+        attributes.BRANCH_ID: f"{scope.branch_id:016x}",
+        attributes.KIND: scope.kind.value,
+        # It tells a reader that this process's batches say all that the span does, and more.
+        attributes.PROCESS_ID: process if scope.run.probed else None,
+        attributes.OPERATION: operation,
+        **(
+            {attributes.CODE_FILE: file, attributes.CODE_LINE: line, attributes.CODE_FUNCTION: function} if file else {}
+        ),
+        **({name_key: scope.name} if name_key else {}),
+        **scope.values,
+    }
+    name = f"{operation} {scope.name}".rstrip() if operation else scope.name
+    return Span(name, scope.trace_id, scope.span_id, scope.parent_span_id, scope.start, scope.end, values)
 
 
-def _as_json(span: ReadableSpan) -> otlp.Json:
-    return otlp.span(
-        span.name,
-        trace_id=span.context.trace_id,
-        span_id=span.context.span_id,
-        parent_id=span.parent.span_id if span.parent else 0,
-        start=span.start_time or 0,
-        end=span.end_time or 0,
-        values=span.attributes or {},
+def encode(spans: Iterable[Span]) -> bytes:
+    encoded = (
+        otlp.span(name, trace_id=trace, span_id=span, parent_id=parent, start=start, end=end, values=values)
+        for name, trace, span, parent, start, end, values in spans
     )
+    return otlp.line(encoded, RESOURCE)

@@ -10,17 +10,16 @@ from typing import Any
 
 def record(session: dict[str, Any], imported_before: set[str]) -> None:
     with _borrowed(session["libraries"]):
-        from agentsan.instrument.session import Session
+        from agentsan.instrument.session import start
 
-        recording = Session(session["folder"], session["run_id"])
-    recording.start()
+        start(session)
     _unshadow(imported_before)
 
 
 @contextmanager
 def _borrowed(libraries: list[str]) -> Iterator[None]:
-    """In an environment with no OpenTelemetry SDK, use the command's copy, then hide it again."""
-    if any(os.path.isdir(os.path.join(entry, "opentelemetry", "sdk", "trace")) for entry in sys.path):
+    """In an environment with no OpenTelemetry, use the command's copy, then hide it again."""
+    if any(os.path.isdir(os.path.join(entry, "opentelemetry", "trace")) for entry in sys.path):
         yield
         return
     path, modules = sys.path[:], dict(sys.modules)

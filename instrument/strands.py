@@ -4,9 +4,10 @@ A mark names the last event of a strand. Handing one out costs no event; only jo
 """
 
 import _thread
+from contextvars import ContextVar
 from typing import Any
 
-from agentsan.instrument.log import log
+from agentsan.instrument.log import log, running
 from agentsan.instrument.sites import NOWHERE, Site
 from agentsan.model.events import Grip, Kind, Tag
 
@@ -28,10 +29,17 @@ class Hold:
 Holds = tuple[Hold, ...]
 #: For each one-worker pool, the last job that is known to have been submitted to it.
 Queued = dict[Any, Any] | None
-#: An event's id, its strand's id, and what travels along with order.
-Mark = tuple[int, int, Holds, Queued]
+#: An event's id, its strand's id, what travels along with order, and when the mark was handed out.
+Mark = tuple[int, int, Holds, Queued, int]
 
-UNORDERED: Mark = (0, 0, (), None)
+UNORDERED: Mark = (0, 0, (), None, 0)
+
+#: The innermost run, branch or call. Threads and pool jobs get no context, so a strand remembers its starter's too.
+active: ContextVar[Any] = ContextVar("agentsan", default=None)
+
+
+def scope_here() -> Any:
+    return active.get() or (running.strand and running.strand.scope)
 
 
 class Strand:
@@ -39,7 +47,7 @@ class Strand:
 
     __slots__ = (
         *("entered", "holds", "id", "joined", "key", "kind", "last", "last_callback", "loop", "name", "pending"),
-        *("marks", "queued", "site", "step"),
+        *("blocked_at", "marks", "queued", "rested", "scope", "site", "step"),
     )
 
     def __init__(self, kind: Kind, origin: Mark, name: str = "", site: Site = NOWHERE) -> None:
@@ -51,13 +59,17 @@ class Strand:
         self.queued: Queued = None
         self.loop = 0  # The event loop that runs it, if any.
         self.step = 0  # The loop's current uninterrupted step.
+        self.scope = scope_here()
+        self.rested = 0  # When it ended; for a relay, when it last heard of anything.
+        self.blocked_at: Site | None = None
         self.entered: Mark | None = None
         self.last_callback: Strand | None = None
 
     def start(self) -> "Strand":
         if not self.id:
             origin, *others = self.pending
-            log.add((Tag.START, self.key, self.key, log.now(), self.site, self.kind, origin[0], origin[1], self.name))
+            fields = self.site, self.kind, origin[0], origin[1], self.name, self.scope.id if self.scope else 0
+            log.add((Tag.START, self.key, self.key, log.now(), *fields))
             self.id = self.last = self.key
             self.pending, self.joined = [], 0
             self._inherit(origin)
@@ -74,7 +86,8 @@ class Strand:
 
     def end(self) -> None:
         self.record(Tag.END)
-        self.last_callback = None
+        self.last_callback = self.scope = None
+        self.rested = log.now()
 
     def mark(self) -> Mark:
         self.marks += 1
@@ -82,7 +95,7 @@ class Strand:
             if len(self.pending) == 1 and not self.holds:
                 return self.pending[0]
             self.start()
-        return self.last, self.id, self.holds, self.queued
+        return self.last, self.id, self.holds, self.queued, self.rested or log.now()
 
     def join(self, mark: Mark | None) -> None:
         if mark is None or mark[0] == self.joined or not mark[0]:
@@ -93,11 +106,11 @@ class Strand:
                 self.pending.append(mark)
             return
         if mark[1] != self.id:
-            self.record(Tag.JOIN, mark[0])
+            self.record(Tag.JOIN, mark[0], mark[4])
         self._inherit(mark)
 
     def _inherit(self, mark: Mark) -> None:
-        _, _, holds, queued = mark
+        _, _, holds, queued, _ = mark
         if holds:
             self.holds = tuple(hold for hold in dict.fromkeys(self.holds + holds) if hold.open)
         if queued is not None and queued is not self.queued:
@@ -144,6 +157,7 @@ class Relay:
                 self._strand = Strand(Kind.RELAY, mark)
             else:
                 self._strand.start().join(mark)
+            self._strand.rested, self._strand.scope = mark[4], None
 
     def mark(self) -> Mark | None:
         with self.guard:
@@ -157,11 +171,6 @@ class Relay:
             return mark
 
 
-class _Running(_thread._local):
-    strand: Strand | None = None
-    muted = False  # The recorder's own work is not the program's.
-
-
 class _Expected:
     """Strands for bare threads, by thread id. The starter holds `guard` until it has learnt that id."""
 
@@ -170,7 +179,6 @@ class _Expected:
         self.strands: dict[int, Strand] = {}
 
 
-running = _Running()
 expected = _Expected()
 _main: list[Strand] = []
 
@@ -182,7 +190,8 @@ def begin() -> None:
 
 
 def current() -> Strand:
-    return running.strand or _adopt()
+    strand: Strand = running.strand or _adopt()
+    return strand
 
 
 def _adopt() -> Strand:

@@ -1,5 +1,6 @@
 """Names of our spans, span attributes and environment variables."""
 
+from collections.abc import Mapping
 from typing import Final
 
 SCOPE: Final = "agentsan"
@@ -14,6 +15,45 @@ BRANCH_ID: Final = "agentsan.branch.id"
 PROMPT_VERSION: Final = "agentsan.prompt.version"
 MODEL: Final = "agentsan.model"
 WORKSPACE: Final = "agentsan.workspace"
+PLAN_ID: Final = "agentsan.plan.id"
+BRANCH_NAME: Final = "agentsan.branch.name"
+KIND: Final = "agentsan.kind"
+PURPOSE: Final = "agentsan.purpose"
+PREDICTED_SECONDS: Final = "agentsan.predicted_seconds"
+IMPORT_SECONDS: Final = "agentsan.import_seconds"
+BUDGET_PREFIX: Final = "agentsan.budget."
+SPEND_PREFIX: Final = "agentsan.spend."
+DECLARES: Final = "agentsan.declares"
+SAME_CALL: Final = "agentsan.same_call"
+LOCKS: Final = "agentsan.locks"
+IDEMPOTENCY_KEY: Final = "agentsan.idempotency_key"
+NOT_A_MODEL_CALL: Final = "agentsan.not_a_model_call"
+#: For each mode, the attribute that lists the resources declared.
+CLAIMS: Final = {
+    "read": "agentsan.reads",
+    "write": "agentsan.writes",
+    "append": "agentsan.appends",
+    "delete": "agentsan.deletes",
+    "effect": "agentsan.effects",
+}
+
+# OpenTelemetry's conventions.
+OPERATION: Final = "gen_ai.operation.name"
+AGENT_NAME: Final = "gen_ai.agent.name"
+TOOL_NAME: Final = "gen_ai.tool.name"
+REQUEST_MODEL: Final = "gen_ai.request.model"
+RESPONSE_MODEL: Final = "gen_ai.response.model"
+INPUT_TOKENS: Final = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS: Final = "gen_ai.usage.output_tokens"
+CACHE_READ_TOKENS: Final = "gen_ai.usage.cache_read.input_tokens"
+CACHE_WRITE_TOKENS: Final = "gen_ai.usage.cache_creation.input_tokens"
+URL: Final = "url.full"
+HTTP_METHOD: Final = "http.request.method"
+HTTP_STATUS: Final = "http.response.status_code"
+ERROR_TYPE: Final = "error.type"
+CODE_FILE: Final = "code.file.path"
+CODE_LINE: Final = "code.line.number"
+CODE_FUNCTION: Final = "code.function.name"
 
 PROCESS_ID: Final = "agentsan.process.id"
 BATCH_NUMBER: Final = "agentsan.batch.number"
@@ -31,3 +71,11 @@ ENV_STRICT: Final = "AGENTSAN_STRICT"
 ENV_SESSION: Final = "AGENTSAN_SESSION"
 
 TRACE_SUFFIX: Final = ".otlp.jsonl"
+
+
+def numbers_under(prefix: str, values: Mapping[str, object]) -> dict[str, float]:
+    return {
+        key.removeprefix(prefix): value
+        for key, value in values.items()
+        if key.startswith(prefix) and isinstance(value, int | float) and not isinstance(value, bool)
+    }

@@ -34,7 +34,7 @@ class Declarations:
         texts = [*(template for _, template in self.templates), self.idempotency_key or ""]
         return {name.partition(".")[0] for text in texts for name in _FIELD.findall(text) if name}
 
-    def claims(self, arguments: Mapping[str, object], base: str, *, follow_links: bool) -> list[Claim]:
+    def claims(self, arguments: Mapping[str, object] | None, base: str, *, follow_links: bool) -> list[Claim]:
         """An argument that is a list gives a claim for each item; one that is missing or None gives none."""
         return [
             (mode, patterns.normalise(text, base, follow_links=follow_links))
@@ -43,7 +43,9 @@ class Declarations:
         ]
 
 
-def fill(template: str, arguments: Mapping[str, object]) -> list[str]:
+def fill(template: str, arguments: Mapping[str, object] | None) -> list[str]:
+    if arguments is None:  # A block has no arguments, so its braces are only braces.
+        return [template]
     texts, done = [""], 0
     for found in _FIELD.finditer(template):
         values = _values(found[1], arguments) if found[1] else [found[0][0]]

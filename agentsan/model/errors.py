@@ -7,6 +7,17 @@ class UsageError(Exception):
     """Bad usage or unreadable input. The command prints it in one line and exits with status 2."""
 
 
+class BudgetExceeded(Exception):
+    """An enforced budget has no room for the call that was about to be made. The call was not made."""
+
+    def __init__(self, owner: str, dimension: str, limit: float, spent: float) -> None:
+        super().__init__(owner, dimension, limit, spent)
+        self.owner, self.dimension, self.limit, self.spent = owner, dimension, limit, spent
+
+    def __str__(self) -> str:
+        return f"{self.owner} has used {self.spent:g} of its {self.limit:g} {self.dimension}, counting calls in flight"
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     import difflib
 

@@ -16,12 +16,16 @@ class Tag:
     ACQUIRE: Final = "l"
     RELEASE: Final = "u"
     FILE_LOCK: Final = "f"
+    ENTER: Final = "n"
+    EXIT: Final = "x"
+    SPEND: Final = "$"
+    DELAY: Final = "d"
     BLIND_SPOT: Final = "b"
 
 
 #: Where an event holds its site. Every event that has one keeps it here, so a batch can list each site once.
 SITE_FIELD: Final = 4
-TAGS_WITH_SITE: Final = frozenset({Tag.START, Tag.ACCESS, Tag.ACQUIRE})
+TAGS_WITH_SITE: Final = frozenset({Tag.START, Tag.ACCESS, Tag.ACQUIRE, Tag.ENTER, Tag.SPEND, Tag.DELAY})
 
 
 class Mode(StrEnum):
@@ -43,6 +47,26 @@ class Kind(StrEnum):
     RELAY = "relay"  # Runs no code: it only gathers order from several strands and passes it on.
 
 
+class ScopeKind(StrEnum):
+    """What a span of ours stands for."""
+
+    RUN = "run"
+    BRANCH = "branch"  # Named by the user.
+    AGENT = "agent"
+    STEP = "step"  # A node of a graph.
+    TOOL = "tool"
+    MODEL = "model"
+    REQUEST = "request"  # Any other HTTP request.
+    ACCESS = "access"
+
+
+class Cause(StrEnum):
+    """Why a strand was held up."""
+
+    BLOCKING = "blocking"  # It kept its event loop from running anything else.
+    POOL = "pool"  # It queued for a worker or a semaphore.
+
+
 class Trait:
     """Bits that refine an access. Plain integers, because `enum.Flag` arithmetic is slow."""
 
@@ -55,6 +79,8 @@ class Trait:
     TEMPORARY: Final = 64  # Made by `tempfile`, under a name that nobody else knows.
     OPENING: Final = 128  # The opening of a file, as opposed to a later use of the open file.
     TRUNCATES: Final = 256  # The opening emptied the file.
+    DECLARED: Final = 512  # Said to happen, not seen to.
+    GLOB: Final = 1024  # The resource is a pattern.
 
 
 class Grip:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 
 class Severity(StrEnum):
@@ -51,6 +52,13 @@ class Finding:
     proof: str
     resources: tuple[str, ...] = ()  # The first few of `resource_count`.
     resource_count: int = 0
+    details: dict[str, Any] = field(default_factory=dict)  # The figures behind the message; they differ by rule.
+
+
+@dataclass(frozen=True, slots=True)
+class Ignored:
+    reason: str
+    finding: Finding
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +76,7 @@ class RunReport:
     prompt_version: str | None = None
     model: str | None = None
     plan_id: str | None = None
+    started: float = 0.0  # Seconds since 1970.
     wall_seconds: float = 0.0
     predicted_seconds: float | None = None
     workspace: str = ""
@@ -75,7 +84,10 @@ class RunReport:
     blind_spots: tuple[str, ...] = ()
     losses: tuple[str, ...] = ()  # Why the record is not whole.
     usage: Usage = field(default_factory=Usage)
+    spend: dict[str, float] = field(default_factory=dict)  # By dimension. `cost` is in US dollars.
+    budget: dict[str, float] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    ignored: tuple[Ignored, ...] = ()
 
     @property
     def verdict(self) -> Verdict:

@@ -22,6 +22,7 @@ def span(
         "startTimeUnixNano": str(start),
         "endTimeUnixNano": str(end),
         "attributes": _pairs(values),
+        **({"status": {"code": 2}} if attributes.ERROR_TYPE in values else {}),
     }
 
 

@@ -39,7 +39,8 @@ def _file_path(path: str, base: str, follow_links: bool) -> str:
     if not follow_links:
         return posixpath.normpath(path)
     fixed = stem(path)
-    return posixpath.normpath(escape(os.path.realpath(unescape(fixed) or "/")) + path[len(fixed) :])
+    real = os.path.realpath(unescape(fixed) or ("/" if path.startswith("/") else "."))
+    return posixpath.normpath(posixpath.join(escape(real), path[len(fixed) :].lstrip("/")))
 
 
 def escape(literal: str) -> str:

@@ -2,6 +2,8 @@
 
 import re
 
+MODEL_PATHS = ("/chat/completions", ":generateContent", ":streamGenerateContent", ":rawPredict", ":streamRawPredict")
+
 _PARTS = re.compile(r"([^:/]+)://(?:[^/?#]*@)?([^/?#]*)([^?#]*)")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 #: A long unbroken run of letters and digits, as in a webhook's or a bot's address.

@@ -1,7 +1,6 @@
 """Where a run's traces go."""
 
 import os
-import secrets
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,7 +12,7 @@ DEFAULT_STORE = ".agentsan"
 
 
 def new_run_id() -> str:
-    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
 
 
 def store_path(given: str | None) -> Path:

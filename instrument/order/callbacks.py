@@ -3,13 +3,14 @@
 import _thread
 from typing import Any
 
-from agentsan.instrument.log import log
+from agentsan.instrument import delays
+from agentsan.instrument.log import log, running
 from agentsan.instrument.patching import hide_frame
-from agentsan.instrument.strands import Mark, Strand, running
+from agentsan.instrument.strands import Mark, Strand
 
 
 class _Looping(_thread._local):
-    loop = 0
+    loop = 0  # 0 too for a loop that was running before recording began.
     entered: Mark | None = None  # What the thread did before it started the loop.
 
 
@@ -27,6 +28,7 @@ class Callback:
     def __call__(self, *args: Any) -> Any:
         previous, strand = running.strand, self._strand
         running.strand = strand
+        began = log.now(), log.overhead + running.importing
         try:
             if log.on:
                 try:
@@ -39,9 +41,12 @@ class Callback:
             raise
         finally:
             running.strand = previous
-            if self._task is not None and log.on:
+            if log.on:
                 try:
-                    finish_step(strand, self._task)
+                    if log.now() - began[0] > delays.LONG_STEP:
+                        delays.blocked(strand, *began)
+                    if self._task is not None:
+                        finish_step(strand, self._task)
                 except Exception as fault:
                     log.fault(fault)
             del self, args
@@ -66,7 +71,7 @@ class Callback:
 
 
 def begin_step(strand: Strand) -> None:
-    strand.loop, strand.step = looping.loop, log.next_id()
+    strand.loop, strand.step, strand.blocked_at = looping.loop or -_thread.get_ident(), log.next_id(), None
     if strand.entered is not looping.entered:
         strand.entered = looping.entered
         strand.join(looping.entered)

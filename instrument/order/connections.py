@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+from agentsan.instrument import delays
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.patching import Args, Attached, Kwargs, observe
 from agentsan.instrument.strands import Mark, Relay, Strand, current
@@ -58,6 +59,8 @@ def _observe(
             _remember(_sent, ends, current().mark())
 
     def receive(args: Args, kwargs: Kwargs) -> Ends:
+        if owner.__name__ == "socket" and socket_of(args[0]) is not None:
+            delays.blocking(args, kwargs)
         return _ends(socket_of(args[0]))  # Once the peer has closed, its name is gone.
 
     def received(args: Args, data: object, ends: Ends) -> None:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from agentsan.instrument import delays
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.pools import pool_of
 from agentsan.instrument.patching import Args, Kwargs, guarded, hide_frame, observe
@@ -70,7 +71,7 @@ def observe_futures(module: Any) -> None:
     future = module.Future
     observe(future, "set_result", _finishing)
     observe(future, "set_exception", _finishing)
-    observe(future, "result", after=_returned, failed=_raised)
+    observe(future, "result", delays.blocking, after=_returned, failed=_raised)
     observe(future, "exception", after=_returned)
     observe(future, "done", after=_checked)
     add_done_callback, finished = future.add_done_callback, module._yield_finished_futures

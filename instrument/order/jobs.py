@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from agentsan.instrument.log import running
 from agentsan.instrument.order import boundary
 from agentsan.instrument.patching import Function, guarded, hide_frame
-from agentsan.instrument.strands import Strand, running
+from agentsan.instrument.strands import Strand
 
 Enter = Callable[..., Strand | None]
 Leave = Callable[..., object]

@@ -6,15 +6,26 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from agentsan.instrument import delays
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, caller, observe
 from agentsan.instrument.sites import Role, here, role_of
-from agentsan.instrument.strands import Hold, Mark, Relay, current
+from agentsan.instrument.strands import Hold, Mark, Relay, current, scope_here
 from agentsan.model.events import Tag
+from agentsan.model.resources import is_file
 
 #: A shorter wait, in microseconds, is not worth an event.
 _NOTABLE_WAIT = 1000
-_WRAPPERS = ("Condition.", "BoundedSemaphore.")
+_WRAPPERS = (
+    "Condition.",
+    "BoundedSemaphore.",
+    "_ContextManagerMixin.",
+    "Lock.__a",
+    "Semaphore.__a",
+    "LockAdapter.",
+    "SemaphoreAdapter.",
+    "Queue.put",
+)
 #: Handing on a pooled connection is no message.
 _CONNECTION_POOLS = ("sqlalchemy.util.queue", "psycopg_pool")
 
@@ -29,6 +40,8 @@ def acquired(lock: str, asked: int | None, *, shared: bool = False) -> Hold:
             strand.record(Tag.ACQUIRE, here(), lock, grips, waited)
     hold = Hold(lock, strand, shared)
     strand.take(hold)
+    if (scope := scope_here()) is not None and scope.declaring and (is_file(lock) or client() is Role.USER):
+        scope.note_lock(hold)  # A library's own lock, say a connection pool's, does not protect a tool's work.
     return hold
 
 
@@ -138,6 +151,8 @@ class SemaphoreState:
             self.lock.acquire(asked)
         elif self.permits:
             current().join(self.permits.popleft())
+        elif asked is not None:
+            delays.queued(current(), asked)
 
     def release(self, count: int) -> None:
         if self.lock is not None:
@@ -180,7 +195,11 @@ def semaphore_made(args: Args, result: object, note: object) -> None:
 
 
 def semaphore_taken(args: Args, result: object, asked: int | None) -> None:
-    if result is not False and (state := semaphores.get(args[0])) is not None:
+    if result is False:
+        return
+    if (state := semaphores.get(args[0])) is None and client() is Role.USER:  # Made before recording began.
+        (state := semaphores.of(args[0])).size(args[0]._value + 1)
+    if state is not None:
         state.acquire(asked)
 
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import itertools
+import sys
 from typing import Any
 
 from agentsan.instrument.log import log
@@ -149,3 +150,16 @@ def observe_uvloop(uvloop: Any) -> None:
         setattr(loop, name, _scheduling(getattr(loop, name), 2, in_turn=False))
     for name in ("subprocess_exec", "subprocess_shell"):  # They raise no audit event.
         observe(loop, name, lambda args, kwargs: unseen.child_process(args[2:]))
+
+
+def rebind_uvloop(uvloop: Any) -> None:
+    """Imported before us, uvloop holds asyncio's original classes, whose results we would not see being read."""
+    asyncio, create_task = sys.modules["asyncio"], uvloop.Loop.create_task
+
+    def task(self: Any, coro: Any, **options: Any) -> Any:
+        if self.get_task_factory() is not None or self.is_closed():
+            return create_task(self, coro, **options)
+        return asyncio.Task(coro, loop=self, **options)
+
+    uvloop.Loop.create_task = functools.wraps(create_task)(task)
+    uvloop.Loop.create_future = lambda self: asyncio.Future(loop=self)

@@ -3,8 +3,10 @@
 from collections import deque
 from typing import Any
 
+from agentsan.instrument.order.locks import client
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, caller, observe
-from agentsan.instrument.strands import Mark, Relay, current
+from agentsan.instrument.sites import Role
+from agentsan.instrument.strands import Mark, Relay, current, scope_here
 
 #: Their queues and events hand out workers and connections, or are covered by a more exact probe.
 _PLUMBING = ("threading", "concurrent.futures", "urllib3.", "redis.", "asyncpg.pool", "aiosqlite.pool")
@@ -50,9 +52,16 @@ channels = Attached(Channel)
 _events = Attached(Relay)
 
 
+def announce() -> None:
+    """A tool that sends a message of its own has, as far as its receiver knows, done its declared work."""
+    if (scope := scope_here()) is not None and scope.declaring and client() is Role.USER:
+        scope.declaring.do_declared()
+
+
 def _putting(args: Args, kwargs: Kwargs) -> tuple[int, Mark] | None:
     if caller().startswith(_PLUMBING):
         return None
+    announce()
     return channels.of(args[0]).put(argument(args, kwargs, 1, "item"))
 
 
@@ -79,6 +88,7 @@ def _drained(args: Args, result: object, note: object) -> None:
 
 def _setting(args: Args, kwargs: Kwargs) -> None:
     if not caller().startswith((*_PLUMBING, "asyncio.queues")):
+        announce()
         _events.of(args[0]).add(current().mark())
 
 
@@ -156,7 +166,9 @@ def observe_queue_module(queue: Any) -> None:
         def __instancecheck__(cls, instance: Any) -> bool:
             return isinstance(instance, built_in) if cls is simple else super().__instancecheck__(instance)
 
-    simple = Meta("SimpleQueue", (built_in,), {"__slots__": (), "__module__": built_in.__module__})
+    simple = Meta(
+        "SimpleQueue", (built_in,), {"__slots__": (), "__module__": built_in.__module__, "_twin_of": built_in}
+    )
     observe_queue(simple, "put", "get")
     observe_queue(simple, "put_nowait", "get_nowait")
     queue.SimpleQueue = simple

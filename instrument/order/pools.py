@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import ref
 
-from agentsan.instrument.log import log
+from agentsan.instrument import delays
+from agentsan.instrument.log import log, running
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe
 from agentsan.instrument.sites import here, name_of
-from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current, running
+from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current
 from agentsan.model.events import Kind
 
 _JOB = "_agentsan_job"
@@ -33,6 +34,7 @@ class _Job:
     number: int
     strand: Strand = field(compare=False)
     pool: Pool = field(compare=False)
+    submitted: int = field(default_factory=log.now, compare=False)
     follows: "_Job | None" = field(default=None, compare=False)
     turn: Hold | None = field(default=None, compare=False)
     end: Mark | None = field(default=None, compare=False)
@@ -75,6 +77,7 @@ def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
     if job is None:
         return None
     worker = current()
+    delays.queued(job.strand, job.submitted)
     if worker.last != worker.id:  # It ran the pool's initializer.
         job.strand.join(worker.mark())
     if job.pool.lone_worker:
@@ -89,8 +92,8 @@ def _leave(strand: Strand, args: Args) -> None:
     if job.turn is not None:
         strand.release(job.turn)
     strand.end()
-    job.end = (*strand.mark()[:3], None)
     strand.queued = None
+    job.end = strand.mark()
     job.pool.ended.add(job.end)
     _awaited_at_exit.add(job.end)
 

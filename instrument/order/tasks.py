@@ -37,6 +37,10 @@ def strand_of(task: Any, coroutine: Any = None) -> Strand:
     return strand
 
 
+def has_strand(task: Any) -> bool:
+    return hasattr(task, _STRAND)
+
+
 def outcome(future: Any) -> Mark | None:
     """The mark of whatever finished this future."""
     strand: Strand | None = getattr(future, _STRAND, None)

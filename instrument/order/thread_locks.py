@@ -8,11 +8,10 @@ import _thread
 import threading
 from typing import Any
 
-from agentsan.instrument.log import log
+from agentsan.instrument.log import log, running
 from agentsan.instrument.order import locks
 from agentsan.instrument.patching import Args, Kwargs, guarded, hide_frame, observe, observed
 from agentsan.instrument.sites import Role
-from agentsan.instrument.strands import running
 
 
 def _taken(args: Args, result: object, asked: int | None) -> None:
@@ -85,10 +84,20 @@ def _for_program() -> bool:
     return not running.muted and locks.client() in (Role.USER, Role.LIBRARY)
 
 
-def _stand_in(real: Any) -> Any:
-    if not _for_program():
-        return None
+def stand_in_for(real: Any) -> Any:
     return (_StandIn if type(real) is _thread.LockType else _ReentrantStandIn)(real, locks.LockState())
+
+
+def rewire(condition: Any, lock: Any) -> None:
+    """A condition keeps its lock's methods as its own."""
+    condition._lock = lock
+    for name in ("acquire", "release", "_release_save", "_acquire_restore"):
+        if name in vars(condition):
+            setattr(condition, name, getattr(lock, name))
+
+
+def _stand_in(real: Any) -> Any:
+    return stand_in_for(real) if _for_program() else None
 
 
 def _factory(make: Any, name: str) -> type:
@@ -106,7 +115,7 @@ def _factory(make: Any, name: str) -> type:
         def __repr__(cls) -> str:
             return repr(make)
 
-    return Factory(name, (), {"__module__": "threading", "__doc__": make.__doc__})
+    return Factory(name, (), {"__module__": "threading", "__doc__": make.__doc__, "_twin_of": make})
 
 
 def _state_of(condition: Any) -> locks.LockState | None:

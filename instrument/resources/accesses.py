@@ -1,7 +1,7 @@
 """Logs one access by the current strand."""
 
 from agentsan.instrument.sites import Site
-from agentsan.instrument.strands import current
+from agentsan.instrument.strands import current, scope_here
 from agentsan.model.events import Mode, Tag
 
 
@@ -9,4 +9,8 @@ def record(mode: Mode, resource: str, site: Site, traits: int = 0, pattern: str 
     """`pattern` is a regular expression for the only names that a listing looks at."""
     strand = current().start()
     grips = strand.grips() if strand.holds else ()
-    strand.record(Tag.ACCESS, site, mode, resource, traits, strand.loop, strand.step, grips, pattern)
+    scope = scope_here()
+    if scope is not None and scope.declaring:
+        scope.note_access(resource)
+    owner = scope.id if scope is not None else 0
+    strand.record(Tag.ACCESS, site, mode, resource, traits, strand.loop, strand.step, grips, pattern, owner)

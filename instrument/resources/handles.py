@@ -12,11 +12,12 @@ import os
 from types import MethodType
 from typing import Any
 
+from agentsan.instrument.log import running
 from agentsan.instrument.patching import Args, Kwargs, argument, hide_frame, observe, observed
 from agentsan.instrument.resources import file_locks
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.sites import Site, here
-from agentsan.instrument.strands import current, running
+from agentsan.instrument.strands import current
 from agentsan.model.events import Mode
 
 Opened = tuple[str, Site, int, tuple[Mode, ...]]

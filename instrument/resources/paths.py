@@ -4,7 +4,7 @@ import os
 import stat
 from typing import Any, NamedTuple
 
-from agentsan.instrument.strands import running
+from agentsan.instrument.log import running
 
 # The originals, in case the program replaces them to fake a file system.
 _getcwd, _lstat, _stat, _readlink, _realpath = os.getcwd, os.lstat, os.stat, os.readlink, os.path.realpath

@@ -4,10 +4,10 @@ import os
 import sys
 from typing import Any
 
+from agentsan.instrument.log import running
 from agentsan.instrument.patching import Args, Kwargs, observe
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.sites import locate
-from agentsan.instrument.strands import running
 from agentsan.model.events import Mode
 from agentsan.model.resources import CWD, ENV
 

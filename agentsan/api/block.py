@@ -1,0 +1,113 @@
+"""What `run`, `branch`, `tool` and `access` return: a context manager that is also a decorator."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+from agentsan.config import fields
+from agentsan.instrument.patching import Args, Kwargs
+from agentsan.instrument.scopes import Scope, Values
+from agentsan.instrument.sites import Site
+from agentsan.instrument.strands import active
+from agentsan.instrument.wrapping import Opener, finish, scoped
+from agentsan.model import attributes
+from agentsan.model.errors import UsageError
+
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+Entered = TypeVar("Entered")
+
+
+class Block(Generic[Entered]):
+    def __init__(self) -> None:
+        self._entries = 0
+        self._only: Scope | None = None
+
+    def _open_block(self) -> Scope | None:
+        raise NotImplementedError
+
+    def _opener(self, function: Any) -> Opener:
+        raise NotImplementedError
+
+    def _entered(self, scope: Scope | None) -> Entered:
+        raise NotImplementedError
+
+    def __enter__(self) -> Entered:
+        scope = self._open_block()
+        self._entries += 1
+        self._only = scope if self._entries == 1 else None
+        if scope is not None:
+            scope.owner = self
+            scope.resume()
+        return self._entered(scope)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        # Many tasks may be inside one block at once, so the context says which scope is this task's.
+        scope = active.get()
+        while scope is not None and (scope.owner is not self or scope.end):
+            scope = scope.parent
+        only, self._only = self._only, None
+        if scope is not None:
+            try:
+                finish(scope, error)
+            finally:
+                scope.suspend()
+        elif only is not None:  # A generator that is being closed from some other context.
+            finish(only, error)
+
+    async def __aenter__(self) -> Entered:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.__exit__(kind, error, trace)
+
+    def __call__(self, function: Decorated) -> Decorated:
+        if isinstance(function, classmethod | staticmethod):
+            return type(function)(self(function.__func__))
+        if inspect.isclass(function) or not callable(function):
+            raise TypeError(f"agentsan decorates functions and methods, not {function!r}")
+        return scoped(function, self._opener(function))  # type: ignore[return-value]
+
+
+def is_bare(first: object) -> bool:
+    """Whether the decorator was used with no brackets."""
+    if first is None or isinstance(first, str):
+        return False
+    if callable(first) or isinstance(first, classmethod):
+        return True
+    raise TypeError(f"a name must be a string, not {first!r}")
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", "call"))
+
+
+def site_of(function: Any) -> Site | None:
+    """A call's evidence is the function itself: its caller is often a framework, or a task's first step."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return None if code is None else (code.co_filename, code.co_firstlineno, code.co_qualname, "", "", 0, "")
+
+
+def binder(function: Any) -> Callable[[Args, Kwargs], Mapping[str, object] | None]:
+    signature = inspect.signature(function)
+    rest = next((name for name, one in signature.parameters.items() if one.kind is one.VAR_KEYWORD), None)
+
+    def bind(args: Args, kwargs: Kwargs) -> Mapping[str, object] | None:
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError:
+            return None  # The call itself will say so.
+        bound.apply_defaults()
+        return {**bound.arguments[rest], **bound.arguments} if rest else bound.arguments
+
+    return bind
+
+
+def limits(budget: Mapping[str, float] | None, predicted_seconds: float | None) -> Values:
+    """A budget and a prediction, checked, as a scope's values."""
+    try:
+        values = {attributes.BUDGET_PREFIX + key: one for key, one in fields.budget(budget or {}, "budget").items()}
+        if predicted_seconds is not None:
+            values[attributes.PREDICTED_SECONDS] = fields.amount(predicted_seconds, "predicted_seconds", positive=True)
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+    return values

@@ -1,0 +1,161 @@
+"""A run inside the program's own process: starts recording if need be, and analyses the run when it ends."""
+
+import _thread
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from agentsan.config import settings
+from agentsan.instrument import scopes, spans
+from agentsan.instrument.ledgers import Ledger
+from agentsan.instrument.log import log, running
+from agentsan.instrument.meters import Meter
+from agentsan.instrument.recorder import Recorder
+from agentsan.instrument.scopes import Scope, Values
+from agentsan.instrument.sites import Site
+from agentsan.instrument.wrapping import safely
+from agentsan.model import attributes
+from agentsan.model.events import ScopeKind
+from agentsan.model.findings import RunReport, Verdict
+from agentsan.runner import folders, labels
+
+_guard = _thread.RLock()
+
+
+@dataclass(frozen=True)
+class Request:
+    values: Values
+    enforce: bool
+    analyze: bool
+    probes: bool
+    store: str | None
+
+
+class Run:
+    """What `with agentsan.run() as run` gives."""
+
+    def __init__(self, run_id: str) -> None:
+        self.id = run_id
+        self._report: RunReport | None = None
+        self._analyse: Callable[[], RunReport] | None = None
+
+    @property
+    def report(self) -> RunReport | None:
+        """None until the block has ended, and always with `analyze=False`."""
+        if self._analyse is not None:
+            with _unrecorded():
+                self._report, self._analyse = self._analyse(), None
+        return self._report
+
+
+def begin(name: str, request: Request, site: Site | None) -> Scope | None:
+    """Bad settings raise, since the program asked for this run. Our own faults do not."""
+    with _unrecorded():
+        workspace = _workspace()
+        config = _settings(workspace)
+    scope: Scope | None = safely(_begin, name, request, site, workspace, config)
+    return scope
+
+
+def _workspace() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return "/"
+
+
+_settings = functools.lru_cache(maxsize=16)(settings.load)
+
+
+def _begin(name: str, request: Request, site: Site | None, workspace: str, config: settings.Settings) -> Scope:
+    parent = scopes.current_scope()
+    with _guard:
+        recorder = _recorder(request, workspace, config)
+        if request.probes:
+            _probe(recorder)
+    run = scopes.Run(folders.new_run_id(), recorder, probed=request.probes, around=parent.run if parent else None)
+    run.handle, run.ledger = Run(run.id), recorder.window.open() if request.analyze else None
+    run.on_end = functools.partial(_end, config=config)
+    # Under the command, the settings' budget and prediction are the whole program's.
+    defaults = labels.of_settings(config) if parent is None else {}
+    values = {attributes.RUN_ID: run.id, attributes.WORKSPACE: workspace, **defaults, **request.values}
+    meter = Meter(name, labels.budget_in(values)) if request.enforce else None
+    return Scope(ScopeKind.RUN, name, parent, values, run).open(site=site, nest=True, meter=meter)
+
+
+def _recorder(request: Request, workspace: str, config: settings.Settings) -> Recorder:
+    recorder = Recorder.current
+    if recorder is None:
+        session = folders.new_run_id()
+        with _unrecorded():
+            folder = folders.trace_folder(folders.store_path(request.store), session, _warn)
+        identity = {attributes.RUN_ID: session, attributes.WORKSPACE: workspace}
+        recorder = Recorder(str(folder) if folder else None, identity, config.tools)
+    elif not scopes.outermost:
+        recorder.tools = config.tools
+    recorder.export()
+    return recorder
+
+
+def _probe(recorder: Recorder) -> None:
+    log.keeping += 1
+    log.tell_afresh()
+    if not scopes.outermost:
+        from agentsan.instrument import latecomers
+
+        if recorder.probe():
+            latecomers.catch_up()
+        latecomers.adopt_current_task()
+
+
+def _end(scope: Scope, config: settings.Settings) -> None:
+    run = scope.run
+    run.open = False
+    try:
+        if run.ledger is not None:
+            ledger, run.ledger = run.recorder.window.close(run.ledger), None
+            run.handle._analyse = functools.partial(_analyse, run.id, ledger, config)
+    finally:
+        with _guard:
+            log.keeping -= run.probed
+    if not scopes.outermost and (report := run.handle.report) is not None and report.verdict is not Verdict.CLEAN:
+        _print(report)
+
+
+def _analyse(run_id: str, ledger: Ledger, config: settings.Settings) -> RunReport:
+    from agentsan.analysis import live
+
+    if ledger.scopes:
+        return live.of_spans(run_id, spans.encode(spans.of_scope(scope, "") for scope in ledger.scopes), config)
+    return live.of_events(run_id, ledger, log.epoch, config)
+
+
+def _print(report: RunReport) -> None:
+    from agentsan.analysis.reports import as_text
+    from agentsan.model.findings import Report
+
+    with _unrecorded():
+        _write(as_text.render(Report((report,))))
+
+
+def _warn(text: str) -> None:
+    _write(f"agentsan: {text}\n")
+
+
+def _write(text: str) -> None:
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stderr.write(text)
+
+
+@contextmanager
+def _unrecorded() -> Iterator[None]:
+    muted, running.muted = running.muted, True
+    began = log.now()
+    try:
+        yield
+    finally:
+        running.muted = muted
+        log.overhead += log.now() - began

@@ -1,0 +1,75 @@
+"""Records what held a strand up, less the time that went to imports and to us."""
+
+import gc
+import sys
+import time
+from typing import Any
+
+from agentsan.instrument.imports import when_imported
+from agentsan.instrument.log import log, running
+from agentsan.instrument.patching import Args, Kwargs, observe
+from agentsan.instrument.sites import NOWHERE, Role, here, role_of
+from agentsan.instrument.strands import Strand, scope_here
+from agentsan.model.events import Cause, Tag
+
+#: All in microseconds.
+LONG_STEP = 10_000
+_NOTABLE_WAIT = 5_000
+_COST_OF_AN_EVENT = 60  # On the high side, so that a step is never blamed for being recorded.
+
+_collection_began = [0]
+
+
+def queued(strand: Strand, since: int) -> None:
+    if (waited := log.now() - since) > _NOTABLE_WAIT:
+        strand.record(Tag.DELAY, strand.site if strand.site[0] else here(), Cause.POOL, waited, 0, 0)
+
+
+def blocked(strand: Strand, began: int, excused_before: int) -> None:
+    excused = log.overhead + running.importing - excused_before + (log.next_id() - strand.step) * _COST_OF_AN_EVENT
+    length = log.now() - began - excused
+    # Under a lock the work would have run one at a time in any case.
+    if length > LONG_STEP and not (strand.blocked_at or NOWHERE)[3].endswith(_LOCKED) and not strand.holds:
+        scope = scope_here() or strand.scope
+        strand.record(
+            Tag.DELAY, strand.blocked_at or NOWHERE, Cause.BLOCKING, length, strand.loop, scope.id if scope else 0
+        )
+
+
+_LOCKED = " (under a lock)"
+
+
+def blocking(args: Args, kwargs: Kwargs) -> None:
+    """Remember the line of a call that can block, in case its step turns out long."""
+    strand = running.strand
+    if strand is not None and strand.step and log.keeping:
+        site = here()
+        strand.blocked_at = (*site[:3], site[3] + _LOCKED, *site[4:]) if strand.holds else site
+
+
+def _importing(args: Args, result: object, note: object) -> None:
+    args[0].agentsan_began = log.now(), running.importing
+
+
+def _imported(args: Args, kwargs: Kwargs) -> None:
+    began, before = getattr(args[0], "agentsan_began", (0, 0))
+    names = getattr(sys.modules.get(args[0]._name), "__dict__", None)
+    if began and (names is None or role_of(names) is not Role.USER):  # The user's module may be the whole program.
+        running.importing = before + log.now() - began
+
+
+def _collecting(phase: str, info: Any) -> None:
+    if phase == "start":
+        _collection_began[0] = log.now()
+    else:
+        log.overhead += log.now() - _collection_began[0]
+
+
+def install() -> None:
+    # The import system takes this lock around each import, and its methods are on no import's stack.
+    lock = sys.modules["_frozen_importlib"]._ModuleLockManager
+    observe(lock, "__enter__", after=_importing)
+    observe(lock, "__exit__", _imported)
+    gc.callbacks.append(_collecting)
+    observe(time, "sleep", blocking)
+    when_imported("subprocess", lambda module: observe(module.Popen, "wait", blocking))

@@ -1,0 +1,125 @@
+"""What the probes for all frameworks have in common."""
+
+import functools
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from agentsan.instrument import declared
+from agentsan.instrument.log import log, running
+from agentsan.instrument.patching import Args, Function, Kwargs
+from agentsan.instrument.scopes import FRAMEWORK, Scope, Values, current_scope
+from agentsan.instrument.wrapping import Opener, Reader, safely, scoped
+from agentsan.model import attributes
+from agentsan.model.events import ScopeKind
+
+#: Given the enclosing scope and a call's arguments, opens the call's scope.
+Describe = Callable[[Scope, Args, Kwargs], Scope | None]
+
+_WRAPPED = "_agentsan_wrapped"
+
+
+def opener(describe: Describe) -> Opener:
+    def open_scope(args: Args, kwargs: Kwargs) -> Scope | None:
+        parent = current_scope()
+        if parent is None or not parent.run.probed or running.muted:
+            return None
+        scope: Scope | None = safely(describe, parent, args, kwargs)
+        if scope is not None:
+            scope.owner = FRAMEWORK
+        return scope
+
+    return open_scope
+
+
+def wrap(owner: Any, name: str, describe: Describe, reader: Reader | None = None) -> None:
+    """A version of the framework that lacks the function still gets its races found, so this is no fault."""
+    function = getattr(owner, name, None)
+    if function is None:
+        log.blind_spot(f"calls through {getattr(owner, '__name__', 'a framework')}.{name}, which this version lacks")
+    elif hasattr(function, "__self__") and isinstance(owner, type):
+        setattr(owner, name, classmethod(scoped(function.__func__, opener(describe), reader)))
+    else:
+        setattr(owner, name, scoped(function, opener(describe), reader))
+
+
+def wrap_overrides(base: Any, wrappers: Mapping[str, Callable[[Function], Function]]) -> None:
+    """Wrap these methods wherever a subclass, present or future, has its own."""
+
+    def visit(subclass: Any) -> None:
+        for name, wrapper in wrappers.items():
+            method = next((vars(one)[name] for one in subclass.__mro__ if name in vars(one)), None)
+            if inspect.isfunction(method) and method is not vars(base).get(name) and not _is_ours(method):
+                wrapped = wrapper(method)
+                setattr(wrapped, _WRAPPED, wrapped)
+                setattr(subclass, name, wrapped)
+
+    own = vars(base).get("__init_subclass__")
+
+    def init_subclass(subclass: Any, /, **options: Any) -> None:
+        (own.__get__(None, subclass) if own else super(base, subclass).__init_subclass__)(**options)
+        safely(visit, subclass)
+
+    base.__init_subclass__ = classmethod(init_subclass)
+    waiting = base.__subclasses__()
+    while waiting:
+        visit(subclass := waiting.pop())
+        waiting += subclass.__subclasses__()
+
+
+def _is_ours(method: Function) -> bool:
+    return getattr(method, _WRAPPED, None) is method
+
+
+def model_wrapper(describe: Describe, reader: Reader) -> Callable[[Function], Function]:
+    return functools.partial(scoped, opener=opener(describe), reader=reader)
+
+
+def agent(parent: Scope, name: object, version: object = None, kind: ScopeKind = ScopeKind.AGENT) -> Scope:
+    values = {attributes.PROMPT_VERSION: str(version)} if version else {}
+    return Scope(kind, str(name or "agent"), parent, values).open()
+
+
+def tool(parent: Scope, name: str, arguments: object) -> Scope:
+    declarations = parent.run.recorder.tools.get(name)
+    if declarations is None:
+        return Scope(ScopeKind.TOOL, name, parent, {}).open()
+    if isinstance(arguments, str):
+        arguments = _parsed(arguments) or dict.fromkeys(declarations.arguments(), arguments)
+    claims, values = declared.resolve(declarations, arguments if isinstance(arguments, Mapping) else {})
+    return Scope(ScopeKind.TOOL, name, parent, values).open(claims)
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return None
+
+
+def model(parent: Scope, name: object, version: object, instructions: object) -> Scope:
+    """With no version given, a digest of the instructions stands for one."""
+    if not version and instructions:
+        version = "sha-" + hashlib.sha256(str(instructions).encode(errors="replace")).hexdigest()[:8]
+    values = {attributes.REQUEST_MODEL: name if isinstance(name, str) else None}
+    values[attributes.PROMPT_VERSION] = str(version) if version else None
+    known = {key: value for key, value in values.items() if value}
+    return Scope(ScopeKind.MODEL, known.get(attributes.REQUEST_MODEL, ""), parent, known).open()
+
+
+def version_in(metadata: object) -> object:
+    return metadata.get("prompt_version") if isinstance(metadata, Mapping) else None
+
+
+def add_tokens(values: Values, sent: object, received: object, cache_read: object = 0, cache_write: object = 0) -> None:
+    counts = {
+        attributes.INPUT_TOKENS: sent,
+        attributes.OUTPUT_TOKENS: received,
+        attributes.CACHE_READ_TOKENS: cache_read,
+        attributes.CACHE_WRITE_TOKENS: cache_write,
+    }
+    for key, count in counts.items():
+        if isinstance(count, int) and count:
+            values[key] = values.get(key, 0) + count

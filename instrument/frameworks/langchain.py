@@ -1,0 +1,72 @@
+"""LangChain's tools and models, and LangGraph's graphs and nodes."""
+
+import sys
+from typing import Any
+
+from agentsan.instrument.frameworks import hooks
+from agentsan.instrument.patching import Args, Kwargs, argument
+from agentsan.instrument.scopes import Scope, Values
+from agentsan.model import attributes
+from agentsan.model.events import ScopeKind
+
+
+def _tool(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
+    return hooks.tool(parent, args[0].name, argument(args, kwargs, 1, "tool_input"))
+
+
+def _model(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
+    model, messages = args[0], argument(args, kwargs, 1, "messages")
+    name = getattr(model, "model_name", None) or getattr(model, "model", None) or getattr(model, "model_id", None)
+    version = hooks.version_in(getattr(kwargs.get("run_manager"), "metadata", None))
+    first = messages[0] if isinstance(messages, list) and messages else None
+    return hooks.model(parent, name, version, getattr(first, "type", "") == "system" and getattr(first, "content", ""))
+
+
+def _read(result: Any, values: Values) -> None:
+    """A whole result, or one chunk of a stream. Chunks carry increments."""
+    for generation in getattr(result, "generations", [result])[:1]:
+        message = getattr(generation, "message", None)
+        if usage := getattr(message, "usage_metadata", None):
+            cache = usage.get("input_token_details") or {}
+            tokens = usage.get("input_tokens"), usage.get("output_tokens")
+            hooks.add_tokens(values, *tokens, cache.get("cache_read"), cache.get("cache_creation"))
+        elif isinstance(usage := (getattr(result, "llm_output", None) or {}).get("token_usage"), dict):
+            hooks.add_tokens(values, usage.get("prompt_tokens"), usage.get("completion_tokens"))
+        if isinstance(name := (getattr(message, "response_metadata", None) or {}).get("model_name"), str):
+            values[attributes.RESPONSE_MODEL] = name
+
+
+def _graph(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
+    config = argument(args, kwargs, 2, "config") or {}
+    return hooks.agent(parent, config.get("run_name") or args[0].name, hooks.version_in(config.get("metadata")))
+
+
+def _node(parent: Scope, args: Args, kwargs: Kwargs) -> Scope | None:
+    name = argument(args, kwargs, 0, "task").name
+    return None if name == "__start__" else hooks.agent(parent, name, kind=ScopeKind.STEP)
+
+
+def observe_tools(module: Any) -> None:
+    hooks.wrap(module.BaseTool, "run", _tool)
+    hooks.wrap(module.BaseTool, "arun", _tool)
+
+
+def _observe_models(base: type) -> None:
+    # Below the cache, so that an answer from the cache is no model call.
+    methods = ("_generate", "_agenerate", "_stream", "_astream")
+    hooks.wrap_overrides(base, dict.fromkeys(methods, hooks.model_wrapper(_model, _read)))
+
+
+def observe_chat_models(module: Any) -> None:
+    _observe_models(module.BaseChatModel)
+
+
+def observe_text_models(module: Any) -> None:
+    _observe_models(module.BaseLLM)
+
+
+def observe_graphs(pregel: Any) -> None:
+    hooks.wrap(pregel.Pregel, "stream", _graph)
+    hooks.wrap(pregel.Pregel, "astream", _graph)
+    for name in ("run_with_retry", "arun_with_retry"):
+        hooks.wrap(sys.modules.get("langgraph.pregel._runner"), name, _node)

@@ -1,0 +1,55 @@
+"""One HTTP request and its reply, whichever client makes it."""
+
+from agentsan.instrument.http.usage import UsageReader
+from agentsan.instrument.scopes import Scope, current_scope
+from agentsan.instrument.sites import locate
+from agentsan.model import attributes, spending, urls
+from agentsan.model.events import ScopeKind
+
+#: Unlike `urls.MODEL_PATHS`, other services have such paths too. They are model calls if the reply counts tokens.
+_LIKELY_MODEL_PATHS = ("/completions", "/responses", "/embeddings", "/v1/messages")
+
+
+class Exchange:
+    def __init__(self, scope: Scope, certain: bool) -> None:
+        self.scope, self._certain = scope, certain
+        self._reader: UsageReader | None = None
+        self._status: int | None = None
+        self.depth = 0
+
+    def replied(self, status: int, encoding: str = "") -> bool:
+        """Whether the body is worth reading. If not, the exchange is over."""
+        self._status = status
+        if self.scope.kind is ScopeKind.MODEL and status < 300:
+            self._reader = UsageReader(encoding)
+        else:
+            self.finish()
+        return self._reader is not None
+
+    def feed(self, data: bytes) -> None:
+        if self._reader is not None:
+            self._reader.feed(data)
+
+    def finish(self, error: BaseException | None = None) -> None:
+        reader, self._reader = self._reader, None
+        values = {attributes.HTTP_STATUS: self._status, **(reader.finish() if reader else {})}
+        redirected = self._status is not None and 300 <= self._status < 400
+        if self.scope.kind is ScopeKind.MODEL and not spending.has_tokens(values):
+            if redirected or isinstance(error, ConnectionRefusedError) or not self._certain:
+                values[attributes.NOT_A_MODEL_CALL] = True
+        self.scope.close(error, values)
+
+
+def begin(method: str, url: str) -> Exchange | None:
+    parent = current_scope()
+    if parent is None or not parent.run.probed or (site := locate(skip_housekeeping=True)) is None:
+        return None
+    address, method = urls.without_secrets(url), method.upper()
+    path = url.partition("?")[0].rstrip("/") if method == "POST" else ""
+    certain = path.endswith(urls.MODEL_PATHS)
+    values = {attributes.URL: address, attributes.HTTP_METHOD: method}
+    if not certain and not path.endswith(_LIKELY_MODEL_PATHS):
+        return Exchange(Scope(ScopeKind.REQUEST, method, parent, values).open(site=site), False)
+    if "/models/" in path:
+        values[attributes.REQUEST_MODEL] = path.rpartition("/models/")[2].partition(":")[0]
+    return Exchange(Scope(ScopeKind.MODEL, "", parent, values).open(site=site), certain)
