@@ -1,75 +1,143 @@
 """The one path from traces to a report."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from agentsan.analysis import fingerprints
-from agentsan.analysis.causes import findings_from
-from agentsan.analysis.conflicts import Conflict, conflicts_in
-from agentsan.analysis.history import History
-from agentsan.analysis.lineage import Lineage
-from agentsan.analysis.rules import lock_order_cycle
+from agentsan.analysis import charges, fingerprints
+from agentsan.analysis.checks import Checks
+from agentsan.analysis.scopes import Scope
+from agentsan.analysis.timeline import Timeline
 from agentsan.analysis.traces.batches import Process
 from agentsan.analysis.traces.files import TraceFile
 from agentsan.analysis.traces.recordings import Recording, recordings_in
-from agentsan.model import attributes
-from agentsan.model.findings import Finding, Report, RunReport
+from agentsan.config.settings import Settings
+from agentsan.model import attributes, spending
+from agentsan.model.events import ScopeKind
+from agentsan.model.findings import Report, RunReport, Usage
 
 
-def analyse(files: Iterable[TraceFile]) -> Report:
-    return Report(tuple(map(_report, recordings_in(files))))
+def analyse(
+    files: Iterable[TraceFile], settings: Settings | None = None, labels: Mapping[str, Any] | None = None
+) -> Report:
+    """`labels` are span attributes that override each run's own, such as a budget given on the command line."""
+    settings = settings or Settings()
+    recordings = recordings_in(files, settings)
+    return Report(tuple(run for one in recordings for run in runs_of(one, settings, labels or {})))
 
 
-def _report(recording: Recording) -> RunReport:
-    processes, command = recording.processes(), recording.command
-    values = command.values if command else {}
-    workspace = str(values.get(attributes.WORKSPACE) or "")
-    seen = [spot for process in processes for spot in process.blind_spots]
-    blind_spots = [spot.text for spot in seen]
-    if len(processes) > 1:
-        blind_spots.append(f"order among the {len(processes)} Python processes: each is checked on its own")
-    losses = [*recording.damage, *_losses(processes, values), *(spot.text for spot in seen if spot.lossy)]
-    status = values.get(attributes.EXIT_STATUS)
-    return RunReport(
-        id=recording.id,
-        name=str(values.get(attributes.RUN_NAME) or recording.id),
-        prompt_version=values.get(attributes.PROMPT_VERSION),
-        model=values.get(attributes.MODEL),
-        wall_seconds=_wall_seconds(processes),
-        workspace=workspace,
-        exit_status=status if isinstance(status, int) else None,
-        blind_spots=tuple(dict.fromkeys(blind_spots)),
-        losses=tuple(dict.fromkeys(losses)),
-        findings=tuple(fingerprints.distinct(_findings(processes, workspace))),
-    )
+def runs_of(recording: Recording, settings: Settings, labels: Mapping[str, Any]) -> list[RunReport]:
+    return _Analysis(recording, settings, labels).reports()
 
 
-def _wall_seconds(processes: list[Process]) -> float:
-    timed = [process for process in processes if process.stretches]
-    return round((max(one.end for one in timed) - min(one.epoch for one in timed)) / 1e9, 6) if timed else 0.0
+class _Analysis:
+    def __init__(self, recording: Recording, settings: Settings, labels: Mapping[str, Any]) -> None:
+        self._recording, self._processes = recording, recording.processes()
+        self._command = recording.command.values if recording.command else {}
+        timelines = [Timeline(one, self._command | one.labels | dict(labels)) for one in self._processes]
+        self._timelines = timelines or [Timeline(Process(), self._command | dict(labels))]
+        self._whole = self._timelines[0].scopes.whole
+        self._inner = [(run, timeline) for timeline in self._timelines for run in timeline.scopes.runs]
+        #: A program that opened its runs by itself, with no command around it, has no run of the whole.
+        self._has_whole = attributes.RUN_NAME in self._whole.values and (
+            bool(self._command) or not self._inner or any(attributes.RUN_NAME in one.labels for one in self._processes)
+        )
+        if self._inner and not self._has_whole:
+            self._whole.values.clear()
+            for run, _ in self._inner:
+                run.values.update(labels)
+        self._charges = [charge for timeline in self._timelines for charge in charges.charges_in(timeline)]
+        self._checks = Checks(self._timelines, self._charges, settings)
+
+    def reports(self) -> list[RunReport]:
+        spent: dict[Scope, list[charges.Charge]] = defaultdict(list)
+        for charge in self._charges:
+            spent[charge.scope.run if charge.scope.run.id else self._whole].append(charge)
+        inner = [
+            self._report(run, timeline, spent[run], self._losses_of(run, timeline)) for run, timeline in self._inner
+        ]
+        whole = self._report(self._whole, self._timelines[0], spent[self._whole], list(self._losses()))
+        own = whole.findings or whole.ignored or whole.spend or whole.losses
+        damaged = self._recording.damage or any(len(one.losses) > (not one.closed) for one in self._processes)
+        return [whole, *inner] if not inner or (own if self._has_whole else damaged) else inner
+
+    def _report(self, run: Scope, timeline: Timeline, spent: list[charges.Charge], losses: list[str]) -> RunReport:
+        spend, status = charges.total(spent), self._command.get(attributes.EXIT_STATUS)
+        calls = [charge.scope for charge in spent if spending.MODEL_CALLS in charge.amounts]
+        return RunReport(
+            id=str(run.values.get(attributes.RUN_ID) if run.id else self._recording.id),
+            name=run.name or self._recording.id,
+            prompt_version=_label(run, attributes.PROMPT_VERSION) or _prompt_version(calls),
+            model=_label(run, attributes.MODEL) or _commonest(spending.model_of(call.values) for call in calls),
+            plan_id=_label(run, attributes.PLAN_ID),
+            started=round(timeline.process.epoch / 1e9 + run.start / 1e6, 6),
+            wall_seconds=round((run.end - run.start) / 1e6, 6) if run.id else self._wall_seconds(),
+            predicted_seconds=run.number(attributes.PREDICTED_SECONDS),
+            workspace=timeline.lineage.workspace,
+            exit_status=status if isinstance(status, int) else None,
+            blind_spots=tuple(dict.fromkeys([*self._blind_spots(run, timeline), *charges.unknowns(spent)])),
+            losses=tuple(dict.fromkeys(losses)),
+            usage=Usage(**{key: int(spend.get(key, 0)) for key in Usage.__slots__}),
+            spend=spend,
+            budget=run.budget,
+            findings=tuple(fingerprints.distinct(self._checks.findings[run])),
+            ignored=tuple(self._checks.ignored[run]),
+        )
+
+    def _wall_seconds(self) -> float:
+        timed = [process for process in self._processes if process.stretches]
+        return round((max(one.end for one in timed) - min(one.epoch for one in timed)) / 1e9, 6) if timed else 0.0
+
+    def _blind_spots(self, run: Scope, timeline: Timeline) -> Iterator[str]:
+        for process in [timeline.process] if run.id else self._processes:
+            yield from (spot.text for spot in process.blind_spots if self._concerns(run, spot.time, process))
+        if len(self._processes) > 1:
+            yield f"order among the {len(self._processes)} Python processes: each is checked on its own"
+
+    def _concerns(self, run: Scope, time: int, process: Process) -> bool:
+        return self._has_whole or process.inferred or not run.id or run.spans(time)
+
+    def _losses_of(self, run: Scope, timeline: Timeline) -> list[str]:
+        """A run that has ended is whole even while its process goes on, as a server's does."""
+        process = timeline.process
+        losses = [spot.text for spot in process.blind_spots if spot.lossy and self._concerns(run, spot.time, process)]
+        if run.exit is None:
+            losses.append("the run never ended, or its end was lost")
+        elif not any(one[0].time <= run.start and run.end <= one[-1].time for one in process.stretches if one):
+            losses += process.losses if len(process.stretches) > 1 else ()
+        return losses + (self._recording.damage if process.inferred else [])
+
+    def _losses(self) -> Iterator[str]:
+        command, processes = self._command, self._processes
+        yield from self._recording.damage
+        yield from map(str, command.get(attributes.LOSSES) or ())
+        if command and attributes.EXIT_STATUS not in command:
+            yield "the command has not finished, or agentsan was killed with it"
+        if signal := command.get(attributes.EXIT_SIGNAL):
+            yield f"the program was stopped by {signal}"
+        if not processes and not command.get(attributes.LOSSES):
+            yield "nothing was recorded"
+        elif isinstance(expected := command.get(attributes.PROCESSES), int) and expected > len(processes):
+            yield f"the records of {expected - len(processes)} process(es) are missing"
+        for process in processes:
+            yield from process.losses
+            yield from (spot.text for spot in process.blind_spots if spot.lossy)
 
 
-def _losses(processes: list[Process], command: dict[str, Any]) -> Iterator[str]:
-    yield from map(str, command.get(attributes.LOSSES) or ())
-    if command and attributes.EXIT_STATUS not in command:
-        yield "the command has not finished, or agentsan was killed with it"
-    if signal := command.get(attributes.EXIT_SIGNAL):
-        yield f"the program was stopped by {signal}"
-    if not processes and not command.get(attributes.LOSSES):
-        yield "nothing was recorded"
-    elif isinstance(expected := command.get(attributes.PROCESSES), int) and expected > len(processes):
-        yield f"the records of {expected - len(processes)} process(es) are missing"
-    for process in processes:
-        yield from process.losses
+def _label(run: Scope, key: str) -> str | None:
+    return next((str(scope.values[key]) for scope in run.upwards() if scope.values.get(key)), None)
 
 
-def _findings(processes: list[Process], workspace: str) -> list[Finding]:
-    conflicts: list[Conflict] = []
-    cycles: dict[object, Finding] = {}
-    for process in processes:
-        lineage = Lineage(process.starts, workspace)
-        for stretch in process.stretches:
-            history = History(stretch, lineage)
-            conflicts += conflicts_in(history)
-            cycles |= {frozenset(finding.evidence): finding for finding in lock_order_cycle.find(history)}
-    return [*findings_from(conflicts), *cycles.values()]
+def _prompt_version(calls: list[Scope]) -> str | None:
+    """A version that somebody gave wins over a digest of the instructions; of digests, the first call's wins."""
+    line = (scope for call in sorted(calls, key=lambda one: one.start) for scope in call.upwards())
+    versions = [
+        str(version)
+        for scope in line
+        if scope.kind is not ScopeKind.RUN and (version := scope.values.get(attributes.PROMPT_VERSION))
+    ]
+    return min(versions, key=lambda version: version.startswith("sha-"), default=None)
+
+
+def _commonest(names: Iterable[str | None]) -> str | None:
+    return next((str(name) for name, _ in Counter(filter(None, names)).most_common(1)), None)

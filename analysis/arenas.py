@@ -1,6 +1,7 @@
 """Sorts accesses into arenas: the sets within which a conflict is possible at all."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from agentsan.analysis.events import Access
-from agentsan.model import resources
+from agentsan.model import patterns, resources
 from agentsan.model.events import Mode, Trait
 
 by_id = attrgetter("id")
@@ -31,7 +32,7 @@ class Arena:
 
 
 def arenas_of(by_resource: dict[str, list[Access]]) -> list[Arena]:
-    candidates = (*_same(by_resource), *_below(by_resource), *_names(by_resource))
+    candidates = (*_same(by_resource), *_below(by_resource), *_globbed(by_resource), *_names(by_resource))
     return [arena for arena in candidates if _contended(arena)]
 
 
@@ -71,10 +72,28 @@ def _below(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
     below: dict[str, list[Access]] = defaultdict(list)
     for resource, accesses in by_resource.items():
         for ancestor in resources.ancestors(resource):
-            if ancestor in wide:
+            if ancestor in wide and not wide[ancestor][0].traits & Trait.GLOB:
                 below[ancestor] += accesses
     for resource, accesses in below.items():
         yield Arena(resource, Reach.BELOW, wide[resource], sorted(accesses, key=by_id))
+
+
+def _globbed(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
+    globs = _having(by_resource, Trait.GLOB)
+    ordered = sorted(by_resource) if globs else []
+    for glob, accesses in globs.items():
+        stem = patterns.unescape(patterns.stem(glob)) or glob.partition(":")[0]
+        near = ordered[bisect_left(ordered, stem) : bisect_left(ordered, stem + "\U0010ffff")]
+        reached = [one for other in near if other != glob for one in by_resource[other] if _reaches(glob, one)]
+        yield Arena(glob, Reach.BELOW, accesses, sorted(reached, key=by_id))
+
+
+def _reaches(glob: str, access: Access) -> bool:
+    if access.traits & Trait.GLOB:
+        return patterns.overlap(glob, access.resource)
+    if access.traits & Trait.WIDE:
+        return patterns.overlap(glob, patterns.escape(access.resource))
+    return patterns.covers(glob, access.resource)
 
 
 def _names(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
@@ -103,6 +122,10 @@ def _having(by_resource: dict[str, list[Access]], trait: int) -> dict[str, list[
 
 def _changes_names(access: Access) -> bool:
     return access.mode is Mode.DELETE or (access.mode is Mode.WRITE and bool(access.traits & Trait.CREATES))
+
+
+def private_files(by_resource: dict[str, list[Access]]) -> set[str]:
+    return {resource for resource, accesses in by_resource.items() if _private(accesses)}
 
 
 def _private(accesses: list[Access]) -> bool:

@@ -9,7 +9,7 @@ from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.rules.rule import Party
 from agentsan.model import resources
 from agentsan.model.events import Trait
-from agentsan.model.findings import Confidence, Finding, Severity
+from agentsan.model.findings import Finding, Severity
 
 _LISTED_RESOURCES = 20
 
@@ -76,7 +76,7 @@ def _finding(cause: list[Conflict]) -> Finding:
     return Finding(
         rule=chief.rule.name,
         severity=chief.severity,
-        confidence=Confidence.HIGH,
+        confidence=lineage.confidence,
         resource=resource,
         message=prose.message,
         fingerprint=fingerprint(chief.rule.name, evidence, _stable_name(resource)),

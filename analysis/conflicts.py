@@ -10,6 +10,7 @@ from agentsan.analysis.events import Access
 from agentsan.analysis.history import History
 from agentsan.analysis.lineage import Line, Lineage
 from agentsan.analysis.order import Order
+from agentsan.analysis.overlapping_runs import by_run
 from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.rules.rule import Contest, Search, StateRule
 from agentsan.analysis.shields import unshielded_pair
@@ -25,6 +26,7 @@ class Conflict:
     lines: frozenset[Line]  # The witness's two lines at fault.
     resources: set[str]
     lineage: Lineage
+    run: int
 
     @property
     def by_listing(self) -> bool:
@@ -71,10 +73,10 @@ def _conflicts(rule: StateRule, search: Search, arena: Arena, history: History) 
     for left in lefts:
         for right in rights:
             pair = first if len(lefts) == len(rights) == 1 else unshielded_pair(order, left, right, *shields)
-            if pair is not None:
-                witness = search.witness(*pair)
-                lines = frozenset(map(lineage.line, witness[-2:]))
-                yield Conflict(rule, search.severity, witness, lines, _hit(arena, pair, left, right, history), lineage)
+            for run, found in by_run(pair, left, right, search, history) if pair else ():
+                witness = search.witness(*found)
+                lines, hit = frozenset(map(lineage.line, witness[-2:])), _hit(arena, found, left, right, history)
+                yield Conflict(rule, search.severity, witness, lines, hit, lineage, run)
 
 
 def _by_line(accesses: Sequence[Access], lineage: Lineage) -> list[list[Access]]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from agentsan.model.events import Kind, Mode, Tag
+from agentsan.model.events import Cause, Kind, Mode, ScopeKind, Tag
 
 #: A lock's name, the critical section's id, and `Grip` bits.
 Held = tuple[str, int, int]
@@ -34,10 +34,12 @@ class Start(Event, tag=Tag.START):
     after: int
     parent: int
     name: str
+    scope: int = 0
 
 
 class Join(Event, tag=Tag.JOIN):
     after: int
+    sent: int = 0
 
 
 class End(Event, tag=Tag.END):
@@ -53,6 +55,7 @@ class Access(Event, tag=Tag.ACCESS):
     step: int
     grips: tuple[Held, ...]
     pattern: str
+    scope: int = 0
     chain: int = UNSTAMPED  # This and `knows` are the stamp, which the replay fills in.
     knows: Any = None
 
@@ -78,10 +81,38 @@ class FileLock(Event, tag=Tag.FILE_LOCK):
     shared: bool
 
 
+class Enter(Event, tag=Tag.ENTER):
+    site: Any
+    kind: ScopeKind
+    name: str
+    parent: int
+    values: dict[str, Any]
+
+
+class Exit(Event, tag=Tag.EXIT):
+    scope: int
+    values: dict[str, Any]
+
+
+class Spend(Event, tag=Tag.SPEND):
+    site: Any
+    scope: int
+    amounts: dict[str, int | float]
+
+
+class Delay(Event, tag=Tag.DELAY):
+    site: Any
+    cause: Cause
+    length: int
+    loop: int
+    scope: int
+
+
 class BlindSpot(Event, tag=Tag.BLIND_SPOT):
     text: str
     lossy: bool
 
 
-AnyEvent = Start | Join | End | Access | Acquire | Release | FileLock | BlindSpot
+AnyEvent = Start | Join | End | Access | Acquire | Release | FileLock | Enter | Exit | Spend | Delay | BlindSpot
+Sited = Access | Acquire | Enter | Spend | Delay
 Stamped = Access | Acquire | Release

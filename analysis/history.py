@@ -18,7 +18,7 @@ class History:
         for event in events:
             of_type[type(event)].append(event)
         self.accesses: list[Access] = sorted(of_type[Access], key=arenas.by_id)
-        by_resource = _by_resource(self.accesses)
+        self.by_resource = by_resource = _by_resource(self.accesses)
         lock_files.apply(of_type[FileLock], by_resource, lineage)
         relative = arenas.working_directory(self.accesses, by_resource)
         direct = by_resource.pop(CWD, [])

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
-from agentsan.analysis.events import Access, Acquire, Site, Start
+from agentsan.analysis.events import Acquire, Enter, Site, Sited, Start
+from agentsan.analysis.scopes import Scopes
 from agentsan.model.events import Kind
-from agentsan.model.findings import Evidence
+from agentsan.model.findings import Confidence, Evidence
 from agentsan.model.resources import relative_path
 
 #: A line of code, as a cause: the user's file and line, and the library's where no user's line made the call.
@@ -15,8 +17,9 @@ _NO_SITE = Site()
 
 
 class Lineage:
-    def __init__(self, starts: dict[int, Start], workspace: str) -> None:
-        self.starts = starts
+    def __init__(self, starts: dict[int, Start], scopes: Scopes, workspace: str, *, inferred: bool = False) -> None:
+        self.starts, self.scopes, self.inferred = starts, scopes, inferred
+        self.confidence = Confidence.INFERRED if inferred else Confidence.HIGH
         self.workspace = workspace
         self._origins: dict[int, Site] = {}
 
@@ -39,18 +42,34 @@ class Lineage:
         self._origins.update(dict.fromkeys(passed, found))
         return found
 
-    def line(self, event: Access | Acquire) -> Line:
+    def line(self, event: Sited) -> Line:
         site: Site = event.site
         if site.file:
             return site.file, site.line, "", 0
         origin = self.origin(event.strand)
-        return origin.file, origin.line, site.library_file, site.library_line
+        return origin.file, origin.line, site.via if self.inferred else site.library_file, site.library_line
 
-    def branch(self, event: Access | Acquire) -> str:
+    def branch(self, event: Sited) -> str:
         start = self.starts.get(event.strand)
+        if name := self.scopes.name(self._scope_of(event)):
+            return name
         if (start is None or not start.name) and event.site.file and (name := _function(event.site)):
             return name
         return self.name(event.strand)
+
+    def _scope_of(self, event: Sited) -> int:
+        if isinstance(event, Acquire):
+            start = self.starts.get(event.strand)
+            return start.scope if start else 0
+        return event.id if isinstance(event, Enter) else event.scope
+
+    def run_at(self, event: Sited) -> int:
+        """The run that an event belongs to. An acquisition names no scope, so its strand and its time decide."""
+        run = self.scopes[self._scope_of(event)].run
+        if isinstance(event, Acquire):
+            inside = (one for one in self.scopes.runs if one.strand == event.strand and one.spans(event.time))
+            return next(inside, run).id
+        return run.id
 
     def name(self, strand: int) -> str:
         for one in self.upwards(strand):
@@ -62,24 +81,47 @@ class Lineage:
         start = self.starts.get(strand)
         return "main" if start is None or start.kind is Kind.MAIN else f"a {start.kind}"
 
-    def evidence(self, event: Access | Acquire, mode: str) -> tuple[Evidence, ...]:
+    def evidence(self, event: Sited, mode: str) -> tuple[Evidence, ...]:
         site: Site = event.site
         branch = self.branch(event)
-        user = site if site.file else self.origin(event.strand)
+        user = site if site.file or self.inferred else self.origin(event.strand)
         lines = [Evidence(branch, mode, self.path(user.file), user.line, user.symbol or site.via)]
         if not site.file and site.library_file:
             library = Evidence(branch, mode, self.path(site.library_file), site.library_line, site.library_symbol)
+            library = replace(library, branch=self.scopes.tool(self._scope_of(event)) or branch)
             lines = [*lines, library] if user.file else [library]
         return tuple(lines)
+
+    def start_of(self, event: Sited) -> tuple[Evidence, ...]:
+        """The line that started the event's strand, if that adds anything to the event's own."""
+        return self.started(event.strand, self.branch(event)) if event.site.file and not self.inferred else ()
+
+    def started(self, strand: int, branch: str) -> tuple[Evidence, ...]:
+        site = self.origin(strand)
+        return (Evidence(branch, "start", self.path(site.file), site.line, site.symbol),) if site.file else ()
+
+    def name_at(self, strand: int, start: int, end: int) -> str:
+        """What a strand was doing between two times: the branch that it spent most of them in."""
+        inside = [one for one in self.scopes.units_on(strand) if one.start < end and one.end > start]
+        longest = max(inside, key=lambda one: min(one.end, end) - max(one.start, start), default=None)
+        return longest.name if longest is not None else self.name(strand)
+
+    @property
+    def script(self) -> str:
+        """The program's own file, for a finding that no line in particular is behind."""
+        name = self.scopes.whole.name
+        return name if name.endswith(".py") else ""
 
     def path(self, file: str) -> str:
         return relative_path(os.path.normpath(file), self.workspace) if file else ""
 
-    def place(self, event: Access | Acquire) -> str:
+    def place(self, event: Sited) -> str:
         first = self.evidence(event, "")[0]
         return f"{first.file}:{first.line}" if first.file else first.symbol or "an unknown line"
 
-    def why_unordered(self, one: Access | Acquire, other: Access | Acquire) -> str:
+    def why_unordered(self, one: Sited, other: Sited) -> str:
+        if self.inferred:
+            return "Their spans, or those of their branches, overlap in time, and neither is inside the other."
         mine, theirs = list(self.upwards(one.strand)), list(self.upwards(other.strand))
         while mine and theirs and mine[-1] == theirs[-1]:
             del mine[-1], theirs[-1]

@@ -21,7 +21,7 @@ def random_history(rng, size):
         events.append(event)
 
     def access(strand):
-        add(Access(len(events) + 1, strand, 0, None, Mode.READ, "", 0, 0, 0, (), "", WANTED), last[strand])
+        add(Access(len(events) + 1, strand, 0, None, Mode.READ, "", 0, 0, 0, (), "", 0, WANTED), last[strand])
 
     def spawn(parent):
         new = len(events) + 1

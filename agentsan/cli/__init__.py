@@ -1,26 +1,26 @@
-"""The `agentsan` command. Each subcommand imports what it needs only when it runs, so that all start quickly."""
+"""The `agentsan` command. Only the subcommand that was asked for is imported, so that each starts quickly."""
 
-import argparse
 import sys
-from collections.abc import Sequence
 
-import agentsan
-from agentsan.cli import analyze, explain, run
-from agentsan.cli.output import USAGE, warn
-from agentsan.model.errors import UsageError
+#: Each subcommand's module, whose `add_to` adds it (and perhaps its siblings) to the parser.
+_MODULES = {
+    "run": "run",
+    "analyze": "analyze",
+    "plan": "plan",
+    "mcp": "plan",
+    **dict.fromkeys(("runs", "report", "prune"), "stored"),
+    **dict.fromkeys(("hook", "install"), "guard"),
+    "explain": "explain",
+}
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="agentsan", description="A sanitizer for parallel AI agents.")
-    parser.add_argument("--version", action="version", version=f"agentsan {agentsan.__version__}")
-    subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for subcommand in (run, analyze, explain):
-        subcommand.add_to(subcommands)
-    options = parser.parse_args(sys.argv[1:] if arguments is None else arguments)
-    try:
-        return int(options.handle(options))
-    except UsageError as error:
-        warn(f"error: {error}")
-        return USAGE
-    except KeyboardInterrupt:
-        return 130
+def main(arguments: "list[str] | None" = None) -> int:
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    if words[:1] == ["hook"] and not {"-h", "--help"} & set(words):
+        from agentsan.cli import hook  # It runs before every tool call, and has no time for a parser.
+
+        return hook.main(words[1:])
+    from agentsan.cli import dispatch
+
+    asked = _MODULES.get(words[0]) if words else None
+    return dispatch.main(words, [asked] if asked else list(dict.fromkeys(_MODULES.values())))

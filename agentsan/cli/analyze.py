@@ -5,13 +5,14 @@ import gc
 import sys
 from typing import Any
 
-from agentsan.cli import output
+from agentsan.cli import labels, output
 from agentsan.model.errors import UsageError
 
 
 def add_to(subcommands: Any) -> None:
     parser = subcommands.add_parser("analyze", help="report on traces that are already recorded")
     output.add_options(parser)
+    labels.add_options(parser)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a trace file or folder; - for standard input")
     parser.set_defaults(handle=_handle)
 
@@ -19,10 +20,11 @@ def add_to(subcommands: Any) -> None:
 def _handle(options: argparse.Namespace) -> int:
     from agentsan.analysis.analyser import analyse
     from agentsan.analysis.traces.files import read_paths
+    from agentsan.config import settings
 
     output.check_destination(options)
     gc.disable()  # Analysis makes millions of objects and no cycles.
-    report = analyse(read_paths(options.paths))
+    report = analyse(read_paths(options.paths), settings.load(), labels.as_attributes(options))
     if not report.runs:
         raise UsageError(f"{', '.join(options.paths)}: the trace holds no run")
     output.deliver(report, options, sys.stdout)

@@ -5,7 +5,7 @@ import gc
 import sys
 from typing import Any
 
-from agentsan.cli import output
+from agentsan.cli import labels, output
 
 
 def add_to(subcommands: Any) -> None:
@@ -17,9 +17,7 @@ def add_to(subcommands: Any) -> None:
         allow_abbrev=False,
     )
     output.add_options(parser)
-    parser.add_argument("--name", help="the run's name; default: the script's")
-    parser.add_argument("--prompt-version", metavar="VERSION", help="label the run with a prompt version")
-    parser.add_argument("--model", help="label the run with a model")
+    labels.add_options(parser)
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="as python -m does")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="the script or command, and its arguments")
     parser.set_defaults(handle=_handle)
@@ -30,10 +28,15 @@ def _handle(options: argparse.Namespace) -> int:
 
     output.check_destination(options)
     words = ["-m", *options.module, *options.command] if options.module else options.command
-    labels = record.Options(
-        store=options.store, name=options.name, prompt_version=options.prompt_version, model=options.model
+    chosen = record.Options(
+        store=options.store,
+        name=options.name,
+        prompt_version=options.prompt_version,
+        model=options.model,
+        budget=labels.budget(options),
+        predicted_seconds=labels.prediction(options),
     )
     gc.disable()  # Analysis makes millions of objects and no cycles.
-    report = record.run_command(words[1:] if words[:1] == ["--"] else words, labels, output.warn)
+    report = record.run_command(words[1:] if words[:1] == ["--"] else words, chosen, output.warn)
     output.deliver(report, options, sys.stderr)
     return output.status_of(report, passing=report.exit_status)

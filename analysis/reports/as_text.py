@@ -31,6 +31,8 @@ class _Writer:
         for finding in run.findings:
             yield from self._finding(finding, run.workspace)
             yield ""
+        for one in run.ignored:
+            yield self._paint(f"ignored[{one.finding.rule}] {one.finding.message} ({one.reason})", _DIM)
         for spot in run.blind_spots:
             yield f"{self._paint('blind spot:', _CYAN)} {self._paint(spot)}"
         for loss in run.losses:
@@ -69,6 +71,10 @@ def _outcome(run: RunReport) -> str:
 
 def _facts(run: RunReport) -> str:
     facts = [run.name, f"{run.wall_seconds:.2f} s"]
+    counts = {"model call": run.usage.model_calls, "tool call": run.usage.tool_calls, "token": run.spend.get("tokens")}
+    facts += [f"{count:,.0f} {what}{'s' * (count != 1)}" for what, count in counts.items() if count]
+    if cost := run.spend.get("cost"):
+        facts.append(f"${cost:.4f}")
     if run.exit_status:
         facts.append(f"exit status {run.exit_status}")
     return ", ".join(facts)

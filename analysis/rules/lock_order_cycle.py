@@ -29,7 +29,7 @@ when all hold some outer lock in common, or when the inner attempt has a time li
 RULE = Rule("lock-order-cycle", "Unordered branches take locks in opposite orders.", EXPLANATION)
 
 
-def find(history: History) -> Iterator[Finding]:
+def find(history: History) -> Iterator[tuple[int, Finding]]:
     graph = _Graph(history)
     reported: set[object] = set()
     for edge, acquires in graph.taken.items():
@@ -37,7 +37,8 @@ def find(history: History) -> Iterator[Finding]:
         if not lines <= reported and (cycle := graph.cycle_through(edge)) is not None:
             witness = graph.witness(cycle)
             reported.update(lines, map(history.lineage.line, witness))
-            yield _finding(cycle, witness, history.lineage)
+            for run in {history.lineage.run_at(acquire) for acquire in witness}:
+                yield run, _finding(cycle, witness, history.lineage)
 
 
 class _Graph:

@@ -1,11 +1,12 @@
 """Puts a process's numbered batches of events back together, and notices what is missing."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
-from agentsan.analysis.events import Access, Acquire, AnyEvent, BlindSpot, Site, Start
+from agentsan.analysis.events import Access, Acquire, AnyEvent, BlindSpot, Delay, Enter, Site, Spend, Start
 from agentsan.analysis.traces.files import UnreadableTrace
 from agentsan.analysis.traces.spans import Span
 from agentsan.model import attributes
@@ -26,6 +27,9 @@ class Process:
     starts: dict[int, Start] = field(default_factory=dict)
     blind_spots: list[BlindSpot] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
+    labels: dict[str, Any] = field(default_factory=dict)
+    closed: bool = True
+    inferred: bool = False  # The events were made up from the times of spans.
     epoch: int = 0
     end: int = 0
 
@@ -42,12 +46,14 @@ def assemble(name: str, batches: Iterable[Span]) -> Process:
             process.stretches.append([])
         process.stretches[-1] += events
         process.epoch, process.end = batch.start, batch.end
+        process.labels |= {key: one for key, one in batch.values.items() if not key.startswith("agentsan.batch.")}
         missing, expected = missing + number - expected, number + 1
         closed = batch.values.get(attributes.BATCH_LAST) is True
     pid = name.partition("-")[0]
     if missing:
         process.losses.append(f"process {pid}: {missing} batch(es) of events are missing or damaged")
     if not closed:
+        process.closed = False
         process.losses.append(
             f"process {pid}: its record stops short (killed, or the trace was cut off or not written)"
         )
@@ -62,20 +68,35 @@ def _events(batch: Span, process: Process, names: _Names) -> list[AnyEvent] | No
     version = batch.values.get(attributes.FORMAT)
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise UnreadableTrace(f"the trace is in format {version}, which needs a newer agentsan: upgrade to read it")
-    shared = names.setdefault
     try:
         events = _decode_events(batch.values[attributes.BATCH_EVENTS])
-        sites = [shared(site, site) for site in _decode_sites(batch.values[attributes.BATCH_SITES])]
-        for event in events:
-            if type(event) is Access:
-                event.site, event.resource = sites[event.site], shared(event.resource, event.resource)  # type: ignore[assignment]
-            elif type(event) is Start:
-                event.site = sites[event.site]
-                process.starts[event.id] = event
-            elif type(event) is Acquire:
-                event.site = sites[event.site]
-            elif type(event) is BlindSpot:
-                process.blind_spots.append(event)
+        sites = [names.setdefault(site, site) for site in _decode_sites(batch.values[attributes.BATCH_SITES])]
+        _index(events, sites.__getitem__, process, names)
     except (msgspec.DecodeError, LookupError, TypeError):
         return None
     return events
+
+
+def from_memory(logged: Sequence[tuple[Any, ...]], epoch: int) -> Process:
+    """Events as the recorder holds them, each with its site spelt out."""
+    process, events = Process(epoch=epoch), msgspec.convert(logged, list[AnyEvent])
+    _index(events, lambda site: Site(*site), process, _Names())
+    process.stretches.append(events)
+    return process
+
+
+def _index(events: list[AnyEvent], site_of: Callable[[Any], object], process: Process, names: _Names) -> None:
+    shared: Any = names.setdefault
+    for event in events:
+        if type(event) is Access:
+            event.site, event.resource = site_of(event.site), shared(event.resource, event.resource)
+        elif type(event) is Start:
+            event.site = site_of(event.site)
+            process.starts[event.id] = event
+        elif isinstance(event, _SITED):
+            event.site = site_of(event.site)
+        elif type(event) is BlindSpot:
+            process.blind_spots.append(event)
+
+
+_SITED = (Acquire, Enter, Spend, Delay)

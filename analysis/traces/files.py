@@ -2,12 +2,15 @@
 
 import codecs
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
+
+import msgspec
 
 from agentsan.analysis.traces import spans
 from agentsan.analysis.traces.spans import Span
@@ -70,7 +73,7 @@ def parse(name: str, data: bytes) -> TraceFile:
     data = _as_utf8(_unzipped(data, file))
     if not data or data.isspace():
         raise UnreadableTrace(f"{name}: the file is empty")
-    problem = _parse_json(data, file)
+    problem = _parse_json(data, file) if data[0] not in b"\0\n" else _parse_binary(data, file)
     if not file.spans:
         raise UnreadableTrace(f"{name}: {f'not an OTLP trace ({problem})' if problem else 'the trace has no spans'}")
     return file
@@ -100,10 +103,46 @@ def _as_utf8(data: bytes) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
+def _parse_binary(data: bytes, file: TraceFile) -> str:
+    """Protobuf starts with the byte of a line feed, as JSON after a blank line does."""
+    if b'"resourceSpans"' in data[:4096] and data.lstrip(b"\0 \t\r\n").startswith((b"{", b"[")):
+        return _parse_json(data, file)
+    problem = ""
+    for message in _messages(data):
+        try:
+            file.spans += spans.from_protobuf(message)
+        except ValueError as error:
+            problem = str(error)
+        except ImportError:
+            raise UnreadableTrace(f"{file.name}: reading protobuf needs `pip install 'agentsan[otlp]'`") from None
+    if not file.spans and b'"resourceSpans"' in data:
+        return _parse_json(data, file)
+    if problem:
+        file.damage.append(f"{file.name} is damaged: part of it is {problem}")
+    return problem
+
+
+def _messages(data: bytes) -> Iterator[bytes]:
+    """Pieces that each parse alone: the Collector's length-prefixed requests, or each resource of one request."""
+    at = 0
+    while at < len(data):
+        if data[0] == 0:
+            start, end = at + 4, at + 4 + int.from_bytes(data[at : at + 4])
+        else:
+            start, length, shift, at = at, 0, 0, at + 1
+            while at < len(data) and shift < 64:
+                length, shift, at = length | (data[at] & 0x7F) << shift, shift + 7, at + 1
+                if data[at - 1] < 0x80:
+                    break
+            end = at + length
+        yield data[start:end] if end <= len(data) else b"\xff"
+        at = end
+
+
 def _parse_json(data: bytes, file: TraceFile) -> str:
     """One document, or one a line. Returns the first problem met."""
     try:
-        file.spans = spans.from_json(data)
+        file.spans = [span for document in _documents(data) for span in spans.from_json(document)]
         return ""
     except ValueError as error:
         whole = str(error)
@@ -118,3 +157,13 @@ def _parse_json(data: bytes, file: TraceFile) -> str:
         more = f", and {len(problems) - 1} more" if len(problems) > 1 else ""
         file.damage.append(f"{file.name} is damaged at {problems[0]}{more}")
     return whole if problems else ""
+
+
+def _documents(data: bytes) -> list[bytes]:
+    """The whole file as one request, as an array of them, or as indented ones laid end to end."""
+    if data[:64].lstrip().startswith(b"["):
+        try:
+            return [bytes(raw) for raw in msgspec.json.decode(data, type=list[msgspec.Raw])]
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ValueError(str(error)) from None
+    return re.split(rb"(?<=\n\})\s*(?=\{)", data) if data[:64].lstrip()[1:2].isspace() else [data]

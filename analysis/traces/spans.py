@@ -14,6 +14,7 @@ class Span(msgspec.Struct, gc=False):
     end: int
     values: dict[str, Any]
     failed: bool = False
+    served: bool = False  # It is the server's side of a request.
 
 
 class _Value(msgspec.Struct, rename="camel", gc=False):
@@ -47,6 +48,7 @@ class _Span(msgspec.Struct, rename="camel", gc=False):
     span_id: str | None = None
     parent_span_id: str | None = None
     name: str | None = None
+    kind: int | str | None = None
     start_time_unix_nano: int | float | str | None = None
     end_time_unix_nano: int | float | str | None = None
     attributes: list[_Pair] | None = None
@@ -89,11 +91,19 @@ def _span(span: _Span) -> Span:
         (span.span_id or "").lower(),
         (span.parent_span_id or "").lower(),
         span.name or "",
-        int(span.start_time_unix_nano or 0),
-        int(span.end_time_unix_nano or 0),
+        _whole(span.start_time_unix_nano),
+        _whole(span.end_time_unix_nano),
         _dictionary(span.attributes),
         span.status is not None and span.status.code in (2, "STATUS_CODE_ERROR"),
+        span.kind in (2, "SPAN_KIND_SERVER"),
     )
+
+
+def _whole(number: int | float | str | None) -> int:
+    try:
+        return int(number or 0)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{number!r:.40} is not a time in nanoseconds") from None
 
 
 def _dictionary(pairs: list[_Pair] | None) -> dict[str, Any]:
@@ -110,3 +120,39 @@ def _plain(value: _Value) -> Any:
     if value.array_value is not None:
         return [_plain(one) for one in value.array_value.values or ()]
     return value.bool_value if value.kvlist_value is None else _dictionary(value.kvlist_value.values)
+
+
+def from_protobuf(message: bytes) -> list[Span]:
+    """Raises ValueError, or ImportError without opentelemetry-proto."""
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    try:
+        request = ExportTraceServiceRequest.FromString(message)
+    except DecodeError:
+        raise ValueError("not valid protobuf") from None
+    return [
+        Span(
+            span.trace_id.hex(),
+            span.span_id.hex(),
+            span.parent_span_id.hex(),
+            span.name,
+            span.start_time_unix_nano,
+            span.end_time_unix_nano,
+            {pair.key: _from_any(pair.value) for pair in span.attributes},
+            span.status.code == 2,
+            span.kind == 2,
+        )
+        for resource in request.resource_spans
+        for scope in resource.scope_spans
+        for span in scope.spans
+    ]
+
+
+def _from_any(value: Any) -> Any:
+    match which := value.WhichOneof("value"):
+        case "array_value":
+            return [_from_any(one) for one in value.array_value.values]
+        case "kvlist_value":
+            return {pair.key: _from_any(pair.value) for pair in value.kvlist_value.values}
+    return which and getattr(value, which)

@@ -1,0 +1,99 @@
+"""Runs every rule over a recording, and sorts the findings by run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from agentsan.analysis.causes import findings_from
+from agentsan.analysis.charges import Charge
+from agentsan.analysis.conflicts import Conflict, conflicts_in
+from agentsan.analysis.history import History
+from agentsan.analysis.ignoring import Ignoring
+from agentsan.analysis.overruns import overruns
+from agentsan.analysis.rules import (
+    blocked_loop,
+    budget_amplification,
+    budget_exceeded,
+    lock_order_cycle,
+    rate_limit_exceeded,
+    undeclared_access,
+    unregistered_resource,
+    wall_time_blowup,
+)
+from agentsan.analysis.scopes import Scope, Scopes
+from agentsan.analysis.timeline import Timeline
+from agentsan.config.settings import Settings
+from agentsan.model.events import Mode
+from agentsan.model.findings import Finding, Ignored
+from agentsan.model.registry import Registry
+
+
+class Checks:
+    def __init__(self, timelines: Sequence[Timeline], charges: Sequence[Charge], settings: Settings) -> None:
+        self.findings: dict[Scope, list[Finding]] = defaultdict(list)
+        self.ignored: dict[Scope, list[Ignored]] = defaultdict(list)
+        self._whole, workspace = timelines[0].scopes.whole, timelines[0].lineage.workspace
+        self._ignoring = Ignoring(settings, workspace)
+        self._registry = Registry(settings.resources, (settings.root or workspace) if workspace else "")
+        self._conflicts: dict[tuple[Scope, str | None], list[Conflict]] = defaultdict(list)
+        self._seen: set[object] = set()
+        for timeline in timelines:
+            for stretch in timeline.process.stretches:
+                self._check_state(History(stretch, timeline.lineage))
+            self._add_all(timeline.scopes, rate_limit_exceeded.find(timeline, self._registry))
+            self._add_all(timeline.scopes, wall_time_blowup.find(timeline))
+            self._add_all(timeline.scopes, blocked_loop.find(timeline))
+        self._check_budgets(timelines, charges)
+        for (run, reason), conflicts in self._conflicts.items():
+            for finding in findings_from(conflicts):
+                self._file(run, finding, reason)
+
+    def _check_state(self, history: History) -> None:
+        scopes = history.lineage.scopes
+        for conflict in conflicts_in(history):
+            if not self._commutes(conflict):
+                lines = (history.lineage.line(access) for access in conflict.witness)
+                files = (*(line[0] for line in lines), *(access.site.library_file for access in conflict.witness))
+                reason = self._ignoring.reason(conflict.rule.name, conflict.resources, files)
+                self._conflicts[self._run(scopes[conflict.run]), reason].append(conflict)
+        self._add_all(scopes, lock_order_cycle.find(history))
+        self._add_all(scopes, undeclared_access.find(history))
+        self._add_all(scopes, unregistered_resource.find(history, self._registry))
+
+    def _commutes(self, conflict: Conflict) -> bool:
+        if not self._registry or any(access.mode in (Mode.READ, Mode.DELETE) for access in conflict.witness[-2:]):
+            return False
+        entries = [self._registry.covering(resource)[:1] for resource in conflict.resources]
+        return all(found and found[0].commutative for found in entries)
+
+    def _check_budgets(self, timelines: Sequence[Timeline], charges: Sequence[Charge]) -> None:
+        amplified = set()
+        for overrun in overruns(charges, self._whole):
+            rule = budget_exceeded if overrun.is_serial else budget_amplification
+            self._add(overrun.scope.run, rule.finding(overrun))
+            if rule is budget_amplification:
+                amplified.add((overrun.scope, overrun.dimension))
+        for timeline in timelines:
+            for scope, dimension, finding in budget_amplification.over_granted(timeline):
+                if (scope, dimension) not in amplified:
+                    self._add(scope.run, finding)
+
+    def _add_all(self, scopes: Scopes, found: Iterable[tuple[int, Finding]]) -> None:
+        for run, finding in found:
+            self._add(scopes[run], finding)
+
+    def _add(self, run: Scope, finding: Finding) -> None:
+        places = frozenset((line.file, line.line, line.symbol) for line in finding.evidence)
+        if (key := (self._run(run), finding.fingerprint, finding.resource, places)) not in self._seen:
+            self._seen.add(key)
+            touched = finding.resources or filter(None, [finding.resource])
+            reason = self._ignoring.reason(finding.rule, touched, (line.file for line in finding.evidence))
+            self._file(self._run(run), finding, reason)
+
+    def _file(self, run: Scope, finding: Finding, reason: str | None) -> None:
+        if reason is None:
+            self.findings[run].append(finding)
+        else:
+            self.ignored[run].append(Ignored(reason, finding))
+
+    def _run(self, run: Scope) -> Scope:
+        return run if run.id else self._whole

@@ -1,0 +1,132 @@
+"""The chain of strands that decided when a scope ended, and what held each of them up."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from agentsan.analysis.events import Acquire, Delay, End, Join, Sited, Start
+from agentsan.analysis.scopes import Scope
+from agentsan.analysis.timeline import Timeline
+from agentsan.model.events import Cause, Kind
+
+#: Microseconds. A strand that takes a message this soon after it was sent had been waiting for it.
+_PROMPT = 50_000
+
+LOCK_WAIT, FULL_POOL, BLOCKED_LOOP = "lock wait", "full pool", "blocked loop"
+HIDDEN_DEPENDENCY, STRAGGLER, SLOWER_WORK = "hidden dependency", "straggler", "slower work"
+
+
+@dataclass(frozen=True, slots=True)
+class Leg:
+    strand: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Holdup:
+    cause: str
+    length: int
+    strand: int
+    event: Sited | None = None
+
+
+class Paths:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline, self._starts = timeline, timeline.process.starts
+        self._joins: dict[int, list[Join]] = defaultdict(list)
+        self._ends: dict[int, int] = {}
+        self._strand_of = {event.id: event.strand for event in timeline.events}
+        for event in timeline.events:
+            if type(event) is Join:
+                self._joins[event.strand].append(event)
+            elif type(event) is End:
+                self._ends[event.strand] = event.time
+        self._siblings: dict[object, list[Start]] = defaultdict(list)
+        for start in self._starts.values():
+            self._siblings[start.parent, start.site].append(start)
+
+    def of(self, scope: Scope) -> list[Leg]:
+        """Walks back from the end, each time to whoever the strand had last been waiting for."""
+        legs: list[Leg] = []
+        strand, time, before = (scope.exit or scope.enter).strand, scope.end, len(self._strand_of)
+        while strand and time > scope.start and before:
+            previous, since = self._awaited(strand, time)
+            if self._is_real(strand):
+                legs.append(Leg(strand, max(since, scope.start), time))
+            strand, time, before = previous, min(since, time), before - 1
+        return legs[::-1]
+
+    def _awaited(self, strand: int, time: int) -> tuple[int, int]:
+        joins, start = self._joins.get(strand, []), self._starts.get(strand)
+        best: Join | None = None
+        for index in range(bisect_right(joins, time, key=lambda join: join.time) - 1, -1, -1):
+            join = joins[index]
+            if best is not None and join.time < best.sent:
+                break
+            prompt = join.time - join.sent <= _PROMPT and join.sent < time and join.after in self._strand_of
+            if prompt and (best is None or join.sent > best.sent):
+                best = join
+        if start is not None and (best is None or not self._is_real(strand)) and self._parent_was_last(start, best):
+            return start.parent, start.time
+        return (self._strand_of[best.after], best.sent) if best else (0, 0)
+
+    def _parent_was_last(self, start: Start, best: Join | None) -> bool:
+        return best is None or (start.kind is Kind.CALLBACK and self._ends.get(start.parent, start.time) >= best.sent)
+
+    def _is_real(self, strand: int) -> bool:
+        start = self._starts.get(strand)
+        return start is None or start.kind not in (Kind.CALLBACK, Kind.RELAY)
+
+    def holdups(self, legs: list[Leg]) -> list[Holdup]:
+        found = [holdup for leg in legs for holdup in (*self._waits(leg), *self._blocks(leg))]
+        found += self._dependencies(legs)
+        explained = sum(holdup.length for holdup in found)
+        stragglers = (self._straggling(strand, explained) for strand in {leg.strand for leg in legs})
+        return found + sorted(filter(None, stragglers), key=lambda holdup: holdup.length)[-1:]
+
+    def _waits(self, leg: Leg) -> Iterator[Holdup]:
+        for wait in self._timeline.waits.get(leg.strand, ()):
+            cause, length = (LOCK_WAIT, wait.waited) if isinstance(wait, Acquire) else (FULL_POOL, wait.length)
+            if (shared := _shared(leg, wait.time, length)) > 0:
+                yield Holdup(cause, shared, leg.strand, wait)
+
+    def _blocks(self, leg: Leg) -> Iterator[Holdup]:
+        start = self._starts.get(leg.strand)
+        delays: list[Delay] = self._timeline.delays if start is not None and start.kind is Kind.TASK else []
+        for index in range(bisect_right(delays, leg.start, key=lambda delay: delay.time), len(delays)):
+            delay = delays[index]
+            if delay.time > leg.end:
+                break
+            if delay.cause is Cause.BLOCKING and delay.strand != leg.strand:
+                yield Holdup(BLOCKED_LOOP, _shared(leg, delay.time, delay.length), delay.strand, delay)
+
+    def _dependencies(self, legs: list[Leg]) -> Iterator[Holdup]:
+        """A branch waited for one that was started beside it."""
+        upwards, counted_until = self._timeline.lineage.upwards, 0
+        for earlier, later in pairwise(legs):
+            mine, theirs = self._starts.get(later.strand), self._starts.get(earlier.strand)
+            if mine and theirs and mine.id not in upwards(theirs.id) and theirs.id not in upwards(mine.id):
+                waited = later.start - max(mine.time, theirs.time, counted_until)
+                counted_until = later.start
+                if waited > 0:
+                    yield Holdup(HIDDEN_DEPENDENCY, waited, later.strand)
+
+    def _straggling(self, strand: int, explained: int) -> Holdup | None:
+        if (start := self._starts.get(strand)) is None or strand not in self._ends:
+            return None
+        end = self._ends[strand]
+        others = [
+            self._ends[other.id] - other.time
+            for other in self._siblings[start.parent, start.site]
+            if other is not start and start.time <= self._ends.get(other.id, -1) and other.time <= end
+        ]
+        late = int(end - start.time - median(others)) - explained if others else 0
+        return Holdup(STRAGGLER, late, strand) if late > 0 else None
+
+
+def _shared(leg: Leg, end: int, length: int) -> int:
+    return min(leg.end, end) - max(leg.start, end - length)

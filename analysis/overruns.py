@@ -1,0 +1,86 @@
+"""Finds the budgets that were overspent, and how much of the spending was serial."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from agentsan.analysis.charges import Charge
+from agentsan.analysis.scopes import Scope
+from agentsan.analysis.timeline import Timeline
+from agentsan.model.findings import Evidence
+
+_SHOWN_LINES = 3
+_ROUNDING = 1 + 1e-9
+
+
+@dataclass
+class Overrun:
+    scope: Scope
+    dimension: str
+    limit: float
+    charges: list[Charge]
+
+    @cached_property
+    def spent(self) -> float:
+        return sum(charge.amounts[self.dimension] for charge in self.charges)
+
+    @cached_property
+    def serial(self) -> float:
+        """The most that any one series of ordered charges spent."""
+        weights: dict[Timeline, dict[int, float]] = defaultdict(dict)
+        for charge in self.charges:
+            weights[charge.timeline][charge.event.id] = charge.amounts[self.dimension]
+        return sum(timeline.serial_weight(some) for timeline, some in weights.items())
+
+    @property
+    def is_serial(self) -> bool:
+        return self.serial > self.limit * _ROUNDING
+
+    @property
+    def factor(self) -> float | None:
+        return round(self.spent / self.limit, 3) if self.limit else None
+
+    @property
+    def summary(self) -> str:
+        times = f" ({self.spent / self.limit:.3g}x)" if self.limit else ""
+        return f"{amount(self.spent)} {self.dimension} against a budget of {amount(self.limit)}{times}"
+
+    def evidence(self) -> tuple[Evidence, ...]:
+        """The lines that spent the most."""
+        by_line: dict[object, list[Charge]] = defaultdict(list)
+        for charge in self.charges:
+            by_line[charge.timeline.lineage.line(charge.event)].append(charge)
+        top = sorted(by_line.values(), key=lambda some: -sum(one.amounts[self.dimension] for one in some))
+        lines = [line for first, *_ in top[:_SHOWN_LINES] for line in _spending_lines(first)]
+        return tuple(dict.fromkeys(lines))
+
+
+def _spending_lines(charge: Charge) -> Iterator[Evidence]:
+    lineage = charge.timeline.lineage
+    yield from lineage.evidence(charge.event, "spend")[:1]
+    yield from lineage.start_of(charge.event)
+
+
+def amount(number: float) -> str:
+    return f"{number:,.0f}" if float(number).is_integer() else f"{number:,.4g}" if number < 1000 else f"{number:,.1f}"
+
+
+def overruns(charges: Sequence[Charge], whole: Scope) -> Iterable[Overrun]:
+    """For each place in the code that sets a budget, its worst overrun in each run and dimension.
+
+    `whole` stands for the whole of every process.
+    """
+    owners: dict[Scope, list[tuple[Scope, dict[str, float]]]] = {}
+    found: dict[tuple[Scope, str], Overrun] = {}
+    for charge in charges:
+        if charge.scope not in owners:
+            line = (scope if scope.id else whole for scope in charge.scope.upwards())
+            owners[charge.scope] = [(scope, budget) for scope in line if (budget := scope.budget)]
+        for scope, budget in owners[charge.scope]:
+            for dimension in budget.keys() & charge.amounts.keys():
+                if (scope, dimension) not in found:
+                    found[scope, dimension] = Overrun(scope, dimension, budget[dimension], [])
+                found[scope, dimension].charges.append(charge)
+    over = sorted((one for one in found.values() if one.spent > one.limit * _ROUNDING), key=lambda one: one.spent)
+    return {(one.scope.run, one.scope.enter.site, one.dimension): one for one in over}.values()

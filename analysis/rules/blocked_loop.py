@@ -1,0 +1,66 @@
+"""The rule `blocked-loop`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from agentsan.analysis.events import Delay
+from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.rules.rule import Rule
+from agentsan.analysis.timeline import Timeline
+from agentsan.model.events import Cause
+from agentsan.model.findings import Finding, Severity
+
+EXPLANATION = """\
+Tasks that were meant to run side by side ran one after another, because each kept the event loop busy,
+and that cost a second or more.
+
+```python
+async def fetch(url):
+    return requests.get(url)  # async in name only
+```
+
+Use an async client, or `await asyncio.to_thread(...)`. Imports, garbage collection and the recorder's own work
+do not count, and nor does time under a lock, which would have been serial anyway.
+"""
+
+RULE = Rule("blocked-loop", "Blocking calls made a fan-out run serially.", EXPLANATION)
+
+#: A second, less what the recorder deducts from each step for its own work.
+_LEAST_COST = 980_000
+
+
+def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
+    groups: dict[tuple[int, int], list[Delay]] = defaultdict(list)
+    for delay in timeline.delays:
+        if delay.cause is Cause.BLOCKING:
+            groups[timeline.scopes[delay.scope].run.id, delay.loop].append(delay)
+    for (run, _), delays in groups.items():
+        lengths = {delay.id: delay.length for delay in delays}
+        if (blocked := sum(lengths.values())) >= _LEAST_COST:
+            if (cost := blocked - timeline.serial_weight(lengths)) >= _LEAST_COST:
+                yield run, _finding(timeline, delays, cost / 1e6)
+
+
+def _finding(timeline: Timeline, delays: list[Delay], cost: float) -> Finding:
+    lineage = timeline.lineage
+    by_line: dict[object, list[Delay]] = defaultdict(list)
+    for delay in delays:
+        by_line[lineage.line(delay)].append(delay)
+    lines = sorted(by_line.values(), key=lambda some: (len(some) == 1, -sum(delay.length for delay in some)))
+    worst, tasks = lines[0][0], len({delay.strand for delay in delays})
+    evidence = (*(line for some in lines[:3] for line in lineage.evidence(some[0], "block")), *lineage.start_of(worst))
+    return Finding(
+        rule=RULE.name,
+        severity=Severity.WARNING,
+        confidence=lineage.confidence,
+        resource=None,
+        message=f"{lineage.branch(worst)} blocks the event loop, so {tasks} tasks ran in turn and lost {cost:.1f} s",
+        fingerprint=fingerprint(RULE.name, evidence[:1]),
+        evidence=tuple(dict.fromkeys(evidence)),
+        explanation="While one task is in a blocking call, no other task of its loop can run.",
+        failure_mode="The fan-out takes the sum of its branches' times, and timeouts elsewhere on the loop fire late.",
+        blast_radius="Every task on this event loop.",
+        fix=f"use an async call at {lineage.place(worst)}, or move the work to asyncio.to_thread.",
+        proof=f"Run {tasks} of them together, and check that they take about as long as one.",
+        details={"seconds": round(cost, 3), "tasks": tasks},
+    )

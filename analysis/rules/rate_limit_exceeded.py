@@ -1,0 +1,140 @@
+"""The rule `rate-limit-exceeded`."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.rules.rule import Rule
+from agentsan.analysis.scopes import Scope
+from agentsan.analysis.timeline import Timeline
+from agentsan.model import attributes, patterns, spending, urls
+from agentsan.model.events import ScopeKind
+from agentsan.model.findings import Finding, Severity
+from agentsan.model.registry import Registered, Registry
+
+EXPLANATION = """\
+Calls to a resource pass the `rate_limit` or `max_concurrency` that the registry gives it, or a burst of
+HTTP requests to one host draws a 429.
+
+```toml
+[[resources]]
+id = "https://api.search.example"
+max_concurrency = 2
+rate_limit = "60/minute"
+```
+
+A call is a tool call or `access()` that declares the resource, an HTTP request under its URL, or a model call
+(`model:NAME`). It counts from when it stops waiting for a lock or a semaphore. Put one limiter in front of
+the resource, shared by all branches.
+"""
+
+RULE = Rule("rate-limit-exceeded", "A rate or concurrency limit is passed, or a burst draws 429s.", EXPLANATION)
+
+#: Microseconds. A call's span ends a moment after it lets the next one in, and timers jitter.
+_SLACK = 3000
+_BURST = 1_000_000
+
+
+class _Call(NamedTuple):
+    start: int
+    end: int
+    scope: Scope
+
+
+def find(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, Finding]]:
+    reported: set[tuple[int, str]] = set()
+    for pattern, entry in registry.entries.items():
+        if entry.max_concurrency or entry.rate_limit:
+            for run, (call, excess) in _worst(_calls_to(pattern, timeline), entry).items():
+                reported.add((run, urls.origin(str(call.values.get(attributes.URL)))))
+                yield run, _finding(timeline, call, entry.id, f"{entry.id} gets {excess}")
+    for (run, host), (call, refused, burst) in _refusals(timeline).items():
+        if (run, host) not in reported:
+            message = f"a burst of {burst} requests to {host} draws {refused} refusal(s) with status 429"
+            yield run, _finding(timeline, call, host, message)
+
+
+def _resources(scope: Scope) -> Iterator[str]:
+    if scope.kind in (ScopeKind.TOOL, ScopeKind.ACCESS):
+        yield from (pattern for _, pattern in scope.claims)
+    if isinstance(url := scope.values.get(attributes.URL), str):
+        yield patterns.escape(url)
+    if scope.kind is ScopeKind.MODEL and (model := spending.model_of(scope.values)):
+        yield f"model:{model}"
+
+
+def _calls_to(pattern: str, timeline: Timeline) -> list[_Call]:
+    matching = [one for one in timeline.scopes if any(patterns.overlap(pattern, used) for used in _resources(one))]
+    outer = {above for scope in matching if scope.parent for above in scope.parent.upwards()}
+    return sorted((_call(scope, timeline) for scope in matching if scope not in outer), key=lambda call: call[:2])
+
+
+def _call(scope: Scope, timeline: Timeline) -> _Call:
+    waits = (wait.time for wait in timeline.waits.get(scope.strand, ()) if scope.spans(wait.time))
+    return _Call(max(waits, default=scope.start), scope.end, scope)
+
+
+def _worst(calls: list[_Call], entry: Registered) -> dict[int, tuple[Scope, str]]:
+    """For each run, the call at which a limit was passed by the most."""
+    excesses: list[tuple[float, int, str]] = []
+    starts, running = [call.start for call in calls], list[int]()
+    for index, call in enumerate(calls):
+        while running and running[0] <= call.start + _SLACK:
+            heappop(running)
+        heappush(running, call.end)
+        if (most := entry.max_concurrency) and len(running) > most:
+            excesses.append((len(running) / most, index, f"{len(running)} calls at once, and allows {most}"))
+        if rate := entry.rate_limit:
+            count = index + 1 - bisect_left(starts, call.start - rate.seconds * 1e6 * 0.98 + _SLACK, hi=index)
+            if count > rate.calls:
+                excesses.append((count / rate.calls, index, f"{count} calls in {rate.seconds:g} s, and allows {rate}"))
+    return {calls[index].scope.run.id: (calls[index].scope, text) for _, index, text in sorted(excesses)}
+
+
+def _refusals(timeline: Timeline) -> dict[tuple[int, str], tuple[Scope, int, int]]:
+    by_host: dict[str, list[Scope]] = defaultdict(list)
+    for scope in timeline.scopes:
+        if isinstance(url := scope.values.get(attributes.URL), str):
+            by_host[urls.origin(url)].append(scope)
+    found: dict[tuple[int, str], tuple[Scope, int, int]] = {}
+    for host, calls in by_host.items():
+        calls.sort(key=lambda call: call.start)
+        refused = defaultdict(list)
+        for call in calls:
+            if call.values.get(attributes.HTTP_STATUS) == 429:
+                refused[call.run.id].append(call)
+        for run, some in refused.items():
+            if burst := next(filter(None, (_burst(call, calls, timeline) for call in some)), None):
+                found[run, host] = some[0], len(some), burst
+    return found
+
+
+def _burst(refused: Scope, calls: list[Scope], timeline: Timeline) -> int:
+    """How many requests came with the refused one, if any came in parallel. A lone client's retries are no burst."""
+    first, last = (
+        bisect_left(calls, time, key=lambda call: call.start) for time in (refused.start - _BURST, refused.end)
+    )
+    near = calls[first:last]
+    return len(near) if timeline.serial_weight({call.id: 1 for call in near}) < len(near) else 0
+
+
+def _finding(timeline: Timeline, call: Scope, resource: str, message: str) -> Finding:
+    lineage = timeline.lineage
+    evidence = (*lineage.evidence(call.enter, "call"), *lineage.start_of(call.enter))
+    return Finding(
+        rule=RULE.name,
+        severity=Severity.ERROR,
+        confidence=lineage.confidence,
+        resource=resource,
+        message=message,
+        fingerprint=fingerprint(RULE.name, evidence[:1]),
+        evidence=evidence,
+        explanation="The calls share no limiter, or it lets too many through.",
+        failure_mode="The service refuses or throttles calls, and retries then add to the load.",
+        blast_radius=f"Every caller of {resource} that shares this quota, in this program or outside it.",
+        fix=f"send every call at {lineage.place(call.enter)} through one shared semaphore or rate limiter.",
+        proof=f"Run the fan-out against a stub of {resource} that enforces the limit, and expect no refusal.",
+    )

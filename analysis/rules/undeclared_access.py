@@ -1,0 +1,146 @@
+"""The rule `undeclared-access`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from agentsan.analysis.arenas import private_files
+from agentsan.analysis.events import Access
+from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.history import History
+from agentsan.analysis.lineage import Lineage
+from agentsan.analysis.rules.rule import Rule
+from agentsan.analysis.scopes import Scope
+from agentsan.analysis.sharing import CHANGES, Neighbours
+from agentsan.model import attributes, patterns, resources
+from agentsan.model.declarations import KEYWORDS, Claim
+from agentsan.model.events import Mode, ScopeKind, Trait
+from agentsan.model.findings import Finding, Severity
+
+EXPLANATION = """\
+A branch or a tool that declares what it touches also touches something else, which another branch touches too
+and which some branch changes. Any plan made from the declarations is then wrong.
+
+```python
+with agentsan.branch(topic, writes=[f"{topic}.md"]):
+    fetch(topic)  # writes cache.json, as every other branch does
+```
+
+A branch that writes outside its declarations gets a warning even if nothing else touches the resource.
+Declaring `writes` also allows reading, appending and deleting. Private temporary files need no declaration.
+"""
+
+RULE = Rule("undeclared-access", "A branch or tool touches something outside its declarations.", EXPLANATION)
+
+_ALLOWS = {
+    Mode.READ: tuple(Mode),
+    Mode.WRITE: (Mode.WRITE,),
+    Mode.APPEND: (Mode.APPEND, Mode.WRITE),
+    Mode.DELETE: (Mode.DELETE, Mode.WRITE),
+}
+_WORDS = {mode: word for word, mode in KEYWORDS.items()}
+
+
+class _Stray(NamedTuple):
+    access: Access
+    owner: Scope
+    other: Access | None  # Another branch's access to the same resource.
+
+
+def find(history: History) -> Iterator[tuple[int, Finding]]:
+    causes: dict[object, list[_Stray]] = defaultdict(list)
+    for stray in _strays(history):
+        causes[stray.owner.run.id, history.lineage.line(stray.access)].append(stray)
+    # A read and a write of one undeclared file, on two lines, need one declaration.
+    reported: set[tuple[int, str]] = set()
+    for strays in sorted(causes.values(), key=lambda some: min(map(_rank, some))):
+        touched = {(stray.owner.run.id, stray.access.resource) for stray in strays}
+        if not touched <= reported:
+            reported |= touched
+            yield strays[0].owner.run.id, _finding(strays, history.lineage)
+
+
+def _rank(stray: _Stray) -> tuple[object, ...]:
+    return stray.other is None, stray.access.mode is Mode.READ, stray.access.site, stray.access.resource
+
+
+def _strays(history: History) -> Iterator[_Stray]:
+    scopes = history.lineage.scopes
+    claims = {
+        scope: found
+        for scope in scopes
+        if scope.kind in (ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.TOOL)
+        and ((found := scope.claims) or scope.values.get(attributes.DECLARES))
+    }
+    if not claims:
+        return
+    neighbours, private, seen = Neighbours(history), private_files(history.by_resource), set()
+    for access in history.accesses:
+        key = access.scope, access.resource, access.mode
+        if key in seen or access.mode is Mode.EFFECT or access.resource in private:
+            continue
+        seen.add(key)
+        if access.resource not in history.by_resource and access.resource != resources.CWD:
+            continue  # A lock file.
+        for owner in scopes[access.scope].upwards():
+            if owner in claims and not _allowed(access, claims[owner]):
+                other = _sharer(access, owner, neighbours, history)
+                if other is not None or (owner.kind is not ScopeKind.TOOL and access.mode in CHANGES):
+                    yield _Stray(access, owner, other)
+                    break
+
+
+def _allowed(access: Access, claims: Sequence[Claim]) -> bool:
+    usable = [pattern for mode, pattern in claims if mode in _ALLOWS[access.mode]]
+    if any(patterns.covers(pattern, access.resource) for pattern in usable):
+        return True
+    listed = patterns.escape(access.resource) if access.traits & Trait.LISTING else None
+    return listed is not None and any(patterns.overlap(pattern, listed) for pattern in usable)
+
+
+def _sharer(access: Access, owner: Scope, neighbours: Neighbours, history: History) -> Access | None:
+    """What the coordinator does before the branches start, or after they end, is no sharing."""
+    scopes = history.lineage.scopes
+    for other in neighbours.of(access):
+        if access.mode is Mode.READ and other.mode not in CHANGES:
+            continue
+        theirs = scopes[other.scope]
+        if owner in theirs.upwards():
+            continue
+        unit = theirs.unit()
+        if unit is not None and unit.run is owner.run and unit not in owner.upwards():
+            return other
+        if min(access.chain, other.chain) >= 0 and not history.order.ordered(access, other):
+            if theirs.run.start <= owner.run.end and owner.run.start <= theirs.run.end:
+                return other
+    return None
+
+
+def _finding(strays: list[_Stray], lineage: Lineage) -> Finding:
+    access, owner, other = min(strays, key=_rank)
+    touched = sorted({resources.shown(stray.access.resource, lineage.workspace) for stray in strays})
+    resource = resources.shown(access.resource, lineage.workspace)
+    name = resource.removeprefix(resources.FILE)
+    what = name if len(touched) == 1 else f"{name} (and {len(touched) - 1} more)"
+    evidence = lineage.evidence(access, access.mode.value)
+    shared = f"{lineage.branch(other)} {_WORDS[other.mode]} it too." if other else "Nothing else touched it this time."
+    return Finding(
+        rule=RULE.name,
+        severity=Severity.ERROR if other else Severity.WARNING,
+        confidence=lineage.confidence,
+        resource=resource,
+        message=f"{owner.title} {_WORDS[access.mode]} {what}, which it has not declared",
+        fingerprint=fingerprint(RULE.name, evidence),
+        evidence=(
+            *evidence,
+            *(lineage.evidence(other, other.mode.value) if other else ()),
+            *lineage.evidence(owner.enter, "declare")[:1],
+        ),
+        explanation=shared,
+        failure_mode="Work that looks independent by its declarations is run side by side, and interferes.",
+        blast_radius=f"{what}, and every plan that relies on the declarations of {owner.title}.",
+        fix=f'add "{name}" to {_WORDS[access.mode]}= at {lineage.place(owner.enter)}, or give each branch its own.',
+        proof=f"Run {owner.title} with all but its declared resources out of reach, and check that it succeeds.",
+        resources=tuple(touched[:20]),
+        resource_count=len(touched),
+    )

@@ -1,0 +1,57 @@
+"""One process's events in time: its scopes, its spending and its delays."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from agentsan.analysis.events import Acquire, AnyEvent, Delay, Enter, Exit, Join, Spend, Start
+from agentsan.analysis.lineage import Lineage
+from agentsan.analysis.scopes import Scopes
+from agentsan.analysis.traces.batches import Process
+from agentsan.model import attributes
+
+_TIMED = frozenset({Enter, Exit, Spend, Delay, Acquire})
+
+
+class Timeline:
+    def __init__(self, process: Process, labels: dict[str, Any]) -> None:
+        self.process = process
+        self.events: list[AnyEvent] = (
+            process.stretches[0] if len(process.stretches) == 1 else list(chain.from_iterable(process.stretches))
+        )
+        self._timed = {event.id: index for index, event in enumerate(self.events) if type(event) in _TIMED}
+        timed = [self.events[index] for index in self._timed.values()]
+        self.spends = [event for event in timed if isinstance(event, Spend)]
+        self.delays = [event for event in timed if isinstance(event, Delay)]
+        self.lock_waits = [event for event in timed if isinstance(event, Acquire) and event.waited]
+        end = max((process.end - process.epoch) // 1000, self.events[-1].time if self.events else 0)
+        marks = (event for event in timed if isinstance(event, Enter | Exit))
+        self.scopes = Scopes(marks, labels, next(iter(process.starts), 0), end)
+        inner = self.scopes.runs[0].values if self.scopes.runs else {}
+        workspace = labels.get(attributes.WORKSPACE) or inner.get(attributes.WORKSPACE) or ""
+        self.lineage = Lineage(process.starts, self.scopes, str(workspace), inferred=process.inferred)
+
+    def serial_weight(self, weights: Mapping[int, float]) -> float:
+        """The heaviest series of these events, by id, in which each comes after the one before."""
+        places = [self._timed[event] for event in weights if event in self._timed]
+        if len({self.events[place].strand for place in places}) <= 1:
+            return sum(weights.values())
+        strands: dict[int, float] = {}
+        marks: dict[int, float] = {}
+        for event in self.events[min(places) : max(places) + 1]:
+            weight = strands.get(event.strand, 0)
+            if type(event) is Start or type(event) is Join:
+                weight = max(weight, marks.get(event.after, 0))
+            if weight := weight + weights.get(event.id, 0):
+                strands[event.strand] = marks[event.id] = weight
+        return max(strands.values(), default=0)
+
+    @cached_property
+    def waits(self) -> dict[int, list[Acquire | Delay]]:
+        """By strand, each wait for a lock, a worker or a semaphore. An event's time is when its wait ended."""
+        found: dict[int, list[Acquire | Delay]] = {}
+        queued: list[Acquire | Delay] = [*self.lock_waits, *(delay for delay in self.delays if not delay.loop)]
+        for event in queued:
+            found.setdefault(event.strand, []).append(event)
+        return found

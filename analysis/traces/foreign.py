@@ -1,0 +1,173 @@
+"""Makes order events out of spans that have none, so that the same rules apply.
+
+Each span is a strand. It starts after whatever had ended inside its parent by then, and its parent joins it when
+it ends. So two spans are unordered if they overlap, or if their ancestors that are siblings do.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+from agentsan.analysis.events import Access, AnyEvent, BlindSpot, End, Enter, Exit, Held, Join, Site, Spend, Start
+from agentsan.analysis.traces import conventions
+from agentsan.analysis.traces.batches import Process
+from agentsan.analysis.traces.conventions import Meaning
+from agentsan.analysis.traces.spans import Span
+from agentsan.config.settings import Settings
+from agentsan.model import attributes, patterns, spending
+from agentsan.model.events import Grip, Kind, ScopeKind, Trait
+
+
+@dataclass(eq=False)
+class _Node:
+    span: Span
+    meaning: Meaning
+    parent: "_Node | None" = None
+    children: list["_Node"] = field(default_factory=list)
+    start: int = 0
+    end: int = 0
+    depth: int = 0
+    strand: int = 0
+    last: int = 0
+    scope: int = 0
+    grips: tuple[Held, ...] = ()
+    open: bool = False
+    tokens_below: bool = False
+    touches_below: bool = False
+
+
+def as_process(spans: Sequence[Span], settings: Settings) -> Process:
+    timed = [span.start for span in spans if span.start] or [0]
+    epoch, end = min(timed), max(max(span.end, span.start) for span in spans)
+    root = _Node(Span("", "", "", "", epoch, end, {}), Meaning(None, "", {}), start=epoch, end=end)
+    nodes = _tree([_Node(span, conventions.meaning_of(span, settings)) for span in spans], root)
+    _look_below(nodes)
+    process = Process(inferred=True, epoch=epoch, end=end, labels=_labels(root))
+    if untimed := sum(not span.start or span.end < span.start for span in spans):
+        process.blind_spots.append(BlindSpot(0, 0, 0, f"{untimed} span(s) lack a start or an end time", True))
+    _Writer(process).write(root, nodes)
+    return process
+
+
+def _labels(root: _Node) -> dict[str, object]:
+    if any(node.meaning.kind is ScopeKind.RUN for node in root.children):
+        return {}
+    first = max(root.children, key=lambda node: node.end - node.start)
+    kept = (attributes.PROMPT_VERSION, attributes.MODEL, attributes.WORKSPACE)
+    values = {key: first.span.values[key] for key in kept if key in first.span.values}
+    return values | {attributes.RUN_NAME: first.span.values.get(attributes.RUN_NAME) or first.span.name or "trace"}
+
+
+def _tree(nodes: list[_Node], root: _Node) -> list[_Node]:
+    """Parents before children. A span whose parent is missing goes under the root span that it falls within."""
+    by_id = {(node.span.trace_id, node.span.id): node for node in nodes}
+    tops = defaultdict(list)
+    for node in nodes:
+        if not node.span.parent_id.strip("0"):
+            tops[node.span.trace_id].append(node)
+    for node in sorted(nodes, key=lambda one: (one.span.start, one.span.id)):
+        span = node.span
+        around = (top for top in tops[span.trace_id] if top.span.start <= span.start <= top.span.end)
+        parent = by_id.get((span.trace_id, span.parent_id)) or next(around, root) if span.parent_id.strip("0") else root
+        parent.children.append(node)
+    placed: list[_Node] = []
+    _place(root, placed)
+    for node in nodes:
+        if node.parent is None:  # Its line of parents is a circle.
+            root.children.append(node)
+            _place(root, placed)
+    return placed
+
+
+def _place(root: _Node, placed: list[_Node]) -> None:
+    waiting = [root]
+    while waiting:
+        parent = waiting.pop()
+        for node in parent.children:
+            if node.parent is None:
+                node.parent, node.depth = parent, parent.depth + 1
+                node.start = max(node.span.start, parent.start)  # Clocks on two machines may disagree.
+                node.end = max(node.span.end, node.start)
+                placed.append(node)
+                waiting.append(node)
+
+
+def _look_below(nodes: list[_Node]) -> None:
+    for node in reversed(nodes):
+        if (parent := node.parent) is not None:
+            parent.tokens_below |= node.tokens_below or spending.has_tokens(node.meaning.values)
+            parent.touches_below |= node.touches_below or bool(node.meaning.accesses)
+            if node.meaning.kind is parent.meaning.kind is ScopeKind.TOOL and node.meaning.name == parent.meaning.name:
+                node.meaning.values[attributes.SAME_CALL] = True  # Two instrumentations saw one call.
+
+
+class _Writer:
+    def __init__(self, process: Process) -> None:
+        self._process, self._next = process, count(1).__next__
+        self._events: list[AnyEvent] = []
+        process.stretches.append(self._events)
+
+    def write(self, root: _Node, nodes: list[_Node]) -> None:
+        self._start(root, None, 0)
+        # At one instant, spans that have run end first; one of no length ends only after it has started.
+        moments = [(node.start, 1, node.depth, index) for index, node in enumerate(nodes)]
+        moments += [
+            (node.end, 0 if node.end > node.start else 2, -node.depth, index) for index, node in enumerate(nodes)
+        ]
+        for time, phase, _, index in sorted(moments):
+            node, micros = nodes[index], (time - self._process.epoch) // 1000
+            above = node.parent
+            while above is not None and not above.open:
+                above = above.parent
+            if phase == 1:
+                self._start(node, above, micros)
+            else:
+                self._end(node, above or root, micros)
+
+    def _add(self, node: _Node, event: AnyEvent) -> None:
+        self._events.append(event)
+        node.last = event.id
+
+    def _start(self, node: _Node, above: _Node | None, time: int) -> None:
+        meaning, parent = node.meaning, node.parent
+        node.strand, node.open, node.scope = self._next(), True, parent.scope if parent else 0
+        after, starter = (above.last, above.strand) if above else (0, 0)
+        start = Start(node.strand, node.strand, time, Site(), Kind.JOB, after, starter, meaning.name, node.scope)
+        self._process.starts[start.id] = start
+        self._add(node, start)
+        lent = tuple((lock, hold, Grip.LENT) for lock, hold, _ in parent.grips) if parent else ()
+        node.grips = lent + tuple((lock, node.strand, 0) for lock in meaning.locks)
+        if meaning.kind is None and spending.has_tokens(meaning.values) and not node.tokens_below:
+            meaning.kind = ScopeKind.MODEL
+        if meaning.kind is not None:
+            enter = Enter(
+                self._next(), node.strand, time, meaning.site, meaning.kind, meaning.name, node.scope, meaning.values
+            )
+            node.scope = enter.id
+            self._add(node, enter)
+        self._act(node, time)
+
+    def _act(self, node: _Node, time: int) -> None:
+        meaning = node.meaning
+        for mode, pattern, wide in meaning.accesses:
+            glob = patterns.is_glob(pattern)
+            resource, traits = pattern if glob else patterns.unescape(pattern), wide * Trait.WIDE | glob * Trait.GLOB
+            fields = meaning.site, mode, resource, traits | Trait.DECLARED, 0, 0, node.grips, "", node.scope
+            self._add(node, Access(self._next(), node.strand, time, *fields))
+        amounts = attributes.numbers_under(attributes.SPEND_PREFIX, meaning.values)
+        if meaning.kind is not ScopeKind.MODEL and not node.tokens_below:  # An agent's totals, with no calls to show.
+            amounts = spending.of_model_call(meaning.values, priced=True) | spending.with_total(amounts)
+        if amounts:
+            self._add(
+                node, Spend(self._next(), node.strand, time, meaning.site, node.scope, spending.with_total(amounts))
+            )
+        if meaning.unseen and not node.touches_below:
+            self._process.blind_spots.append(BlindSpot(0, 0, time, meaning.unseen, False))
+
+    def _end(self, node: _Node, above: _Node, time: int) -> None:
+        if node.meaning.kind is not None:
+            self._add(node, Exit(self._next(), node.strand, time, node.scope, {}))
+        self._add(node, End(self._next(), node.strand, time))
+        node.open = False
+        self._add(above, Join(self._next(), above.strand, time, node.last, max(time - 1, 0)))

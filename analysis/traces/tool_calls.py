@@ -1,0 +1,93 @@
+"""Guesses what a tool call touched, from the verb in its name and its path-like arguments."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from agentsan.model import patterns
+from agentsan.model.events import Mode
+
+#: A mode, a pattern, and whether the access reaches all below it.
+Touch = tuple[Mode, str, bool]
+
+_EDIT = (Mode.READ, Mode.WRITE)
+_VERBS: dict[str, tuple[Mode, ...]] = {
+    **dict.fromkeys(("read", "get", "load", "view", "cat", "open", "show", "fetch", "head", "tail"), (Mode.READ,)),
+    **dict.fromkeys(("list", "ls", "glob", "grep", "search", "find"), (Mode.READ,)),
+    **dict.fromkeys(("edit", "multiedit", "update", "modify", "patch", "replace", "insert"), _EDIT),
+    **dict.fromkeys(("write", "save", "create", "put", "store", "overwrite", "dump"), (Mode.WRITE,)),
+    **dict.fromkeys(
+        ("delete", "remove", "rm", "rmdir", "unlink", "erase", "purge", "cleanup", "clean"), (Mode.DELETE,)
+    ),
+    "append": (Mode.APPEND,),
+    "mkdir": (),
+}
+_TRANSFERS = {
+    **dict.fromkeys(("move", "mv", "rename"), Mode.DELETE),
+    **dict.fromkeys(("copy", "cp", "transfer"), Mode.READ),
+}
+_PATH_WORDS = {"path", "paths", "filepath", "file", "files", "filename", "dir", "directory", "folder"}
+_SOURCE_WORDS = {"source", "src", "from", "old"}
+_TARGET_WORDS = {"destination", "dest", "dst", "to", "target", "new", "output"}
+_LONGEST_PATH = 1024
+
+
+def arguments_in(given: object) -> dict[str, Any]:
+    """Producers write arguments as JSON, as Python's `repr`, inside an envelope, or as one bare string."""
+    value = _parsed(given) if isinstance(given, str) else given
+    if isinstance(value, Mapping) and {"inputs", "input_str"} & value.keys():
+        return arguments_in(value.get("inputs") or value.get("input_str"))
+    if isinstance(value, Mapping) and value and value.keys() <= {"args", "kwargs"}:
+        positional, named = value.get("args"), value.get("kwargs")
+        first = positional[0] if isinstance(positional, list) and positional else positional
+        return (arguments_in(first) if first else {}) | (dict(named) if isinstance(named, Mapping) else {})
+    if isinstance(value, Mapping):
+        return {str(key): one for key, one in value.items()}
+    return {"path": value} if isinstance(value, str) and re.fullmatch(r"[^\s:]*(/|\.[A-Za-z])[^\s:]*", value) else {}
+
+
+def _parsed(text: str) -> object:
+    for parse in (json.loads, ast.literal_eval) if text.lstrip().startswith(("{", '"')) else ():
+        try:
+            return parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return text
+
+
+def guess(name: str, arguments: Mapping[str, Any]) -> list[Touch] | None:
+    """None if the tool gives no clue."""
+    words = _words(name.rpartition("__")[2])
+    if "editor" in words or "edit" in words:  # One tool with several commands.
+        words = [*_words(str(arguments.get("command", "")))[-1:], *words]
+    verb = next((word for word in words if word in _VERBS or word in _TRANSFERS), None)
+    if verb in _TRANSFERS:
+        targets = _paths(arguments, _TARGET_WORDS)
+        sources = [path for path in _paths(arguments, _SOURCE_WORDS | _PATH_WORDS) if path not in targets]
+        moved = [(_TRANSFERS[verb], path, True) for path in sources]
+        return moved + [(Mode.WRITE, path, True) for path in targets] or None
+    paths = _paths(arguments, _PATH_WORDS)
+    if verb is None or not paths:
+        return None
+    if verb == "create" and {"directory", "dir", "folder"} & set(words):
+        return []
+    wide = verb not in ("list", "ls", "glob", "find")
+    return [(mode, path, wide) for path in paths for mode in _VERBS[verb]]
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def _paths(arguments: Mapping[str, Any], wanted: set[str]) -> list[str]:
+    found = []
+    for key, value in arguments.items():
+        words = _words(key)
+        if words and (
+            words[-1] in wanted or (words[0] in wanted and words[-1] in _PATH_WORDS) or words == ["file", "name"]
+        ):
+            texts = (one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str))
+            found += [text for text in texts if 0 < len(text) < _LONGEST_PATH and "\n" not in text]
+    return [patterns.normalise(text if "*" in text else patterns.escape(text)) for text in found]
