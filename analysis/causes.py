@@ -17,7 +17,7 @@ _LISTED_RESOURCES = 20
 def findings_from(conflicts: Iterable[Conflict]) -> list[Finding]:
     by_lines: dict[Hashable, list[Conflict]] = defaultdict(list)
     for conflict in conflicts:
-        by_lines[conflict.lines, _scheme(conflict)].append(conflict)
+        by_lines[conflict.lines, conflict.rule.name, _scheme(conflict)].append(conflict)
     return [_finding(cause) for cause in _connected(list(by_lines.values()))]
 
 

@@ -2,7 +2,8 @@
 
 A clock maps each chain (a totally ordered series of events) to the last event of it that is known.
 It is a persistent trie, so a fork shares its parent's clock, and a merge skips whatever the two sides share.
-A node is a list of `WIDTH` children, or of event ids at the bottom, followed by a memo: a node known to lie below it.
+A node is a list of `WIDTH` children, or of event ids at the bottom, followed by two memos:
+a node that is known to lie below it, and the strands that have merged it in already.
 """
 
 from operator import is_
@@ -12,10 +13,11 @@ BITS = 5
 WIDTH = 1 << BITS
 MASK = WIDTH - 1
 MEMO = WIDTH
+ABSORBERS = WIDTH + 1
 
 Node = Any  # A list, or 0 where nothing is known.
 
-_EMPTY: list[Any] = [0] * (WIDTH + 1)
+_EMPTY: list[Any] = [0] * (WIDTH + 2)
 _COVERED, _COVERED_BY_OWN = -1, -2
 
 
@@ -35,25 +37,36 @@ class Clocks:
     def put(self, root: Node, chain: int, event: int) -> Node:
         copy = node = (root or _EMPTY)[:]
         for shift in self.shifts:
-            index = chain >> shift & MASK
+            node[ABSORBERS], index = 0, chain >> shift & MASK
             node[index] = node = (node[index] or _EMPTY)[:]
+        node[ABSORBERS] = 0
         if node[chain & MASK] >= event:
             return root
         node[chain & MASK] = event
         return copy
 
-    def merge(self, one: Node, other: Node) -> Node:
-        return _merge(one, other, self.top) if one and other and one is not other else one or other
+    def merge(self, one: Node, other: Node, strand: int) -> Node:
+        """`one` is that strand's clock."""
+        return _merge(one, other, self.top, strand) if one and other and one is not other else one or other
 
 
-def _merge(one: Node, other: Node, shift: int) -> Node:
+def _merge(one: Node, other: Node, shift: int, strand: int) -> Node:
     if one[MEMO] is other:
         return one
     if other[MEMO] is one:
         return other
+    # A collector hears from the same senders again and again, and their clocks change little in between.
+    if not (absorbers := other[ABSORBERS]):
+        other[ABSORBERS] = strand
+    elif absorbers == strand or (type(absorbers) is set and strand in absorbers):
+        return one
+    elif type(absorbers) is set:
+        absorbers.add(strand)
+    else:
+        other[ABSORBERS] = {absorbers, strand}
     pairs = zip(one[:WIDTH], other, strict=False)
     if shift:
-        merged = [a if a is b or not b else _merge(a, b, shift - BITS) if a else b for a, b in pairs]
+        merged = [a if a is b or not b else _merge(a, b, shift - BITS, strand) if a else b for a, b in pairs]
         same_as_one, same_as_other = all(map(is_, merged, one)), all(map(is_, merged, other))
     else:
         merged = [a if a > b else b for a, b in pairs]
@@ -61,7 +74,7 @@ def _merge(one: Node, other: Node, shift: int) -> Node:
     if same_as_other and not same_as_one:
         one, other = other, one
     elif not same_as_one:
-        one = [*merged, 0]
+        one = [*merged, 0, 0]
     one[MEMO], other[MEMO] = other, 0  # Clearing the older memo keeps past clocks from piling up.
     return one
 

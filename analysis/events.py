@@ -81,6 +81,12 @@ class FileLock(Event, tag=Tag.FILE_LOCK):
     shared: bool
 
 
+class LoopClosed(Event, tag=Tag.LOOP_CLOSED):
+    """Whatever the loop's tasks were ever going to do, they have done."""
+
+    loop: int
+
+
 class Enter(Event, tag=Tag.ENTER):
     site: Any
     kind: ScopeKind
@@ -113,6 +119,8 @@ class BlindSpot(Event, tag=Tag.BLIND_SPOT):
     lossy: bool
 
 
-AnyEvent = Start | Join | End | Access | Acquire | Release | FileLock | Enter | Exit | Spend | Delay | BlindSpot
+AnyEvent = (
+    Start | Join | End | Access | Acquire | Release | FileLock | LoopClosed | Enter | Exit | Spend | Delay | BlindSpot
+)
 Sited = Access | Acquire | Enter | Spend | Delay
 Stamped = Access | Acquire | Release

@@ -8,6 +8,7 @@ from agentsan.analysis import arenas, lock_files, lock_graph, shields
 from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, FileLock, Release
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
+from agentsan.analysis.scratch_files import is_scratch
 from agentsan.model.resources import CWD
 
 
@@ -20,6 +21,8 @@ class History:
         self.accesses: list[Access] = sorted(of_type[Access], key=arenas.by_id)
         self.by_resource = by_resource = _by_resource(self.accesses)
         lock_files.apply(of_type[FileLock], by_resource, lineage)
+        for resource in [name for name, accesses in by_resource.items() if is_scratch(accesses)]:
+            del by_resource[resource]
         relative = arenas.working_directory(self.accesses, by_resource)
         direct = by_resource.pop(CWD, [])
         self.arenas = arenas.arenas_of(by_resource)

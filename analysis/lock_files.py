@@ -14,23 +14,26 @@ _LOOK_BACK = 1024
 
 
 def apply(locks: Sequence[FileLock], by_resource: dict[str, list[Access]], lineage: Lineage) -> None:
+    unread = set()
     for resource in {lock.lock for lock in locks} & by_resource.keys():
-        if looks_like_lock(resource) or all(access.mode is not Mode.READ for access in by_resource[resource]):
+        if looks_like_lock(resource):
             del by_resource[resource]
+        elif all(access.mode is not Mode.READ for access in by_resource[resource]):
+            unread.add(resource)
     for lock in locks:
         if lock.lock in by_resource:
-            _cover_opening(lock, by_resource[lock.lock], lineage)
+            _cover_opening(lock, by_resource[lock.lock], lineage, lock.lock in unread)
 
 
-def _cover_opening(lock: FileLock, accesses: list[Access], lineage: Lineage) -> None:
-    """A file has to be opened before it can be locked. Unless that emptied the file, nothing happened until then."""
+def _cover_opening(lock: FileLock, accesses: list[Access], lineage: Lineage, unread: bool) -> None:
+    """A file has to be opened before it can be locked. That is harmless, unless it empties a file that is read."""
     start = lineage.starts.get(lock.strand)
     openers = {lock.strand, start.parent if start else 0}
     end = bisect_left(accesses, lock.id, key=by_id)
     for index in range(end - 1, max(end - _LOOK_BACK, 0) - 1, -1):
         access = accesses[index]
         if access.strand in openers and access.traits & Trait.OPENING:
-            if not access.traits & Trait.TRUNCATES:
+            if unread or not access.traits & Trait.TRUNCATES:
                 kept = tuple(held for held in access.grips if held[0] != lock.lock)
                 access.grips = (*kept, (lock.lock, lock.hold or lock.id, lock.shared * Grip.SHARED))
             if access.mode is not Mode.WRITE or access.traits & Trait.TRUNCATES:

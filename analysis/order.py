@@ -1,10 +1,11 @@
 """Replays the order events, so that any two stamped events can be compared in constant time."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
 from agentsan.analysis.clocks import Clocks, Frontier, Node
-from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, Join, Release, Stamped, Start
+from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, Join, LoopClosed, Release, Stamped, Start
 
 #: What a strand knows: a clock, and one more chain with its event, which the strand may be able to extend.
 Knowledge = tuple[Node, int, int]
@@ -30,6 +31,7 @@ class Order:
             if type(event) is Start or type(event) is Join:
                 uses[event.after] = uses.get(event.after, 0) + 1
         strands: dict[int, Knowledge] = {}
+        on_loop: dict[int, dict[int, None]] = defaultdict(dict)
         marks: dict[int, Knowledge] = {}
         for event in events:
             if type(event) is Start or type(event) is Join:
@@ -37,10 +39,17 @@ class Order:
                 uses[after] = left = uses[after] - 1
                 known = marks.get(after, _NOTHING) if left else marks.pop(after, _NOTHING)
                 if type(event) is Join:
-                    known = self._join(strands.get(event.strand, _NOTHING), known)
+                    known = self._join(strands.get(event.strand, _NOTHING), known, event.strand)
                 strands[event.strand] = known
             elif (type(event) is Access or type(event) is Release or type(event) is Acquire) and event.chain == WANTED:
                 strands[event.strand] = self._stamp(event, strands.get(event.strand, _NOTHING))
+                if type(event) is Access and event.loop:
+                    on_loop[event.loop][event.strand] = None
+            elif type(event) is LoopClosed:
+                for strand in on_loop.pop(event.loop, ()):
+                    strands[event.strand] = self._join(
+                        strands.get(event.strand, _NOTHING), strands[strand], event.strand
+                    )
             if event.id in uses:
                 marks[event.id] = strands.get(event.strand, _NOTHING)
 
@@ -63,9 +72,9 @@ class Order:
             self._folded[last] = clock, (after := self._clocks.put(clock, chain, last))
         return after
 
-    def _join(self, mine: Knowledge, theirs: Knowledge) -> Knowledge:
+    def _join(self, mine: Knowledge, theirs: Knowledge, strand: int) -> Knowledge:
         (clock, chain, last), (other_clock, other_chain, other_last) = mine, theirs
-        clock = self._clocks.merge(clock, other_clock)
+        clock = self._clocks.merge(clock, other_clock, strand)
         if chain == other_chain or chain < 0 or other_chain < 0:
             return clock, max(chain, other_chain), max(last, other_last)
         if self._tips[chain] != last:

@@ -71,7 +71,27 @@ async def hot_file_racy(count):
     await asyncio.gather(*(racer() for _ in range(count)))
 
 
-SHAPES = {shape.__name__: shape for shape in (short_tasks, one_gather, hot_file, hot_file_racy)}
+async def pipeline(count):
+    """Each task hands a file to one of eight workers, which hand it on to one collector."""
+    jobs, results = asyncio.Queue(), asyncio.Queue()
+
+    async def produce(name):
+        write(name)
+        jobs.put_nowait(name)
+
+    async def work():
+        while True:
+            read(name := await jobs.get())
+            await asyncio.sleep(0)
+            results.put_nowait(name)
+
+    tasks = [asyncio.create_task(work()) for _ in range(8)]
+    tasks += [asyncio.create_task(produce(f"{number}.job")) for number in range(count)]
+    for _ in range(count):
+        os.remove(await results.get())
+
+
+SHAPES = {shape.__name__: shape for shape in (short_tasks, one_gather, hot_file, hot_file_racy, pipeline)}
 
 if __name__ == "__main__":
     asyncio.run(SHAPES[sys.argv[1]](int(sys.argv[2])))

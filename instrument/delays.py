@@ -3,7 +3,6 @@
 import gc
 import sys
 import time
-from typing import Any
 
 from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
@@ -17,7 +16,7 @@ LONG_STEP = 10_000
 _NOTABLE_WAIT = 5_000
 _COST_OF_AN_EVENT = 60  # On the high side, so that a step is never blamed for being recorded.
 
-_collection_began = [0]
+_full_collections = [0]
 
 
 def queued(strand: Strand, since: int) -> None:
@@ -28,6 +27,10 @@ def queued(strand: Strand, since: int) -> None:
 def blocked(strand: Strand, began: int, excused_before: int) -> None:
     excused = log.overhead + running.importing - excused_before + (log.next_id() - strand.step) * _COST_OF_AN_EVENT
     length = log.now() - began - excused
+    # A collection cannot be timed: Ctrl-C inside a callback of the collector's would be swallowed.
+    before, _full_collections[0] = _full_collections[0], gc.get_stats()[-1]["collections"]
+    if before != _full_collections[0] and strand.blocked_at is None:
+        return
     # Under a lock the work would have run one at a time in any case.
     if length > LONG_STEP and not (strand.blocked_at or NOWHERE)[3].endswith(_LOCKED) and not strand.holds:
         scope = scope_here() or strand.scope
@@ -58,18 +61,10 @@ def _imported(args: Args, kwargs: Kwargs) -> None:
         running.importing = before + log.now() - began
 
 
-def _collecting(phase: str, info: Any) -> None:
-    if phase == "start":
-        _collection_began[0] = log.now()
-    else:
-        log.overhead += log.now() - _collection_began[0]
-
-
 def install() -> None:
     # The import system takes this lock around each import, and its methods are on no import's stack.
     lock = sys.modules["_frozen_importlib"]._ModuleLockManager
     observe(lock, "__enter__", after=_importing)
     observe(lock, "__exit__", _imported)
-    gc.callbacks.append(_collecting)
     observe(time, "sleep", blocking)
     when_imported("subprocess", lambda module: observe(module.Popen, "wait", blocking))

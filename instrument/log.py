@@ -4,6 +4,7 @@ Its order never contradicts the program's: a strand logs an event before it hand
 and logs a join only after it has received the mark.
 """
 
+import _signal  # type: ignore[import-not-found]
 import _thread
 import itertools
 import os
@@ -25,7 +26,7 @@ class Log:
     def __init__(self) -> None:
         self.on = False  # The probes follow order.
         self.keeping = 0  # How many runs want events. Between runs, order is followed but nothing is kept.
-        self.overhead = 0  # Microseconds spent writing traces or collecting garbage, which hold up every thread.
+        self.overhead = 0  # Microseconds spent writing and analysing traces, which holds up every thread.
         self.copy: Callable[[Event], None] | None = None
         self.strict = os.environ.get(attributes.ENV_STRICT) == "1"
         self.events: deque[Event] = deque()
@@ -69,7 +70,7 @@ class Log:
 
     def fault(self, error: Exception) -> None:
         """A probe failed. The program goes on as if it had not; the report says so."""
-        if isinstance(error, BudgetExceeded):  # Not a failure: the user asked us to stop this call.
+        if isinstance(error, BudgetExceeded) or _from_signal_handler(error):  # These are the program's to catch.
             raise error
         try:
             self.blind_spot(f"the recorder failed with {type(error).__name__} in {_origin(error)}", lossy=True)
@@ -77,6 +78,22 @@ class Log:
             self.events.append((Tag.BLIND_SPOT, self.next_id(), 0, 0, "the recorder failed", True))
         if self.strict:
             raise error
+
+
+def _from_signal_handler(error: Exception) -> bool:
+    """A handler runs between any two instructions, ours included, and may raise to end a timeout."""
+    handlers = (_signal.getsignal(number) for number in _signal.valid_signals())
+    codes = {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
+    trace = error.__traceback__
+    while trace is not None and trace.tb_frame.f_code not in codes:
+        trace = trace.tb_next
+    return trace is not None
+
+
+def pass_on(error: Exception) -> None:
+    """For an `except` that expects the system's errors: `TimeoutError` is an `OSError` too."""
+    if not getattr(error, "errno", None) and _from_signal_handler(error):
+        raise error
 
 
 def _origin(error: Exception) -> str:

@@ -84,7 +84,11 @@ def observe(
         wrapper = observed_async(call, before, after, failed)
     else:
         wrapper = observed(call, before, after, failed)
-    setattr(owner, name, _as_builtin(wrapper) if isinstance(call, BuiltinFunctionType) else wrapper)
+    setattr(
+        owner,
+        name,
+        _as_builtin(wrapper, f"{owner.__name__}:{name}") if isinstance(call, BuiltinFunctionType) else wrapper,
+    )
 
 
 def guarded(hook: Function, *args: Any) -> Any:
@@ -115,7 +119,7 @@ def caller() -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _as_builtin(wrapper: Any) -> Any:
+def _as_builtin(wrapper: Any, home: str) -> Any:
     """Unlike a Python function, a built-in does not become a method when it is stored on a class."""
     original = wrapper.__wrapped__
 
@@ -136,8 +140,10 @@ def _as_builtin(wrapper: Any) -> Any:
         def __hash__(self) -> int:
             return hash(original)
 
-        def __reduce__(self) -> str:
-            return str(original.__name__)
+        def __reduce__(self) -> Any:
+            import pkgutil
+
+            return pkgutil.resolve_name, (home,)
 
     return Builtin()
 

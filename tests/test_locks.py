@@ -103,6 +103,35 @@ CASES = {
             read(); SAFE and write(); os.remove("f.lock"); SAFE or write()
         together(edit, lambda: (time.sleep(0.1), edit()))
     """),
+    "lockf_does_not_keep_threads_apart": ("lost-update f", """
+        import fcntl
+        def edit():
+            with open("f.lock", "w") as guard: (fcntl.flock if SAFE else fcntl.lockf)(guard, fcntl.LOCK_EX); read(); write()
+        together(edit, edit)
+    """),
+    "locked_results_that_nobody_reads": ("race g", """
+        import fcntl
+        def save():
+            with open("g", "w") as file: fcntl.flock(file, fcntl.LOCK_EX); file.write("x")
+        together(save, save if SAFE else lambda: write("g"))
+    """),
+    "notifying_with_no_waiter_orders_nothing": ("lost-update f", """
+        condition = threading.Condition()
+        def edit(n):
+            turn(n)
+            with condition: read(); SAFE and write()
+            with condition: SAFE or write(); condition.notify_all()
+            next_turn()
+        together(lambda: edit(0), lambda: edit(1))
+    """),
+    "scratch_file_inside_one_section": ("destructive-race f.tmp", """
+        lock = threading.Lock()
+        def save(n):
+            turn(n)
+            with lock if SAFE else threading.Lock(): write("f.tmp"); os.remove("f.tmp")
+            next_turn()
+        together(lambda: save(0), lambda: save(1))
+    """),
     "a_package_lock_file_is_data": ("race uv.lock", """
         together(lambda: write("uv.lock"), lambda: write("other.lock" if SAFE else "uv.lock"))
     """),

@@ -44,6 +44,7 @@ PAIRS = [
     (r"write(os.fsdecode(b'\xff'))", r"write(os.fsdecode(b'\xff'))", r"race \udcff"),
     ("write('é 日本')", "write('é 日本')", "race é 日本"),
     ("read()", "read()", None),
+    ("os.environ.setdefault('A', 'a')", "os.environ.setdefault('A', 'a')", None),
     ("open('f', 'a').close()", "print(file=open('f', 'a'))", None),
     ("os.makedirs('n/m', exist_ok=True)", "os.makedirs('n/m', exist_ok=True)", None),
     ("Path('marker').touch()", "Path('marker').touch()", None),
@@ -93,6 +94,19 @@ CASES = {
         with open("f", "w") as log:
             together(lambda: print(1, file=log, flush=True), lambda: print(2, file=log, flush=True) if SAFE else read())
     """),
+    "descriptor_handed_to_a_thread": ("race f", """
+        descriptor = os.open("f", os.O_WRONLY)
+        def fill():
+            with os.fdopen(descriptor, "w") as file: file.write("x")
+        (thread(fill).join(), read()) if SAFE else together(fill, read)
+    """),
+    "truncating_an_appended_file": ("lost-update f", """
+        async def edit():
+            with open("f", "a+") as file:
+                file.seek(0); file.read(); SAFE or await asyncio.sleep(0); file.truncate(0); file.write("x")
+        async def main(): await asyncio.gather(edit(), edit())
+        asyncio.run(main())
+    """),
     "scratch_file": ("clobbered-state f", """
         def work(name): write(name); read(name)
         together(lambda: work("f"), lambda: work("g" if SAFE else "f"))
@@ -130,6 +144,11 @@ CASES = {
 @twins(CASES)
 def test_twins(workspace, source, arguments, expected):
     assert workspace.judge(source, *arguments) == expected
+
+
+@pytest.mark.xfail(reason="stat and exists are not reads: polling for a file would be a false alarm")
+def test_checking_for_a_file_that_another_thread_makes(workspace):
+    assert workspace.judge("together(lambda: os.path.exists('g'), lambda: write('g'))") == ["race g"]
 
 
 @pytest.mark.xfail(reason="os.write on a bare descriptor is not watched; only the os.open is")

@@ -193,6 +193,11 @@ LOOPS = {
         loop.call_soon(write); loop.call_soon(loop.stop) if SAFE else loop.call_later(0.01, loop.stop)
         loop.run_forever(); read(); loop.close()
     """),
+    "a_closed_loop_runs_nothing_more": ("race f", """
+        async def work(): write()
+        async def main(): task = asyncio.create_task(work()); await asyncio.sleep(0.01); SAFE or read()
+        asyncio.run(main()); read()
+    """),
     "steps_of_two_loops_interleave": ("lost-update f", """
         async def edit(): read(); write()
         async def main(): await asyncio.gather(edit(), edit())

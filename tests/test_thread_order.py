@@ -168,6 +168,29 @@ CASES = {
             pool.close(); pool.join()
         read()
     """),
+    "condition_loop_that_is_never_entered": ("race f", """
+        condition, ready = threading.Condition(), []
+        def produce():
+            write()
+            with condition: ready.append(1); SAFE and condition.notify()
+            next_turn()
+        def consume():
+            turn()
+            with condition:
+                while not ready: condition.wait()
+            read()
+        together(produce, consume)
+    """),
+    "joining_every_listed_thread": ("race f", """
+        thread(write); time.sleep(0.05)
+        for one in threading.enumerate() if SAFE else (): one is threading.current_thread() or one.join()
+        read()
+    """),
+    "imap": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(2) as pool:
+            results = pool.imap_unordered(write, ["f"]); SAFE and next(results); read(); list(results)
+    """),
     "request_and_reply": ("race f", """
         import http.server, urllib.request
         class Handler(http.server.BaseHTTPRequestHandler):

@@ -101,6 +101,35 @@ PROGRAMS = {
         os.closerange(3, 100); mine = os.open("f", os.O_RDWR | os.O_CREAT | os.O_TRUNC); time.sleep(0.3)
         print(mine, os.read(mine, 100))
     """,
+    "interrupts_never_leave_a_lock_held": """
+        import signal, threading
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        lock = threading.Lock()
+        for _ in range(300):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.001)
+                while True:
+                    with lock: pass
+            except KeyboardInterrupt: assert not lock.locked()
+        print("never")
+    """,
+    "a_signal_handlers_exception_is_not_swallowed": """
+        import os, signal
+        def late(*_): raise TimeoutError
+        signal.signal(signal.SIGALRM, late)
+        for _ in range(50):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.002)
+                for _ in range(20_000): os.close(os.open(__file__, os.O_RDONLY))
+                print("swallowed")
+            except TimeoutError: pass
+        print("done")
+    """,
+    "subclasses_and_pickles": """
+        import abc, os, pickle, queue
+        class Mine(queue.SimpleQueue, abc.ABC): pass
+        print(pickle.loads(pickle.dumps(os.getcwd))() == os.getcwd(), isinstance(queue.SimpleQueue(), Mine))
+    """,
     "no_heavy_imports": "import sys; print({'msgspec', 'pandas', 'streamlit', 'sqlalchemy'} & set(sys.modules))",
     "exit_message": "raise SystemExit('stopped')",
     "hard_exit": "import os; os._exit(7)",

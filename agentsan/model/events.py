@@ -16,6 +16,7 @@ class Tag:
     ACQUIRE: Final = "l"
     RELEASE: Final = "u"
     FILE_LOCK: Final = "f"
+    LOOP_CLOSED: Final = "c"
     ENTER: Final = "n"
     EXIT: Final = "x"
     SPEND: Final = "$"

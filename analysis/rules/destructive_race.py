@@ -20,7 +20,7 @@ Make the branch that deletes wait for every branch that uses the resource.
 
 For files, a lock on both sides only lowers the finding to a warning: the two no longer overlap,
 but the delete can still come first. Two plain deletes of one file are not reported, since either order
-leaves the same result.
+leaves the same result. Nor is a scratch file that each branch creates and removes within one critical section.
 """
 
 

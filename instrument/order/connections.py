@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agentsan.instrument import delays
+from agentsan.instrument.log import pass_on
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.patching import Args, Attached, Kwargs, observe
 from agentsan.instrument.strands import Mark, Relay, Strand, current
@@ -32,7 +33,8 @@ def _ends(sock: Any) -> Ends:
         if isinstance(mine, tuple):
             return (mine[:2], theirs[:2]) if mine[0] == theirs[0] else None
         inode = os.fstat(sock.fileno()).st_ino
-    except (OSError, AttributeError):
+    except (OSError, AttributeError) as error:
+        pass_on(error)
         return None
     return (inode, _pairs[inode]) if inode in _pairs else (mine, theirs)
 

@@ -4,6 +4,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from agentsan.instrument import delays
@@ -53,13 +54,17 @@ def new_name() -> str:
 
 def client() -> Role:
     """Whose code is calling a lock, a condition or a semaphore."""
+    return role_of(_client_frame().f_globals)
+
+
+def _client_frame() -> FrameType:
     frame = sys._getframe(1)
     while frame.f_back is not None:
         role = role_of(frame.f_globals)
         if role is not Role.OURS and (role is Role.USER or not frame.f_code.co_qualname.startswith(_WRAPPERS)):
-            return role
+            break
         frame = frame.f_back
-    return role_of(frame.f_globals)
+    return frame
 
 
 class LockState:
@@ -69,22 +74,24 @@ class LockState:
     already holds until another strand releases it.
     """
 
-    __slots__ = ("depth", "handed", "hold", "name", "news", "notified", "open_news")
+    __slots__ = ("depth", "handed", "hold", "name", "news", "notified", "open_news", "reentrant")
 
-    def __init__(self) -> None:
-        self.name = new_name()
+    def __init__(self, *, reentrant: bool = False) -> None:
+        self.name, self.reentrant = new_name(), reentrant
         self.hold: Hold | None = None
         self.depth = 0
         self.notified = False
         self.news: Relay | None = None
-        self.open_news = False  # Whoever takes the lock learns the news, without having to wait for it.
+        self.open_news = False  # A would-be waiter learns the news by taking the lock.
         self.handed: tuple[int, Mark] | None = None
 
     def acquire(self, asked: int | None) -> None:
-        self.depth += 1
+        self.depth = self.depth + 1 if self.reentrant else 1
         if self.depth > 1:
             return
-        if self.open_news:
+        if self.hold is not None:  # An interrupt cut the last release short.
+            self.hold.open = False
+        if self.open_news and "wait" in _client_frame().f_code.co_names:
             self.hear_news()
         if self.handed is not None:
             (waiter, mark), self.handed = self.handed, None
@@ -111,8 +118,8 @@ class LockState:
 def observe_condition(condition: type, state_of: Callable[[Any], LockState | None]) -> None:
     """A waiter whose condition already holds never calls `wait`, yet has received the message.
 
-    So the user's own notifications reach whoever takes the lock next. A library's reach only those who wait:
-    libraries use conditions for their own bookkeeping, which would order strands that have nothing in common.
+    So the user's own notifications reach any function that takes the lock and has a `wait` in it. A library's reach
+    only those who do wait: libraries use conditions for bookkeeping, which would order strands that share nothing.
     """
 
     def notified(args: Args, result: object, note: object) -> None:

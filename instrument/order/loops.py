@@ -13,7 +13,7 @@ from agentsan.instrument.patching import Args, Attached, Function, Kwargs, guard
 from agentsan.instrument.resources import unseen
 from agentsan.instrument.sites import NOWHERE, here, name_of
 from agentsan.instrument.strands import Mark, Strand, current
-from agentsan.model.events import Kind
+from agentsan.model.events import Kind, Tag
 
 _STEPS = frozenset({"task_wakeup", "__step", "__wakeup"})
 _numbers = itertools.count(1)
@@ -93,6 +93,9 @@ def _stopping(args: Args, kwargs: Kwargs) -> None:
 def _observe_running(loop: type) -> None:
     observe(loop, "run_forever", _entering, _left, _left)
     observe(loop, "stop", _stopping)
+    observe(
+        loop, "close", after=lambda args, result, note: current().record(Tag.LOOP_CLOSED, _loops.of(args[0]).number)
+    )
 
 
 def observe_asyncio(asyncio: Any) -> None:

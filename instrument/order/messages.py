@@ -1,5 +1,6 @@
 """Events, barriers and queues: one set of hooks for the threaded and the asyncio kinds."""
 
+import abc
 from collections import deque
 from typing import Any
 
@@ -162,7 +163,7 @@ def observe_queue_module(queue: Any) -> None:
     observe_queue(queue.Queue, "put", "get")
     built_in = queue.SimpleQueue
 
-    class Meta(type):
+    class Meta(abc.ABCMeta):  # So that a subclass can have abstract bases too.
         def __instancecheck__(cls, instance: Any) -> bool:
             return isinstance(instance, built_in) if cls is simple else super().__instancecheck__(instance)
 

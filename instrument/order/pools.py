@@ -44,6 +44,7 @@ _pools = Attached(Pool)
 #: The pool behind each future.
 pool_of: Attached[list[Pool]] = Attached(list)
 _awaited_at_exit = Relay()
+_results = Attached(Relay)
 
 
 class _Submitting(threading.local):
@@ -154,3 +155,7 @@ def observe_multiprocessing_pool(module: Any) -> None:
         args[0]._quick_put = args[0]._inqueue.put
 
     observe(module.ThreadPool, "_setup_queues", after=made)
+    for iterator in (module.IMapIterator, module.IMapUnorderedIterator):
+        observe(iterator, "_set", lambda args, kwargs: _results.of(args[0]).add(current().mark()))
+    for name in ("next", "__next__"):
+        observe(module.IMapIterator, name, after=lambda args, item, note: current().join(_results.of(args[0]).mark()))

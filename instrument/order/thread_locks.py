@@ -5,6 +5,8 @@ the locks inside its queues, events and futures protect nothing of the program's
 """
 
 import _thread
+import opcode
+import operator
 import threading
 from typing import Any
 
@@ -48,15 +50,50 @@ def _forward(name: str) -> Any:
     return method
 
 
+def _uninterrupted(function: Any) -> Any:
+    """Python runs signal handlers as a function starts, outside any `try`, unless it is resuming an `await`.
+
+    A real lock's `__exit__` has no such gap, in which Ctrl-C would leave the lock held. So say that it resumes.
+    """
+    code = bytearray(function.__code__.co_code)
+    if code[0] == opcode.opmap["RESUME"]:
+        code[1] = 3
+        function.__code__ = function.__code__.replace(co_code=bytes(code))
+    return function
+
+
 class _StandIn:
     __slots__ = ("__weakref__", "_real", "_state")
 
     def __init__(self, real: Any, state: locks.LockState) -> None:
         self._real, self._state = real, state
 
-    acquire = __enter__ = observed(_forward("acquire"), locks.asking, _taken)
+    acquire = observed(_forward("acquire"), locks.asking, _taken)
     release = observed(_forward("release"), _releasing)
-    __exit__ = observed(_forward("__exit__"), _releasing)
+
+    def __enter__(self) -> bool:
+        taken: list[bool] = []
+        try:
+            asked = log.now()
+            taken.extend(map(operator.call, (self._real.acquire,)))  # No handler can run between the two.
+            guarded(self._state.acquire, asked)
+            return True
+        except BaseException as error:
+            if taken:
+                self._real.release()
+            hide_frame(error)
+            raise
+
+    @_uninterrupted
+    def __exit__(self, *raised: object) -> None:
+        try:
+            try:
+                guarded(_releasing, (self,), {})
+            finally:
+                self._real.release()
+        except BaseException as error:
+            hide_frame(error)
+            raise
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -85,7 +122,9 @@ def _for_program() -> bool:
 
 
 def stand_in_for(real: Any) -> Any:
-    return (_StandIn if type(real) is _thread.LockType else _ReentrantStandIn)(real, locks.LockState())
+    return (_StandIn if type(real) is _thread.LockType else _ReentrantStandIn)(
+        real, locks.LockState(reentrant=type(real) is not _thread.LockType)
+    )
 
 
 def rewire(condition: Any, lock: Any) -> None:

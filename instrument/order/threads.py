@@ -6,8 +6,9 @@ from typing import Any
 
 from agentsan.instrument.order import messages, thread_locks
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.patching import Args, Attached, Kwargs, observe
-from agentsan.instrument.sites import here, name_of
+from agentsan.instrument.order.locks import client
+from agentsan.instrument.patching import Args, Attached, Kwargs, caller, observe
+from agentsan.instrument.sites import Role, here, name_of
 from agentsan.instrument.strands import Mark, Relay, Strand, current, expected
 from agentsan.model.events import Kind
 
@@ -43,8 +44,9 @@ def _leave(strand: Strand, args: Args) -> None:
 
 
 def _joined(args: Args, result: object, note: object) -> None:
-    if (life := _lives.get(args[0])) is not None:
-        current().join(life.end)
+    if (life := _lives.get(args[0])) is not None and life.end is not None:
+        # With no time, a pool's idle worker is never taken for what its owner was waiting for.
+        current().join((*life.end[:4], 0) if caller().startswith("concurrent.futures") else life.end)
 
 
 def _checked(args: Args, alive: object, note: object) -> None:
@@ -54,6 +56,12 @@ def _checked(args: Args, alive: object, note: object) -> None:
 
 def _shut_down(args: Args, result: object, note: object) -> None:
     current().join(_awaited_at_exit.mark())
+
+
+def _counted(args: Args, result: object, note: object) -> None:
+    """Whoever joins all the threads that are listed relies on the others having ended."""
+    if client() is Role.USER:
+        _shut_down(args, result, note)
 
 
 def _starting_bare(args: Args, kwargs: Kwargs) -> Strand:
@@ -75,6 +83,8 @@ def install() -> None:
     thread._bootstrap_inner = as_strand(thread._bootstrap_inner, _enter, _leave)
     observe(thread, "join", after=_joined)
     observe(thread, "is_alive", after=_checked)
+    observe(threading, "enumerate", after=_counted)
+    observe(threading, "active_count", after=_counted)
     observe(threading, "_shutdown", after=_shut_down)
     observe(_thread, "start_new_thread", _starting_bare, _started_bare, _started_bare)
     messages.observe_event(threading.Event)

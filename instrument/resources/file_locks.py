@@ -68,5 +68,5 @@ def _closing_descriptor(args: Args, kwargs: Kwargs) -> None:
 
 def observe_fcntl(fcntl: Any) -> None:
     observe(fcntl, "flock", _locking, _locked)
-    observe(fcntl, "lockf", _locking, _locked)
+    observe(fcntl, "lockf", _locking)  # A record lock is the whole process's, and keeps none of its strands apart.
     observe(os, "close", _closing_descriptor)

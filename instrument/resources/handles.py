@@ -12,17 +12,19 @@ import os
 from types import MethodType
 from typing import Any
 
-from agentsan.instrument.log import running
+from agentsan.instrument.log import log, running
 from agentsan.instrument.patching import Args, Kwargs, argument, hide_frame, observe, observed
 from agentsan.instrument.resources import file_locks
 from agentsan.instrument.resources.accesses import record
-from agentsan.instrument.sites import Site, here
+from agentsan.instrument.resources.paths import resolve
+from agentsan.instrument.sites import Site, here, locate
 from agentsan.instrument.strands import current
 from agentsan.model.events import Mode
+from agentsan.model.resources import FILE
 
 Opened = tuple[str, Site, int, tuple[Mode, ...]]
 
-_HOOKED = ("write", "readinto", "readall", "close")
+_HOOKED = ("write", "readinto", "readall", "truncate", "close")
 
 
 class _Opening(_thread._local):
@@ -46,7 +48,7 @@ class _Handle:
         # Writes that only ever move forward through one open file cannot overwrite each other.
         rewrites = flags & os.O_ACCMODE == os.O_RDWR and not flags & os.O_APPEND
         self.writes = Mode.WRITE if rewrites else Mode.APPEND
-        self.seen = (Mode.READ if modes[-1] is Mode.READ else self.writes), _moment()
+        self.seen = (Mode.READ if modes[-1] is Mode.READ else self.writes, _moment()) if modes else None
 
     def use(self, mode: Mode) -> None:
         if not running.muted and self.seen != (mode, _moment()):
@@ -98,6 +100,7 @@ _HOOKS = {
     "write": observed(_forward(_io.FileIO.write), _writing),
     "readinto": observed(_forward(_io.FileIO.readinto), _reading),
     "readall": observed(_forward(_io.FileIO.readall), _reading),
+    "truncate": observed(_forward(_io.FileIO.truncate), lambda args, kwargs: args[0].use(Mode.WRITE)),
     "close": observed(_close, _closing),
 }
 
@@ -111,11 +114,25 @@ def _calling_open(args: Args, kwargs: Kwargs) -> None:
 def _called_open(args: Args, file: Any, note: object) -> None:
     opened, watched = opening.opened, opening.watched
     opening.opened, opening.watched, opening.delegated = None, False, False
-    if opened is not None and watched and not isinstance(file, BaseException):
-        raw = getattr(file, "buffer", file).raw
+    if not watched or isinstance(file, BaseException):
+        return
+    raw = getattr(file, "buffer", file).raw
+    if opened is None and args and isinstance(args[0], int):
+        opened = _adopted(raw)
+    if opened is not None:
         handle = _Handle(raw, opened)
         for name, hook in _HOOKS.items():
             raw.__dict__[name] = MethodType(hook, handle)
+
+
+def _adopted(raw: Any) -> Opened | None:
+    """A descriptor that was opened earlier, perhaps by another strand."""
+    if not log.keeping or raw.fileno() <= 2 or (site := locate(skip_housekeeping=True)) is None:
+        return None
+    target = resolve(raw.fileno())
+    if target is None or target.path.endswith(" (deleted)"):
+        return None
+    return FILE + target.path, site, os.O_RDWR if "+" in raw.mode else os.O_WRONLY, ()
 
 
 def _calling_os_open(args: Args, kwargs: Kwargs) -> None:

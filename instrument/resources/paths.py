@@ -4,7 +4,7 @@ import os
 import stat
 from typing import Any, NamedTuple
 
-from agentsan.instrument.log import running
+from agentsan.instrument.log import pass_on, running
 
 # The originals, in case the program replaces them to fake a file system.
 _getcwd, _lstat, _stat, _readlink, _realpath = os.getcwd, os.lstat, os.stat, os.readlink, os.path.realpath
@@ -30,7 +30,8 @@ def resolve(path: Any, dir_fd: int | None = None, *, follow: bool = True) -> Tar
     """None for what is not shared file state, and for a path so malformed that the call itself will fail."""
     try:
         target = _resolve(path, dir_fd, follow)
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError) as error:
+        pass_on(error)
         return None
     if target.path.startswith(_NOT_FILES) and not target.path.startswith("/dev/shm/"):
         return None
@@ -62,7 +63,8 @@ def _real_folder(folder: str) -> str:
     """Two system calls a file, in place of `realpath`'s one for each part of the path."""
     try:
         status = _stat(folder or "/")
-    except OSError:
+    except OSError as error:
+        pass_on(error)
         return _real(folder).rstrip("/")
     key = folder, status.st_dev, status.st_ino
     real = _folders.get(key)
@@ -84,7 +86,8 @@ def _real(path: str) -> str:
 def _mode(path: str) -> int:
     try:
         return _lstat(path).st_mode
-    except OSError:
+    except OSError as error:
+        pass_on(error)
         return 0
 
 

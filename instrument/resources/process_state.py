@@ -11,8 +11,10 @@ from agentsan.instrument.sites import locate
 from agentsan.model.events import Mode
 from agentsan.model.resources import CWD, ENV
 
+#: Each branch that calls this leaves the variable set, whoever comes first.
+_DEFAULTING = ("_Environ.setdefault",)
 #: These read every variable to find the few that they want.
-_SCANNERS = ("ItemsView.__iter__", "ValuesView.__iter__", "_Environ.copy", "getproxies_environment")
+_SCANNERS = (*_DEFAULTING, "ItemsView.__iter__", "ValuesView.__iter__", "_Environ.copy", "getproxies_environment")
 
 
 def _touch(mode: Mode, resource: str) -> None:
@@ -26,7 +28,9 @@ def _reading_variable(args: Args, kwargs: Kwargs) -> None:
 
 
 def _changed_variable(name: Any, value: object = None) -> None:
-    _touch(Mode.WRITE, ENV + os.fsdecode(name))
+    setter = sys._getframe(2).f_back
+    if setter is None or setter.f_code.co_qualname not in _DEFAULTING:
+        _touch(Mode.WRITE, ENV + os.fsdecode(name))
 
 
 def _reading_cwd(args: Args, kwargs: Kwargs) -> None:
