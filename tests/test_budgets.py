@@ -1,0 +1,153 @@
+"""Budgets, enforced or not; rates; and predicted time."""
+
+import textwrap
+
+import pytest
+
+
+def only(workspace, source, *flags):
+    result = workspace.run("import agentsan" + textwrap.dedent(source), flags=flags)
+    assert result.report["exit_status"] == 0, result.stderr
+    (finding,) = result.findings
+    assert any(line["file"] == "app.py" for line in finding["evidence"])
+    return finding
+
+
+def judge(workspace, source, *arguments, flags=()):
+    return workspace.judge("import agentsan" + textwrap.dedent(source), *arguments, flags=flags)
+
+
+WORK = """
+        @agentsan.branch
+        async def work(depth=0, fail=False, linger=0):
+            agentsan.spend(input_tokens=30, output_tokens=10); await asyncio.sleep(linger)
+            if fail: raise OSError
+            await asyncio.gather(*(work(depth - 1) for _ in range(2 * depth)))
+        async def main(): {}
+        asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "rule", "cause", "factor"),
+    [
+        ("await asyncio.gather(*(work() for _ in range(5)))", "budget-amplification", "fan-out", 2),
+        ("await asyncio.gather(work(1), work(1))", "budget-amplification", "recursion", 2.4),
+        ("await asyncio.gather(*(work(fail=n) for n in range(3)), return_exceptions=True)", "budget-amplification", "retries", 1.2),
+        ("await asyncio.wait([asyncio.create_task(work(linger=n)) for n in range(3)], return_when='FIRST_COMPLETED')",
+         "budget-amplification", "discarded work", 1.2),
+        ("[await asyncio.create_task(work()) for _ in range(3)]", "budget-exceeded", None, 1.2),
+    ],
+)  # fmt: skip
+def test_overspending_has_a_factor_and_a_cause(workspace, body, rule, cause, factor):
+    finding = only(workspace, WORK.format(body), "--budget", "tokens=100")
+    assert (finding["rule"], finding["details"].get("cause"), finding["details"]["factor"]) == (rule, cause, factor)
+
+
+def test_spending_exactly_the_budget_is_clean(workspace):
+    source = WORK.format("await asyncio.gather(work(), work())")
+    assert judge(workspace, source, flags=["--budget", "tokens=80", "--budget", "branches=2"]) == []
+    assert judge(workspace, source, flags=["--budget", "branches=1"]) == ["budget-amplification"]
+
+
+def test_grants_in_sequence_or_within_the_parents_are_clean(workspace):
+    source = """
+        def child(tokens):
+            with agentsan.branch(budget={"tokens": tokens}): pass
+        with agentsan.run(budget={"tokens": 10}): child(10); child(10)
+        with agentsan.run(budget={"tokens": 10}): together(lambda: child(5), lambda: child(5))
+    """
+    assert judge(workspace, source) == []
+
+
+def test_enforcement_counts_calls_in_flight(workspace):
+    result = workspace.run("""
+        import agentsan
+        @agentsan.tool
+        async def search(): await asyncio.sleep(0.01); agentsan.spend(tokens=40)
+        async def wave(count): print([type(one).__name__ for one in await asyncio.gather(*(search() for _ in range(count)), return_exceptions=True)].count("BudgetExceeded"))
+        with agentsan.run(budget={"tool_calls": 3}, enforce=True): asyncio.run(wave(5))
+        with agentsan.branch(budget={"tokens": 120}, enforce=True): asyncio.run(wave(1)); asyncio.run(wave(5))
+    """)
+    assert (result.stdout.split(), result.findings) == (["2", "0", "3"], [])
+
+
+SLOW = {
+    "lock wait": """
+        lock = threading.Lock()
+        def work():
+            with lock: time.sleep(0.25)
+        together(*[work] * 4)
+    """,
+    "full pool": """
+        with futures.ThreadPoolExecutor(2) as pool: list(pool.map(time.sleep, [0.25] * 8))
+    """,
+    "blocked loop": """
+        async def work(): time.sleep(0.2)
+        async def main(): await asyncio.gather(*(work() for _ in range(5)))
+        asyncio.run(main())
+    """,
+    "hidden dependency": """
+        async def work(ready, done): await ready.wait(); await asyncio.sleep(0.25); done.set()
+        async def main():
+            events = [asyncio.Event() for _ in range(5)]; events[0].set()
+            await asyncio.gather(*map(work, events, events[1:]))
+        asyncio.run(main())
+    """,
+    "straggler": """
+        async def work(seconds): await asyncio.sleep(seconds)
+        async def main(): await asyncio.gather(*map(work, [0.2, 1, 0.2, 0.2]))
+        asyncio.run(main())
+    """,
+    "slower work": """
+        together(*[lambda: time.sleep(1)] * 2)
+    """,
+}
+
+
+@pytest.mark.parametrize("cause", SLOW)
+def test_a_blowup_names_its_cause(workspace, cause):
+    body = textwrap.indent(textwrap.dedent(SLOW[cause]), "    ")
+    result = workspace.run(f"import agentsan\nwith agentsan.run('r', predicted_seconds=0.25):{body}")
+    (details,) = (one["details"] for one in result.findings if one["rule"] == "wall-time-blowup")
+    assert details["cause"] == cause, details
+    assert sum(details["causes"].values()) == pytest.approx(details["seconds"] - 0.25, rel=0.05)
+    assert sum(leg["seconds"] for leg in details["critical_path"]) == pytest.approx(details["seconds"], rel=0.25)
+
+
+def test_imports_are_neither_a_blowup_nor_a_blocked_loop(workspace):
+    for name in "abc":
+        workspace.write(f"site-packages/slow_{name}.py", "import time; time.sleep(0.7)")
+    source = """
+        sys.path.append(os.path.abspath("site-packages"))
+        async def work(name): __import__(f"slow_{name}")
+        async def main(): await asyncio.gather(*map(work, "abc"))
+        asyncio.run(main())
+    """
+    assert judge(workspace, source, flags=["--predict", "1"]) == []
+
+
+def test_blocking_in_sequence_is_no_blocked_loop(workspace):
+    source = """
+        async def work(): time.sleep(0.6)
+        async def main(): [await asyncio.create_task(work()) for _ in range(3)]
+        asyncio.run(main())
+    """
+    assert judge(workspace, source) == []
+
+
+LIMITED = """
+        gate = asyncio.Semaphore(2 if SAFE else 9)
+        @agentsan.tool(reads="api:search/{n}")
+        async def search(n):
+            async with gate: await asyncio.sleep(0.1)
+        async def main(): await asyncio.gather(*map(search, range(6)))
+        asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("limit", ["max_concurrency = 2", 'rate_limit = "2 per 0.09s"'])
+def test_registry_limits(workspace, limit):
+    workspace.write("agentsan.toml", f'[[resources]]\nid = "api:search"\n{limit}')
+    assert judge(workspace, LIMITED) == ["rate-limit-exceeded api:search"]
+    assert judge(workspace, LIMITED, "safe") == []

@@ -1,0 +1,205 @@
+"""`analyze` on the traces of other producers."""
+
+import gzip
+import json
+import random
+
+import pytest
+
+from agentsan.analysis.analyser import analyse
+from agentsan.analysis.traces import files
+from agentsan.config import settings
+from agentsan.model import otlp
+from agentsan.model.errors import UsageError
+
+
+def span(number, parent, start, end, name="span", **values):
+    values = {key.replace("__", "."): value for key, value in values.items()}
+    start, end = (1_700_000_000 * 10**9 + time * 10**6 for time in (start, end))
+    return otlp.span(name, trace_id=1, span_id=number, parent_id=parent, start=start, end=end, values=values)
+
+
+def tool(number, parent, start, end, name, **arguments):
+    values = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.call.arguments": json.dumps(arguments)}
+    return span(number, parent, start, end, f"execute_tool {name}", **values)
+
+
+ROOT = span(1, 0, 0, 1000, "workflow")
+
+
+def report_of(*spans, config=None, data=None):
+    (run,) = analyse([files.parse("trace", data or otlp.line([ROOT, *spans], {}))], config).runs
+    return run
+
+
+def found(*spans, config=None):
+    return [f"{one.rule} {one.resource}" for one in report_of(*spans, config=config).findings]
+
+
+EDIT = '{"path": "notes.md"}'
+CONVENTIONS = {
+    "genai": (
+        {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "edit_file", "gen_ai.tool.call.arguments": EDIT},
+        {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 20, "gen_ai.prompt.version": "7"},
+        {"gen_ai.operation.name": "invoke_agent", "gen_ai.usage.input_tokens": 100},
+    ),
+    "openinference": (
+        {"openinference.span.kind": "TOOL", "tool.name": "editFile", "input.value": "{'file_path': './notes.md'}"},
+        {"openinference.span.kind": "LLM", "llm.model_name": "m", "llm.token_count.prompt": 100, "llm.token_count.completion": 20, "llm.prompt_template.version": "7"},
+        {"openinference.span.kind": "CHAIN", "llm.token_count.prompt": 100},
+    ),
+    "openllmetry": (
+        {"traceloop.span.kind": "tool", "traceloop.entity.name": "edit_file", "traceloop.entity.input": f'{{"args": [], "kwargs": {EDIT}}}'},
+        {"llm.request.type": "chat", "gen_ai.response.model": "m", "gen_ai.usage.prompt_tokens": "100", "gen_ai.usage.completion_tokens": 20.0, "traceloop.prompt.version": 7},
+        {"traceloop.span.kind": "agent"},
+    ),
+    "langfuse": (
+        {"langfuse.observation.type": "tool", "langfuse.observation.input": EDIT},
+        {"langfuse.observation.type": "generation", "langfuse.observation.model.name": "m", "langfuse.observation.usage_details": '{"input": 60, "input_cached_tokens": 40, "output": 20, "total": 120}', "langfuse.observation.prompt.version": 7},
+        {"langfuse.observation.type": "agent"},
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("convention", CONVENTIONS)
+def test_each_convention(convention):
+    call, model, agent = CONVENTIONS[convention]
+    spans = [span(2, 1, 0, 900, **agent), span(3, 2, 0, 90, **model), span(4, 3, 1, 80, **model)]
+    run = report_of(*spans, span(5, 2, 100, 300, "edit_file", **call), span(6, 2, 110, 310, "edit_file", **call))
+    assert [(one.rule, one.resource, one.confidence) for one in run.findings] == [
+        ("lost-update", "file:notes.md", "inferred")
+    ]
+    assert (run.usage.input_tokens, run.usage.output_tokens, run.usage.model_calls, run.usage.tool_calls) == (
+        100,
+        20,
+        1,
+        2,
+    )
+    assert (run.name, run.model, run.prompt_version) == ("workflow", "m", "7")
+
+
+def test_spans_in_sequence_or_inside_one_another_are_ordered():
+    assert found(tool(2, 1, 0, 100, "write_file", path="a"), tool(3, 1, 100, 200, "delete_file", path="a")) == []
+    assert found(tool(2, 1, 0, 100, "edit_file", path="a"), tool(3, 2, 10, 20, "write_file", path="a")) == []
+
+
+def test_calls_of_overlapping_agents_race_even_if_they_missed_each_other():
+    agents = span(2, 1, 0, 500), span(3, 1, 10, 600)
+    calls = (
+        tool(4, 2, 20, 30, "copy_files", source="in/a", destination="out"),
+        tool(5, 3, 400, 410, "remove_dir", dir="in"),
+    )
+    assert found(*agents, *calls) == ["destructive-race file:in/a"]
+
+
+def test_a_child_that_outlives_its_parent():
+    spans = span(2, 1, 0, 100), tool(3, 2, 10, 20, "write", path="a"), tool(4, 2, 50, 500, "write", path="b")
+    assert found(*spans, tool(5, 1, 200, 210, "read", paths=["a", "b"])) == ["race file:b"]
+
+
+def test_an_unknown_tool_is_a_blind_spot_until_it_is_described():
+    calls = tool(2, 1, 0, 100, "upgrade", customer=7), tool(3, 1, 10, 90, "upgrade", customer=7)
+    assert report_of(*calls).blind_spots[0].startswith("tool upgrade")
+    described = settings.parse({"tools": {"upgrade": {"writes": "crm:{customer}"}}}, "agentsan.toml")
+    assert found(*calls, config=described) == ["race crm:7"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("SELECT * FROM accounts WHERE id = 1", "UPDATE accounts SET n = 5 WHERE id = 1", ["race sql:bank/accounts/1"]),
+        ("UPDATE accounts SET n = 5 WHERE id = 2", "UPDATE accounts SET n = 5 WHERE id = 1", []),
+        ("UPDATE accounts SET n = n + 1 WHERE id = 1", "UPDATE accounts SET n = n - 1 WHERE id = 1", []),
+        ("INSERT INTO log VALUES (1)", "INSERT INTO log VALUES (2)", []),
+    ],
+)
+def test_database_spans(one, other, expected):
+    spans = (
+        span(n, 1, n, 100, db__system="postgresql", db__name="bank", db__statement=text)
+        for n, text in ((2, one), (3, other))
+    )
+    assert found(*spans) == expected
+
+
+@pytest.mark.parametrize(
+    ("method", "query", "expected"),
+    [("PUT", "", ["race https://docs.example/1"]), ("PUT", "?v=2", []), ("POST", "", [])],
+)
+def test_http_spans(method, query, expected):
+    spans = (
+        span(n, 1, n, 100, http__request__method=method, url__full=f"https://docs.example/1{end}")
+        for n, end in ((2, ""), (3, query))
+    )
+    assert found(*spans) == expected
+
+
+def test_declarations_from_another_language():
+    def branches(**more):
+        writes = [span(n + 2, n, 10, 90, agentsan__writes='["crm:7"]', **more) for n in (2, 3)]
+        return [span(n, 1, 0, 100, agentsan__branch__name=f"b{n}", agentsan__spend__tokens=60) for n in (2, 3)] + writes
+
+    assert found(*branches()) == ["race crm:7"]
+    assert found(*branches(agentsan__locks=["redis:crm"])) == []
+    (run,) = analyse(
+        [files.parse("t", otlp.line([ROOT, *branches(agentsan__locks="l")], {}))],
+        None,
+        {"agentsan.budget.tokens": 100, "agentsan.predicted_seconds": 0.1},
+    ).runs
+    assert sorted(one.rule for one in run.findings) == ["budget-amplification", "wall-time-blowup"]
+
+
+RACY = [
+    ROOT,
+    span(2, 1, 0, 500),
+    tool(3, 2, 0, 100, "write", path="a"),
+    tool(4, 2, 50, 150, "write", path="a"),
+    tool(5, 1, 600, 700, "read", path="a"),
+]
+LINES = [otlp.line([one], {}) for one in RACY]
+WHOLE = json.loads(otlp.line(RACY, {}))
+FORMS = {
+    "shuffled_and_repeated": b"".join(random.Random(0).sample(LINES * 2, 10)),
+    "parent_missing": b"".join(LINES[:1] + LINES[2:]),
+    "root_missing": b"".join(LINES[1:]),
+    "gzip": gzip.compress(b"".join(LINES)),
+    "indented": json.dumps(WHOLE, indent=2).encode(),
+    "indented_twice": b"\n".join(json.dumps(json.loads(line), indent=2).encode() for line in LINES),
+    "array": json.dumps([WHOLE]).encode(),
+    "bom_and_crlf": b"\xef\xbb\xbf\r\n" + b"".join(LINES).replace(b"\n", b"\r\n"),
+    "leading_blank_line": b"\n" + b"".join(LINES),
+    "utf_16": b"".join(LINES).decode().encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_finding(form):
+    run = report_of(data=FORMS[form])
+    assert ([one.rule for one in run.findings], run.usage.tool_calls, run.losses) == (["race"], 3, ())
+
+
+def test_one_damaged_line_does_not_lose_the_rest():
+    assert [one.rule for one in report_of(data=b"".join([*LINES[:2], b'{"resourceSp\n', *LINES[2:]])).findings] == [
+        "race"
+    ]
+    run = report_of(data=b"".join(LINES[:3]) + LINES[3][:50])
+    assert run.verdict == "incomplete" and "line 4" in run.losses[0]
+
+
+def test_a_circle_of_parents_is_survived():
+    assert found(tool(2, 3, 0, 100, "write", path="a"), tool(3, 2, 10, 90, "read", path="b")) == []
+
+
+@pytest.mark.parametrize(
+    "data", [b" \n", b"{}", b"[1]", b'{"resourceSpans": []}', b"\x1f\x8bxx", b"\n\xff\xff", b"\0\0\0\1"]
+)
+def test_what_is_no_trace_gets_one_line_naming_the_file(data):
+    with pytest.raises(UsageError, match=r"\Abad\.json: [^\n]+\Z"):
+        files.parse("bad.json", data)
+
+
+def test_standard_input_and_folders(workspace):
+    workspace.write("traces/notes.json", "{}")
+    for number, line in enumerate(LINES):
+        workspace.write(f"traces/{number}/part.jsonl", line.decode())
+    assert workspace.report("analyze", "traces").summary == ["race a"]
+    assert workspace.report("analyze", "-", input=b"".join(LINES).decode()).summary == ["race a"]

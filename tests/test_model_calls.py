@@ -1,0 +1,181 @@
+"""Model calls over plain HTTP and through real frameworks, each counted once."""
+
+import textwrap
+
+import pytest
+from model_server import serving
+
+import agentsan
+
+
+@pytest.fixture(scope="module")
+def base():
+    with serving() as url:
+        yield url
+
+
+CALLS = """
+import json, agentsan
+BASE = sys.argv[1]
+PATHS = ["/v1/chat/completions", "/v1/responses", "/v1/messages", "/v1beta/models/gemini:generateContent?key=s3cret"]
+CALLS = [(BASE + path, {"stream": stream}) for path in [*PATHS, "/survey/responses"] for stream in (False, True)]
+"""
+CLIENTS = {
+    "urllib": """
+        import urllib.request
+        for url, body in CALLS:
+            with urllib.request.urlopen(url, json.dumps(body).encode()) as reply: list(reply) if body["stream"] else json.load(reply)
+    """,
+    "requests": """
+        import requests
+        with requests.Session() as session:
+            for url, body in CALLS: list(session.post(url, json=body, stream=body["stream"]).iter_lines())
+    """,
+    "httpx": """
+        import httpx
+        with httpx.Client() as client:
+            for url, body in CALLS:
+                with client.stream("POST", url, json=body) as reply: list(reply.iter_lines())
+    """,
+    "httpx_async": """
+        import httpx
+        async def main():
+            async with httpx.AsyncClient() as client: await asyncio.gather(*(client.post(url, json=body) for url, body in CALLS))
+        asyncio.run(main())
+    """,
+    "aiohttp": """
+        import aiohttp
+        async def main():
+            async with aiohttp.ClientSession() as session:
+                for url, body in CALLS:
+                    async with session.post(url, json=body) as reply:
+                        [line async for line in reply.content] if body["stream"] else await reply.json()
+        asyncio.run(main())
+    """,
+}
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_plain_http(workspace, base, client):
+    result = workspace.run(CALLS + textwrap.dedent(CLIENTS[client]), base)
+    assert (result.status, result.stderr, result.run["blind_spots"]) == (0, "", [])
+    assert result.run["usage"] == {"input_tokens": 800, "output_tokens": 160, "model_calls": 8, "tool_calls": 0}
+    assert not any(b"s3cret" in path.read_bytes() for path in workspace.store.rglob("*.jsonl"))
+
+
+POST = """
+import agentsan, requests
+def post(path="/v1/chat/completions"): requests.post(sys.argv[1] + path, json={})
+"""
+
+
+def test_cost_comes_from_the_price_table(workspace, base):
+    from genai_prices import Usage, calc_price
+
+    each = float(calc_price(Usage(input_tokens=100, output_tokens=20), "gpt-4o-mini").total_price)
+    result = workspace.run(
+        POST + "post(); post(); post('/v1/messages')", base, flags=["--budget", f"cost={each * 1.5}"]
+    )
+    assert (result.summary, result.run["spend"]["cost"]) == (["budget-exceeded"], pytest.approx(2 * each))
+    assert "the cost of claude" in result.run["blind_spots"][0]
+
+
+def test_an_enforced_budget_stops_the_request(workspace, base):
+    source = """with agentsan.run(budget={"tokens": 240}, enforce=True):
+    try:
+        while True: post()
+    except agentsan.BudgetExceeded as error: print(error.dimension, error.spent)
+    """
+    result = workspace.run(POST + source, base)
+    assert (result.stdout, result.status, result.run["usage"]["model_calls"]) == ("tokens 240.0\n", 0, 2)
+
+
+def test_a_burst_that_draws_429s(workspace, base):
+    burst = workspace.run(POST + "together(*[lambda: post('/busy/v1/chat/completions')] * 3)", base)
+    assert (burst.summary, burst.run["usage"]["model_calls"]) == ([f"rate-limit-exceeded {base}"], 0)
+    assert workspace.judge(POST + "post('/busy/x'); post('/busy/x')", base) == []
+
+
+TOOL = '''
+import agentsan, openai
+client = openai.AsyncOpenAI(base_url=sys.argv[1] + "/v1", api_key="none")
+@agentsan.tool(writes="crm:{customer}")
+async def set_plan(customer: int) -> str:
+    """Set a plan."""
+    return "done"
+'''
+FRAMEWORKS = {
+    "openai_agents": """
+        import agents
+        agents.set_tracing_disabled(True)
+        agent = agents.Agent("editor", instructions="Be brief.", model=agents.OpenAIChatCompletionsModel("gpt-4o-mini", client), tools=[agents.function_tool(set_plan)])
+        async def main():
+            await agents.Runner.run(agent, "go", run_config=agents.RunConfig(trace_metadata={"prompt_version": "v7"}))
+            async for _ in agents.Runner.run_streamed(agent, "go").stream_events(): pass
+    """,
+    "pydantic_ai": """
+        from pydantic_ai import Agent
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
+        model = OpenAIChatModel("gpt-4o-mini", provider=OpenAIProvider(openai_client=client))
+        async def main():
+            editor = Agent(model, tools=[set_plan], metadata={"prompt_version": "v7"})
+            async with editor.iter("go") as steps:
+                async for _ in steps: pass
+            assert editor.name == "editor"
+            async with editor.run_stream("go") as reply: await reply.get_output()
+    """,
+    "langgraph": """
+        from langchain.agents import create_agent
+        from langchain_openai import ChatOpenAI
+        model = ChatOpenAI(model="gpt-4o-mini", base_url=sys.argv[1] + "/v1", api_key="none", stream_usage=True)
+        agent = create_agent(model, [set_plan], name="editor")
+        async def main():
+            await agent.ainvoke({"messages": "go"}, {"metadata": {"prompt_version": "v7"}})
+            async for _ in agent.astream({"messages": "go"}, stream_mode="messages"): pass
+    """,
+}
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_framework_over_http_with_a_decorated_tool(workspace, base, framework):
+    result = workspace.run(TOOL + textwrap.dedent(FRAMEWORKS[framework]) + "asyncio.run(main())", base)
+    assert result.report["exit_status"] == 0, result.stderr
+    assert result.run["usage"] == {"input_tokens": 400, "output_tokens": 80, "model_calls": 4, "tool_calls": 4}
+    assert (result.run["model"], result.run["prompt_version"], result.run["losses"]) == ("gpt-4o-mini", "v7", [])
+    assert result.summary == ["race crm:7"]
+    assert {line["branch"] for line in result.findings[0]["evidence"]} == {"set_plan"}
+    assert any(b'"invoke_agent editor"' in path.read_bytes() for path in workspace.store.rglob("*.jsonl"))
+
+
+def lookup(customer: int, fields: list[str] | None = None) -> str:
+    """Look a customer up.
+
+    Args:
+        customer: The customer's number.
+        fields: Which fields to give.
+    """
+    return ""
+
+
+async def lookup_later(customer: int, *, plan: "str" = "free") -> str:
+    """Look a customer up, in a while."""
+    return ""
+
+
+@pytest.mark.parametrize("function", [lookup, lookup_later])
+def test_frameworks_build_the_same_schema(function):
+    import agents
+    import langchain_core.tools
+    import pydantic_ai
+
+    def schemas(one):
+        openai, langchain = agents.function_tool(one), langchain_core.tools.tool(one)
+        return (
+            (openai.name, openai.description, openai.params_json_schema),
+            (langchain.tool_call_schema.model_json_schema(), langchain.coroutine is None),
+            pydantic_ai.Tool(one).tool_def,
+        )
+
+    assert schemas(agentsan.tool(reads="crm:{customer}")(function)) == schemas(function)
+    assert schemas(agentsan.branch(function)) == schemas(function)
