@@ -20,8 +20,9 @@ lint: $(VENV)/.installed-test
 transparency: $(VENV)/.installed
 	$(BIN)/python tests/cpython_suite.py
 
-bench: $(VENV)/.installed
+bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/analysis_scaling.py
+	$(BIN)/uv run -q --isolated --no-project --with logfire --with-editable ".[otlp]" python benchmarks/decorator_cost.py
 
 docs: $(VENV)/.installed
 	$(BIN)/python -c 'from agentsan.analysis.rules.catalogue import manual; print(manual(), end="")' > docs/rules.md

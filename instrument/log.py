@@ -26,6 +26,7 @@ class Log:
     def __init__(self) -> None:
         self.on = False  # The probes follow order.
         self.keeping = 0  # How many runs want events. Between runs, order is followed but nothing is kept.
+        self.runs = 0  # How many runs are open, with probes or without.
         self.overhead = 0  # Microseconds spent writing and analysing traces, which holds up every thread.
         self.copy: Callable[[Event], None] | None = None
         self.strict = os.environ.get(attributes.ENV_STRICT) == "1"

@@ -19,6 +19,7 @@ def start(session: dict[str, Any]) -> None:
     }
     recorder = Recorder(session["folder"], labels, tools)
     log.keeping += 1
+    log.runs += 1
     recorder.export()
     recorder.probe()
     run = scopes.Run(labels[attributes.RUN_ID], recorder, probed=True)

@@ -1,12 +1,15 @@
 """Scopes and batches as OpenTelemetry spans. The program's provider, sampler and limits play no part."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from agentsan.instrument.scopes import Scope
+from agentsan.instrument.sites import NOWHERE
 from agentsan.model import attributes, otlp
 from agentsan.model.events import ScopeKind
 
+_LONGEST_REPEATED = 256
 RESOURCE = {"service.name": "agentsan"}
 
 #: The GenAI conventions' operation, and the attribute that holds the name.
@@ -33,7 +36,7 @@ class Span(NamedTuple):
 
 def of_scope(scope: Scope, process: str) -> Span:
     operation, name_key = _CONVENTIONS.get(scope.kind, (None, None))
-    file, line, function = scope.site[:3]
+    file, line, function = NOWHERE[:3] if scope.run.probed else scope.site[:3]  # Otherwise the events have the site.
     values = {
         attributes.RUN_ID: scope.run.id,
         attributes.BRANCH_ID: f"{scope.branch_id:016x}",
@@ -52,8 +55,29 @@ def of_scope(scope: Scope, process: str) -> Span:
 
 
 def encode(spans: Iterable[Span]) -> bytes:
-    encoded = (
-        otlp.span(name, trace_id=trace, span_id=span, parent_id=parent, start=start, end=end, values=values)
-        for name, trace, span, parent, start, end, values in spans
+    """As `otlp.line` would, at a third of the cost: most attributes repeat, and are encoded once."""
+    head, _, tail = otlp.line([], RESOURCE).rpartition(b"[]")
+    return b"%s[%s]%s" % (head, ",".join(map(_as_json, spans)).encode(), tail)
+
+
+def _as_json(span: Span) -> str:
+    name, trace, own, parent, start, end, values = span
+    pairs = ",".join(
+        _repeated_pair(key, value) if type(value) is str and len(value) < _LONGEST_REPEATED else _pair(key, value)
+        for key, value in values.items()
+        if value is not None
     )
-    return otlp.line(encoded, RESOURCE)
+    status = ',"status":{"code":2}' if attributes.ERROR_TYPE in values else ""
+    return (
+        f'{{"traceId":"{trace:032x}","spanId":"{own:016x}","parentSpanId":"{f"{parent:016x}" if parent else ""}",'
+        f'"name":{_repeated_name(name)},"kind":1,"startTimeUnixNano":"{start}","endTimeUnixNano":"{end}",'
+        f'"attributes":[{pairs}]{status}}}'
+    )
+
+
+def _pair(key: str, value: object) -> str:
+    return otlp.compact(otlp.pairs({key: value})[0])
+
+
+_repeated_pair = functools.lru_cache(maxsize=1024)(_pair)
+_repeated_name = functools.lru_cache(maxsize=1024)(otlp.compact)

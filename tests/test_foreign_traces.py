@@ -167,6 +167,7 @@ FORMS = {
     "array": json.dumps([WHOLE]).encode(),
     "bom_and_crlf": b"\xef\xbb\xbf\r\n" + b"".join(LINES).replace(b"\n", b"\r\n"),
     "leading_blank_line": b"\n" + b"".join(LINES),
+    "not_a_number": otlp.line([*RACY, span(9, 1, 0, 1, score=float("nan"))], {}),
     "utf_16": b"".join(LINES).decode().encode("utf-16"),
 }
 

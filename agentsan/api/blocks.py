@@ -8,6 +8,7 @@ from typing import Any, overload
 
 from agentsan.api.block import Block, Decorated, binder, is_bare, limits, name_of, site_of
 from agentsan.instrument import declared
+from agentsan.instrument.log import log
 from agentsan.instrument.meters import Meter
 from agentsan.instrument.patching import Args, Kwargs
 from agentsan.instrument.scopes import FRAMEWORK, Scope, Values, current_scope
@@ -60,7 +61,7 @@ class _Scoped(Block[None]):
             return None if arguments is None else self._open(parent, name, declarations, arguments, site)
 
         def opener(args: Args, kwargs: Kwargs) -> Scope | None:
-            parent = current_scope()
+            parent = current_scope() if log.runs else None
             return None if parent is None else safely(open_call, parent, args, kwargs)
 
         return opener

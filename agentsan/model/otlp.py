@@ -21,14 +21,14 @@ def span(
         "kind": 1,
         "startTimeUnixNano": str(start),
         "endTimeUnixNano": str(end),
-        "attributes": _pairs(values),
+        "attributes": pairs(values),
         **({"status": {"code": 2}} if attributes.ERROR_TYPE in values else {}),
     }
 
 
 def line(spans: Iterable[Json], resource: Mapping[str, object]) -> bytes:
     scope = {"scope": {"name": attributes.SCOPE}, "spans": list(spans)}
-    request = {"resourceSpans": [{"resource": {"attributes": _pairs(resource)}, "scopeSpans": [scope]}]}
+    request = {"resourceSpans": [{"resource": {"attributes": pairs(resource)}, "scopeSpans": [scope]}]}
     return compact(request).encode() + b"\n"
 
 
@@ -42,7 +42,7 @@ def compact(value: object) -> str:
     return text
 
 
-def _pairs(values: Mapping[str, object]) -> list[Json]:
+def pairs(values: Mapping[str, object]) -> list[Json]:
     return [{"key": key, "value": _value(value)} for key, value in values.items() if value is not None]
 
 

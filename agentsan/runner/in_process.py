@@ -74,6 +74,7 @@ def _begin(name: str, request: Request, site: Site | None, workspace: str, confi
     parent = scopes.current_scope()
     with _guard:
         recorder = _recorder(request, workspace, config)
+        log.runs += 1
         if request.probes:
             _probe(recorder)
     run = scopes.Run(folders.new_run_id(), recorder, probed=request.probes, around=parent.run if parent else None)
@@ -120,6 +121,7 @@ def _end(scope: Scope, config: settings.Settings) -> None:
             run.handle._analyse = functools.partial(_analyse, run.id, ledger, config)
     finally:
         with _guard:
+            log.runs -= 1
             log.keeping -= run.probed
     if not scopes.outermost and (report := run.handle.report) is not None and report.verdict is not Verdict.CLEAN:
         _print(report)

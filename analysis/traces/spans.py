@@ -1,5 +1,7 @@
 """A span, reduced to what analysis needs, and its decoding from OTLP."""
 
+import json
+import re
 from typing import Any
 
 import msgspec
@@ -19,7 +21,7 @@ class Span(msgspec.Struct, gc=False):
 
 class _Value(msgspec.Struct, rename="camel", gc=False):
     string_value: str | None = None
-    int_value: int | str | None = None
+    int_value: int | float | str | None = None
     double_value: float | str | None = None
     bool_value: bool | None = None
     array_value: "_Array | None" = None
@@ -40,7 +42,7 @@ class _Pairs(msgspec.Struct, gc=False):
 
 
 class _Status(msgspec.Struct, gc=False):
-    code: int | str | None = None
+    code: int | float | str | None = None
 
 
 class _Span(msgspec.Struct, rename="camel", gc=False):
@@ -48,7 +50,7 @@ class _Span(msgspec.Struct, rename="camel", gc=False):
     span_id: str | None = None
     parent_span_id: str | None = None
     name: str | None = None
-    kind: int | str | None = None
+    kind: int | float | str | None = None
     start_time_unix_nano: int | float | str | None = None
     end_time_unix_nano: int | float | str | None = None
     attributes: list[_Pair] | None = None
@@ -74,7 +76,7 @@ _decode = msgspec.json.Decoder(_Request).decode
 def from_json(document: bytes) -> list[Span]:
     """The spans of one export request. Raises ValueError, of which msgspec's errors are a kind."""
     try:
-        request = _decode(document)
+        request = _request(document)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
     return [
@@ -83,6 +85,15 @@ def from_json(document: bytes) -> list[Span]:
         for scope in resource.scope_spans or resource.instrumentation_library_spans or ()
         for span in scope.spans or ()
     ]
+
+
+def _request(document: bytes) -> _Request:
+    try:
+        return _decode(document)
+    except msgspec.DecodeError:
+        if not re.search(rb'Value"\s*:\s*(NaN|-?Infinity)', document):
+            raise
+    return msgspec.convert(json.loads(document, parse_constant=str), _Request)  # Python's own json writes these.
 
 
 def _span(span: _Span) -> Span:
@@ -103,7 +114,7 @@ def _whole(number: int | float | str | None) -> int:
     try:
         return int(number or 0)
     except (ValueError, OverflowError):
-        raise ValueError(f"{number!r:.40} is not a time in nanoseconds") from None
+        raise ValueError(f"{number!r:.40} is not a whole number") from None
 
 
 def _dictionary(pairs: list[_Pair] | None) -> dict[str, Any]:
@@ -114,7 +125,7 @@ def _plain(value: _Value) -> Any:
     if value.string_value is not None:
         return value.string_value
     if value.int_value is not None:
-        return int(value.int_value)
+        return _whole(value.int_value)
     if value.double_value is not None:
         return float(value.double_value)
     if value.array_value is not None:
