@@ -11,6 +11,9 @@ from agentsan.analysis.traces.spans import Span
 from agentsan.config.settings import Settings
 from agentsan.model import attributes
 
+#: A decision about a plan. It shares the store with runs, and is no part of one.
+DECISION_SPAN = "agentsan.plan.decision"
+
 
 @dataclass
 class Recording:
@@ -35,7 +38,7 @@ def recordings_in(files: Iterable[TraceFile], settings: Settings) -> list[Record
                 run_id = str(span.values.get(attributes.RUN_ID))
                 touched[run_id] = ours.get(run_id) or ours.setdefault(run_id, Recording(run_id))
                 _add(touched[run_id], span)
-            else:
+            elif span.name != DECISION_SPAN:
                 others[span.trace_id, span.id or str(len(others))] = span  # A span may be delivered twice.
         for recording in touched.values():
             recording.damage += file.damage

@@ -1,0 +1,1 @@
+"""Alembic's environment. `database.connect` runs it, so nobody upgrades a store by hand."""

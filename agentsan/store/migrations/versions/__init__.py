@@ -1,0 +1,1 @@
+"""One file for each version of the tables. A released file never changes."""

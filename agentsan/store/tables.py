@@ -1,0 +1,123 @@
+"""The tables. A change here needs a migration in `migrations/versions`. Times are seconds since 1970."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    ForeignKey,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+#: The newest migration. Comparing with it spares every command the import of Alembic.
+VERSION = "0001"
+
+
+class AnyText(TypeDecorator[str]):
+    """Text from a traced program may hold a NUL, which PostgreSQL refuses, or a byte that is not UTF-8."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return None if value is None else str(value).encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+metadata = MetaData()
+
+#: One row for each folder under `traces/` that has been indexed.
+sources = Table(
+    "sources",
+    metadata,
+    Column("name", AnyText, primary_key=True),
+    Column("signature", AnyText, nullable=False),  # Of its files, when they were read.
+    Column("final", Boolean, nullable=False),  # Nothing will be added to it.
+    Column("pruned", Boolean, nullable=False),  # So that a machine that still has the folder does not bring it back.
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", AnyText, primary_key=True),
+    Column("source", AnyText, ForeignKey("sources.name", ondelete="CASCADE"), nullable=False, index=True),
+    Column("name", AnyText, nullable=False, index=True),
+    Column("verdict", AnyText, nullable=False),
+    Column("complete", Boolean, nullable=False),
+    Column("prompt_version", AnyText),
+    Column("model", AnyText),
+    Column("plan_id", AnyText),
+    Column("started", Double, nullable=False, index=True),
+    Column("wall_seconds", Double, nullable=False),
+    Column("predicted_seconds", Double),
+    Column("predicted_from_history", Boolean, nullable=False),
+    Column("exit_status", BigInteger),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("model_calls", BigInteger, nullable=False),
+    Column("tool_calls", BigInteger, nullable=False),
+    Column("cost", Double),
+    Column("report", AnyText, nullable=False),  # The whole of it, as JSON.
+)
+
+findings = Table(
+    "findings",
+    metadata,
+    Column("run_id", AnyText, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),  # In the run's report, which has the evidence.
+    Column("fingerprint", AnyText, nullable=False, index=True),
+    Column("rule", AnyText, nullable=False),
+    Column("severity", AnyText, nullable=False),
+    Column("confidence", AnyText, nullable=False),
+    Column("resource", AnyText),
+    Column("message", AnyText, nullable=False),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", AnyText, primary_key=True),  # Of its span.
+    Column("source", AnyText, ForeignKey("sources.name", ondelete="CASCADE"), nullable=False, index=True),
+    Column("plan_id", AnyText, nullable=False, index=True),
+    Column("time", Double, nullable=False, index=True),
+    Column("objective", AnyText, nullable=False),
+    Column("decision", AnyText, nullable=False),
+    Column("proposed", Boolean, nullable=False),
+    Column("digest", AnyText, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("prompt_version", AnyText),
+    Column("model", AnyText),
+    Column("risk", AnyText, nullable=False),
+    Column("codes", AnyText, nullable=False),  # The distinct codes of its problems, with spaces between.
+    Column("problems", AnyText, nullable=False),  # This and the next two are JSON.
+    Column("tasks", AnyText, nullable=False),
+    Column("plan", AnyText, nullable=False),
+)
+
+# What people said is in no trace. These two tables are only ever added to, and the last word counts.
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("plan_id", AnyText, nullable=False, index=True),
+    Column("approved", Boolean, nullable=False),
+    Column("who", AnyText, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("why", AnyText, nullable=False),
+)
+
+triage = Table(
+    "triage",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("fingerprint", AnyText, nullable=False, index=True),
+    Column("state", AnyText, nullable=False),
+    Column("who", AnyText, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("why", AnyText, nullable=False),
+)
