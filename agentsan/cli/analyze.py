@@ -13,6 +13,7 @@ def add_to(subcommands: Any) -> None:
     parser = subcommands.add_parser("analyze", help="report on traces that are already recorded")
     output.add_options(parser)
     labels.add_options(parser)
+    parser.add_argument("--save", action="store_true", help="also copy the traces into the store")
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a trace file or folder; - for standard input")
     parser.set_defaults(handle=_handle)
 
@@ -24,7 +25,13 @@ def _handle(options: argparse.Namespace) -> int:
 
     output.check_destination(options)
     gc.disable()  # Analysis makes millions of objects and no cycles.
-    report = analyse(read_paths(options.paths), settings.load(), labels.as_attributes(options))
+    config, given = settings.load(), labels.as_attributes(options)
+    if options.save:
+        from agentsan.store.importing import analyse_and_save
+
+        report = analyse_and_save(options.store, options.paths, config, given)
+    else:
+        report = analyse(read_paths(options.paths), config, given)
     if not report.runs:
         raise UsageError(f"{', '.join(options.paths)}: the trace holds no run")
     output.deliver(report, options, sys.stdout)

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
@@ -15,7 +16,12 @@ USAGE, FINDINGS, UNDECIDED = 2, 66, 67
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
     parser.add_argument("--output", metavar="FILE", help="write the report to this file")
-    parser.add_argument("--store", metavar="DIR", help="where runs are kept; default: $AGENTSAN_STORE or .agentsan")
+    add_store_option(parser)
+
+
+def add_store_option(parser: argparse.ArgumentParser) -> None:
+    where = "where runs are kept; default: $AGENTSAN_STORE or .agentsan"
+    parser.add_argument("--store", metavar="DIR_OR_URL", help=where)
 
 
 def check_destination(options: argparse.Namespace) -> None:
@@ -30,15 +36,20 @@ def check_destination(options: argparse.Namespace) -> None:
 
 
 def deliver(report: Report, options: argparse.Namespace, stream: TextIO) -> None:
+    send(lambda colour: _render(report, options.format, colour=colour), options, stream)
+
+
+def send(render: Callable[[bool], str], options: argparse.Namespace, stream: TextIO) -> None:
+    """To `--output`, or else the stream. `render` is told whether it may use colour."""
     if options.output not in (None, "-"):
         try:
             with open(options.output, "w", encoding="utf-8", errors="backslashreplace") as file:
-                file.write(_render(report, options.format, colour=False))
+                file.write(render(False))
             return
         except OSError as error:
             warn(f"{options.output} cannot be written ({error.strerror}), so here is the report")
     stream = sys.stdout if options.output == "-" else stream
-    write(stream, _render(report, options.format, colour=_wants_colour(stream)))
+    write(stream, render(_wants_colour(stream)))
 
 
 def _render(report: Report, form: str, *, colour: bool) -> str:

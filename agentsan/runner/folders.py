@@ -1,22 +1,18 @@
 """Where a run's traces go."""
 
-import os
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-from agentsan.model import attributes
-
-DEFAULT_STORE = ".agentsan"
+from agentsan.store import location
 
 
 def new_run_id() -> str:
-    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
+    return location.new_id()
 
 
 def store_path(given: str | None) -> Path:
-    return Path(given or os.environ.get(attributes.ENV_STORE) or DEFAULT_STORE).absolute()
+    return location.locate(given).folder
 
 
 def trace_folder(store: Path, run_id: str, warn: Callable[[str], None]) -> Path | None:
@@ -35,9 +31,6 @@ def trace_folder(store: Path, run_id: str, warn: Callable[[str], None]) -> Path 
 
 
 def _inside(store: Path, run_id: str) -> Path:
-    ours = not store.exists() or not any(store.iterdir())
-    folder = store / "traces" / run_id
-    folder.mkdir(parents=True)
-    if ours:  # Never hide from git a folder that the user keeps other things in.
-        (store / ".gitignore").write_text("*\n")
+    folder = location.Location(store).make(location.TRACES) / run_id
+    folder.mkdir()
     return folder

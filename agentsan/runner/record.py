@@ -11,15 +11,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import agentsan
 from agentsan.analysis.analyser import analyse
 from agentsan.analysis.traces import files
 from agentsan.config import settings
 from agentsan.model import attributes, otlp
 from agentsan.model.findings import Report
 from agentsan.runner import commands, folders, labels, process
+from agentsan.store import contents, prediction, saved, sources
+from agentsan.store.durations import Durations
+from agentsan.store.location import Location
 
-_PACKAGE = Path(agentsan.__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 _COMMAND_FILE = "command" + attributes.TRACE_SUFFIX
 
 
@@ -37,19 +39,43 @@ def run_command(words: Sequence[str], options: Options, warn: Callable[[str], No
     command, run_id = commands.resolve(words), folders.new_run_id()
     config = settings.load()
     described = _labels(run_id, command, options, config)
-    folder = folders.trace_folder(folders.store_path(options.store), run_id, warn)
-    span = _CommandSpan(folder, described)
-    span.write({})
-    outcome = process.execute(command, _environment(folder, described, config) if folder else os.environ)
-    traces = [path for path in _listing(folder, "*" + attributes.TRACE_SUFFIX) if path.name != _COMMAND_FILE]
+    store = Location(folders.store_path(options.store))
+    folder = folders.trace_folder(store.folder, run_id, warn)
+    with sources.holding(folder):
+        span = _CommandSpan(folder, described)
+        span.write({})
+        outcome = process.execute(command, _environment(folder, described, config) if folder else os.environ)
+        traces = [path for path in _listing(folder, "*" + attributes.TRACE_SUFFIX) if path.name != _COMMAND_FILE]
+        ending = span.write(_ending(command, outcome, folder, len(traces)))
+        return _analyse_and_save(store, folder, traces, ending, config)
+
+
+def _ending(command: Sequence[str], outcome: process.Outcome, folder: Path | None, processes: int) -> dict[str, object]:
     losses = [note.read_text(errors="replace") for note in _listing(folder, "*.failed")]
-    ending = {
+    return {
         attributes.EXIT_STATUS: outcome.status,
         attributes.EXIT_SIGNAL: outcome.signal,
-        attributes.PROCESSES: len(traces),
-        attributes.LOSSES: losses if traces or losses else [commands.why_nothing_recorded(command)],
+        attributes.PROCESSES: processes,
+        attributes.LOSSES: losses if processes or losses else [commands.why_nothing_recorded(command)],
     }
-    return analyse([files.parse(_COMMAND_FILE, span.write(ending)), *map(_read, traces)], config)
+
+
+def _analyse_and_save(
+    store: Location, folder: Path | None, traces: list[Path], ending: bytes, config: settings.Settings
+) -> Report:
+    """The report is left beside the traces for the next reader to index: opening the tables would slow every run."""
+
+    def read() -> list[files.TraceFile]:
+        return [files.parse(_COMMAND_FILE, ending), *sources.read(traces)]
+
+    signature = sources.signature([*_listing(folder, _COMMAND_FILE), *traces])
+    found, durations = read(), Durations(store)
+    analysed = saved.Analysed(signature, contents.is_finished(found), analyse(found, config).runs)
+    analysed = prediction.with_history(analysed, durations, read, config)
+    if folder is not None and folder.parent == store.traces and os.path.isdir(folder):
+        saved.save(folder, analysed)
+        durations.save()
+    return Report(analysed.runs)
 
 
 def _labels(run_id: str, command: Sequence[str], options: Options, config: settings.Settings) -> dict[str, Any]:
@@ -65,13 +91,6 @@ def _labels(run_id: str, command: Sequence[str], options: Options, config: setti
 
 def _listing(folder: Path | None, pattern: str) -> list[Path]:
     return sorted(folder.glob(pattern)) if folder else []
-
-
-def _read(path: Path) -> files.TraceFile:
-    try:
-        return files.read_file(path)
-    except files.UnreadableTrace as error:
-        return files.TraceFile(str(path), damage=[str(error)])
 
 
 def _environment(folder: Path, described: dict[str, Any], config: settings.Settings) -> dict[str, str]:

@@ -26,13 +26,13 @@ class Answer:
 
 def find_decision(store: str | None, plan_id: str) -> Decision:
     """The latest decision about the plan with this id, or unique start of one. Raises UsageError without one."""
-    with opened(store) as database:
+    with opened(store, plans_only=True) as database:
         return _latest(database, lookup.full_id(database, _DECISIONS.plan_id, plan_id, "plan"))
 
 
 def record_answer(store: str | None, plan_id: str, *, approved: bool, why: str = "", who: str | None = None) -> Answer:
     """Approve or refuse a recorded plan, named as for `find_decision`. `who` defaults to the login name."""
-    with opened(store) as database:
+    with opened(store, plans_only=True) as database:
         plan_id = lookup.full_id(database, _DECISIONS.plan_id, plan_id, "plan")
         answer = Answer(plan_id, approved, who or login_name(), time.time(), why or "")
         with database.writing() as connection:
@@ -43,7 +43,7 @@ def record_answer(store: str | None, plan_id: str, *, approved: bool, why: str =
 def answer_to(store: str | None, plan_id: str) -> Answer | None:
     """This takes the whole id: an approval never stretches to a plan that only starts alike."""
     query = select(*(_APPROVALS[name] for name in Answer.__slots__)).where(_APPROVALS.plan_id == plan_id)
-    with opened(store, refresh=False) as database:
+    with opened(store, plans_only=True) as database:
         return next((Answer(*row) for row in database.rows(query.order_by(_APPROVALS.id.desc()).limit(1))), None)
 
 
@@ -56,7 +56,7 @@ def waiting(store: str | None) -> list[Decision]:
     """Plans whose latest decision is `escalated` and that nobody has answered, oldest first."""
     unanswered = _DECISIONS.plan_id.not_in(select(_APPROVALS.plan_id))
     query = select(_DECISIONS.plan_id).where(_DECISIONS.decision == decisions.ESCALATED, unanswered).distinct()
-    with opened(store) as database:
+    with opened(store, plans_only=True) as database:
         latest = [_latest(database, plan_id) for (plan_id,) in database.rows(query)]
     return sorted((one for one in latest if one.decision == decisions.ESCALATED), key=lambda one: one.time)
 

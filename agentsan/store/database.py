@@ -42,10 +42,10 @@ class Database:
 
 
 @contextmanager
-def connect(location: Location, *, create: bool = True) -> Iterator[Database]:
-    """Without `create`, a store that does not exist is read as an empty one, and stays absent."""
+def connect(location: Location) -> Iterator[Database]:
+    """A store that does not exist is read as an empty one, and stays absent."""
     try:
-        database = Database(location, _engine(_url(location, create)))
+        database = Database(location, _engine(_url(location)))
         try:
             _upgrade(database)
             yield database
@@ -57,9 +57,9 @@ def connect(location: Location, *, create: bool = True) -> Iterator[Database]:
         raise UsageError(f"the store {location.folder} cannot be used: {error.strerror or error}") from None
 
 
-def _url(location: Location, create: bool) -> URL:
+def _url(location: Location) -> URL:
     if location.url is None:
-        absent = not create and not location.traces.exists() and not (location.folder / INDEX).exists()
+        absent = not location.traces.exists() and not (location.folder / INDEX).exists()
         if absent and not location.folder.is_file():
             return URL.create("sqlite")
         return URL.create("sqlite", database=str(location.make(INDEX) / _FILE))

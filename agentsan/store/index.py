@@ -1,34 +1,79 @@
-"""Keeps the tables in step with the traces."""
+"""Keeps the tables in step with the traces. Every reader opens the store through here."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+import heapq
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import select
 
-from agentsan.analysis.traces import files
-from agentsan.store import decisions, tables
+from agentsan.model import attributes
+from agentsan.model.errors import UsageError
+from agentsan.store import contents, rows, sources, tables
 from agentsan.store.database import Database, connect
-from agentsan.store.location import locate
+from agentsan.store.durations import Durations
+from agentsan.store.location import Location, locate
+
+#: A commit waits for the disk, so sources share one.
+_SOURCES_A_COMMIT = 200
+#: A detached process can start after its command has ended, so the newest sessions are looked at even when final.
+_RECHECKED = 100
+
+_log = logging.getLogger("agentsan")
 
 
 @contextmanager
-def opened(store: str | None, *, refresh: bool = True) -> Iterator[Database]:
-    with connect(locate(store), create=False) as database:
-        if refresh:
-            _refresh(database)
+def opened(store: str | None, *, plans_only: bool = False, afresh: bool = False) -> Iterator[Database]:
+    """`plans_only` leaves recorded sessions unread. `afresh` analyses every trace again, by today's rules."""
+    with connect(locate(store)) as database:
+        _refresh(database, plans_only, afresh)
         yield database
 
 
-def _refresh(database: Database) -> None:
-    with database.writing() as connection:
-        known = set(connection.scalars(select(tables.sources.c.name)))
-        for path in database.location.traces.glob(f"{decisions.FOLDER_PREFIX}*/{decisions.FILE}"):
-            if (name := path.parent.name) not in known:
-                (span,) = files.read_file(path).spans
-                row = asdict(decision := decisions.from_attributes(span.values, span.start))
-                row |= {key: json.dumps(row[key]) for key in ("problems", "tasks", "plan")}
-                row |= {"id": span.id, "source": name, "codes": " ".join({one.code for one in decision.problems})}
-                connection.execute(insert(tables.sources).values(name=name, signature="", final=True, pruned=False))
-                connection.execute(insert(tables.decisions), row)
+def _refresh(database: Database, plans_only: bool, afresh: bool) -> None:
+    location = database.location
+    # Rows before folders: a source that another process indexes in between must not seem to have vanished.
+    known = {row[0]: row for row in database.rows(select(tables.sources))}
+    present = sources.names_in(location)
+    if location.url is None and (vanished := known.keys() - present):  # A team's tables hold others' sources too.
+        with database.writing() as connection:
+            rows.delete_where(connection, tables.sources, "name", vanished)
+    if plans_only:
+        present = {name for name in present if not sources.is_session(name)}
+    durations = Durations(location)
+    readable = _read(location, _in_order(location, _stale(location, present, known, afresh)), durations, afresh)
+    while batch := list(islice(readable, _SOURCES_A_COMMIT)):  # Read first: analysis must not hold up other writers.
+        with database.writing() as connection:
+            rows.write(connection, batch)
+        durations.save()
+
+
+def _stale(location: Location, present: set[str], known: dict[str, Any], afresh: bool) -> Iterator[str]:
+    recent = set(heapq.nlargest(_RECHECKED, (name for name in present if sources.is_session(name))))
+    yield from present - known.keys()
+    for name, signature, final, pruned in known.values():
+        if (afresh or not final or name in recent) and not pruned and name in present:
+            if afresh or signature != sources.signature(sources.trace_files(location.traces / name)):
+                yield name
+
+
+def _in_order(location: Location, names: Iterable[str]) -> list[str]:
+    """By when they were last written, so that a run is predicted from those before it, and a later import wins."""
+    written = {}
+    for name in names:
+        with suppress(OSError):
+            written[name] = sources.last_written(location.traces / name)
+    return sorted(written, key=lambda name: (written[name], name))
+
+
+def _read(location: Location, names: list[str], durations: Durations, afresh: bool) -> Iterator[contents.Contents]:
+    for name in names:
+        try:
+            yield contents.of_source(location.traces / name, durations, afresh=afresh)
+        except Exception as error:  # One bad trace must not close the whole store.
+            if os.environ.get(attributes.ENV_STRICT) and not isinstance(error, UsageError | OSError):
+                raise
+            _log.warning("agentsan: %s is left out of the store's tables: %s", location.traces / name, error)

@@ -54,7 +54,7 @@ def proposals_in(store: str | None) -> list[Proposal]:
     """Oldest first. Filter these as you like, then pass them to `rates_of`."""
     checks, answers = tables.decisions.c, tables.approvals.c
     names = ("plan_id", "digest", "time", "objective", "prompt_version", "model", "decision", "codes")
-    with opened(store) as database:
+    with opened(store, plans_only=True) as database:
         approved = dict(database.rows(select(answers.plan_id, answers.approved).order_by(answers.id)))
         rows = database.rows(select(*(checks[name] for name in names)).where(checks.proposed).order_by(checks.time))
     refused = {row.digest or row.plan_id for row in rows if approved.get(row.plan_id) is False}
