@@ -1,5 +1,7 @@
 """The tables. A change here needs a migration in `migrations/versions`. Times are seconds since 1970."""
 
+from typing import Any
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -98,26 +100,23 @@ decisions = Table(
     Column("plan", AnyText, nullable=False),
 )
 
-# What people said is in no trace. These two tables are only ever added to, and the last word counts.
 
-approvals = Table(
-    "approvals",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("plan_id", AnyText, nullable=False, index=True),
-    Column("approved", Boolean, nullable=False),
-    Column("who", AnyText, nullable=False),
-    Column("time", Double, nullable=False),
-    Column("why", AnyText, nullable=False),
+def _said_by_people(name: str, *columns: Column[Any]) -> Table:
+    """What people said is in no trace. Such a table is only ever added to, and the last word counts."""
+    return Table(
+        name,
+        metadata,
+        Column("id", Integer, primary_key=True),
+        *columns,
+        Column("who", AnyText, nullable=False),
+        Column("time", Double, nullable=False),
+        Column("why", AnyText, nullable=False),
+    )
+
+
+approvals = _said_by_people(
+    "approvals", Column("plan_id", AnyText, nullable=False, index=True), Column("approved", Boolean, nullable=False)
 )
-
-triage = Table(
-    "triage",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("fingerprint", AnyText, nullable=False, index=True),
-    Column("state", AnyText, nullable=False),
-    Column("who", AnyText, nullable=False),
-    Column("time", Double, nullable=False),
-    Column("why", AnyText, nullable=False),
+triage = _said_by_people(
+    "triage", Column("fingerprint", AnyText, nullable=False, index=True), Column("state", AnyText, nullable=False)
 )
