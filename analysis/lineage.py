@@ -116,8 +116,9 @@ class Lineage:
         return relative_path(os.path.normpath(file), self.workspace) if file else ""
 
     def place(self, event: Sited) -> str:
-        first = self.evidence(event, "")[0]
-        return f"{first.file}:{first.line}" if first.file else first.symbol or "an unknown line"
+        """The line that made the call, even if it is a library's."""
+        last = self.evidence(event, "")[-1]
+        return f"{last.file.rpartition('-packages/')[2]}:{last.line}" if last.file else last.symbol or "an unknown line"
 
     def why_unordered(self, one: Sited, other: Sited) -> str:
         if self.inferred:

@@ -136,6 +136,17 @@ def test_blocking_in_sequence_is_no_blocked_loop(workspace):
     assert judge(workspace, source) == []
 
 
+@pytest.mark.parametrize(("tasks", "expected"), [(5, ["blocked-loop"]), (500, [])])
+def test_unexplained_slow_steps_count_only_if_typical(workspace, tasks, expected):
+    source = f"""
+        import select
+        async def work(n): n < 5 and select.select([], [], [], 0.4)
+        async def main(): await asyncio.gather(*map(work, range({tasks})))
+        asyncio.run(main())
+    """
+    assert judge(workspace, source) == expected
+
+
 LIMITED = """
         gate = asyncio.Semaphore(2 if SAFE else 9)
         @agentsan.tool(reads="api:search/{n}")

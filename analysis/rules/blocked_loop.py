@@ -1,13 +1,13 @@
 """The rule `blocked-loop`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agentsan.analysis.events import Delay
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.timeline import Timeline
-from agentsan.model.events import Cause
+from agentsan.model.events import Cause, Kind
 from agentsan.model.findings import Finding, Severity
 
 EXPLANATION = """\
@@ -20,25 +20,39 @@ async def fetch(url):
 ```
 
 Use an async client, or `await asyncio.to_thread(...)`. Imports, garbage collection and the recorder's own work
-do not count, and nor does time under a lock, which would have been serial anyway.
+do not count, and nor does time under a lock, which would have been serial anyway. A step that is slow with no
+sleep, socket, child process or future to show for it counts from 80 ms, and only if its siblings are slow too.
 """
 
 RULE = Rule("blocked-loop", "Blocking calls made a fan-out run serially.", EXPLANATION)
 
 #: A second, less what the recorder deducts from each step for its own work.
 _LEAST_COST = 980_000
+_LEAST_UNEXPLAINED = 80_000
+_TYPICAL = 0.1
 
 
 def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
     groups: dict[tuple[int, int], list[Delay]] = defaultdict(list)
-    for delay in timeline.delays:
-        if delay.cause is Cause.BLOCKING:
-            groups[timeline.scopes[delay.scope].run.id, delay.loop].append(delay)
+    for delay in _credible(timeline):
+        groups[timeline.scopes[delay.scope].run.id, delay.loop].append(delay)
     for (run, _), delays in groups.items():
         lengths = {delay.id: delay.length for delay in delays}
         if (blocked := sum(lengths.values())) >= _LEAST_COST:
             if (cost := blocked - timeline.serial_weight(lengths)) >= _LEAST_COST:
                 yield run, _finding(timeline, delays, cost / 1e6)
+
+
+def _credible(timeline: Timeline) -> list[Delay]:
+    """A busy machine stretches the odd step too. So one with no known blocking call in it must be long and typical."""
+    blocks = [delay for delay in timeline.delays if delay.cause is Cause.BLOCKING]
+    unexplained = [delay for delay in blocks if not delay.site.file and delay.length >= _LEAST_UNEXPLAINED]
+    if unexplained:
+        origin = timeline.lineage.origin
+        tasks = Counter(origin(start.id) for start in timeline.process.starts.values() if start.kind is Kind.TASK)
+        slow = Counter(origin(strand) for strand in {delay.strand for delay in unexplained})
+        unexplained = [one for one in unexplained if slow[site := origin(one.strand)] >= tasks[site] * _TYPICAL]
+    return [delay for delay in blocks if delay.site.file] + unexplained
 
 
 def _finding(timeline: Timeline, delays: list[Delay], cost: float) -> Finding:

@@ -98,4 +98,4 @@ def both(one: Party, other: Party) -> str:
 
 def another(one: Party, other: Party) -> str:
     """How to name `other` in a sentence that has named `one`."""
-    return f"another {other.branch}" if one.branch == other.branch else other.branch
+    return f"another {other.branch} branch" if one.branch == other.branch else other.branch
