@@ -125,7 +125,9 @@ def _changes_names(access: Access) -> bool:
 
 
 def private_files(by_resource: dict[str, list[Access]]) -> set[str]:
-    return {resource for resource, accesses in by_resource.items() if _private(accesses)}
+    """With all that lies in a private folder."""
+    private = {resource for resource, accesses in by_resource.items() if _private(accesses)}
+    return private | {resource for resource in by_resource if not private.isdisjoint(resources.ancestors(resource))}
 
 
 def _private(accesses: list[Access]) -> bool:

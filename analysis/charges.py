@@ -35,7 +35,9 @@ def charges_in(timeline: Timeline) -> list[Charge]:
 
 def _model_calls(scopes: list[Scope]) -> Iterator[tuple[Scope, dict[str, object]]]:
     """Of model calls inside one another, the innermost that know their tokens count; if none does, the outermost."""
-    calls = [scope for scope in scopes if scope.kind is ScopeKind.MODEL and not spending.is_void(scope.values)]
+    every = [scope for scope in scopes if scope.kind is ScopeKind.MODEL]
+    refused = {above for call in every if spending.is_void(call.values) for above in (call, *_layers_above(call))}
+    calls = [call for call in every if not _came_to_nothing(call, refused)]
     explained: set[Scope] = set()
     for call in reversed(calls):
         if call in explained or spending.has_tokens(call.values):
@@ -47,6 +49,11 @@ def _model_calls(scopes: list[Scope]) -> Iterator[tuple[Scope, dict[str, object]
             names = (spending.model_of(one.values) for one in (call, *above))
             call.values[attributes.RESPONSE_MODEL] = next(filter(None, names), None)
             yield call, call.values
+
+
+def _came_to_nothing(call: Scope, refused: set[Scope]) -> bool:
+    failed = attributes.ERROR_TYPE in call.values and not spending.has_tokens(call.values)
+    return spending.is_void(call.values) or (failed and call in refused)
 
 
 def _layers_above(call: Scope) -> Iterator[Scope]:

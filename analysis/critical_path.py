@@ -75,7 +75,8 @@ class Paths:
         return (self._strand_of[best.after], best.sent) if best else (0, 0)
 
     def _parent_was_last(self, start: Start, best: Join | None) -> bool:
-        return best is None or (start.kind is Kind.CALLBACK and self._ends.get(start.parent, start.time) >= best.sent)
+        ended = self._ends.get(start.parent, -1)
+        return best is None or (start.kind is Kind.CALLBACK and best.sent <= ended <= start.time)
 
     def _is_real(self, strand: int) -> bool:
         start = self._starts.get(strand)
@@ -113,7 +114,13 @@ class Paths:
                 waited = later.start - max(mine.time, theirs.time, counted_until)
                 counted_until = later.start
                 if waited > 0:
-                    yield Holdup(HIDDEN_DEPENDENCY, waited, later.strand)
+                    queued = mine.kind is Kind.JOB and any(
+                        one.time >= later.start - _PROMPT for one in self._queueing(mine)
+                    )
+                    yield Holdup(FULL_POOL if queued else HIDDEN_DEPENDENCY, waited, later.strand)
+
+    def _queueing(self, job: Start) -> list[Delay]:
+        return [wait for wait in self._timeline.waits.get(job.id, ()) if isinstance(wait, Delay)]
 
     def _straggling(self, strand: int, explained: int) -> Holdup | None:
         if (start := self._starts.get(strand)) is None or strand not in self._ends:

@@ -13,6 +13,7 @@ from agentsan.model.events import Cause, Tag
 
 #: All in microseconds.
 LONG_STEP = 10_000
+_NOTABLE_BLOCK = 2_000
 _NOTABLE_WAIT = 5_000
 _COST_OF_AN_EVENT = 60  # On the high side, so that a step is never blamed for being recorded.
 
@@ -32,7 +33,11 @@ def blocked(strand: Strand, began: int, excused_before: int) -> None:
     if before != _full_collections[0] and strand.blocked_at is None:
         return
     # Under a lock the work would have run one at a time in any case.
-    if length > LONG_STEP and not (strand.blocked_at or NOWHERE)[3].endswith(_LOCKED) and not strand.holds:
+    if (
+        length > (_NOTABLE_BLOCK if strand.blocked_at else LONG_STEP)
+        and not (strand.blocked_at or NOWHERE)[3].endswith(_LOCKED)
+        and not strand.holds
+    ):
         scope = scope_here() or strand.scope
         strand.record(
             Tag.DELAY, strand.blocked_at or NOWHERE, Cause.BLOCKING, length, strand.loop, scope.id if scope else 0

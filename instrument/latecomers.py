@@ -7,12 +7,21 @@ So wherever the user's code can reach such a lock, it finds a stand-in for that 
 import _thread
 import ctypes
 import gc
+import operator
 import queue
 import sys
 import threading
 from collections import defaultdict
 from contextlib import suppress
-from types import CellType, FrameType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
+from types import (
+    CellType,
+    FrameType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 from agentsan.instrument.log import running
@@ -131,6 +140,11 @@ class _Swapper:
             with suppress(ValueError):  # The cell is empty.
                 if (new := self._swap(old := value.cell_contents, depth - 1)) is not old:
                     value.cell_contents = new
+        elif kind is SimpleNamespace and depth > 0:
+            self._swap_in(vars(value), depth)
+        elif kind is tuple and depth > 0 and len(value) <= _LARGEST_CONTAINER:
+            items = tuple(self._swap(one, depth - 1) for one in value)
+            return items if any(map(operator.is_not, items, value)) else value
         elif kind is defaultdict:
             value.default_factory = self._swap(value.default_factory, 0)
         if (kind is dict or kind is list or kind is defaultdict) and depth > 0 and len(value) <= _LARGEST_CONTAINER:

@@ -2,6 +2,8 @@
 
 import _thread
 from collections import deque
+from itertools import takewhile
+from operator import itemgetter
 from typing import Any
 
 from agentsan.instrument.log import Event, log
@@ -54,8 +56,8 @@ class Window:
                 stray.ended = ledger.ended
                 self._closed.append(stray)
             vars(full).update(vars(ledger))
-            full.peers = [*self._open, *(one for one in self._closed if one.ended >= ledger.began)]
-            full.everything = [events for written, events in list(self._chunks) if written >= ledger.needs_from]
+            full.peers = [*self._open, *takewhile(lambda one: one.ended >= ledger.began, reversed(self._closed))]
+            full.everything = list(map(itemgetter(1), list(self._chunks)))
             self._closed.append(ledger)
             self._trim()
         return full

@@ -55,8 +55,9 @@ class Meter:
         for dimension, amount in amounts.items():
             self._by_sort[sort, dimension] += amount
 
-    def charge(self, amounts: Mapping[str, float]) -> None:
+    def charge(self, sort: Sort, amounts: Mapping[str, float]) -> None:
         for dimension, amount in amounts.items():
+            self._by_sort[sort, dimension] += 0  # Now it is known that calls of this sort spend it.
             self._spent[dimension] += amount
 
 
@@ -68,10 +69,10 @@ def admit(meters: Sequence[Meter], sort: Sort, counts_as: str) -> None:
             meter.take_off(sort, counts_as)
 
 
-def charge(meters: Sequence[Meter], amounts: Mapping[str, float]) -> None:
+def charge(meters: Sequence[Meter], sort: Sort, amounts: Mapping[str, float]) -> None:
     with _guard:
         for meter in meters:
-            meter.charge(amounts)
+            meter.charge(sort, amounts)
 
 
 def land(meters: Sequence[Meter], sort: Sort, amounts: Mapping[str, float], refund: str = "") -> None:

@@ -34,6 +34,9 @@ class _Current(NonRecordingSpan):
     def __init__(self, identity: SpanContext, theirs: Any) -> None:
         self._context, self.theirs = identity, theirs
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "theirs"), name)
+
 
 def _forwarding(name: str) -> Any:
     return lambda self, *args, **kwargs: getattr(self.theirs, name)(*args, **kwargs)

@@ -17,6 +17,8 @@ _LIBRARIES = (
     ("urllib3.response", "http.standard", "observe_urllib3"),
     ("httpx", "http.third_party", "observe_httpx"),
     ("httpx2", "http.third_party", "observe_httpx"),
+    ("httpcore", "http.third_party", "observe_httpcore"),
+    ("httpcore2", "http.third_party", "observe_httpcore"),
     ("aiohttp", "http.third_party", "observe_aiohttp"),
     ("langchain_core.tools.base", "frameworks.langchain", "observe_tools"),
     ("langchain_core.language_models.chat_models", "frameworks.langchain", "observe_chat_models"),

@@ -214,7 +214,7 @@ class Scope:
             self._metered, self._call = self.meters, self
 
     def _charge(self, amounts: Mapping[str, float]) -> None:
-        meters.charge(self.meters, amounts)
+        meters.charge(self.meters, (self._call or self)._sort(), amounts)
         if (call := self._call) is not None:
             for dimension, amount in amounts.items():
                 call._spent[dimension] = call._spent.get(dimension, 0) + amount

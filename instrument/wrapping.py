@@ -7,6 +7,7 @@ import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
+from types import CoroutineType
 from typing import Any
 
 from agentsan.instrument.log import log
@@ -35,7 +36,11 @@ def scoped(function: Function, opener: Opener, reader: Reader | None = None) -> 
         wrap = _async_generator
     else:
         wrap = _generator if inspect.isgeneratorfunction(called) else _function
-    return functools.wraps(function)(wrap(function, opener, reader))
+    wrapper = functools.wraps(function)(wrap(function, opener, reader))
+    for name in ("cache_clear", "cache_info"):
+        if hasattr(function, name):
+            setattr(wrapper, name, getattr(function, name))
+    return wrapper
 
 
 def finish(scope: Scope, error: BaseException | None, values: Values | None = None) -> None:
@@ -53,13 +58,28 @@ def _function(function: Function, opener: Opener, reader: Reader | None) -> Func
         try:
             if (scope := opener(args, kwargs)) is None:
                 return function(*args, **kwargs)
-            with Visit(scope) as values:
-                return _read(reader, function(*args, **kwargs), values)
+            with _Turns(scope):
+                result = function(*args, **kwargs)
+                if type(result) is CoroutineType:  # A plain decorator lies between us and an `async def`.
+                    return _awaiting(result, scope, reader)
+                values: Values = {}
+                _read(reader, result, values)
+                finish(scope, None, values)
+                return result
         except BaseException as error:
             hide_frame(error)
             raise
 
     return wrapper
+
+
+async def _awaiting(coroutine: Any, scope: Scope, reader: Reader | None) -> Any:
+    try:
+        with Visit(scope) as values:
+            return _read(reader, await coroutine, values)
+    except BaseException as error:
+        hide_frame(error)
+        raise
 
 
 def _coroutine(function: Function, opener: Opener, reader: Reader | None) -> Function:

@@ -47,6 +47,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         reply = reply_to(self.path.partition("?")[0], request)
+        time.sleep(0.1 * ("/slow/" in self.path))
         self.send_response(429 if "/busy/" in self.path else 200)
         if isinstance(reply, list):
             self.send_header("Content-Type", "text/event-stream")

@@ -71,6 +71,7 @@ DECLARED = {
     "branch_writes_outside": ("undeclared-access g", """
         with agentsan.branch("b", reads="f", writes="g" if SAFE else []):
             read(); write("g"); tempfile.NamedTemporaryFile(dir=".").close()
+            with tempfile.TemporaryDirectory() as folder: write(f"{folder}/x")
     """),
     "undeclared_read_of_what_another_branch_changes": ("undeclared-access f", """
         with agentsan.branch("setup"): SAFE or write()
@@ -195,13 +196,14 @@ LOCKS_MADE_EARLY = """
     @dataclass
     class Holder: lock: object = field(default_factory=Lock)
     module, holder, table, gate = threading.RLock(), Holder(), {"k": Lock()}, threading.Semaphore(1)
-    condition = threading.Condition()
+    import types
+    condition, space, pair = threading.Condition(), types.SimpleNamespace(lock=Lock()), (Lock(), 1)
     def edit(lock, name):
         with lock: read(name); write(name)
     def main():
         local = Lock()
         with agentsan.run("r") as run:
-            for n, lock in enumerate([module, holder.lock, table["k"], gate, condition, local, Holder().lock, Lock()]):
+            for n, lock in enumerate([module, holder.lock, table["k"], gate, condition, space.lock, pair[0], local, Holder().lock, Lock()]):
                 write(f"f{n}"); together(*[lambda: edit(lock, f"f{n}")] * 2)
             together(lambda: edit(module, "f"), lambda: edit(local, "f"))
         show(run)

@@ -82,6 +82,15 @@ SLOW = {
     "full pool": """
         with futures.ThreadPoolExecutor(2) as pool: list(pool.map(time.sleep, [0.25] * 8))
     """,
+    "full pool (of one)": """
+        with futures.ThreadPoolExecutor(1) as pool: list(pool.map(time.sleep, [0.25] * 4))
+    """,
+    "full pool (to_thread)": """
+        async def main():
+            asyncio.get_running_loop().set_default_executor(futures.ThreadPoolExecutor(2))
+            await asyncio.gather(*(asyncio.to_thread(time.sleep, 0.25) for _ in range(8)))
+        asyncio.run(main())
+    """,
     "blocked loop": """
         async def work(): time.sleep(0.2)
         async def main(): await asyncio.gather(*(work() for _ in range(5)))
@@ -110,7 +119,7 @@ def test_a_blowup_names_its_cause(workspace, cause):
     body = textwrap.indent(textwrap.dedent(SLOW[cause]), "    ")
     result = workspace.run(f"import agentsan\nwith agentsan.run('r', predicted_seconds=0.25):{body}")
     (details,) = (one["details"] for one in result.findings if one["rule"] == "wall-time-blowup")
-    assert details["cause"] == cause, details
+    assert details["cause"] == cause.partition(" (")[0], details
     assert sum(details["causes"].values()) == pytest.approx(details["seconds"] - 0.25, rel=0.05)
     assert sum(leg["seconds"] for leg in details["critical_path"]) == pytest.approx(details["seconds"], rel=0.25)
 
@@ -145,6 +154,28 @@ def test_unexplained_slow_steps_count_only_if_typical(workspace, tasks, expected
         asyncio.run(main())
     """
     assert judge(workspace, source) == expected
+
+
+def test_a_scope_lasts_through_a_plain_decorator(workspace):
+    source = """
+        async def work(): await asyncio.sleep(0); agentsan.spend(tokens=10)
+        asyncio.run(agentsan.branch("b", budget={"tokens": 5})(lambda: work())())
+    """
+    assert judge(workspace, source) == ["budget-exceeded"]
+
+
+def test_a_later_wait_does_not_hide_concurrent_calls(workspace):
+    workspace.write("agentsan.toml", 'resources."api:search".max_concurrency = 2')
+    source = """
+        stats = asyncio.Lock()
+        @agentsan.tool(reads="api:search")
+        async def search():
+            await asyncio.sleep(0.1)
+            async with stats: await asyncio.sleep(0.01)
+        async def main(): await asyncio.gather(*(search() for _ in range(6)))
+        asyncio.run(main())
+    """
+    assert judge(workspace, source) == ["rate-limit-exceeded api:search"]
 
 
 LIMITED = """

@@ -110,6 +110,7 @@ def test_an_unknown_tool_is_a_blind_spot_until_it_is_described():
         ("SELECT * FROM accounts WHERE id = 1", "UPDATE accounts SET n = 5 WHERE id = 1", ["race sql:bank/accounts/1"]),
         ("UPDATE accounts SET n = 5 WHERE id = 2", "UPDATE accounts SET n = 5 WHERE id = 1", []),
         ("UPDATE accounts SET n = n + 1 WHERE id = 1", "UPDATE accounts SET n = n - 1 WHERE id = 1", []),
+        ("UPDATE accounts SET n = $1 WHERE id = $2", "UPDATE accounts SET n = $1 WHERE id = $2", []),
         ("INSERT INTO log VALUES (1)", "INSERT INTO log VALUES (2)", []),
     ],
 )
@@ -131,6 +132,17 @@ def test_http_spans(method, query, expected):
         for n, end in ((2, ""), (3, query))
     )
     assert found(*spans) == expected
+
+
+def test_a_parameter_gives_the_row():
+    values = {"db.system": "pg", "db.statement": "UPDATE a SET n = ? WHERE id = ?", "db.query.parameter.1": "7"}
+    assert found(span(2, 1, 0, 99, **values), span(3, 1, 5, 99, **values)) == ["race sql:pg/a/7"]
+
+
+def test_twin_spans_of_one_model_call_count_once():
+    values = {"gen_ai.operation.name": "chat", "gen_ai.response.id": "r", "llm.token_count.total": 120}
+    run = report_of(span(2, 1, 0, 99, **values), span(3, 1, 5, 90, **values), span(4, 1, 0, 1, agentsan__spend__x="2"))
+    assert run.spend == {"model_calls": 1, "tokens": 120, "x": 2}
 
 
 def test_declarations_from_another_language():

@@ -96,6 +96,39 @@ def test_a_burst_that_draws_429s(workspace, base):
     assert workspace.judge(POST + "post('/busy/x'); post('/busy/x')", base) == []
 
 
+@pytest.mark.parametrize(("connections", "expected"), [(1, []), (8, ["rate-limit-exceeded model:gpt-4o-mini"])])
+def test_a_connection_pool_is_a_limiter(workspace, base, connections, expected):
+    workspace.write("agentsan.toml", 'resources."model:gpt-4o-mini".max_concurrency = 2')
+    source = f"""
+        import httpx
+        async def main():
+            async with httpx.AsyncClient(limits=httpx.Limits(max_connections={connections})) as client:
+                await asyncio.gather(*(client.post(sys.argv[1] + "/slow/chat/completions", json={{}}) for _ in range(5)))
+        asyncio.run(main())
+    """
+    assert workspace.judge(source, base) == expected
+
+
+def test_tools_that_a_frameworks_tool_fans_out_to_are_counted(workspace):
+    result = workspace.run("""
+        import agentsan
+        from langchain_core.tools import tool
+        @agentsan.tool
+        async def fetch(): pass
+        @tool("research")
+        @agentsan.tool
+        async def fan_out():
+            '''Fan out.'''
+            await asyncio.gather(*(fetch() for _ in range(5)))
+        @tool
+        async def plain():
+            '''Fan out too.'''
+            await asyncio.gather(fetch(), fetch())
+        asyncio.run(fan_out.ainvoke({})); asyncio.run(plain.ainvoke({}))
+    """)
+    assert result.run["usage"]["tool_calls"] == 9
+
+
 TOOL = '''
 import agentsan, openai
 client = openai.AsyncOpenAI(base_url=sys.argv[1] + "/v1", api_key="none")

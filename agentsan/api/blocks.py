@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, overload
 
@@ -12,7 +11,8 @@ from agentsan.instrument.log import log
 from agentsan.instrument.meters import Meter
 from agentsan.instrument.patching import Args, Kwargs
 from agentsan.instrument.scopes import FRAMEWORK, Scope, Values, current_scope
-from agentsan.instrument.sites import Role, Site, here, role_of
+from agentsan.instrument.sites import NOWHERE, Site, here
+from agentsan.instrument.strands import current
 from agentsan.instrument.wrapping import Opener, safely
 from agentsan.model import attributes, patterns
 from agentsan.model.declarations import KEYWORDS, Declarations
@@ -85,10 +85,13 @@ def _is_same_call(parent: Scope, name: str) -> bool:
     """Whether a framework's tool call, which is counted already, has come straight to this function."""
     if parent.kind is not ScopeKind.TOOL or parent.owner is not FRAMEWORK:
         return False
-    frame = sys._getframe(1)
-    while frame.f_back is not None and role_of(frame.f_globals) is Role.OURS:
-        frame = frame.f_back
-    return parent.name == name or not here()[0] or role_of(frame.f_globals) is Role.LIBRARY
+    strand = current()
+    started_inside = strand.site[:2] if strand.scope is parent else None
+    # Any line of the user's between the two shows that the tool's own code is making a further call.
+    direct = {here()[:2], started_inside} <= {parent.site[:2], NOWHERE[:2], None}
+    if direct or parent.name == name:
+        parent.owner = None  # It has one body only.
+    return parent.owner is None
 
 
 def _check_arguments(declarations: Declarations, function: Any) -> None:

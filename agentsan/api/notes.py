@@ -23,6 +23,8 @@ def spend(**amounts: float) -> None:
     if (scope := current_scope()) is not None:
         checked = {dimension: _amount(dimension, one) for dimension, one in amounts.items() if one is not None}
         safely(scope.spend, spending.with_total(checked))
+    elif log.runs:
+        log.blind_spot("spending by a strand that is in no run, such as a worker that was started before it")
 
 
 def _amount(dimension: str, value: object) -> float:

@@ -37,7 +37,7 @@ def is_void(values: Mapping[str, Any]) -> bool:
 
 
 def has_tokens(values: Mapping[str, Any]) -> bool:
-    return bool(values.get(attributes.INPUT_TOKENS) or values.get(attributes.OUTPUT_TOKENS))
+    return any(map(values.get, (attributes.INPUT_TOKENS, attributes.OUTPUT_TOKENS, attributes.TOTAL_TOKENS)))
 
 
 def model_of(values: Mapping[str, Any]) -> str | None:
@@ -47,6 +47,8 @@ def model_of(values: Mapping[str, Any]) -> str | None:
 def of_model_call(values: Mapping[str, Any], *, priced: bool) -> dict[str, float]:
     if not has_tokens(values):
         return {}
+    if total := values.get(attributes.TOTAL_TOKENS):  # Set only where a trace gives nothing more exact.
+        return {TOKENS: total}
     tokens = {INPUT_TOKENS: attributes.INPUT_TOKENS, OUTPUT_TOKENS: attributes.OUTPUT_TOKENS}
     amounts = with_total({dimension: values.get(key) or 0 for dimension, key in tokens.items()})
     if priced and (cost := _price(values)) is not None:

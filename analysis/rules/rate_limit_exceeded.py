@@ -1,16 +1,18 @@
 """The rule `rate-limit-exceeded`."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from agentsan.analysis.events import Acquire
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
-from agentsan.model import attributes, patterns, spending, urls
+from agentsan.model import attributes, patterns, urls
 from agentsan.model.events import ScopeKind
 from agentsan.model.findings import Finding, Severity
 from agentsan.model.registry import Registered, Registry
@@ -27,15 +29,20 @@ rate_limit = "60/minute"
 ```
 
 A call is a tool call or `access()` that declares the resource, an HTTP request under its URL, or a model call
-(`model:NAME`). It counts from when it stops waiting for a lock or a semaphore. Put one limiter in front of
-the resource, shared by all branches.
+(`model:NAME`). It counts from when it stops waiting for a lock, a semaphore or a connection, until it returns.
+Put one limiter in front of the resource, shared by all branches. If a tool paces itself by sleeping, declare only
+the call that follows, with `agentsan.access`.
 """
 
 RULE = Rule("rate-limit-exceeded", "A rate or concurrency limit is passed, or a burst draws 429s.", EXPLANATION)
 
 #: Microseconds. A call's span ends a moment after it lets the next one in, and timers jitter.
 _SLACK = 3000
+_PROMPT = 20_000
 _BURST = 1_000_000
+
+
+_DATE = re.compile(r"-\d{4}-?\d{2}-?\d{2}$")
 
 
 class _Call(NamedTuple):
@@ -62,8 +69,9 @@ def _resources(scope: Scope) -> Iterator[str]:
         yield from (pattern for _, pattern in scope.claims)
     if isinstance(url := scope.values.get(attributes.URL), str):
         yield patterns.escape(url)
-    if scope.kind is ScopeKind.MODEL and (model := spending.model_of(scope.values)):
-        yield f"model:{model}"
+    for key in (attributes.REQUEST_MODEL, attributes.RESPONSE_MODEL) if scope.kind is ScopeKind.MODEL else ():
+        if model := scope.values.get(key):
+            yield from (f"model:{model}", f"model:{_DATE.sub('', str(model))}")
 
 
 def _calls_to(pattern: str, timeline: Timeline) -> list[_Call]:
@@ -73,8 +81,13 @@ def _calls_to(pattern: str, timeline: Timeline) -> list[_Call]:
 
 
 def _call(scope: Scope, timeline: Timeline) -> _Call:
-    waits = (wait.time for wait in timeline.waits.get(scope.strand, ()) if scope.spans(wait.time))
-    return _Call(max(waits, default=scope.start), scope.end, scope)
+    """A call begins when the waits that it starts with are over. A later wait is part of the call."""
+    start = scope.start + int((scope.number(attributes.QUEUED_SECONDS) or 0) * 1e6)
+    for wait in sorted(timeline.waits.get(scope.strand, ()), key=lambda one: one.time):
+        began = wait.time - (wait.waited if isinstance(wait, Acquire) else wait.length)
+        if start < wait.time <= scope.end and began <= start + _PROMPT:
+            start = wait.time
+    return _Call(start, scope.end, scope)
 
 
 def _worst(calls: list[_Call], entry: Registered) -> dict[int, tuple[Scope, str]]:

@@ -1,6 +1,7 @@
 """What a span means, by the attributes of GenAI, OpenInference, OpenLLMetry, Langfuse or our own."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ from agentsan.analysis.traces import services, tool_calls
 from agentsan.analysis.traces.spans import Span
 from agentsan.analysis.traces.tool_calls import Touch
 from agentsan.config.settings import Settings
-from agentsan.model import attributes, patterns
+from agentsan.model import attributes, patterns, spending
 from agentsan.model.events import Mode, ScopeKind
 
 _KIND_KEYS = (attributes.OPERATION, "openinference.span.kind", "traceloop.span.kind", "langfuse.observation.type")
@@ -46,6 +47,7 @@ _ARGUMENT_KEYS = (
     *("gen_ai.tool.call.arguments", "tool_arguments", "input.value"),
     *("traceloop.entity.input", "langfuse.observation.input"),
 )
+_TOTALS = (attributes.TOTAL_TOKENS, "llm.token_count.total", "llm.usage.total_tokens")
 _LIMITS = (attributes.BUDGET_PREFIX, attributes.PREDICTED_SECONDS)
 
 
@@ -111,9 +113,13 @@ def _kind(given: dict[str, Any]) -> ScopeKind | None:
 def _values(span: Span) -> dict[str, Any]:
     given = span.values
     values = {key: value for key, value in given.items() if key.startswith("agentsan.")}
+    for key in [key for key in values if key.startswith((*_LIMITS, attributes.SPEND_PREFIX))]:
+        values[key] = _amount(values[key])
     values |= {key: str(found) for key, others in _TEXTS.items() if (found := _first(given, key, *others))}
     values |= _langfuse_usage(given.get("langfuse.observation.usage_details"))
     values |= {key: count for key, others in _COUNTS.items() if (count := _whole(_first(given, key, *others)))}
+    if not spending.has_tokens(values) and (total := _whole(_first(given, *_TOTALS))):
+        values[attributes.TOTAL_TOKENS] = total
     if span.failed:
         values[attributes.ERROR_TYPE] = str(given.get(attributes.ERROR_TYPE) or "error")
     return values
@@ -156,6 +162,13 @@ def _json(text: object) -> object:
 
 def _first(given: dict[str, Any], *keys: str) -> Any:
     return next((given[key] for key in keys if given.get(key) not in (None, "")), None)
+
+
+def _amount(value: Any) -> float | None:
+    try:
+        return number if 0 <= (number := float(value)) < math.inf else None
+    except (TypeError, ValueError):
+        return None
 
 
 def _whole(value: Any) -> int:

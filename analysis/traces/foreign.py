@@ -43,6 +43,7 @@ def as_process(spans: Sequence[Span], settings: Settings) -> Process:
     root = _Node(Span("", "", "", "", epoch, end, {}), Meaning(None, "", {}), start=epoch, end=end)
     nodes = _tree([_Node(span, conventions.meaning_of(span, settings)) for span in spans], root)
     _look_below(nodes)
+    _drop_twins(nodes)
     process = Process(inferred=True, epoch=epoch, end=end, labels=_labels(root))
     if untimed := sum(not span.start or span.end < span.start for span in spans):
         process.blind_spots.append(BlindSpot(0, 0, 0, f"{untimed} span(s) lack a start or an end time", True))
@@ -100,6 +101,16 @@ def _look_below(nodes: list[_Node]) -> None:
             parent.touches_below |= node.touches_below or bool(node.meaning.accesses)
             if node.meaning.kind is parent.meaning.kind is ScopeKind.TOOL and node.meaning.name == parent.meaning.name:
                 node.meaning.values[attributes.SAME_CALL] = True  # Two instrumentations saw one call.
+
+
+def _drop_twins(nodes: list[_Node]) -> None:
+    """Two instrumentations may each give one model call a span, side by side. The reply's id shows it."""
+    latest: dict[object, _Node] = {}
+    for node in sorted(nodes, key=lambda one: one.start):
+        if node.meaning.kind is ScopeKind.MODEL and (reply := node.span.values.get(attributes.RESPONSE_ID)):
+            twin = latest.setdefault((node.parent, str(reply)), node)
+            if twin is not node and node.start < twin.end and spending.has_tokens(twin.meaning.values):
+                node.meaning.values[attributes.NOT_A_MODEL_CALL] = True
 
 
 class _Writer:

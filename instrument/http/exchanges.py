@@ -1,6 +1,7 @@
 """One HTTP request and its reply, whichever client makes it."""
 
 from agentsan.instrument.http.usage import UsageReader
+from agentsan.instrument.log import log
 from agentsan.instrument.scopes import Scope, current_scope
 from agentsan.instrument.sites import locate
 from agentsan.model import attributes, spending, urls
@@ -29,15 +30,24 @@ class Exchange:
     def feed(self, data: bytes) -> None:
         if self._reader is not None:
             self._reader.feed(data)
+            if self._reader.done:  # Programs often stop reading here, and never close the reply.
+                self.finish()
 
     def finish(self, error: BaseException | None = None) -> None:
         reader, self._reader = self._reader, None
         values = {attributes.HTTP_STATUS: self._status, **(reader.finish() if reader else {})}
+        values[attributes.QUEUED_SECONDS] = self.scope.values.get(attributes.QUEUED_SECONDS)
         redirected = self._status is not None and 300 <= self._status < 400
         if self.scope.kind is ScopeKind.MODEL and not spending.has_tokens(values):
             if redirected or isinstance(error, ConnectionRefusedError) or not self._certain:
                 values[attributes.NOT_A_MODEL_CALL] = True
         self.scope.close(error, values)
+
+
+def sending(args: object, kwargs: object) -> None:
+    """The request has a connection now. Until here it was queueing for one, and no load on the service."""
+    if (scope := current_scope()) is not None and attributes.URL in scope.values:
+        scope.values.setdefault(attributes.QUEUED_SECONDS, (log.wall() - scope.start) / 1e9)
 
 
 def begin(method: str, url: str) -> Exchange | None:

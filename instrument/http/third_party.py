@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agentsan.instrument.http.exchanges import Exchange, begin
+from agentsan.instrument.http.exchanges import Exchange, begin, sending
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe
 
 _exchanges: Attached[list[Exchange]] = Attached(list)
@@ -71,6 +71,12 @@ def observe_httpx(httpx: Any) -> None:
     observe(httpx.Response, "aclose", after=_closed)
 
 
+def observe_httpcore(httpcore: Any) -> None:
+    for name in ("HTTP11Connection", "AsyncHTTP11Connection", "HTTP2Connection", "AsyncHTTP2Connection"):
+        if hasattr(connection := getattr(httpcore, name, None), "_send_request_headers"):
+            observe(connection, "_send_request_headers", sending)
+
+
 def _aiohttp_sending(args: Args, kwargs: Kwargs) -> Exchange | None:
     try:
         url = args[0]._build_url(argument(args, kwargs, 2, "str_or_url"))
@@ -104,6 +110,8 @@ def _aiohttp_fed(args: Args, kwargs: Kwargs) -> None:
 
 def observe_aiohttp(aiohttp: Any) -> None:
     observe(aiohttp.ClientSession, "_request", _aiohttp_sending, _aiohttp_replied, _failed)
+    if hasattr(aiohttp.ClientRequest, "send"):
+        observe(aiohttp.ClientRequest, "send", sending)
     observe(aiohttp.StreamReader, "feed_data", _aiohttp_fed)
     observe(aiohttp.ClientResponse, "release", after=_closed)
     observe(aiohttp.ClientResponse, "close", after=_closed)

@@ -16,6 +16,7 @@ class UsageReader:
     def __init__(self, encoding: str = "") -> None:
         self._values: dict[str, Any] = {}
         self._counts: dict[str, int] = {}
+        self.done = False
         self._rest = bytearray()
         self._events: bool | None = None
         self._inflate = zlib.decompressobj(zlib.MAX_WBITS | 32) if encoding.lower() in ("gzip", "deflate") else None
@@ -43,6 +44,7 @@ class UsageReader:
         return self._values | _totals(self._counts)
 
     def _event(self, line: bytearray) -> None:
+        self.done |= line.strip() in (b"data: [DONE]", b"event: message_stop")
         if b'"usage' in line or not self._values:
             self._document(line.removeprefix(b"data:"))
 

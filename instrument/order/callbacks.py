@@ -43,7 +43,7 @@ class Callback:
             running.strand = previous
             if log.on:
                 try:
-                    if log.now() - began[0] > delays.LONG_STEP:
+                    if strand.blocked_at or log.now() - began[0] > delays.LONG_STEP:
                         delays.blocked(strand, *began)
                     if self._task is not None:
                         finish_step(strand, self._task)

@@ -105,6 +105,11 @@ def _made_folder(path: Any, mode: int, dir_fd: int | None) -> None:
         file_locks.claim(target)
 
 
+def _made_temporary_folder(path: Any) -> None:
+    if (site := locate(skip_housekeeping=True)) is not None and (target := resolve(path, follow=False)) is not None:
+        record(Mode.APPEND, FILE + target.path, site, Trait.TEMPORARY)
+
+
 def _renamed(old: Any, new: Any, old_fd: int | None, new_fd: int | None) -> None:
     if (site := locate(skip_housekeeping=True)) is None:
         return
@@ -145,6 +150,7 @@ AUDITED = {
     "os.rmdir": _removed_folder,
     "shutil.rmtree": _removed_tree,
     "os.mkdir": _made_folder,
+    "tempfile.mkdtemp": _made_temporary_folder,
     "os.rename": _renamed,
     "os.link": _linked,
     "os.symlink": _symlinked,
