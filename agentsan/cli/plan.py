@@ -1,0 +1,99 @@
+"""`agentsan plan ...` and `agentsan mcp`: the options. What each does is in the other `plan_` modules."""
+
+import argparse
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from agentsan.cli import labels
+
+Parser = argparse.ArgumentParser
+
+
+def add_to(subcommands: Any) -> None:
+    parser = subcommands.add_parser("plan", help="check, approve, run and integrate a parallel plan")
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+    _check(_action(actions, "check", "validate a plan, or make one", "plan_deciding"))
+    _propose(_action(actions, "propose", "ask a model for a plan, and check it", "plan_deciding"))
+    _answer(_action(actions, "approve", "show a plan, and let it run", "plan_answering"))
+    _answer(_action(actions, "reject", "show a plan, and stop it from running", "plan_answering"))
+    _run(_action(actions, "run", "check a plan, and run its commands", "plan_running"))
+    _integrate(_action(actions, "integrate", "check finished lanes against their contracts", "plan_running"))
+    _mcp(_action(subcommands, "mcp", "serve the submit_parallel_plan tool over stdio", "plan_deciding"))
+
+
+def _action(actions: Any, name: str, summary: str, module: str) -> Parser:
+    def handle(options: argparse.Namespace) -> int:
+        handler: Callable[[argparse.Namespace], int] = getattr(import_module(f"agentsan.cli.{module}"), name)
+        return handler(options)
+
+    parser: Parser = actions.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    parser.add_argument("--store", metavar="DIR_OR_URL", help="default: $AGENTSAN_STORE or .agentsan")
+    parser.set_defaults(handle=handle)
+    return parser
+
+
+def _file_and_report(parser: Parser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a task file, JSON or YAML; - for standard input")
+    parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
+    parser.add_argument("--output", metavar="FILE", help="write the report to this file")
+
+
+def _policy(parser: Parser) -> None:
+    choices = ("serialize", "escalate", "reject")
+    parser.add_argument("--on-conflict", choices=choices, default="serialize", help="default: serialize")
+    parser.add_argument("--coordination-seconds", type=float, metavar="SECONDS", help="the cost of a lane; default: 1")
+
+
+def _versions(parser: Parser) -> None:
+    parser.add_argument("--prompt-version", metavar="VERSION", help="the prompt that produced the plan")
+    parser.add_argument("--model", help="the model that writes the plan")
+
+
+def _proposal(parser: Parser) -> None:
+    _file_and_report(parser)
+    _policy(parser)
+    parser.add_argument("--plan", metavar="FILE", help="the proposed plan, in place of any in the task file")
+
+
+def _check(parser: Parser) -> None:
+    _proposal(parser)
+    _versions(parser)
+
+
+def _propose(parser: Parser) -> None:
+    _file_and_report(parser)
+    _policy(parser)
+    _versions(parser)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--endpoint", "--base-url", metavar="URL", help="an OpenAI-compatible API, up to its /v1")
+    source.add_argument("--callable", metavar="MODULE:FUNCTION", help="a function from chat messages to the reply")
+    parser.add_argument("--api-key-env", metavar="NAME", help="the variable with the key; default: AGENTSAN_API_KEY")
+    parser.add_argument("--prompt", metavar="FILE", help="your own prompt, in place of the built-in one")
+    parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS", help="for a reply; default: 120")
+
+
+def _answer(parser: Parser) -> None:
+    parser.add_argument("id", metavar="ID", help="the plan's id, or the start of it")
+    parser.add_argument("--reason", default="", metavar="TEXT", help="why; it is recorded with who and when")
+    parser.add_argument("--yes", "-y", action="store_true", help="do not ask for confirmation")
+
+
+def _run(parser: Parser) -> None:
+    _proposal(parser)
+    labels.add_options(parser)
+    parser.add_argument("--eager", action="store_true", help="start each subtask as soon as it is safe, not by waves")
+    parser.add_argument("--max-parallel", type=int, metavar="N", help="the most subtasks at once; default: 64")
+
+
+def _integrate(parser: Parser) -> None:
+    _file_and_report(parser)
+    parser.add_argument("--repo", default=".", metavar="DIR", help="the repository; default: the current one")
+    parser.add_argument("--onto", metavar="REF", help="try the merge on this commit; default: the lanes' base")
+    parser.add_argument("--verify", metavar="COMMAND", help="run this on the merged result, in a scratch worktree")
+
+
+def _mcp(parser: Parser) -> None:
+    parser.add_argument("--tasks", metavar="FILE", help="fix the subtasks, so that the model submits only a plan")
+    _policy(parser)
+    _versions(parser)

@@ -1,0 +1,1 @@
+"""Checks, runs and integrates parallel plans. docs/plans.md is the manual."""

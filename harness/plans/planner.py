@@ -1,0 +1,35 @@
+"""Packs subtasks into as few waves as their dependencies, conflicts and limits allow."""
+
+from collections.abc import Iterator, Sequence
+
+from agentsan.harness.plans import bitsets, precedence, search
+from agentsan.harness.plans.bitsets import Bits
+from agentsan.harness.plans.frontier import Frontier
+from agentsan.harness.plans.graph import Graph
+from agentsan.harness.plans.waves import Wave, waves_of
+
+
+def make(graph: Graph, proposed: precedence.Steps = ()) -> tuple[Wave, ...]:
+    waits = precedence.waits(graph, proposed)
+    steps = search.shortened(graph, waits, list(_greedy(graph, waits)))
+    return waves_of(map(graph.ids, steps))
+
+
+def _greedy(graph: Graph, waits: Sequence[Bits]) -> Iterator[Bits]:
+    frontier = Frontier(waits)
+    while frontier.ready:
+        yield (step := _fill(graph, frontier.ready))
+        for number in bitsets.members(step):
+            frontier.finish(number)
+
+
+def _fill(graph: Graph, candidates: Bits) -> Bits:
+    step = 0
+    while candidates:
+        number = bitsets.lowest(candidates)
+        step |= 1 << number
+        candidates &= ~(graph.conflicts[number] | step)
+        for limit in graph.limits_on(number):
+            if (limit.users & step).bit_count() >= limit.room:
+                candidates &= ~limit.users
+    return step

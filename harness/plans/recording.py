@@ -1,0 +1,99 @@
+"""Opens the run and the branches of a plan, and reads the recording while the run is still going."""
+
+import functools
+import os
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+from agentsan.analysis import live
+from agentsan.config import settings
+from agentsan.harness.plans.checker import Check
+from agentsan.harness.plans.graph import Graph
+from agentsan.harness.plans.tasks import Subtask
+from agentsan.instrument.log import log, running
+from agentsan.instrument.scopes import Scope, Values
+from agentsan.instrument.sites import Site
+from agentsan.instrument.wrapping import Visit, safely
+from agentsan.model import attributes
+from agentsan.model.events import ScopeKind, Tag
+from agentsan.model.findings import Finding, RunReport, Severity
+from agentsan.runner import in_process
+
+_SHARING = ("undeclared-access", "race", "lost-update", "clobbered-state", "destructive-race")
+_ALWAYS_LOOK_BELOW = 2000  # Events.
+_GROWTH = 1.1
+
+
+class Recording:
+    def __init__(self, check: Check, graph: Graph, values: Values, site: Site, store: str | None) -> None:
+        self._graph, self._site, self._settings = graph, site, _settings_for(graph)
+        self._seen = 0
+        request = in_process.Request(_labels(check) | values, enforce=False, analyze=True, probes=True, store=store)
+        self._scope = in_process.begin(
+            values.get(attributes.RUN_NAME) or check.tasks.objective or "plan", request, site
+        )
+        if self._scope is not None and (end := self._scope.run.on_end) is not None:
+            self._scope.run.on_end = functools.partial(end, config=self._settings)  # type: ignore[call-arg]
+
+    @property
+    def report(self) -> RunReport | None:
+        return None if self._scope is None else self._scope.run.handle.report
+
+    def run(self) -> AbstractContextManager[object]:
+        return nullcontext() if self._scope is None else Visit(self._scope)
+
+    def branch(self, subtask: Subtask, site: Site | None) -> AbstractContextManager[object]:
+        scope = self._scope and safely(self._open_branch, subtask, site or self._site)
+        return nullcontext() if scope is None else Visit(scope)
+
+    def _open_branch(self, subtask: Subtask, site: Site) -> Scope:
+        values = {
+            attributes.PURPOSE: subtask.description,
+            attributes.PREDICTED_SECONDS: subtask.estimated_seconds,
+            attributes.DECLARES: subtask.resource_access is not None,
+        }
+        scope = Scope(ScopeKind.BRANCH, subtask.id, self._scope, {key: one for key, one in values.items() if one})
+        return scope.open(self._graph.claims[self._graph.number[subtask.id]], site=site, nest=True)
+
+    def undeclared_sharing(self, after_parallel_work: bool) -> str | None:
+        if self._scope is None or (ledger := self._scope.run.ledger) is None:
+            return None
+        count = len(ledger.events)
+        # Each look analyses the whole run, so a long serial run is looked at as it grows, not after every subtask.
+        due = after_parallel_work or count < _ALWAYS_LOOK_BELOW or count > self._seen * _GROWTH
+        if not due:
+            return None
+        fresh, self._seen = ledger.events[self._seen : count], count
+        if not any(event[0] == Tag.ACCESS for event in fresh):
+            return None
+        findings = safely(self._findings_so_far, self._scope) or ()
+        return next((one.message for one in findings if one.rule in _SHARING and one.severity is Severity.ERROR), None)
+
+    def _findings_so_far(self, scope: Scope) -> tuple[Finding, ...]:
+        muted, running.muted, began = running.muted, True, log.now()
+        try:
+            window = scope.run.recorder.window
+            snapshot = window.close(window.open())  # It reaches back to the start of the oldest open run.
+            snapshot.events = scope.run.ledger.events[:]
+            snapshot.peers = [peer for peer in snapshot.peers if peer is not scope.run.ledger]
+            return live.of_events(scope.run.id, snapshot, log.epoch, self._settings).findings
+        finally:
+            running.muted = muted
+            log.overhead += log.now() - began
+
+
+def _labels(check: Check) -> Values:
+    labels = {
+        attributes.PLAN_ID: check.id,
+        attributes.PROMPT_VERSION: check.tasks.prompt_version,
+        attributes.MODEL: check.tasks.model,
+        attributes.PREDICTED_SECONDS: check.predicted_seconds,
+    }
+    return {key: one for key, one in labels.items() if one}
+
+
+def _settings_for(graph: Graph) -> settings.Settings:
+    """The analyser gets the plan's registry, or it would report the very writes that the plan was right to allow."""
+    entries = graph.rulebook.entries.items()
+    merged = tuple(replace(one, id=pattern, commutative=one.commutative or one.idempotent) for pattern, one in entries)
+    return replace(settings.load(os.getcwd()), resources=merged)
