@@ -23,12 +23,21 @@ def run(options: argparse.Namespace) -> int:
     )
     if not (check := plan_deciding.checked(options)).may_run:
         return plan_deciding.report(check, options)
-    for number in (signal.SIGTERM, signal.SIGHUP):  # As Ctrl-C does, these must stop the commands too.
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
-    done = asyncio.run(executor.execute(check, None, chosen))
+    try:
+        done = asyncio.run(_interruptible(check, chosen))
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
     plan_output.deliver(done, as_text.execution, options)
     return _status(done)
+
+
+async def _interruptible(check: plan.Check, options: executor.Options) -> plan.Execution:
+    """Commands have sessions of their own, so a signal reaches them only by cancelling the run, as Ctrl-C does."""
+    task = asyncio.create_task(executor.execute(check, None, options))
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    return await task
 
 
 def _status(done: plan.Execution) -> int:

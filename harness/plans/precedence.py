@@ -1,7 +1,7 @@
 """Which subtask must come before which, beyond the declared dependencies."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from agentsan.harness.plans import bitsets
 from agentsan.harness.plans.bitsets import Bits
@@ -22,29 +22,36 @@ def earlier_than(graph: Graph, steps: Steps) -> list[Bits]:
 
 
 def readers_first(graph: Graph, earlier: Sequence[Bits]) -> list[Bits]:
-    """For each reader, the deleters that should wait for it.
+    """For each deleter, the readers that it should wait for.
 
-    A deleter need not wait if the reader depends on it, or if the proposal has the resource written afresh between
-    the two, as in clean, build, test.
+    It need not if the reader depends on it, if waiting would close a cycle, or if the proposal has the resource
+    written afresh between the two, as in clean, build, test.
     """
-    waiting = []
-    for reader in range(len(graph.subtasks)):
-        deleters = graph.meeting(reader, Mode.READ, Mode.DELETE) & ~graph.ancestors[reader]
-        if deleters:
-            deleters &= ~graph.meeting(reader, Mode.DELETE, Mode.READ)  # Each reads what the other deletes.
-        if deleters & earlier[reader] and (writers := graph.meeting(reader, Mode.READ, Mode.WRITE) & earlier[reader]):
-            last = max(bitsets.members(writers), key=lambda writer: earlier[writer].bit_count())
-            deleters &= ~(earlier[last] | 1 << last)
-        waiting.append(deleters)
-    return waiting
+    numbers = range(len(graph.subtasks))
+    deleters = [graph.meeting(reader, Mode.READ, Mode.DELETE) & ~graph.ancestors[reader] for reader in numbers]
+    if not any(deleters):
+        return deleters
+    # Where each reads what the other deletes, neither order is the better one.
+    wished = _transposed([deleters[n] & ~graph.meeting(n, Mode.DELETE, Mode.READ) for n in numbers])
+    possible = _without_cycles(wished, graph.needs)
+    excused = _transposed([_made_good(graph, reader, deleters[reader], earlier) for reader in numbers])
+    return [wished[n] & possible[n] & ~excused[n] for n in numbers]
+
+
+def _made_good(graph: Graph, reader: int, deleters: Bits, earlier: Sequence[Bits]) -> Bits:
+    writers = deleters & earlier[reader] and graph.meeting(reader, Mode.READ, Mode.WRITE) & earlier[reader]
+    if not writers:
+        return 0
+    last = max(bitsets.members(writers), key=lambda writer: earlier[writer].bit_count())
+    return deleters & (earlier[last] | 1 << last)
 
 
 def waits(graph: Graph, proposed: Steps) -> list[Bits]:
     """Dependencies, then readers before deleters, then the order that the proposal gave to conflicting subtasks."""
     earlier = earlier_than(graph, proposed)
-    readers = _transposed(readers_first(graph, earlier))
+    firm = [needs | readers for needs, readers in zip(graph.needs, readers_first(graph, earlier), strict=True)]
     kept = [before & conflicts for before, conflicts in zip(earlier, graph.conflicts, strict=True)]
-    return _without_cycles([kept, readers], graph.needs)
+    return _without_cycles(kept, firm)
 
 
 def _transposed(rows: Sequence[Bits]) -> list[Bits]:
@@ -58,15 +65,9 @@ def _transposed(rows: Sequence[Bits]) -> list[Bits]:
     return columns
 
 
-def _without_cycles(wishes: Sequence[Sequence[Bits]], needs: Sequence[Bits]) -> list[Bits]:
-    """A depth-first walk that breaks each cycle at its weakest edge. The wishes are given weakest first."""
-    edges = list(needs)
-    for wish in wishes:
-        edges = [one | other for one, other in zip(edges, wish, strict=True)]
-
-    def strength(edge: tuple[int, int]) -> int:
-        return max(rank for rank, rows in enumerate((*wishes, needs)) if rows[edge[0]] >> edge[1] & 1)
-
+def _without_cycles(wished: Sequence[Bits], firm: Sequence[Bits]) -> list[Bits]:
+    """Both sets of edges, less a wished one from each cycle. It is a depth-first walk; `firm` must have no cycle."""
+    edges = [one | other for one, other in zip(wished, firm, strict=True)]
     left = (1 << len(edges)) - 1
     while left:
         path = {bitsets.lowest(left): None}
@@ -77,8 +78,8 @@ def _without_cycles(wishes: Sequence[Sequence[Bits]], needs: Sequence[Bits]) -> 
             elif (ahead := bitsets.lowest(pending)) not in path:
                 path[ahead] = None
             else:
-                walked = [*path, ahead]
-                waiter, awaited = min(reversed(list(pairwise(walked[walked.index(ahead) :]))), key=strength)
+                backwards = pairwise(chain([ahead], reversed(path)))
+                awaited, waiter = next((a, b) for a, b in backwards if not firm[b] >> a & 1)
                 edges[waiter] &= ~(1 << awaited)
                 while next(reversed(path)) != waiter:
                     path.popitem()
