@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from agentsan.cli import labels
+from agentsan.cli import labels, output
 
 Parser = argparse.ArgumentParser
 
@@ -28,7 +28,7 @@ def _action(actions: Any, name: str, summary: str, module: str) -> Parser:
         return handler(options)
 
     parser: Parser = actions.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-    parser.add_argument("--store", metavar="DIR_OR_URL", help="default: $AGENTSAN_STORE or .agentsan")
+    output.add_store_option(parser)
     parser.set_defaults(handle=handle)
     return parser
 

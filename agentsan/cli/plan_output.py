@@ -26,11 +26,4 @@ Result = TypeVar("Result", bound=Reportable)
 
 def deliver(result: Result, as_text: Callable[[Result], str], options: argparse.Namespace) -> None:
     text = json.dumps(result.as_dict(), indent=2) + "\n" if options.format == "json" else as_text(result)
-    if options.output not in (None, "-"):
-        try:
-            with open(options.output, "w", encoding="utf-8") as file:
-                file.write(text)
-            return
-        except OSError as error:
-            output.warn(f"{options.output} cannot be written ({error.strerror}), so here is the report")
-    output.write(sys.stdout, text)
+    output.send(lambda colour: text, options, sys.stdout)

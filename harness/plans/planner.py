@@ -10,9 +10,14 @@ from agentsan.harness.plans.waves import Wave, waves_of
 
 
 def make(graph: Graph, proposed: precedence.Steps = ()) -> tuple[Wave, ...]:
-    waits = precedence.waits(graph, proposed)
-    steps = search.shortened(graph, waits, list(_greedy(graph, waits)))
-    return waves_of(map(graph.ids, steps))
+    steps = _packed(graph, precedence.waits(graph, proposed, trust_rewrites=True))
+    if proposed and precedence.early_deletes(graph, steps):  # A writer has moved from between a deleter and a reader.
+        steps = _packed(graph, precedence.waits(graph, proposed, trust_rewrites=False))
+    return waves_of(steps)
+
+
+def _packed(graph: Graph, waits: Sequence[Bits]) -> list[tuple[str, ...]]:
+    return [graph.ids(step) for step in search.shortened(graph, waits, list(_greedy(graph, waits)))]
 
 
 def _greedy(graph: Graph, waits: Sequence[Bits]) -> Iterator[Bits]:

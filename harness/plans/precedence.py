@@ -46,10 +46,17 @@ def _made_good(graph: Graph, reader: int, deleters: Bits, earlier: Sequence[Bits
     return deleters & (earlier[last] | 1 << last)
 
 
-def waits(graph: Graph, proposed: Steps) -> list[Bits]:
+def early_deletes(graph: Graph, steps: Steps) -> list[tuple[int, int]]:
+    """Each deleter that goes before a reader that it should wait for, with one such reader."""
+    waits_for, later = readers_first(graph, earlier_than(graph, steps)), earlier_than(graph, steps[::-1])
+    return [(n, bitsets.lowest(late)) for n, readers in enumerate(waits_for) if (late := readers & later[n])]
+
+
+def waits(graph: Graph, proposed: Steps, *, trust_rewrites: bool) -> list[Bits]:
     """Dependencies, then readers before deleters, then the order that the proposal gave to conflicting subtasks."""
     earlier = earlier_than(graph, proposed)
-    firm = [needs | readers for needs, readers in zip(graph.needs, readers_first(graph, earlier), strict=True)]
+    readers = readers_first(graph, earlier if trust_rewrites else earlier_than(graph, ()))
+    firm = [one | other for one, other in zip(graph.needs, readers, strict=True)]
     kept = [before & conflicts for before, conflicts in zip(earlier, graph.conflicts, strict=True)]
     return _without_cycles(kept, firm)
 

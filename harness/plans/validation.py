@@ -59,7 +59,7 @@ def of_order(graph: Graph, waves: Sequence[Wave]) -> Iterator[Problem]:
     earlier = precedence.earlier_than(graph, steps_of(waves))
     yield from _waves_too_early(waves)
     yield from _subtasks_too_early(graph, earlier)
-    yield from _deleted_too_early(graph, earlier, precedence.earlier_than(graph, steps_of(waves)[::-1]))
+    yield from _deleted_too_early(graph, waves)
     for wave in waves:
         if wave.is_parallel:
             yield from _conflicts(graph, wave)
@@ -82,13 +82,11 @@ def _subtasks_too_early(graph: Graph, earlier: Sequence[Bits]) -> Iterator[Probl
             yield Problem(Code.DEPENDENCY_ORDER, (subtask.id, *late), None, message)
 
 
-def _deleted_too_early(graph: Graph, earlier: Sequence[Bits], later: Sequence[Bits]) -> Iterator[Problem]:
-    for deleter, readers in enumerate(precedence.readers_first(graph, earlier)):
-        if late := readers & later[deleter]:
-            reader = bitsets.lowest(late)
-            ids, clash = (graph.subtasks[deleter].id, graph.subtasks[reader].id), graph.clash(deleter, reader)
-            message = f"{clash.text} afterwards; if that is meant, make {ids[1]} depend on {ids[0]}"
-            yield Problem(Code.CONFLICT, ids, clash.resource, message)
+def _deleted_too_early(graph: Graph, waves: Sequence[Wave]) -> Iterator[Problem]:
+    for deleter, reader in precedence.early_deletes(graph, steps_of(waves)):
+        ids, clash = (graph.subtasks[deleter].id, graph.subtasks[reader].id), graph.clash(deleter, reader)
+        message = f"{clash.text} afterwards; if that is meant, make {ids[1]} depend on {ids[0]}"
+        yield Problem(Code.CONFLICT, ids, clash.resource, message)
 
 
 def _conflicts(graph: Graph, wave: Wave) -> Iterator[Problem]:
