@@ -137,3 +137,14 @@ def test_mcp_over_stdio(workspace):
     tool, results = asyncio.run(talk())
     assert (tool.name, tool.input_schema) == ("submit_parallel_plan", plan.submit_parallel_plan.schema)
     assert [one.structured_content["decision"] for one in results] == ["serialized", "rejected"]
+
+
+def test_a_saved_proposal_keeps_its_id_and_so_its_approval(workspace):
+    workspace.write("planner.py", f"def ask(messages): return {UNSAFE!r}")
+    file = saved(workspace, WORK | {"risk_level": "high"})
+    done = workspace.agentsan(
+        "plan", "propose", file, "--callable", "planner:ask", "--save", "planned.json", "--format", "json"
+    )
+    assert done.returncode == 67
+    plan.approve(json.loads(done.stdout)["id"])
+    assert plan.check("planned.json").decision == "serialized"

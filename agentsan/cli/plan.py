@@ -70,6 +70,7 @@ def _propose(parser: Parser) -> None:
     source.add_argument("--callable", metavar="MODULE:FUNCTION", help="a function from chat messages to the reply")
     parser.add_argument("--api-key-env", metavar="NAME", help="the variable with the key; default: AGENTSAN_API_KEY")
     parser.add_argument("--prompt", metavar="FILE", help="your own prompt, in place of the built-in one")
+    parser.add_argument("--save", metavar="FILE", help="write the tasks and the model's plan here, for `plan run`")
     parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS", help="for a reply; default: 120")
 
 

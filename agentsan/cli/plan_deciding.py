@@ -5,12 +5,13 @@ import asyncio
 import os
 import pkgutil
 import sys
+from pathlib import Path
 from typing import Any
 
 from agentsan import __version__, plan
 from agentsan.cli import output, plan_output
 from agentsan.config import fields
-from agentsan.harness.plans import as_text, documents
+from agentsan.harness.plans import as_text, documents, task_files
 from agentsan.harness.plans.proposer import Model
 from agentsan.model.errors import UsageError
 
@@ -40,9 +41,14 @@ def propose(options: argparse.Namespace) -> int:
     output.check_destination(options)
     tasks = plan.load(options.file)
     ask = _function(options.callable) if options.callable else _endpoint(options, options.model or tasks.model)
-    return report(
-        plan.propose(tasks, ask, prompt=options.prompt and _prompt(options.prompt), **_shared(options)), options
-    )
+    result = plan.propose(tasks, ask, prompt=options.prompt and _prompt(options.prompt), **_shared(options))
+    status = report(result, options)
+    if options.save and result.plan is not None:
+        try:
+            Path(options.save).write_text(task_files.as_file(result.tasks), encoding="utf-8")
+        except OSError as error:
+            raise UsageError(f"--save {options.save}: {error.strerror}") from None
+    return status
 
 
 def _prompt(path: str) -> str:

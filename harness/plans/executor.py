@@ -127,8 +127,7 @@ def _with_remainder(done: Execution, schedule: Schedule, why: str, store: str | 
         return done
     rest = checker.judge(tasks, OnConflict.SERIALIZE, settings.load(), os.getcwd())
     gate.record(rest, store, proposed=False)
-    document = task_files.as_document(tasks) | {"plan": tasks.plan}
-    return replace(done, remainder=rest, remainder_file=_save(store, f"{rest.id}.json", json.dumps(document, indent=2)))
+    return replace(done, remainder=rest, remainder_file=_save(store, f"{rest.id}.json", task_files.as_file(tasks)))
 
 
 def _save(store: str | None, name: str, text: str) -> Path | None:

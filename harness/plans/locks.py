@@ -7,6 +7,9 @@ from agentsan.harness.plans import bitsets
 from agentsan.harness.plans.bitsets import Bits
 from agentsan.harness.plans.graph import Graph
 
+#: Work begins a moment after its dispatch, and a rate is kept between the real beginnings.
+_START_UP_SECONDS = 0.05
+
 
 class Obstacle(NamedTuple):
     reason: str
@@ -39,7 +42,7 @@ class Locks:
         self.holders |= 1 << number
         for limit in (limits := graph.limits_on(number)):
             if rate := limit.entry.rate_limit:
-                (starts := self._starts[id(limit)]).append(now)
+                (starts := self._starts[id(limit)]).append(now + _START_UP_SECONDS)
                 if len(starts) > rate.calls:
                     starts.popleft()
         if graph.ambiguous >> number & 1:

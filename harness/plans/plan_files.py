@@ -22,9 +22,9 @@ def unwrapped(document: object) -> object:
 
 
 def waves_in(document: object) -> tuple[Wave, ...]:
-    entry = values.table(document, "plan", _KEYS)
-    if not isinstance(listed := entry.get("waves"), list | tuple):
-        raise fields.wrong("plan.waves", "a list of waves", listed)
+    if not isinstance(listed := fields.table(document, "plan").get("waves"), list | tuple):
+        raise fields.wrong("plan.waves", f"a list of waves, each with {', '.join(_WAVE_KEYS)}", listed)
+    values.table(document, "plan", _KEYS)
     waves = [_wave(one, index) for index, one in enumerate(listed)]
     counts = Counter(wave.wave_id for wave in waves)
     for index, wave in enumerate(waves):

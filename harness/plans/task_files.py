@@ -1,6 +1,7 @@
 """Turns a task file into `Tasks`, and back."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -105,6 +106,11 @@ def as_document(tasks: Tasks) -> dict[str, Any]:
     document = _stated(tasks, skip=("plan", "subtasks", "shared_resources"))
     document["shared_resources"] = [registered_document(entry) for entry in tasks.shared_resources]
     return document | {"subtasks": [_subtask_document(one) for one in tasks.subtasks]}
+
+
+def as_file(tasks: Tasks) -> str:
+    """A task file with the proposal in it. Checking it gives the same plan id."""
+    return json.dumps(as_document(tasks) | {"plan": tasks.plan}, indent=2) + "\n"
 
 
 def registered_document(entry: Registered) -> dict[str, Any]:
