@@ -20,10 +20,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _HOMES and name != "plan":
         raise AttributeError(f"module 'agentsan' has no attribute {name!r}")
     from importlib import import_module
 
+    if name == "plan":
+        return import_module("agentsan.plan")
     value = globals()[name] = getattr(import_module(f"agentsan.{_HOMES[name]}"), name)
     return value
 

@@ -22,6 +22,7 @@ from agentsan.analysis.rules import (
 from agentsan.analysis.scopes import Scope, Scopes
 from agentsan.analysis.timeline import Timeline
 from agentsan.config.settings import Settings
+from agentsan.model import attributes, patterns
 from agentsan.model.events import Mode
 from agentsan.model.findings import Finding, Ignored
 from agentsan.model.registry import Registry
@@ -50,7 +51,7 @@ class Checks:
     def _check_state(self, history: History) -> None:
         scopes = history.lineage.scopes
         for conflict in conflicts_in(history):
-            if not self._commutes(conflict):
+            if not self._commutes(conflict, scopes[conflict.run]):
                 lines = (history.lineage.line(access) for access in conflict.witness)
                 files = (*(line[0] for line in lines), *(access.site.library_file for access in conflict.witness))
                 reason = self._ignoring.reason(conflict.rule.name, conflict.resources, files)
@@ -59,8 +60,13 @@ class Checks:
         self._add_all(scopes, undeclared_access.find(history))
         self._add_all(scopes, unregistered_resource.find(history, self._registry))
 
-    def _commutes(self, conflict: Conflict) -> bool:
-        if not self._registry or any(access.mode in (Mode.READ, Mode.DELETE) for access in conflict.witness[-2:]):
+    def _commutes(self, conflict: Conflict, run: Scope) -> bool:
+        planned = run.values.get(attributes.COMMUTATIVE) or ()
+        if any(access.mode in (Mode.READ, Mode.DELETE) for access in conflict.witness[-2:]):
+            return False
+        if planned and all(any(patterns.covers(one, resource) for one in planned) for resource in conflict.resources):
+            return True
+        if not self._registry:
             return False
         entries = [self._registry.covering(resource)[:1] for resource in conflict.resources]
         return all(found and found[0].commutative for found in entries)

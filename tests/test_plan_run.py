@@ -93,6 +93,7 @@ def test_writes_that_the_registry_excuses_are_no_finding(workspace):
     )
     result = execute(workspace, document, "handlers = lambda one: write('n')")
     assert (of(result, "ran_with")["a"], rules(result)) == (["b"], set())
+    assert json.loads(workspace.agentsan("runs", "--format", "json").stdout)["verdict"] == "clean"
 
 
 def test_eager_does_not_wait_for_the_wave(workspace):

@@ -16,6 +16,7 @@ PROMPT_VERSION: Final = "agentsan.prompt.version"
 MODEL: Final = "agentsan.model"
 WORKSPACE: Final = "agentsan.workspace"
 PLAN_ID: Final = "agentsan.plan.id"
+COMMUTATIVE: Final = "agentsan.commutative"  # On a run: the patterns whose writes its plan lets overlap.
 BRANCH_NAME: Final = "agentsan.branch.name"
 KIND: Final = "agentsan.kind"
 PURPOSE: Final = "agentsan.purpose"

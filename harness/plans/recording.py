@@ -1,9 +1,6 @@
 """Opens the run and the branches of a plan, and reads the recording while the run is still going."""
 
-import functools
-import os
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 
 from agentsan.analysis import live
 from agentsan.config import settings
@@ -26,14 +23,14 @@ _GROWTH = 1.1
 
 class Recording:
     def __init__(self, check: Check, graph: Graph, values: Values, site: Site, store: str | None) -> None:
-        self._graph, self._site, self._settings = graph, site, _settings_for(graph)
+        self._graph, self._site, self._settings = graph, site, settings.load()
         self._seen = 0
-        request = in_process.Request(_labels(check) | values, enforce=False, analyze=True, probes=True, store=store)
+        request = in_process.Request(
+            _labels(check, graph) | values, enforce=False, analyze=True, probes=True, store=store
+        )
         self._scope = in_process.begin(
             values.get(attributes.RUN_NAME) or check.tasks.objective or "plan", request, site
         )
-        if self._scope is not None and (end := self._scope.run.on_end) is not None:
-            self._scope.run.on_end = functools.partial(end, config=self._settings)  # type: ignore[call-arg]
 
     @property
     def report(self) -> RunReport | None:
@@ -82,18 +79,12 @@ class Recording:
             log.overhead += log.now() - began
 
 
-def _labels(check: Check) -> Values:
+def _labels(check: Check, graph: Graph) -> Values:
     labels = {
         attributes.PLAN_ID: check.id,
         attributes.PROMPT_VERSION: check.tasks.prompt_version,
         attributes.MODEL: check.tasks.model,
         attributes.PREDICTED_SECONDS: check.predicted_seconds,
+        attributes.COMMUTATIVE: list(filter(graph.rulebook.writes_commute, graph.rulebook.entries)),
     }
     return {key: one for key, one in labels.items() if one}
-
-
-def _settings_for(graph: Graph) -> settings.Settings:
-    """The analyser gets the plan's registry, or it would report the very writes that the plan was right to allow."""
-    entries = graph.rulebook.entries.items()
-    merged = tuple(replace(one, id=pattern, commutative=one.commutative or one.idempotent) for pattern, one in entries)
-    return replace(settings.load(os.getcwd()), resources=merged)
