@@ -1,0 +1,1 @@
+"""A command line in, accesses out. The hook imports this before every tool call, so it avoids slow imports."""

@@ -1,0 +1,58 @@
+"""`find`: what it selects, as patterns, and what it does to that."""
+
+import posixpath
+from collections.abc import Callable
+from itertools import takewhile
+
+from agentsan.model import patterns
+from agentsan.model.events import Mode, Trait
+from agentsan.shell.reading import SEARCH, Place
+
+_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+
+
+def find(place: Place, words: list[str], run: Callable[[list[str]], object]) -> list[str]:
+    words = words[1:] if words[:1] in (["-L"], ["-H"], ["-P"]) else words
+    starts = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), words))
+    tests, commands = _split(words[len(starts) :])
+    place.touch(Mode.READ, starts or ["."], SEARCH)
+    found = [] if "-empty" in tests else [one for start in starts or ["."] for one in _selected(start, tests)]
+    if "-delete" in tests:
+        place.touch(Mode.DELETE, found, Trait.WIDE)
+    for command in commands:
+        for one in found:
+            run([word.replace("{}", one) for word in command])
+    return found
+
+
+def _split(words: list[str]) -> tuple[list[str], list[list[str]]]:
+    tests, commands, rest = [], [], iter(words)
+    for word in rest:
+        if word in _RUNS:
+            commands.append(list(takewhile(lambda one: one not in (";", "+"), rest)))
+        else:
+            tests.append(word)
+    return tests, commands
+
+
+def _selected(start: str, tests: list[str]) -> list[str]:
+    """Tests other than names and paths narrow the choice in ways that no pattern can say, so they are left out."""
+    if "-prune" in tests and "-o" in (after := tests[tests.index("-prune") :]):
+        tests = after
+    depth = next(iter(_values(tests, "-maxdepth")), "")
+    if depth == "0":
+        return [start]
+    below = start if depth == "1" else posixpath.join(start, patterns.ANY_DEPTH)
+    named = [posixpath.join(below, name) for name in _values(tests, "-name", "-iname")]
+    paths = [
+        posixpath.join(below, path[2:]) if path.startswith("*/") else path
+        for path in _values(tests, "-path", "-wholename")
+    ]
+    return named or paths or [posixpath.join(start, "*")]
+
+
+def _values(tests: list[str], *names: str) -> list[str]:
+    triples = zip(["", *tests], tests, tests[1:], strict=False)
+    return [
+        patterns.unescape(value) for before, test, value in triples if test in names and before not in ("!", "-not")
+    ]

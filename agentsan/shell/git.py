@@ -1,0 +1,118 @@
+"""What a git command does to the working tree, and to the index, HEAD and the stash."""
+
+import os
+
+from agentsan.model import patterns
+from agentsan.model.events import Mode, Trait
+from agentsan.shell.options import Options, parse
+from agentsan.shell.reading import UNKNOWN, Access, Place, checkout_of
+
+_LEAVES_FILES = """status diff log show blame grep ls-tree ls-remote rev-list describe shortlog reflog cat-file branch
+    tag remote config fetch push merge-base for-each-ref show-ref check-ignore help version init"""
+_VALUED = "-m --message -b -B -c -C -e --exclude -s --source --orphan"
+
+
+def git(place: Place, words: list[str]) -> list[str] | None:
+    outer = parse(words, "-C -c --git-dir --work-tree", leading=True)
+    for folder in outer.values("-C", "--work-tree"):
+        place = place.at(folder)
+    if not outer.operands or outer.operands[0] in _LEAVES_FILES.split():
+        return None
+    name, *rest = outer.operands
+    if UNKNOWN in place.folder:
+        place.blind("`git` in a folder that is known only when the command runs")
+        return None
+    return _Command(place, rest).run(name)
+
+
+class _Command:
+    def __init__(self, place: Place, words: list[str]) -> None:
+        self._place, self._options = place, parse(words, _VALUED)
+        self._after_dashes = words[words.index("--") + 1 :] if "--" in words else []
+        here = patterns.unescape(place.folder) or "."
+        self._top = checkout_of(here := os.path.realpath(here)) or here if place.on_disk else os.path.normpath(here)
+
+    def run(self, name: str) -> list[str] | None:
+        options = self._options
+        if name == "rev-parse":
+            return [patterns.escape(self._top)] if options.has("--show-toplevel") else None
+        if name == "ls-files":
+            return [_pathspec(one) for one in options.operands] or ["*"]
+        if options.has("--dry-run", "--help", "-h") or (options.has("-n") and name in ("clean", "rm", "mv", "add")):
+            return None
+        self._change(name, options)
+        return None
+
+    def _change(self, name: str, options: Options) -> None:
+        match name:
+            case "add" | "commit":
+                self._note(Mode.WRITE, "index")
+                if name == "commit":
+                    self._note(Mode.WRITE, "HEAD")
+            case "reset":
+                self._note(Mode.WRITE, "index")
+                if options.has("--hard", "--merge"):
+                    self._discard([])
+            case "checkout" | "switch":
+                self._checkout(options)
+            case "restore" if options.has("--staged", "-S") and not options.has("--worktree", "-W"):
+                self._note(Mode.WRITE, "index")
+            case "rm" if options.has("--cached"):
+                self._note(Mode.WRITE, "index")
+            case "restore" | "rm" | "clean":
+                self._discard(options.operands or ["."])
+            case "mv":
+                self._place.touch(Mode.DELETE, options.operands[:-1], Trait.WIDE | Trait.MOVE)
+                self._note(Mode.WRITE, "index")
+            case "stash":
+                self._stash(options.operands)
+            case "worktree":
+                if options.operands[:1] in (["remove"], ["move"]):
+                    self._place.touch(Mode.DELETE, options.operands[1:2], Trait.WIDE)
+            case _:
+                self._place.blind(f"what `git {name if name.replace('-', '').isalpha() else '...'}` changes")
+
+    def _checkout(self, options: Options) -> None:
+        operands = options.operands
+        if self._after_dashes or len(operands) > 1:
+            self._discard(self._after_dashes or (operands if self._is_path(operands[0]) else operands[1:]))
+        elif operands and self._is_path(operands[0]):
+            self._discard(operands)
+        else:
+            self._note(Mode.WRITE, "HEAD")
+            if operands not in ([], ["HEAD"]) or options.has("-f", "--force", "--discard-changes"):
+                self._discard([])  # A new branch from here, by contrast, leaves every file as it is.
+
+    def _is_path(self, word: str) -> bool:
+        """As opposed to a branch or a commit."""
+        if self._place.on_disk and os.path.lexists(patterns.unescape(self._place.path(word))):
+            return True
+        return self._place.is_folder(word) or "*" in word or os.path.splitext(word)[1][1:].isalpha()
+
+    def _stash(self, operands: list[str]) -> None:
+        action = operands[0] if operands and operands != self._after_dashes else "push"
+        if action in ("drop", "clear"):
+            self._note(Mode.DELETE, "stash")
+        elif action not in ("list", "show", "create"):
+            self._note(Mode.WRITE, "stash")
+        if action in ("push", "save"):
+            self._discard(self._after_dashes or (operands[1:] if action == "push" else []))
+
+    def _discard(self, pathspecs: list[str]) -> None:
+        """With no pathspec, the whole working tree."""
+        top = patterns.escape(self._top)
+        paths = [top if one == ":/" else _pathspec(one) for one in pathspecs] or [top]
+        self._place.touch(Mode.DELETE, paths, Trait.WIDE, self._top)
+
+    def _note(self, mode: Mode, part: str) -> None:
+        self._place.reading.accesses.append(
+            Access(mode, patterns.normalise(f"git:{patterns.escape(self._top)}/{part}"))
+        )
+
+
+def _pathspec(word: str) -> str:
+    """git expands a quoted glob itself, and at any depth."""
+    if "[*]" not in word:
+        return word
+    folder, _, name = patterns.unescape(word).rpartition("/")
+    return f"{folder or '.'}/**/{name}"

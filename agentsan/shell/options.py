@@ -1,0 +1,34 @@
+"""Tells a program's options from its operands."""
+
+from typing import NamedTuple
+
+
+class Options(NamedTuple):
+    given: dict[str, str]
+    operands: list[str]
+
+    def has(self, *names: str) -> bool:
+        return any(name in self.given for name in names)
+
+    def values(self, *names: str) -> list[str]:
+        return [self.given[name] for name in names if self.given.get(name)]
+
+
+def parse(words: list[str], valued: str = "", *, leading: bool = False) -> Options:
+    """`valued` lists the options that take a value. With `leading`, options end at the first operand."""
+    options, takers, rest = Options({}, []), valued.split(), iter(words)
+    for word in rest:
+        if word == "--":
+            options.operands.extend(rest)
+        elif word.startswith("--"):
+            name, equals, value = word.partition("=")
+            options.given[name] = next(rest, "") if name in takers and not equals else value
+        elif word.startswith("-") and word != "-":
+            for at, letter in enumerate(word[1:], 2):
+                if f"-{letter}" in takers:
+                    options.given[f"-{letter}"] = word[at:] or next(rest, "")
+                    break
+                options.given[f"-{letter}"] = ""
+        else:
+            options.operands.extend([word, *rest] if leading else [word])
+    return options

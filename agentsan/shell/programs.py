@@ -1,0 +1,178 @@
+"""What the usual file programs do with their operands."""
+
+import posixpath
+from collections.abc import Callable
+from functools import partial
+
+from agentsan.model import patterns
+from agentsan.model.events import Mode, Trait
+from agentsan.shell.options import parse
+from agentsan.shell.reading import SEARCH, Place
+
+#: A program notes its accesses, and returns the paths that it prints, if that is known.
+Program = Callable[[Place, list[str]], list[str] | None]
+
+#: With no file operand, these print some of the lines that they are given.
+FILTERS = frozenset("cat grep egrep fgrep rg head tail sort uniq tac tee tr".split())
+
+_INERT = """: true false test [ sleep date which type whoami id uname hostname printenv set unset shift wait exit return
+    break continue trap umask mkdir mktemp basename dirname seq ps df kill tr chmod chown chgrp nproc"""
+_READERS = {
+    **dict.fromkeys("cat tac less more wc nl diff cmp comm file md5sum sha1sum sha256sum strings zcat".split(), ""),
+    **dict.fromkeys(("head", "tail"), "-n -c --lines --bytes"),
+    "cut": "-d -f -c -b",
+    "uniq": "-f -s -w",
+}
+
+
+def _remove(place: Place, words: list[str]) -> None:
+    place.touch(Mode.DELETE, parse(words).operands, Trait.WIDE)
+
+
+def _read(valued: str, place: Place, words: list[str]) -> None:
+    place.touch(Mode.READ, parse(words, valued).operands)
+
+
+def _list(place: Place, words: list[str]) -> list[str]:
+    options = parse(words, "-L -I --max-depth")
+    place.touch(Mode.READ, operands := options.operands or ["."], Trait.LISTING)
+    return [one if patterns.is_glob(one) or options.has("-d") else "*" for one in operands]
+
+
+def _transfer(mode: Mode, place: Place, words: list[str]) -> None:
+    options = parse(words, "-t --target-directory -S --suffix")
+    folders = options.values("-t", "--target-directory")
+    sources, targets = (options.operands, folders) if folders else (options.operands[:-1], options.operands[-1:])
+    move = Trait.MOVE if mode is Mode.DELETE else 0
+    place.touch(mode, sources, Trait.WIDE | move)
+    for target in targets if sources else ():
+        several = bool(folders) or len(sources) > 1 or patterns.is_glob(sources[0])
+        inside = several or (place.is_folder(target) and not options.has("-T"))
+        written = [_inside(target, source) for source in sources] if inside else [target]
+        place.touch(Mode.WRITE, written, Trait.WIDE | move | (0 if options.has("-n") else Trait.TRUNCATES))
+
+
+def _inside(folder: str, source: str) -> str:
+    return posixpath.join(folder, posixpath.basename(source.rstrip("/")))
+
+
+def _rsync(place: Place, words: list[str]) -> None:
+    options = parse(words, "-e -f --rsh --exclude --include --filter --exclude-from --files-from")
+    if options.has("-n", "--dry-run") or len(options.operands) < 2:
+        return
+    *sources, target = options.operands
+    local = [source for source in sources if ":" not in source.partition("/")[0]]
+    place.touch(Mode.DELETE if options.has("--remove-source-files") else Mode.READ, local, Trait.WIDE)
+    if ":" not in target.partition("/")[0]:
+        written = [target if source.endswith("/") else _inside(target, source) for source in sources]
+        deletes = any(name.startswith("--del") for name in options.given)
+        place.touch(Mode.DELETE if deletes else Mode.WRITE, written, Trait.WIDE)
+
+
+def _tar(place: Place, words: list[str]) -> None:
+    dashed = [word if at or word.startswith("-") else f"-{word}" for at, word in enumerate(words)]
+    options = parse(dashed, "-f --file -C --directory --exclude -T")
+    archives, folder = options.values("-f", "--file"), place.at("".join(options.values("-C", "--directory")))
+    if options.has("-c", "--create", "-r", "-u"):
+        folder.touch(Mode.DELETE if options.has("--remove-files") else Mode.READ, options.operands, Trait.WIDE)
+        place.touch(Mode.WRITE, archives, Trait.TRUNCATES)
+        return
+    place.touch(Mode.READ, archives)
+    if not options.has("-t", "--list"):
+        place.blind("the files that `tar` unpacks")
+
+
+def _zip(place: Place, words: list[str]) -> None:
+    options = parse(words, "-x -P")
+    place.touch(Mode.DELETE if options.has("-m") else Mode.READ, options.operands[1:], Trait.WIDE)
+    place.touch(Mode.WRITE, options.operands[:1])
+
+
+def _gzip(suffix: str, place: Place, words: list[str]) -> None:
+    options = parse(words)
+    printing, unpacking = options.has("-c", "--stdout", "-t", "-l"), options.has("-d")
+    place.touch(Mode.READ if printing or options.has("-k", "--keep") else Mode.DELETE, options.operands)
+    if not printing:
+        place.touch(Mode.WRITE, [one.removesuffix(suffix) if unpacking else one + suffix for one in options.operands])
+
+
+def _grep(recursive: bool, place: Place, words: list[str]) -> list[str] | None:
+    valued = "-e --regexp -f -A -B -C -m --include --exclude --exclude-dir" + (" -g --glob -t --type" * recursive)
+    options = parse(words, valued)
+    paths = options.operands if options.has("-e", "--regexp", "-f", "--files") else options.operands[1:]
+    if not recursive and not options.has("-r", "-R", "--recursive"):
+        place.touch(Mode.READ, paths, SEARCH)
+        return paths if options.has("-l", "-L") else None
+    place.touch(Mode.READ, paths or ["."], SEARCH)
+    name = "".join(map(patterns.unescape, options.values("--include", "-g", "--glob")[:1])) or "*"
+    return [posixpath.join(one, "**", name) for one in paths or ["."]] if options.has("-l", "-L", "--files") else None
+
+
+def _sed(place: Place, words: list[str]) -> None:
+    in_place = [word for word in words if word.startswith(("-i", "--in-place"))]
+    options = parse([word for word in words if word and word not in in_place], "-e --expression -f --file")
+    files = options.operands if options.has("-e", "--expression", "-f", "--file") else options.operands[1:]
+    if in_place or options.has("-i"):
+        place.edit(files)
+    else:
+        place.touch(Mode.READ, files)
+
+
+def _query(place: Place, words: list[str]) -> None:
+    """The first operand is a small program, and the rest are files."""
+    place.touch(Mode.READ, parse(words, "-F -v").operands[1:])
+
+
+def _sort(place: Place, words: list[str]) -> None:
+    options = parse(words, "-o --output -k -t -S -T")
+    place.touch(Mode.READ, options.operands)
+    place.touch(Mode.WRITE, options.values("-o", "--output"), Trait.TRUNCATES)
+
+
+def _tee(place: Place, words: list[str]) -> None:
+    options = parse(words)
+    if options.has("-a", "--append"):
+        place.touch(Mode.APPEND, options.operands)
+    else:
+        place.touch(Mode.WRITE, options.operands, Trait.TRUNCATES)
+
+
+def _dd(place: Place, words: list[str]) -> None:
+    place.touch(Mode.READ, [word[3:] for word in words if word.startswith("if=")])
+    place.touch(Mode.WRITE, [word[3:] for word in words if word.startswith("of=")], Trait.TRUNCATES)
+
+
+def _link(place: Place, words: list[str]) -> None:
+    if len(operands := parse(words).operands) > 1:
+        *sources, target = operands
+        place.touch(Mode.WRITE, [_inside(target, one) for one in sources] if place.is_folder(target) else [target])
+
+
+PROGRAMS: dict[str, Program] = {
+    **dict.fromkeys(_INERT.split(), lambda place, words: None),
+    **{name: partial(_read, valued) for name, valued in _READERS.items()},
+    **dict.fromkeys(("rm", "rmdir", "unlink", "trash", "trash-put", "rimraf"), _remove),
+    **dict.fromkeys(("ls", "tree", "du", "stat"), _list),
+    **dict.fromkeys(("grep", "egrep", "fgrep"), partial(_grep, False)),
+    **dict.fromkeys(("awk", "jq"), _query),
+    **{name: partial(_gzip, suffix) for name, suffix in (("gzip", ".gz"), ("bzip2", ".bz2"), ("xz", ".xz"))},
+    "gunzip": lambda place, words: _gzip(".gz", place, ["-d", *words]),
+    "rg": partial(_grep, True),
+    "cp": partial(_transfer, Mode.READ),
+    "mv": partial(_transfer, Mode.DELETE),
+    "shred": lambda place, words: place.touch(Mode.DELETE, parse(words, "-n -s").operands),
+    "truncate": lambda place, words: place.touch(Mode.WRITE, parse(words, "-s --size -r").operands, Trait.TRUNCATES),
+    "touch": lambda place, words: place.touch(Mode.APPEND, parse(words, "-d -t -r").operands),
+    "echo": lambda place, words: parse(words, leading=True).operands,
+    "printf": lambda place, words: words[1:] or None,
+    "pwd": lambda place, words: [place.folder or "."],
+    "realpath": lambda place, words: [place.path(word) for word in parse(words).operands],
+    "rsync": _rsync,
+    "tar": _tar,
+    "zip": _zip,
+    "sed": _sed,
+    "sort": _sort,
+    "tee": _tee,
+    "dd": _dd,
+    "ln": _link,
+}

@@ -1,0 +1,213 @@
+"""Reads a command line without running it. Every branch of a condition is taken to run."""
+
+import os
+import posixpath
+import re
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from agentsan.model import patterns
+from agentsan.model.events import Mode, Trait
+from agentsan.shell import options, wrappers
+from agentsan.shell.find import find
+from agentsan.shell.git import git
+from agentsan.shell.programs import FILTERS, PROGRAMS
+from agentsan.shell.reading import UNKNOWN, Place, Reading
+from agentsan.shell.words import Expander, text_of
+
+#: The paths that flow down a pipe, or None if that is not known.
+Piped = list[str] | None
+
+_BASH = Language(tree_sitter_bash.language())
+_SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
+_MOST_COMMANDS = 5000
+
+
+def read(command: str, folder: str = "", *, on_disk: bool = False) -> Reading:
+    """The accesses of a command line that starts in `folder`, in order, and what could not be seen into.
+
+    `on_disk` says that it runs on this machine now, so that links, folders and repositories can be looked at.
+    """
+    place = Place(patterns.escape(folder), on_disk, Reading([], []))
+    variables = {"HOME": [patterns.escape(os.path.expanduser("~"))]} if on_disk else {}
+    try:
+        _Shell(place, variables, {}, [_MOST_COMMANDS]).script(command)
+    except RecursionError:
+        place.blind("a command line that is too long or too deeply nested to follow")
+    return place.reading
+
+
+class _Shell:
+    def __init__(
+        self, place: Place, variables: dict[str, list[str]], functions: dict[str, Node], allowance: list[int]
+    ) -> None:
+        self._place, self._variables, self._functions, self._allowance = place, variables, functions, allowance
+        self._expander = Expander(variables, lambda node: self._subshell()._each(node, None) or [UNKNOWN])
+        self._earlier: list[Place] = []
+        variables["PWD"] = [place.folder or "."]
+
+    def _subshell(self, place: Place | None = None) -> "_Shell":
+        return _Shell(place or self._place, dict(self._variables), dict(self._functions), self._allowance)
+
+    def script(self, text: str) -> Piped:
+        root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
+        if root.has_error:
+            self._place.blind("a part of the command line that does not parse")
+        return self._each(root, None)
+
+    def _each(self, node: Node, piped: Piped) -> Piped:
+        printed = None
+        for child in node.named_children:
+            background = child.next_sibling is not None and child.next_sibling.type == "&"
+            printed = (self._subshell() if background else self)._visit(child, piped)
+        return printed
+
+    def _visit(self, node: Node, piped: Piped) -> Piped:
+        match node.type:
+            case "command":
+                return self._command(node, piped, [])
+            case "redirected_statement":
+                redirects = [child for child in node.named_children if child.type.endswith("_redirect")]
+                return self._redirected(node.child_by_field_name("body"), redirects, piped)
+            case "pipeline":
+                for child in node.named_children:
+                    piped = self._subshell()._visit(child, piped)
+                return piped
+            case "subshell" | "command_substitution" | "process_substitution":
+                return self._subshell()._each(node, piped)
+            case "variable_assignment" | "for_statement":
+                self._assign(node)
+            case "function_definition":
+                self._functions[text_of(node.named_children[0])] = node.named_children[-1]
+            case _:
+                return self._each(node, piped)
+        return None
+
+    def _assign(self, node: Node) -> None:
+        name, values = text_of(node.named_children[0]), node.children_by_field_name("value")
+        if (body := node.child_by_field_name("body")) is None:
+            self._variables[name] = self._expander.values(values[0]) if values else [""]
+        else:
+            self._variables[name] = self._expander.words(values)
+            self._visit(body, None)
+
+    def _redirected(self, body: Node | None, redirects: list[Node], piped: Piped) -> Piped:
+        # The grammar hangs the redirection in `cd a && b > c` on the whole list, though it is the last command's.
+        while body is not None and body.type in ("list", "pipeline"):
+            *before, last = body.named_children
+            for child in before:
+                printed = (self if body.type == "list" else self._subshell())._visit(child, piped)
+                piped = piped if body.type == "list" else printed
+            body = last
+        if body is not None and body.type == "command":
+            return self._command(body, piped, redirects)
+        printed = self._visit(body, piped) if body else None
+        self._redirect(redirects, None)
+        return printed
+
+    def _command(self, node: Node, piped: Piped, redirects: list[Node]) -> Piped:
+        redirects = [*(child for child in node.named_children if child.type.endswith("_redirect")), *redirects]
+        nodes = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+        nodes += [stray for one in redirects for stray in one.children_by_field_name("destination")[1:]]
+        words, here = self._expander.words(nodes), self._here_text(redirects)
+        printed = self._run(self._place, words, piped if here is None else here)
+        self._redirect(redirects, printed)
+        return printed
+
+    def _here_text(self, redirects: list[Node]) -> Piped:
+        for redirect in redirects:
+            if redirect.type == "herestring_redirect":
+                return self._expander.words(redirect.named_children)
+            for body in (child for child in redirect.named_children if child.type == "heredoc_body"):
+                return patterns.escape(text_of(body)).splitlines()
+        return None
+
+    def _redirect(self, redirects: list[Node], printed: Piped) -> None:
+        for redirect in redirects:
+            if redirect.type == "file_redirect":
+                self._open(redirect)
+            elif redirect.type == "heredoc_redirect":  # The rest of its first line is inside it.
+                for child in redirect.named_children:
+                    if child.type == "file_redirect":
+                        self._open(child)
+                    else:
+                        self._visit(child, printed)
+
+    def _open(self, redirect: Node) -> None:
+        operator = next((child.type for child in redirect.children if not child.is_named), "")
+        targets = self._expander.words(redirect.children_by_field_name("destination")[:1])
+        if operator == "<":
+            self._place.touch(Mode.READ, targets)
+        elif operator.endswith(">>"):
+            self._place.touch(Mode.APPEND, targets)
+        elif operator in (">", ">|", "&>") or (operator == ">&" and not "".join(targets).isdigit()):
+            self._place.touch(Mode.WRITE, targets, Trait.TRUNCATES)
+
+    def _run(self, place: Place, words: list[str], piped: Piped) -> Piped:
+        self._allowance[0] -= 1
+        if self._allowance[0] < 0:
+            raise RecursionError("functions and loops multiply the commands beyond any use")
+        if not words:
+            return None
+        name, rest = posixpath.basename(words[0]), words[1:]
+        if inner := wrappers.unwrap(place, name, rest):
+            return self._run(*inner, piped)
+        if name in self._functions:
+            self._variables.update(_positional(rest))
+            return self._visit(self._functions[name], piped)
+        if name in PROGRAMS:
+            touched = len(place.reading.accesses)
+            filtering = name in FILTERS and piped is not None
+            printed = PROGRAMS[name](place, rest)
+            return piped if filtering and len(place.reading.accesses) == touched else printed
+        return self._special(place, name, rest, piped)
+
+    def _special(self, place: Place, name: str, words: list[str], piped: Piped) -> Piped:
+        match name:
+            case "git":
+                return git(place, words)
+            case "find":
+                return find(place, words, lambda command: self._run(place, command, None))
+            case "eval":
+                return self.script(patterns.unescape(" ".join(words)))
+            case _ if name in _SHELLS:
+                return self._nested(place, name, words, piped)
+            case "cd" | "pushd" | "popd":
+                self._change_folder(name, options.parse(words).operands)
+            case "xargs":
+                self._xargs(place, words, [UNKNOWN] if piped is None else piped)
+            case "read":
+                self._variables.update(dict.fromkeys(options.parse(words, "-d -p -n -t").operands, piped or []))
+            case _:
+                place.blind(f"what `{name}` does" if re.fullmatch(r"[\w.+-]{1,40}", name) else "an unnamed program")
+        return None
+
+    def _change_folder(self, name: str, operands: list[str]) -> None:
+        if name == "popd" or operands == ["-"]:
+            self._place = self._earlier.pop() if self._earlier else self._place.at(UNKNOWN)
+        else:
+            self._earlier.append(self._place)
+            self._place = self._place.at((operands or self._variables.get("HOME") or [UNKNOWN])[0])
+        self._variables["PWD"] = [self._place.folder or "."]
+
+    def _xargs(self, place: Place, words: list[str], items: list[str]) -> None:
+        given = options.parse(words, "-I -n -P -d -L -s -E -a --max-args --max-procs --delimiter", leading=True)
+        marks = given.values("-I", "--replace") or (["{}"] if given.has("-i", "--replace") else [])
+        for item in items:
+            filled = [word.replace(marks[0], item) for word in given.operands] if marks else [*given.operands, item]
+            self._run(place, filled if given.operands else [], None)
+
+    def _nested(self, place: Place, name: str, words: list[str], piped: Piped) -> Piped:
+        given, shell = options.parse(words, "-o -O", leading=True), self._subshell(place)
+        if given.has("-c") and given.operands:
+            shell._variables.update(_positional(given.operands[2:]))
+            return shell.script(patterns.unescape(given.operands[0]))
+        if piped and not given.operands:
+            return shell.script(patterns.unescape("\n".join(piped)))
+        place.blind(f"the script that `{name}` runs")
+        return None
+
+
+def _positional(words: list[str]) -> dict[str, list[str]]:
+    return {"@": words} | {str(number): [word] for number, word in enumerate(words, 1)}

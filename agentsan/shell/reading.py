@@ -1,0 +1,82 @@
+"""What a command was found to do, and the place from which its paths are resolved."""
+
+import os
+import posixpath
+from typing import Final, NamedTuple
+
+from agentsan.model import patterns
+from agentsan.model.events import Mode, Trait
+from agentsan.model.resources import FILE
+
+#: Stands, inside a word, for text that is known only when the command runs.
+UNKNOWN: Final = "\ue000"
+#: A search looks through a tree and keeps nothing of it.
+SEARCH: Final = Trait.WIDE | Trait.LISTING
+
+_HARMLESS = tuple(f"{FILE}/{name}/" for name in ("dev", "proc", "sys"))
+
+
+class Access(NamedTuple):
+    mode: Mode
+    pattern: str
+    traits: int = 0
+    checkout: str = ""  # If git does it, the top of the working tree. A checkout nested in that one is spared.
+
+
+class Reading(NamedTuple):
+    accesses: list[Access]
+    blind_spots: list[str]  # These name programs, and never repeat an argument, which may be a secret.
+
+
+class Place:
+    """A working directory, as a pattern. It is "" if paths are to stay relative."""
+
+    def __init__(self, folder: str, on_disk: bool, reading: Reading) -> None:
+        self.folder, self.on_disk, self.reading = folder, on_disk, reading
+
+    def at(self, word: str) -> "Place":
+        return Place(self.path(word), self.on_disk, self.reading)
+
+    def path(self, word: str) -> str:
+        return word if word.startswith(UNKNOWN) else posixpath.join(self.folder, word)
+
+    def is_folder(self, word: str) -> bool:
+        spelt = word.endswith("/") or posixpath.basename(word) in (".", "..")
+        return spelt or (self.on_disk and os.path.isdir(patterns.unescape(self.path(word))))
+
+    def resource(self, word: str, *, last_link: bool = True) -> str | None:
+        """None if not even the start of the path is known. An unknown part further on could be any name."""
+        path = self.path(word)
+        if path.lstrip("/").startswith(UNKNOWN):
+            return None
+        folder, name = posixpath.split(path := path.replace(UNKNOWN, "*"))
+        if last_link or name in ("", ".", "..") or not folder:
+            return patterns.normalise(FILE + path, follow_links=self.on_disk)
+        return posixpath.join(patterns.normalise(FILE + folder, follow_links=self.on_disk), name)
+
+    def touch(self, mode: Mode, words: list[str], traits: int = 0, checkout: str = "") -> None:
+        for word in words:
+            if word in ("", "-") or (FILE + word).startswith(_HARMLESS):
+                continue
+            # Deleting a link leaves what it points to.
+            if (resource := self.resource(word, last_link=mode is not Mode.DELETE)) is None:
+                self.blind(f"a {mode} of a path that is known only when the command runs")
+            else:
+                self.reading.accesses.append(Access(mode, resource, traits, checkout))
+
+    def edit(self, words: list[str]) -> None:
+        self.touch(Mode.READ, words)
+        self.touch(Mode.WRITE, words)
+
+    def blind(self, what: str) -> None:
+        if what not in self.reading.blind_spots:
+            self.reading.blind_spots.append(what)
+
+
+def checkout_of(path: str) -> str | None:
+    """The top of the git working tree that holds this path."""
+    while not os.path.exists(os.path.join(path, ".git")):
+        if path == os.path.dirname(path):
+            return None
+        path = os.path.dirname(path)
+    return path

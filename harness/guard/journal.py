@@ -1,0 +1,68 @@
+"""Writes what the guard sees as a trace in the store: a run for each session, and in it a span for each agent."""
+
+import os
+import zlib
+
+from agentsan.harness.guard.events import Call, Event
+from agentsan.harness.guard.roster import Agent
+from agentsan.model import attributes, otlp
+from agentsan.model.events import ScopeKind
+from agentsan.shell import span_values
+
+OBJECTIONS = "agentsan.guard.objections"
+DENIED = "agentsan.guard.denied"
+
+
+class Journal:
+    def __init__(self, store: str, workspace: str, event: Event, now: float) -> None:
+        plain = "".join(c if c.isascii() and c.isalnum() else "-" for c in event.session)[:64]
+        self._run_id = f"{event.client}-{plain}" + ("" if plain == event.session else f"-{_digest(event.session):x}")
+        self._folder = os.path.join(store, "traces", self._run_id)
+        self._client, self._workspace, self._now = event.client, workspace, now
+        self._spans: list[otlp.Json] = []
+
+    def _add(self, name: str, id: int, parent: int, start: float, end: float, values: dict[str, object]) -> None:
+        times = {"start": int(start * 1e9), "end": int(end * 1e9)}
+        values = values | {attributes.RUN_ID: self._run_id}
+        trace = _digest(self._run_id)
+        self._spans.append(otlp.span(name, trace_id=trace, span_id=id, parent_id=parent, values=values, **times))
+
+    def agents(self, line: list[Agent]) -> None:
+        """Each is written again as it grows longer, since no event may mark its end. Readers keep the last."""
+        for agent, parent in zip(line, line[1:], strict=False):
+            name = agent.name or f"{agent.type or 'agent'} {agent.agent_id}"
+            values: dict[str, object] = {attributes.KIND: ScopeKind.AGENT.value, attributes.AGENT_NAME: name}
+            if agent.agent_id is not None:
+                self._add(name, _span_of(agent), _span_of(parent), agent.since, agent.heard, values)
+        labels = {attributes.RUN_NAME: self._client, attributes.WORKSPACE: self._workspace}
+        main = line[-1]
+        self._add(
+            self._client, _span_of(main), 0, main.born, self._now, {attributes.KIND: ScopeKind.RUN.value, **labels}
+        )
+
+    def call(self, agent: Agent, call: Call, start: float) -> None:
+        parent = _span_of(agent)
+        for values in span_values.of_call(call.tool, call.reading):
+            own = _digest(f"{parent} {call.id or self._now}")
+            self._add(call.tool, own, parent, start, self._now, values)
+            parent = own
+
+    def objection(self, agent: Agent, reasons: list[str], denied: bool) -> None:
+        values: dict[str, object] = {OBJECTIONS: reasons, DENIED: denied}
+        self._add("objection", _digest(f"{agent.key} {self._now}"), _span_of(agent), self._now, self._now, values)
+
+    def write(self) -> None:
+        os.makedirs(self._folder, exist_ok=True)
+        with open(os.path.join(self._folder, "hook" + attributes.TRACE_SUFFIX), "ab", buffering=0) as file:
+            file.write(otlp.line(self._spans, {"service.name": self._client}))
+
+
+def _span_of(agent: Agent) -> int:
+    """An agent that is resumed gets a new span: it overlaps nothing that ran while it was stopped."""
+    return _digest("main" if agent.is_main else f"{agent.agent_id} {agent.since}")
+
+
+def _digest(text: str) -> int:
+    """64 bits, without hashlib, which takes milliseconds to load."""
+    data = text.encode(errors="replace")
+    return zlib.crc32(data) << 32 | zlib.crc32(data[::-1]) or 1

@@ -1,0 +1,64 @@
+"""Cuts a prompt into sentences of tokens, and drops what is negated."""
+
+import re
+from collections.abc import Iterator
+
+QUOTES = "`\"'\u201c\u2018"
+
+_TOKEN = r"""`[^`]+`|"[^"]+"|(?<!\w)'[^']+'(?!\w)|\u201c[^\u201d]+\u201d|[,;()]|:(?!\S)|(?:[^\s,;()`":{]|:(?=\S)|\{\S*?\})+"""
+_BULLET = r"\s*(?:[-*\u2022]|\d+[.)])\s+"
+_NEGATORS = frozenset(
+    "not never no nor neither cannot dont without avoid avoiding except excluding ignore ignoring skip "
+    "off-limits untouched alone forbidden refrain".split()
+)
+_NEGATING_PAIRS = frozenset(
+    {("off", "limits"), ("stay", "out"), ("keep", "out"), ("stay", "away"), ("other", "than"), ("hands", "off")}
+)
+_BOUNDARIES = frozenset(", ; ( but and if so that which when unless while - \u2014".split())
+_SELF_BOUNDING = frozenset("without avoiding except excluding ignoring other".split())
+_NOT_COMMANDS = frozenset("in under inside within for the both as regarding".split())
+
+
+def affirmed(prompt: str) -> Iterator[list[str]]:
+    for line in _lines(prompt):
+        for sentence in re.split(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!\s\.)\s+", line):
+            yield _before_negation(tokens(sentence.rstrip("!?")))
+
+
+def tokens(text: str) -> list[str]:
+    found = (_trimmed(token) for token in re.findall(_TOKEN, text))
+    return [token for token in found if token]
+
+
+def _trimmed(token: str) -> str:
+    if token[0] in QUOTES:
+        return token
+    token = token.rstrip(".!?") if token.strip("./") else token * (token != ".")
+    bold = token.startswith("**") and not token.startswith("**/")
+    return token.strip("*") if bold else token.removesuffix("**") if token[-3:-2].isalnum() else token
+
+
+def _lines(prompt: str) -> Iterator[str]:
+    """Each item of a list is read as the end of the line that introduces it: `Delete these: a`."""
+    heading = ""
+    for line in prompt.replace("\u2019", "'").splitlines():
+        if bullet := re.match(_BULLET, line):
+            yield f"{heading} {line[bullet.end() :]}"
+        elif line.strip():
+            heading = line.strip("*# \t") if line.rstrip("* \t").endswith(":") or line.startswith("#") else ""
+            heading = heading.rstrip(":*")[-200:] + ":" if heading else ""
+            yield line
+
+
+def _before_negation(sentence: list[str]) -> list[str]:
+    """Of `Fix a/ but do not touch b/`, the first clause stands. Of `a/ and b/ must not change`, nothing does."""
+    words = [token.lower() for token in sentence]
+    for at, (word, following) in enumerate(zip(words, [*words[1:], ""], strict=False)):
+        negates = word in _NEGATORS or word.endswith("n't") or (word, following) in _NEGATING_PAIRS
+        if negates and following not in ("forget", "only", "longer", "hesitate"):
+            if not words[0].isalpha() or words[0] in _NOT_COMMANDS:
+                return []
+            if word in _SELF_BOUNDING:
+                return sentence[:at]
+            return sentence[: max((index for index in range(at) if words[index] in _BOUNDARIES), default=0)]
+    return sentence

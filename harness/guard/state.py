@@ -1,0 +1,65 @@
+"""The database that hook calls share. A call holds its write lock throughout, so calls are decided one at a time."""
+
+import os
+import sqlite3
+
+FILE_NAME = "guard-1.sqlite3"  # The number is the schema's. The state is short-lived, so none is carried over.
+
+_PATIENCE = 20.0
+_SCHEMA = (
+    """CREATE TABLE agents (
+        key INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT, agent_id TEXT, launch_id TEXT, parent INTEGER,
+        name TEXT, type TEXT, born REAL, since REAL, heard REAL, stopped INTEGER)""",
+    "CREATE INDEX agents_by_id ON agents (session, agent_id)",
+    "CREATE INDEX agents_by_launch ON agents (session, launch_id)",
+    "CREATE INDEX agents_by_life ON agents (stopped, heard)",
+    """CREATE TABLE claims (
+        agent INTEGER, stem TEXT, pattern TEXT, wide INTEGER, named INTEGER, at REAL,
+        PRIMARY KEY (agent, stem, pattern, named)) WITHOUT ROWID""",
+    """CREATE TABLE versions (
+        path TEXT, agent INTEGER, has_read INTEGER DEFAULT 0, created INTEGER DEFAULT 0, seen REAL, changed REAL,
+        changing REAL, PRIMARY KEY (path, agent)) WITHOUT ROWID""",
+    "CREATE TABLE calls (session TEXT, id TEXT, at REAL, PRIMARY KEY (session, id)) WITHOUT ROWID",
+)
+
+
+def begin(store: str) -> sqlite3.Connection:
+    """Opens a transaction. If the process dies first, nothing of it is kept and the lock is freed."""
+    _create(store)
+    path = os.path.join(store, FILE_NAME)
+    try:
+        return _begin(path)
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+            raise
+    os.remove(path)  # Damaged state would otherwise switch the guard off for good.
+    return _begin(path)
+
+
+def _begin(path: str) -> sqlite3.Connection:
+    database = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)
+    database.execute("PRAGMA synchronous = OFF")  # No agent outlives a power cut, so its claims need not.
+    database.execute("BEGIN IMMEDIATE")
+    if database.execute("SELECT 1 FROM sqlite_master").fetchone() is None:
+        for statement in _SCHEMA:
+            database.execute(statement)
+    return database
+
+
+def _create(store: str) -> None:
+    try:
+        os.makedirs(store)
+    except FileExistsError:
+        return
+    with open(os.path.join(store, ".gitignore"), "w") as file:
+        file.write("*\n")
+
+
+def forget(database: sqlite3.Connection, before: float) -> None:
+    """Drops the sessions that have been silent since then."""
+    old = "SELECT session FROM agents GROUP BY session HAVING max(heard) < ?"
+    for table in ("claims", "versions"):
+        keys = f"SELECT key FROM agents WHERE session IN ({old})"
+        database.execute(f"DELETE FROM {table} WHERE agent IN ({keys})", (before,))
+    database.execute(f"DELETE FROM agents WHERE session IN ({old})", (before,))
+    database.execute("DELETE FROM calls WHERE at < ?", (before,))

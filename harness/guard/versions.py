@@ -1,0 +1,69 @@
+"""When each agent last saw each file, and when each changed it."""
+
+import os
+import sqlite3
+from collections.abc import Iterable
+
+from agentsan.harness.guard.roster import Agent
+from agentsan.model import patterns, resources
+from agentsan.model.events import Mode, Trait
+from agentsan.shell.reading import Access
+
+#: A write that was let through counts as made for this long. If the user refuses it, no event says so.
+WRITE_SECONDS = 30.0
+
+
+class Versions:
+    def __init__(self, database: sqlite3.Connection, now: float) -> None:
+        self._database, self._now = database, now
+
+    def _set(self, agent: Agent, path: str, **values: object) -> None:
+        columns = ", ".join(f"{column} = ?" for column in values)
+        self._database.execute("INSERT OR IGNORE INTO versions (path, agent) VALUES (?, ?)", (path, agent.key))
+        self._database.execute(
+            f"UPDATE versions SET {columns} WHERE path = ? AND agent = ?", (*values.values(), path, agent.key)
+        )
+
+    def begin(self, agent: Agent, accesses: list[Access]) -> None:
+        for access in _on_files(accesses):
+            if access.mode is Mode.READ:
+                self._read(agent, access, accesses)
+            elif access.mode is not Mode.DELETE:
+                known = self._database.execute("SELECT 1 FROM versions WHERE path = ?", (access.pattern,)).fetchone()
+                if not known and not os.path.lexists(patterns.unescape(access.pattern).removeprefix(resources.FILE)):
+                    self._set(agent, access.pattern, created=1)
+                self._set(agent, access.pattern, changing=self._now)
+
+    def finish(self, agent: Agent, accesses: list[Access], *, done: bool) -> None:
+        for access in _on_files(accesses):
+            if access.mode is Mode.READ and done:
+                self._read(agent, access, accesses)
+            elif access.mode in (Mode.WRITE, Mode.APPEND):
+                self._set(agent, access.pattern, changing=None, **({"changed": self._now} if done else {}))
+                if done and access.traits & Trait.TRUNCATES:
+                    self._set(agent, access.pattern, seen=self._now)
+
+    def _read(self, agent: Agent, read: Access, accesses: list[Access]) -> None:
+        """An edit in place reads the file, but does not show it to the agent."""
+        edits = Access(Mode.WRITE, read.pattern) in accesses
+        self._set(agent, read.pattern, has_read=1, **({} if edits else {"seen": self._now}))
+
+    def changer(self, agent: Agent, path: str) -> int | None:
+        """The key of an agent that changed the file after this one saw it. Two blind writers lose no update."""
+        row = self._database.execute(
+            """SELECT theirs.agent FROM versions mine JOIN versions theirs USING (path)
+            WHERE path = ? AND mine.agent = ? AND theirs.agent != mine.agent AND (mine.has_read OR theirs.has_read)
+            AND (theirs.changed > mine.seen OR theirs.changing > max(mine.seen, ?))""",
+            (path, agent.key, self._now - WRITE_SECONDS),
+        ).fetchone()
+        return row[0] if row else None
+
+    def is_private(self, agent: Agent, path: str) -> bool:
+        """Whether this agent made the file, and no other has touched it."""
+        rows = self._database.execute("SELECT agent, created FROM versions WHERE path = ?", (path,)).fetchall()
+        return rows == [(agent.key, 1)]
+
+
+def _on_files(accesses: list[Access]) -> Iterable[Access]:
+    whole = (one for one in accesses if resources.is_file(one.pattern) and not one.traits & Trait.LISTING)
+    return (one for one in whole if not patterns.is_glob(one.pattern))
