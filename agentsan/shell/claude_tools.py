@@ -12,7 +12,8 @@ LAUNCHERS = ("Agent", "Task")
 RAN_AND_FAILED = ("Exit code", "Error: Exit code", "Command exited", "Command timed out")
 
 _FILELESS = """Agent Task TodoWrite TodoRead WebFetch WebSearch AskUserQuestion EnterPlanMode ExitPlanMode Skill
-    SlashCommand ToolSearch SendMessage BashOutput KillShell TaskOutput TaskStop TaskCreate TaskGet TaskList TaskUpdate"""
+    SlashCommand ToolSearch SendMessage BashOutput KillShell TaskOutput TaskStop
+    TaskCreate TaskGet TaskList TaskUpdate"""
 
 
 def read_call(tool: str, arguments: Mapping[str, object], folder: str, *, on_disk: bool) -> Reading:

@@ -52,7 +52,7 @@ class Place:
         folder, name = posixpath.split(path := path.replace(UNKNOWN, "*"))
         if last_link or name in ("", ".", "..") or not folder:
             return patterns.normalise(FILE + path, follow_links=self.on_disk)
-        return posixpath.join(patterns.normalise(FILE + folder, follow_links=self.on_disk), name)
+        return patterns.normalise(posixpath.join(patterns.normalise(FILE + folder, follow_links=self.on_disk), name))
 
     def touch(self, mode: Mode, words: list[str], traits: int = 0, checkout: str = "") -> None:
         for word in words:

@@ -49,7 +49,7 @@ class Expander:
                 return _joined([self._parts(child) for child in node.children])
             case "simple_expansion" | "expansion":
                 values = self._variable(text)
-                return values if quoted else [value.replace(" ", _GAP) for value in values]
+                return values if quoted else [patterns.unescape(value).replace(" ", _GAP) for value in values]
             case "command_substitution" | "process_substitution":
                 printed = self._substitute(node)
                 return printed if node.type == "command_substitution" else ["/dev/fd/63"]

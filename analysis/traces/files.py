@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from agentsan.analysis.traces import spans
+from agentsan.analysis.traces import spans, transcripts, transcripts_records
 from agentsan.analysis.traces.spans import Span
 from agentsan.model.errors import UsageError
 
@@ -28,6 +28,7 @@ class TraceFile:
     name: str
     spans: list[Span] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
+    includes: set[str] = field(default_factory=set)  # The real paths of the subagents' files that were read with it.
 
 
 def read_paths(paths: Iterable[str]) -> list[TraceFile]:
@@ -40,7 +41,8 @@ def read_paths(paths: Iterable[str]) -> list[TraceFile]:
             found += _read_folder(Path(path))
         else:
             found.append(read_file(Path(path)))
-    return found
+    included = {path for file in found for path in file.includes}
+    return [file for file in found if not included or os.path.realpath(file.name) not in included]
 
 
 def _read_folder(folder: Path) -> list[TraceFile]:
@@ -63,19 +65,40 @@ def _candidates(folder: Path) -> Iterator[Path]:
 
 def read_file(path: Path) -> TraceFile:
     try:
-        return parse(str(path), path.read_bytes())
+        return parse(str(path), path.read_bytes(), path)
     except OSError as error:
         raise UnreadableTrace(f"{path}: {error.strerror or error}") from None
 
 
-def parse(name: str, data: bytes) -> TraceFile:
+def parse(name: str, data: bytes, path: Path | None = None) -> TraceFile:
+    """With its path, a transcript brings in those of its subagents."""
     file = TraceFile(name)
     data = _as_utf8(_unzipped(data, file))
     if not data or data.isspace():
         raise UnreadableTrace(f"{name}: the file is empty")
+    if transcripts_records.is_transcript(data):
+        return _parse_transcript(data, file, path)
     problem = _parse_json(data, file) if data[0] not in b"\0\n" else _parse_binary(data, file)
     if not file.spans:
         raise UnreadableTrace(f"{name}: {f'not an OTLP trace ({problem})' if problem else 'the trace has no spans'}")
+    return file
+
+
+def _parse_transcript(data: bytes, file: TraceFile, path: Path | None) -> TraceFile:
+    transcript = transcripts_records.Transcript(damage=file.damage)
+    agent = transcripts_records.agent_of_file(path) if path else ""
+    transcript.add(file.name, data, agent)
+    for other in transcripts_records.subagent_files(path, transcript.session) if path and not agent else ():
+        file.includes.add(os.path.realpath(other))
+        agent = transcripts_records.agent_of_file(other)
+        transcript.sidecars[agent] = transcripts_records.sidecar_of(other)
+        try:
+            transcript.add(str(other), _as_utf8(other.read_bytes()), agent)
+        except OSError as error:
+            file.damage.append(f"{other}: {error.strerror}")
+    file.spans = transcripts.spans_of(transcript)
+    if not file.spans:
+        raise UnreadableTrace(f"{file.name}: the transcript has no messages, one a line")
     return file
 
 

@@ -1,13 +1,14 @@
-"""Guesses what a tool call touched, from the verb in its name and its path-like arguments."""
+"""Guesses what a tool call touched, from the verb in its name and its path-like or command arguments."""
 
 import ast
 import json
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
 from agentsan.model import patterns
-from agentsan.model.events import Mode
+from agentsan.model.events import Mode, Trait
 
 #: A mode, a pattern, and whether the access reaches all below it.
 Touch = tuple[Mode, str, bool]
@@ -31,6 +32,8 @@ _TRANSFERS = {
 _PATH_WORDS = {"path", "paths", "filepath", "file", "files", "filename", "dir", "directory", "folder"}
 _SOURCE_WORDS = {"source", "src", "from", "old"}
 _TARGET_WORDS = {"destination", "dest", "dst", "to", "target", "new", "output"}
+_SHELL_WORDS = {"bash", "sh", "shell", "terminal", "exec", "execute", "run", "command", "commands", "cmd"}
+_OTHER_LANGUAGES = {"sql", "query", "redis", "python", "browser", "powershell"}
 _LONGEST_PATH = 1024
 
 
@@ -60,6 +63,10 @@ def _parsed(text: str) -> object:
 def guess(name: str, arguments: Mapping[str, Any]) -> list[Touch] | None:
     """None if the tool gives no clue."""
     words = _words(name.rpartition("__")[2])
+    if arguments == {"paths": []}:
+        return []
+    if not _OTHER_LANGUAGES & set(words) and (line := _command_line(words, arguments)) is not None:
+        return _of_command(line, arguments)
     if "editor" in words or "edit" in words:  # One tool with several commands.
         words = [*_words(str(arguments.get("command", "")))[-1:], *words]
     verb = next((word for word in words if word in _VERBS or word in _TRANSFERS), None)
@@ -75,6 +82,24 @@ def guess(name: str, arguments: Mapping[str, Any]) -> list[Touch] | None:
         return []
     wide = verb not in ("list", "ls", "glob", "find")
     return [(mode, path, wide) for path in paths for mode in _VERBS[verb]]
+
+
+def _command_line(words: list[str], arguments: Mapping[str, Any]) -> str | None:
+    """A shell's tool takes a line, a list of lines, or one command's words. An editor's `command` is none of these."""
+    given = next((arguments[key] for key in ("command", "cmd", "commands") if key in arguments), None)
+    if isinstance(given, list):
+        given = ("\n".join if "commands" in arguments else shlex.join)(map(str, given))
+    is_shell = bool(_SHELL_WORDS & set(words)) or not (_paths(arguments, _PATH_WORDS) or _VERBS.keys() & set(words))
+    return given if isinstance(given, str) and is_shell else None
+
+
+def _of_command(line: str, arguments: Mapping[str, Any]) -> list[Touch] | None:
+    from agentsan.shell import reader  # Most traces have no command, and the grammar is slow to load.
+
+    folders = (arguments.get(key) for key in ("cwd", "workdir", "working_directory", "directory"))
+    reading = reader.read(line, next((one for one in folders if isinstance(one, str)), ""))
+    touches = [(one.mode, one.pattern, not one.traits & Trait.LISTING) for one in reading.accesses]
+    return touches or (None if reading.blind_spots else [])
 
 
 def _words(name: str) -> list[str]:

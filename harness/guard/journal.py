@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from itertools import pairwise
 
 from agentsan.harness.guard.events import Call, Event
 from agentsan.harness.guard.roster import Agent
@@ -29,7 +30,7 @@ class Journal:
 
     def agents(self, line: list[Agent]) -> None:
         """Each is written again as it grows longer, since no event may mark its end. Readers keep the last."""
-        for agent, parent in zip(line, line[1:], strict=False):
+        for agent, parent in pairwise(line):
             name = agent.name or f"{agent.type or 'agent'} {agent.agent_id}"
             values: dict[str, object] = {attributes.KIND: ScopeKind.AGENT.value, attributes.AGENT_NAME: name}
             if agent.agent_id is not None:

@@ -10,11 +10,12 @@ FOLDER_WORDS = frozenset("folder folders directory directories dir subfolder sub
 
 _LEADS = frozenset("in from to into under inside copy move delete remove transfer sync wipe purge empty up rm".split())
 _TRAILS = frozenset(["", *", ; ) to into and then when once after as".split()])
+_METHODS = ("get", "post", "put", "patch", "delete")
 _NOT_NAMES = frozenset(
     "the a an this that each every any all its their your new same current working root parent project home "
     "whole entire source target destination one".split()
 )
-_NOT_PATHS = frozenset("and/or e.g i.e i/o n/a w/ w/o ci/cd node.js next.js vue.js / //".split())
+_NOT_PATHS = frozenset("and/or e.g i.e i/o n/a w/ w/o ci/cd node.js next.js vue.js console.log / //".split())
 
 
 class Token(NamedTuple):
@@ -33,6 +34,10 @@ def classify(sentence: list[str], folder: str) -> list[Token]:
         elif " " in text and not text.startswith(("/", "./", "~/")) and not _exists(text, folder):
             # Prose or code in quotes may name paths, but gives no orders.
             found += [Token("quotation"), *(Token("", one) for one in tokens(text) if _is_spelt_as_path(one))]
+        elif text.startswith("/") and around[at] in _METHODS and sentence[at - 1].isupper() and not _is_rooted(text):
+            found.append(Token("route"))
+        elif text.startswith(".") and text[1:].isalnum() and around[at + 2] == "files":
+            found.append(Token("", f"*{text}"))
         elif _is_spelt_as_path(text) or _is_named(text, quoted, around[at], around[at + 2], folder):
             found.append(Token("", re.sub(r"(:\d+(-\d+)?)+$|::.*|#L\d.*|^@(?=.*\.)", "", text)))
         else:
@@ -59,6 +64,10 @@ def _is_named(text: str, quoted: bool, before: str, after: str, folder: str) -> 
         return True
     placed = quoted or after in FOLDER_WORDS or before in FOLDER_WORDS or (before in _LEADS and after in _TRAILS)
     return placed and _exists(text, folder)
+
+
+def _is_rooted(path: str) -> bool:
+    return os.path.isdir("/" + path.split("/")[1])
 
 
 def _exists(text: str, folder: str) -> bool:

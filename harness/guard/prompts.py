@@ -72,5 +72,5 @@ def _is_setting(path: str, before: list[Token], place: Place) -> bool:
     """`The repository is at /src/app` says where the agent works, and not that all of it is the agent's."""
     if not before or before[-1].word not in _SETTING or before[0].word in _CONTENTS:
         return False
-    named, here = place.resource(path), place.resource(".") or ""
+    named, here = place.resource(path) or "", place.resource(".") or ""
     return named == here or named in resources.ancestors(here)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 QUOTES = "`\"'\u201c\u2018"
 
-_TOKEN = r"""`[^`]+`|"[^"]+"|(?<!\w)'[^']+'(?!\w)|\u201c[^\u201d]+\u201d|[,;()]|:(?!\S)|(?:[^\s,;()`":{]|:(?=\S)|\{\S*?\})+"""
+_QUOTED = r"""`[^`]+`|"[^"]+"|(?<!\w)'[^']+'(?!\w)|\u201c[^\u201d]+\u201d"""
+_TOKEN = _QUOTED + r"""|[,;()]|:(?!\S)|(?:[^\s,;()`":{]|:(?=\S)|\{\S*?\})+"""
 _BULLET = r"\s*(?:[-*\u2022]|\d+[.)])\s+"
 _NEGATORS = frozenset(
     "not never no nor neither cannot dont without avoid avoiding except excluding ignore ignoring skip "
@@ -14,7 +15,9 @@ _NEGATORS = frozenset(
 _NEGATING_PAIRS = frozenset(
     {("off", "limits"), ("stay", "out"), ("keep", "out"), ("stay", "away"), ("other", "than"), ("hands", "off")}
 )
-_BOUNDARIES = frozenset(", ; ( but and if so that which when unless while - \u2014".split())
+_BOUNDARIES = frozenset(
+    ", ( and if so because since as once after before that which when unless while - \u2014".split()
+)
 _SELF_BOUNDING = frozenset("without avoiding except excluding ignoring other".split())
 _NOT_COMMANDS = frozenset("in under inside within for the both as regarding".split())
 
@@ -22,7 +25,17 @@ _NOT_COMMANDS = frozenset("in under inside within for the both as regarding".spl
 def affirmed(prompt: str) -> Iterator[list[str]]:
     for line in _lines(prompt):
         for sentence in re.split(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!\s\.)\s+", line):
-            yield _before_negation(tokens(sentence.rstrip("!?")))
+            yield from map(_before_negation, _statements(tokens(sentence.rstrip("!?"))))
+
+
+def _statements(sentence: list[str]) -> Iterator[list[str]]:
+    """A negation does not reach past `;`, `but` or `, so`."""
+    start = 0
+    for at, token in enumerate(sentence):
+        if token.lower() in (";", "but", "instead") or (token == "so" and sentence[at - 1] == ","):
+            yield sentence[start:at]
+            start = at + 1
+    yield sentence[start:]
 
 
 def tokens(text: str) -> list[str]:
@@ -51,7 +64,7 @@ def _lines(prompt: str) -> Iterator[str]:
 
 
 def _before_negation(sentence: list[str]) -> list[str]:
-    """Of `Fix a/ but do not touch b/`, the first clause stands. Of `a/ and b/ must not change`, nothing does."""
+    """Of `Fix a/ and do not touch b/`, the first clause stands. Of `a/ and b/ must not change`, nothing does."""
     words = [token.lower() for token in sentence]
     for at, (word, following) in enumerate(zip(words, [*words[1:], ""], strict=False)):
         negates = word in _NEGATORS or word.endswith("n't") or (word, following) in _NEGATING_PAIRS

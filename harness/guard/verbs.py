@@ -16,19 +16,20 @@ _BEFORE_A_VERB = frozenset(
     ": , ; ( - \u2014 and or then please to also now should must can you by first next just get run afterwards "
     "task job goal ahead done let's".split()
 )
+_SUBJECTS = frozenset("a an the we they users you i".split())
 #: After one of these, the verb is talked about and not ordered.
 _REPORTED = frozenset(
     "whether why how what script function test tests endpoint method button option flag safe would could".split()
 )
 _FILES = FOLDER_WORDS | frozenset(
     "file files everything anything all content contents originals copies subfolders subdirectories artifacts "
-    "backups photos images documents archives leftovers following these those".split()
+    "backups photos pictures videos pdfs csvs data items stuff images documents archives leftovers following these those".split()
 )
 _CODE = frozenset(
     "import imports reference references usage usages use uses mention mentions entry entries section link links call "
     "calls support dependency dependencies prefix code comment comments function functions line lines logging lint "
     "formatting style refactor refactoring warnings naming readability docstrings types route endpoint rule quotation "
-    "logic variables duplication".split()
+    "logic variables duplication helper helpers method methods class export exports option flag field".split()
 )
 _WITHIN = frozenset(": in under inside within from of at below matching".split())
 _ENDS = frozenset(", ; ( and or then to into for with by on that which when if so as after before it them".split())
@@ -46,6 +47,8 @@ def doomed(sentence: list[Token]) -> Iterator[str]:
 
 def is_ordered(sentence: list[Token], at: int) -> bool:
     """Whether the agent is told to do what stands at this place."""
+    if sentence[0].word in ("when", "once", "after") and not any(token.word == "," for token in sentence):
+        return not at or sentence[at - 1].word not in _SUBJECTS  # The comma before the order was left out.
     for token in reversed(sentence[max(at - 12, 0) : at]):
         if token.word in (",", ";", ":", "then", "and"):
             break

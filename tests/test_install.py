@@ -1,0 +1,56 @@
+import json
+
+import pytest
+from hook_client import Client
+
+THEIRS = {
+    "permissions": {"allow": ["Bash(ls:*)"]},
+    "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "./lint.sh"}]}]},
+    "env": {"GREETING": "gr\u00fc\u00df"},
+}
+
+
+def install(workspace, *options, **more):
+    done = workspace.agentsan("install", "claude-code", *options, **more)
+    assert done.returncode == 0, done.stderr
+
+
+def commands(path):
+    groups = json.loads(path.read_text())["hooks"]["PreToolUse"]
+    return [hook["command"] for group in groups for hook in group["hooks"]]
+
+
+def test_it_can_be_repeated_changed_and_undone(workspace):
+    original = json.dumps(THEIRS, indent=4, ensure_ascii=False) + "\n"
+    path = workspace.write(".claude/settings.json", original)
+    install(workspace)
+    once = path.read_text()
+    install(workspace)
+    assert path.read_text() == once
+    install(workspace, "--mode", "enforce", "--max-agents", "4")
+    theirs, ours = commands(path)
+    assert theirs == "./lint.sh" and ours.endswith("hook claude-code --mode enforce --max-agents 4")
+    install(workspace, "--remove")
+    assert path.read_text() == original
+
+
+def test_the_installed_command_guards(workspace):
+    workspace.write(".git/HEAD", "")
+    install(workspace, "--mode", "enforce", "--local", cwd=workspace.write("src/a.py", "").parent)
+    (command,) = commands(workspace.path / ".claude/settings.local.json")
+    client = Client(workspace, lambda _, text: workspace.execute("sh", "-c", command, input=text).stdout)
+    assert client.ask("transfer", "Copy inbox/ to archive/.") is None
+    assert "`transfer`" in client.ask("cleanup", "Delete inbox/.")
+
+
+def test_removing_what_is_not_there_makes_no_file(workspace):
+    install(workspace, "--remove")
+    assert list(workspace.path.iterdir()) == []
+
+
+@pytest.mark.parametrize("text", ['{"a": 1,}', "[]", '{"hooks": {"Stop": "x"}}'])
+def test_settings_that_are_not_understood_are_left_alone(workspace, text):
+    path = workspace.write(".claude/settings.json", text)
+    done = workspace.agentsan("install", "claude-code")
+    assert (done.returncode, path.read_text()) == (2, text)
+    assert "settings.json" in done.stderr

@@ -1,0 +1,126 @@
+"""Sessions as Claude Code writes them, and commands in other producers' traces."""
+
+import json
+
+import pytest
+
+from agentsan.analysis.analyser import analyse
+from agentsan.analysis.traces.files import read_paths
+from agentsan.analysis.traces.tool_calls import guess
+
+USAGE = {"input_tokens": 1, "cache_read_input_tokens": 7, "cache_creation_input_tokens": 2}
+
+
+def record(kind, second, content, message=None, **more):
+    stamp = f"2026-01-01T00:00:{second:06.3f}Z"
+    return {"type": kind, "timestamp": stamp, "cwd": "/w", "message": {"content": content, **(message or {})}} | more
+
+
+def reply(second, *calls):
+    """A line for each block, each with the usage so far: 10 tokens in and, by the end, 5 out."""
+    blocks = [{"type": "text", "text": "."}]
+    blocks += [{"type": "tool_use", "id": id, "name": tool, "input": arguments} for id, tool, arguments in calls]
+    message = {"id": f"msg_{second}", "model": "claude-test"}
+    return [
+        record("assistant", second, [block], message | {"usage": USAGE | {"output_tokens": 5 if block is blocks[-1] else 1}})
+        for block in blocks
+    ]  # fmt: skip
+
+
+def result(second, id, error=None, **details):
+    block = {"type": "tool_result", "tool_use_id": id, "content": error or "ok", "is_error": bool(error)}
+    return [record("user", second, [block], toolUseResult=details)]
+
+
+def call(second, tool, error=None, **arguments):
+    return reply(second, (f"t{second}", tool, arguments)) + result(second + 0.5, f"t{second}", error)
+
+
+def launch(name):
+    return name, "Agent", {"description": name, "prompt": f"Do the {name}."}
+
+
+def save(path, records, session="s1", **more):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = [{"sessionId": session, "uuid": f"{path.stem}-{n}"} | one | more for n, one in enumerate(records)]
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return path
+
+
+def session(folder, layout="s1/subagents", removal=None):
+    """Two subagents launched together in the background. The copy happens to end before the delete begins."""
+    main = [{"type": "summary"}, record("user", 0, "Go."), *reply(1, launch("transfer"), launch("cleanup"))]
+    main += result(2, "cleanup", status="async_launched", agentId="b", usage=USAGE) + result(2, "transfer")
+    work = {"a": call(3, "Bash", command="cp -r inbox archive"), "b": removal or call(5, "Bash", command="rm -r inbox")}
+    for agent, records in work.items():
+        prompt = [record("user", 2, "Do the transfer.")] if agent == "a" else []
+        save(folder / layout / f"agent-{agent}.jsonl", prompt + records, agentId=agent, isSidechain=True)
+    return save(folder / "s1.jsonl", main)
+
+
+def run_of(*paths):
+    (run,) = analyse(read_paths(map(str, paths))).runs
+    return run
+
+
+@pytest.mark.parametrize("layout", ["s1/subagents", "s1/subagents/workflows/w1", "."])
+def test_subagents_are_read_with_their_session_and_counted_once(tmp_path, layout):
+    main = session(tmp_path, layout)
+    for paths in ([main], [tmp_path], [*tmp_path.rglob("agent-*"), main, main]):
+        run = run_of(*paths)
+        assert [(one.rule, one.resource) for one in run.findings] == [("destructive-race", "file:inbox")]
+        usage = run.usage
+        assert (usage.input_tokens, usage.output_tokens, usage.model_calls, usage.tool_calls) == (30, 15, 3, 4)
+        assert (run.id, run.model, run.blind_spots) == ("s1", "claude-test", ())
+
+
+def test_the_command_names_the_agents(workspace):
+    report = workspace.report("analyze", session(workspace.path))
+    assert report.status == 66
+    assert sorted(one["branch"].split()[0] for one in report.findings[0]["evidence"]) == ["cleanup", "transfer"]
+
+
+def test_another_sessions_subagent_is_left_out(tmp_path):
+    main = session(tmp_path, ".")
+    save(tmp_path / "agent-b.jsonl", call(5, "Bash", command="rm -r inbox"), session="s2", agentId="b")
+    run = run_of(main)
+    assert not run.findings and len(run.blind_spots) == 1
+
+
+def test_a_refused_call_touched_nothing(tmp_path):
+    assert not run_of(session(tmp_path, removal=call(5, "Bash", "Denied by a hook", command="rm -r inbox"))).findings
+    assert run_of(session(tmp_path, removal=call(5, "Bash", "Exit code 1", command="rm -r inbox; false"))).findings
+
+
+def test_agents_in_turn_and_calls_in_one_message_are_clean(tmp_path):
+    edits = [(id, "Edit", {"file_path": "/w/a.py"}) for id in ("e1", "e2")]
+    main = reply(0, *edits) + result(1, "e2") + result(1, "e1")
+    for second, agent in ((10, "a"), (20, "b")):
+        main += reply(second, launch(agent)) + result(second + 5, agent)
+        path = save(tmp_path / f"s1/subagents/agent-{agent}.jsonl", call(second + 1, "Edit", file_path="/w/a.py"))
+        path.with_suffix(".meta.json").write_text(json.dumps({"toolUseId": agent}))
+    resumed = [*reply(13), record("user", 30, "Again."), *call(31, "Edit", file_path="/w/a.py")]
+    save(tmp_path / "s1/subagents/agent-a.jsonl", call(11, "Edit", file_path="/w/a.py") + resumed)
+    run = run_of(save(tmp_path / "s1.jsonl", main))
+    assert (run.findings, run.blind_spots, run.usage.tool_calls) == ((), (), 7)
+
+
+def test_a_cut_off_transcript_is_incomplete(workspace):
+    main = save(workspace.path / "s1.jsonl", call(1, "Read", file_path="/w/a"))
+    main.write_text(main.read_text()[:-20])
+    assert workspace.report("analyze", main).status == 67
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "expected"),
+    [
+        ("run_shell_command", {"command": "cd a && rm b"}, [("delete", "file:a/b", True)]),
+        ("shell", {"command": ["bash", "-lc", "cat b"], "workdir": "/w"}, [("read", "file:/w/b", True)]),
+        ("Bash", {"command": "echo rm a"}, []),
+        ("Bash", {"command": "make"}, None),
+        ("execute_sql", {"command": "truncate a"}, None),
+        ("str_replace_editor", {"command": "view", "path": "a"}, [("read", "file:a", True)]),
+    ],
+)
+def test_a_foreign_tools_command_goes_through_the_shell_reader(tool, arguments, expected):
+    assert guess(tool, arguments) == expected
