@@ -1,7 +1,6 @@
 """The guard's decisions over whole sessions. The hook runs in this process; test_hook.py starts real ones."""
 
 import io
-import json
 import sys
 import time
 
@@ -84,6 +83,12 @@ def test_touched_paths_are_claimed_and_bind_the_main_agent_too(pair):
     assert "has been using `lib/x.py`" in pair.bash("", "rm -r lib")
     assert pair.bash("", "rm lib/y.py lib/*.md") is None
     assert pair.bash("", "rm lib/*.py")
+
+
+def test_looking_through_a_folder_claims_it_but_not_each_file(pair):
+    pair.use("b", "Glob", {"pattern": "lib/**/*.py"})
+    assert pair.bash("", "rm lib/x.py") is None
+    assert pair.bash("", "rm -r lib/*")
 
 
 def test_a_link_to_a_claimed_folder_is_seen_through(pair, workspace):
@@ -232,9 +237,7 @@ def test_the_session_is_a_run_with_no_prompt_or_command_in_it(pair, workspace):
     assert result.summary == ["destructive-race inbox", "lost-update todo.md"]
     assert result.run["usage"]["tool_calls"] == 8
     assert len(result.run["blind_spots"]) == 1
-    assert all(one["branch"][0] in "ab" for finding in result.findings for one in finding["evidence"]), json.dumps(
-        result.findings
-    )
+    assert {one["branch"] for finding in result.findings for one in finding["evidence"]} == {"a", "b"}
     kept = b"".join(path.read_bytes() for path in workspace.store.rglob("*.*"))
     assert b"hunter2" not in kept and b"Copy everything" not in kept
 

@@ -77,6 +77,7 @@ def test_of_simultaneous_overwrites_one_goes_through(client, workspace):
     [
         (["claude-code"], ""),
         (["claude-code"], "[1]"),
+        (["claude-code"], "{}"),
         (["claude-code", "--mode", "strict"], "{}"),
         (["claude-code", "--max-agents"], "{}"),
         (["claude-code", "--store", "/dev/null/store"], '{"hook_event_name": "Stop"}'),

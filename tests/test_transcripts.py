@@ -77,7 +77,7 @@ def test_subagents_are_read_with_their_session_and_counted_once(tmp_path, layout
 def test_the_command_names_the_agents(workspace):
     report = workspace.report("analyze", session(workspace.path))
     assert report.status == 66
-    assert sorted(one["branch"].split()[0] for one in report.findings[0]["evidence"]) == ["cleanup", "transfer"]
+    assert sorted(one["branch"] for one in report.findings[0]["evidence"]) == ["cleanup", "transfer"]
 
 
 def test_another_sessions_subagent_is_left_out(tmp_path):

@@ -31,7 +31,10 @@ def read_call(tool: str, arguments: Mapping[str, object], folder: str, *, on_dis
             place.touch(Mode.WRITE, paths, Trait.TRUNCATES)
         case "Edit" | "MultiEdit" | "NotebookEdit":
             place.edit(paths)
-        case "Grep" | "Glob" | "LS":
+        case "Glob":
+            below = patterns.stem(str(arguments.get("pattern") or ""))
+            place.at("".join(paths[:1])).touch(Mode.READ, [below or "."], SEARCH)
+        case "Grep" | "LS":
             place.touch(Mode.READ, paths, SEARCH)
         case _ if tool not in _FILELESS.split():
             place.blind(f"what {tool} does")

@@ -87,7 +87,8 @@ class _Command:
         """As opposed to a branch or a commit."""
         if self._place.on_disk and os.path.lexists(patterns.unescape(self._place.path(word))):
             return True
-        return self._place.is_folder(word) or "*" in word or os.path.splitext(word)[1][1:].isalpha()
+        extension = os.path.splitext(word)[1][1:]
+        return self._place.is_folder(word) or "*" in word or (extension.isalpha() and extension != "x")  # As in 1.x.
 
     def _stash(self, operands: list[str]) -> None:
         action = operands[0] if operands and operands != self._after_dashes else "push"

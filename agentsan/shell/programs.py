@@ -16,7 +16,7 @@ Program = Callable[[Place, list[str]], list[str] | None]
 FILTERS = frozenset("cat grep egrep fgrep rg head tail sort uniq tac tee tr".split())
 
 _INERT = """: true false test [ sleep date which type whoami id uname hostname printenv set unset shift wait exit return
-    break continue trap umask mkdir mktemp basename dirname seq ps df kill tr chmod chown chgrp nproc"""
+    break continue umask mkdir mktemp basename dirname seq ps df kill tr chmod chown chgrp nproc"""
 _READERS = {
     **dict.fromkeys("cat tac less more wc nl diff cmp comm file md5sum sha1sum sha256sum strings zcat".split(), ""),
     **dict.fromkeys(("head", "tail"), "-n -c --lines --bytes"),
@@ -118,6 +118,14 @@ def _sed(place: Place, words: list[str]) -> None:
         place.touch(Mode.READ, files)
 
 
+def _perl(place: Place, words: list[str]) -> None:
+    options = parse(words, "-e -E -I -M")
+    if options.has("-i") and options.has("-e", "-E"):
+        place.edit(options.operands)
+    else:
+        place.blind("what `perl` does")
+
+
 def _query(place: Place, words: list[str]) -> None:
     """The first operand is a small program, and the rest are files."""
     place.touch(Mode.READ, parse(words, "-F -v").operands[1:])
@@ -171,6 +179,7 @@ PROGRAMS: dict[str, Program] = {
     "tar": _tar,
     "zip": _zip,
     "sed": _sed,
+    "perl": _perl,
     "sort": _sort,
     "tee": _tee,
     "dd": _dd,

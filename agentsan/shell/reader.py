@@ -4,12 +4,11 @@ import os
 import posixpath
 import re
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from agentsan.model import patterns
 from agentsan.model.events import Mode, Trait
-from agentsan.shell import options, wrappers
+from agentsan.shell import grammar, options, wrappers
 from agentsan.shell.find import find
 from agentsan.shell.git import git
 from agentsan.shell.programs import FILTERS, PROGRAMS
@@ -19,7 +18,6 @@ from agentsan.shell.words import Expander, text_of
 #: The paths that flow down a pipe, or None if that is not known.
 Piped = list[str] | None
 
-_BASH = Language(tree_sitter_bash.language())
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
 _MOST_COMMANDS = 5000
 
@@ -51,7 +49,7 @@ class _Shell:
         return _Shell(place or self._place, dict(self._variables), dict(self._functions), self._allowance)
 
     def script(self, text: str) -> Piped:
-        root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
+        root = grammar.parse(text)
         if root.has_error:
             self._place.blind("a part of the command line that does not parse")
         return self._each(root, None)
@@ -86,7 +84,9 @@ class _Shell:
 
     def _assign(self, node: Node) -> None:
         name, values = text_of(node.named_children[0]), node.children_by_field_name("value")
-        if (body := node.child_by_field_name("body")) is None:
+        if any(child.type == "+=" for child in node.children):
+            self._variables[name] = [UNKNOWN]
+        elif (body := node.child_by_field_name("body")) is None:
             self._variables[name] = self._expander.values(values[0]) if values else [""]
         else:
             self._variables[name] = self._expander.words(values)

@@ -46,7 +46,7 @@ class Place:
 
     def resource(self, word: str, *, last_link: bool = True) -> str | None:
         """None if not even the start of the path is known. An unknown part further on could be any name."""
-        path = self.path(word)
+        path = self.path(word).encode(errors="replace").decode().replace("\0", "?")  # As a file system can take it.
         if path.lstrip("/").startswith(UNKNOWN):
             return None
         folder, name = posixpath.split(path := path.replace(UNKNOWN, "*"))

@@ -1,12 +1,17 @@
-"""A reading as the attributes of tool spans. No argument is kept but the paths."""
+"""A coding agent's work as the attributes of spans. No argument is kept but the paths."""
 
 from agentsan.model import attributes
 from agentsan.model.events import ScopeKind, Trait
 from agentsan.shell.reading import Reading
 
 ARGUMENTS = "gen_ai.tool.call.arguments"
+UNSEEN = "agentsan.unseen"
 #: The arguments of a call that is known to have touched nothing, as opposed to one that is a blind spot.
 NO_PATHS = '{"paths": []}'
+
+
+def of_subagent(name: str) -> dict[str, object]:
+    return {attributes.KIND: ScopeKind.BRANCH.value, attributes.AGENT_NAME: name}
 
 
 def of_call(tool: str, reading: Reading) -> list[dict[str, object]]:
@@ -19,6 +24,6 @@ def of_call(tool: str, reading: Reading) -> list[dict[str, object]]:
     for access in dict.fromkeys(reading.accesses):
         if not access.traits & Trait.LISTING:
             claims.setdefault(attributes.CLAIMS[access.mode], []).append(access.pattern)
-    if not claims:
-        return [bare if reading.blind_spots else bare | {ARGUMENTS: NO_PATHS}]
-    return [bare | claims, bare] if reading.blind_spots else [bare | claims]
+    seen = [bare | claims] if claims else []
+    unseen = [bare | {UNSEEN: "; ".join(reading.blind_spots)}] if reading.blind_spots else []
+    return seen + unseen or [bare | {ARGUMENTS: NO_PATHS}]

@@ -1,4 +1,4 @@
-"""Turns a Claude Code session into spans: a run, an agent for each subagent, and their model and tool calls."""
+"""Turns a Claude Code session into spans: a run, a branch for each subagent, and their model and tool calls."""
 
 import json
 from collections import defaultdict
@@ -77,7 +77,7 @@ class _Session:
     def _agent_spans(self, agent: str) -> Iterator[Span]:
         launch, sidecar = self._launches[agent], self._sidecars.get(agent, {})
         name = claude_tools.name_of_launch(launch.arguments if launch else sidecar) or f"agent {agent}"
-        values = {attributes.KIND: ScopeKind.AGENT.value, attributes.AGENT_NAME: name}
+        values = span_values.of_subagent(name)
         parent = self._holder(launch.record) if launch else _ROOT
         for number, stint in enumerate(self._stints[agent]):
             start = min(launch.asked, stint[0].time) if launch and not number else stint[0].time

@@ -53,8 +53,8 @@ class Claims:
 def _harms(delete: Access, claim: Claim) -> bool:
     if claim.wide or patterns.is_glob(claim.pattern):
         hit = patterns.overlap(delete.pattern, claim.pattern)
-    else:
-        hit = patterns.covers(delete.pattern, patterns.unescape(claim.pattern))
+    else:  # To empty a folder is as bad as to delete it.
+        hit = patterns.covers(delete.pattern.removesuffix("/*"), patterns.unescape(claim.pattern))
     return hit and not (delete.checkout and _is_nested(claim.pattern, delete.checkout))
 
 

@@ -27,8 +27,8 @@ def project() -> str | None:
 def event_in(data: bytes) -> Event | None:
     """None for an event that is of no concern to the guard."""
     given = json.loads(data if data[:2] in (b"\xff\xfe", b"\xfe\xff") else data.decode("utf-8-sig", errors="replace"))
-    if not isinstance(given, dict):
-        raise ValueError("a hook event is a JSON object")
+    if not isinstance(given, dict) or not _text(given, "hook_event_name"):
+        raise ValueError("a hook event is a JSON object with a `hook_event_name`")
     name, agent_id = _text(given, "hook_event_name"), _text(given, "agent_id")
     if name not in MOMENTS or (name.startswith("Subagent") and not agent_id):
         return None

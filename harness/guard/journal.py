@@ -32,7 +32,7 @@ class Journal:
         """Each is written again as it grows longer, since no event may mark its end. Readers keep the last."""
         for agent, parent in pairwise(line):
             name = agent.name or f"{agent.type or 'agent'} {agent.agent_id}"
-            values: dict[str, object] = {attributes.KIND: ScopeKind.AGENT.value, attributes.AGENT_NAME: name}
+            values = span_values.of_subagent(name)
             if agent.agent_id is not None:
                 self._add(name, _span_of(agent), _span_of(parent), agent.since, agent.heard, values)
         labels = {attributes.RUN_NAME: self._client, attributes.WORKSPACE: self._workspace}

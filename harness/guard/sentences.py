@@ -6,10 +6,10 @@ from collections.abc import Iterator
 QUOTES = "`\"'\u201c\u2018"
 
 _QUOTED = r"""`[^`]+`|"[^"]+"|(?<!\w)'[^']+'(?!\w)|\u201c[^\u201d]+\u201d"""
-_TOKEN = _QUOTED + r"""|[,;()]|:(?!\S)|(?:[^\s,;()`":{]|:(?=\S)|\{\S*?\})+"""
+_TOKEN = _QUOTED + r"""|[,;()]|:(?!\S)|(?:[^\s,;()`":{]|:(?=\S)|\{[^\s{}]*\})+"""
 _BULLET = r"\s*(?:[-*\u2022]|\d+[.)])\s+"
 _NEGATORS = frozenset(
-    "not never no nor neither cannot dont without avoid avoiding except excluding ignore ignoring skip "
+    "not never no nothing nor neither cannot dont without avoid avoiding except excluding ignore ignoring skip "
     "off-limits untouched alone forbidden refrain".split()
 )
 _NEGATING_PAIRS = frozenset(
@@ -19,6 +19,7 @@ _BOUNDARIES = frozenset(
     ", ( and if so because since as once after before that which when unless while - \u2014".split()
 )
 _SELF_BOUNDING = frozenset("without avoiding except excluding ignoring other".split())
+_CONDITIONS = frozenset("if unless when once since because without although".split())
 _NOT_COMMANDS = frozenset("in under inside within for the both as regarding".split())
 
 
@@ -29,10 +30,11 @@ def affirmed(prompt: str) -> Iterator[list[str]]:
 
 
 def _statements(sentence: list[str]) -> Iterator[list[str]]:
-    """A negation does not reach past `;`, `but` or `, so`."""
+    """A negation does not reach past `;`, `but` or `, so`, nor out of a condition that opens the sentence."""
     start = 0
     for at, token in enumerate(sentence):
-        if token.lower() in (";", "but", "instead") or (token == "so" and sentence[at - 1] == ","):
+        ends_condition = token == "," and not start and sentence[0].lower() in _CONDITIONS
+        if ends_condition or token.lower() in (";", "but", "instead") or (token == "so" and sentence[at - 1] == ","):
             yield sentence[start:at]
             start = at + 1
     yield sentence[start:]
@@ -54,13 +56,27 @@ def _trimmed(token: str) -> str:
 def _lines(prompt: str) -> Iterator[str]:
     """Each item of a list is read as the end of the line that introduces it: `Delete these: a`."""
     heading = ""
-    for line in prompt.replace("\u2019", "'").splitlines():
+    for line in _unwrapped(prompt.replace("\u2019", "'")):
         if bullet := re.match(_BULLET, line):
             yield f"{heading} {line[bullet.end() :]}"
+        elif len(line.split()) == 1 and not line.rstrip("* \t").endswith(":"):
+            yield f"{heading} {line}"
         elif line.strip():
             heading = line.strip("*# \t") if line.rstrip("* \t").endswith(":") or line.startswith("#") else ""
             heading = heading.rstrip(":*")[-200:] + ":" if heading else ""
             yield line
+
+
+def _unwrapped(text: str) -> list[str]:
+    """Joins the lines of a sentence that was broken after a plain word."""
+    lines = [""]
+    for line in text.splitlines():
+        last, goes_on = lines[-1], line.strip() and not line.lstrip()[0].isupper() and not re.match(_BULLET, line)
+        if goes_on and last[:1].isupper() and last[-40:].rpartition(" ")[2].isalpha():
+            lines[-1] += " " + line.strip()
+        else:
+            lines.append(line.rstrip())
+    return lines
 
 
 def _before_negation(sentence: list[str]) -> list[str]:

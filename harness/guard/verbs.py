@@ -8,10 +8,10 @@ from agentsan.harness.guard.mentions import FOLDER_WORDS, Token, has_extension
 _MOVES = frozenset("move moving rename renaming relocate relocating mv".split())
 _DESTRUCTIVE = _MOVES | frozenset(
     "delete deleting remove removing erase erasing wipe wiping purge purging destroy discard trash unlink nuke drop "
-    "prune empty emptying clear clearing rid rm rmdir".split()
+    "prune empty emptying rid rm rmdir".split()
 )
 #: These may as well mean improving code.
-_CLEANING = frozenset("clean cleaning cleanup clean-up".split())
+_CLEANING = frozenset("clean cleaning clear clearing cleanup clean-up".split())
 _BEFORE_A_VERB = frozenset(
     ": , ; ( - \u2014 and or then please to also now should must can you by first next just get run afterwards "
     "task job goal ahead done let's".split()
@@ -23,7 +23,8 @@ _REPORTED = frozenset(
 )
 _FILES = FOLDER_WORDS | frozenset(
     "file files everything anything all content contents originals copies subfolders subdirectories artifacts "
-    "backups photos pictures videos pdfs csvs data items stuff images documents archives leftovers following these those".split()
+    "backups photos pictures videos pdfs csvs data items stuff "
+    "images documents archives leftovers following these those".split()
 )
 _CODE = frozenset(
     "import imports reference references usage usages use uses mention mentions entry entries section link links call "
@@ -33,24 +34,27 @@ _CODE = frozenset(
 )
 _WITHIN = frozenset(": in under inside within from of at below matching".split())
 _ENDS = frozenset(", ; ( and or then to into for with by on that which when if so as after before it them".split())
-_LONGEST_PHRASE = 6
+_LONGEST_PHRASE, _LONGEST_CLAUSE = 6, 100
 
 
 def doomed(sentence: list[Token]) -> Iterator[str]:
     about_code = any(token.word in _CODE for token in sentence)
     for at, token in enumerate(sentence):
-        if token.word in _DESTRUCTIVE and is_ordered(sentence, at):
-            yield from _objects(sentence[at + 1 :], token.word in _MOVES)
-        elif token.word in _CLEANING and not about_code and is_ordered(sentence, at):
-            yield from (path for path in _objects(sentence[at + 1 :], False) if "*" in path or not has_extension(path))
+        if (token.word in _DESTRUCTIVE or token.word in _CLEANING) and is_ordered(sentence, at):
+            paths = _objects(sentence[at + 1 : at + _LONGEST_CLAUSE], token.word in _MOVES)
+            yield from (path for path in paths if token.word in _DESTRUCTIVE or not (about_code or _is_file(path)))
+
+
+def _is_file(path: str) -> bool:
+    return has_extension(path) and "*" not in path
 
 
 def is_ordered(sentence: list[Token], at: int) -> bool:
     """Whether the agent is told to do what stands at this place."""
-    if sentence[0].word in ("when", "once", "after") and not any(token.word == "," for token in sentence):
+    if sentence[0].word in ("when", "once", "after") and all(token.word != "," for token in sentence[: min(at, 40)]):
         return not at or sentence[at - 1].word not in _SUBJECTS  # The comma before the order was left out.
     for token in reversed(sentence[max(at - 12, 0) : at]):
-        if token.word in (",", ";", ":", "then", "and"):
+        if token.word in (",", ";", ":", "then", "and", "you"):
             break
         if token.word in _REPORTED:
             return False
@@ -65,7 +69,7 @@ def _objects(rest: list[Token], moving: bool) -> list[str]:
         if token.path:
             return _listed(rest[at:], moving)
         if token.word in _WITHIN:
-            if phrase and phrase[-1] not in _FILES and phrase[-1] not in ("up", "out"):
+            if phrase and not _are_files(phrase[-1], token.word, rest[at + 1 : at + 3]):
                 break
             phrase = []
         elif token.word in _ENDS or token.word in _CODE or len(phrase) == _LONGEST_PHRASE:
@@ -73,6 +77,14 @@ def _objects(rest: list[Token], moving: bool) -> list[str]:
         else:
             phrase.append(token.word)
     return []
+
+
+def _are_files(noun: str, preposition: str, following: list[Token]) -> bool:
+    """`the logs in logs/` are. `the images in README.md` are not."""
+    place = next((token.path for token in following if token.path), "")
+    if preposition != ":" and _is_file(place):
+        return False
+    return noun in _FILES or noun in ("up", "out") or noun == posixpath.basename(place.rstrip("/")).lower()
 
 
 def _listed(rest: list[Token], moving: bool) -> list[str]:
