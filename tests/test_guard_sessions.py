@@ -228,12 +228,13 @@ def test_caps(client):
 def test_the_session_is_a_run_with_no_prompt_or_command_in_it(pair, workspace):
     pair.options = []
     pair.bash("a", "cp -r inbox archive; ls; make TOKEN=hunter2")
+    assert workspace.report("runs").summary == []
     pair.bash("b", "rm -r inbox")
     for agent in "ab":
         pair.read(agent, "todo.md")
     for agent in "ab":
         pair.file(agent, "Write", "todo.md")
-    result = workspace.report("analyze", workspace.store / "traces")
+    result = workspace.report("report", "last")
     assert result.summary == ["destructive-race inbox", "lost-update todo.md"]
     assert result.run["usage"]["tool_calls"] == 8
     assert len(result.run["blind_spots"]) == 1

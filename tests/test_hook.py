@@ -92,7 +92,7 @@ def test_its_own_faults_block_nothing(workspace, words, text):
 
 def test_damaged_state_is_replaced_and_an_unwritable_trace_stops_no_decision(client, workspace):
     client.send("Stop")
-    (state,) = workspace.store.glob("*.sqlite3")
+    (state,) = workspace.store.glob("index/*.sqlite3")
     state.write_bytes(b"damaged" * 1000)
     client.ask("transfer", "Copy inbox/ to archive/.")
     (trace,) = workspace.store.glob("traces/*/*")
@@ -112,6 +112,7 @@ def test_the_store_stays_in_the_project_wherever_the_agent_goes(client, workspac
 
 
 def test_nothing_slow_is_imported(client, workspace):
+    client.send("Stop")
     command = sys.executable, "-X", "importtime", *AGENTSAN[1:], "hook", "claude-code"
     lines = workspace.execute(*command, input=removal(client)).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}

@@ -34,7 +34,7 @@ def _answer(words: list[str]) -> None:
     store = options.get("--store") or os.environ.get(attributes.ENV_STORE, "")
     if not store or "://" in store:  # A database server is too far away to ask before every tool call.
         store = ".agentsan"
-    if objections := watch.observe(event, policy, os.path.join(workspace, store), workspace):
+    if objections := watch.observe(event, policy, os.path.join(workspace, os.path.expanduser(store)), workspace):
         print(client.answer(objections[:_MOST_OBJECTIONS], policy.enforce), flush=True)
 
 

@@ -1,24 +1,26 @@
 """Writes what the guard sees as a trace in the store: a run for each session, and in it a span for each agent."""
 
 import os
+import time
 import zlib
 from itertools import pairwise
 
+from agentsan.harness.guard import folders
 from agentsan.harness.guard.events import Call, Event
 from agentsan.harness.guard.roster import Agent
 from agentsan.model import attributes, otlp
 from agentsan.model.events import ScopeKind
 from agentsan.shell import span_values
 
+SESSION = "session.id"
 OBJECTIONS = "agentsan.guard.objections"
 DENIED = "agentsan.guard.denied"
 
 
 class Journal:
-    def __init__(self, store: str, workspace: str, event: Event, now: float) -> None:
-        plain = "".join(c if c.isascii() and c.isalnum() else "-" for c in event.session)[:64]
-        self._run_id = f"{event.client}-{plain}" + ("" if plain == event.session else f"-{_digest(event.session):x}")
-        self._folder = os.path.join(store, "traces", self._run_id)
+    def __init__(self, workspace: str, event: Event, main: Agent, now: float) -> None:
+        began = time.strftime("%Y%m%d-%H%M%S", time.gmtime(main.born))
+        self._run_id = f"{began}-{_digest(event.session) >> 32:08x}"  # The store takes only names of this form.
         self._client, self._workspace, self._now = event.client, workspace, now
         self._spans: list[otlp.Json] = []
 
@@ -35,8 +37,8 @@ class Journal:
             values = span_values.of_subagent(name)
             if agent.agent_id is not None:
                 self._add(name, _span_of(agent), _span_of(parent), agent.since, agent.heard, values)
-        labels = {attributes.RUN_NAME: self._client, attributes.WORKSPACE: self._workspace}
         main = line[-1]
+        labels = {attributes.RUN_NAME: self._client, attributes.WORKSPACE: self._workspace, SESSION: main.session}
         self._add(
             self._client, _span_of(main), 0, main.born, self._now, {attributes.KIND: ScopeKind.RUN.value, **labels}
         )
@@ -52,9 +54,10 @@ class Journal:
         values: dict[str, object] = {OBJECTIONS: reasons, DENIED: denied}
         self._add("objection", _digest(f"{agent.key} {self._now}"), _span_of(agent), self._now, self._now, values)
 
-    def write(self) -> None:
-        os.makedirs(self._folder, exist_ok=True)
-        with open(os.path.join(self._folder, "hook" + attributes.TRACE_SUFFIX), "ab", buffering=0) as file:
+    def write(self, store: str) -> None:
+        folder = os.path.join(folders.made(store, folders.TRACES), self._run_id)
+        os.makedirs(folder, exist_ok=True)
+        with open(os.path.join(folder, "hook" + attributes.TRACE_SUFFIX), "ab", buffering=0) as file:
             file.write(otlp.line(self._spans, {"service.name": self._client}))
 
 

@@ -59,6 +59,9 @@ class Roster:
     def by_id(self, agent_id: str) -> Agent | None:
         return next(iter(self._where("session = ? AND agent_id = ?", self._session, agent_id)), None)
 
+    def main(self) -> Agent:
+        return self.by_id("") or self._add("", None, None, "", "")
+
     def by_launch(self, launch_id: str) -> Agent | None:
         return next(iter(self._where("session = ? AND launch_id = ?", self._session, launch_id)), None)
 
@@ -87,8 +90,7 @@ class Roster:
     def hear(self, agent_id: str, type: str, *, working: bool) -> Agent:
         """Notes a sign of life. Only new work brings back an agent that has stopped: other events may be late."""
         if (agent := self.by_id(agent_id)) is None:
-            parent = (self.by_id("") or self._add("", None, None, "", "")).key if agent_id else None
-            self._add(agent_id, None, parent, "", type)
+            self._add(agent_id, None, self.main().key if agent_id else None, "", type)
             self._match_by_elimination()
             return self.hear(agent_id, type, working=working)
         if agent.stopped and working:

@@ -3,6 +3,8 @@
 import os
 import sqlite3
 
+from agentsan.harness.guard import folders
+
 FILE_NAME = "guard-1.sqlite3"  # The number is the schema's. The state is short-lived, so none is carried over.
 
 _PATIENCE = 20.0
@@ -25,8 +27,7 @@ _SCHEMA = (
 
 def begin(store: str) -> sqlite3.Connection:
     """Opens a transaction. If the process dies first, nothing of it is kept and the lock is freed."""
-    _create(store)
-    path = os.path.join(store, FILE_NAME)
+    path = os.path.join(folders.made(store, folders.INDEX), FILE_NAME)
     try:
         return _begin(path)
     except sqlite3.DatabaseError as error:
@@ -44,15 +45,6 @@ def _begin(path: str) -> sqlite3.Connection:
         for statement in _SCHEMA:
             database.execute(statement)
     return database
-
-
-def _create(store: str) -> None:
-    try:
-        os.makedirs(store)
-    except FileExistsError:
-        return
-    with open(os.path.join(store, ".gitignore"), "w") as file:
-        file.write("*\n")
 
 
 def forget(database: sqlite3.Connection, before: float) -> None:

@@ -25,10 +25,10 @@ def observe(event: Event, policy: Policy, store: str, workspace: str) -> list[st
     database = state.begin(store)
     try:
         now = time.time()  # Read under the lock, so that times follow the order of decisions.
-        journal = Journal(store, os.path.realpath(workspace), event, now)
-        objections = _Watch(database, event, policy, journal, now).take(os.path.realpath(workspace))
+        watch = _Watch(database, event, policy, os.path.realpath(workspace), now)
+        objections = watch.take()
         try:
-            journal.write()
+            watch.journal.write(store)
         except OSError as error:  # The decision matters more than its record.
             print(f"agentsan: this event is missing from the trace: {error}", file=sys.stderr)
         database.commit()
@@ -38,39 +38,37 @@ def observe(event: Event, policy: Policy, store: str, workspace: str) -> list[st
 
 
 class _Watch:
-    def __init__(
-        self, database: sqlite3.Connection, event: Event, policy: Policy, journal: Journal, now: float
-    ) -> None:
-        self._database, self._event, self._policy, self._journal, self._now = database, event, policy, journal, now
+    def __init__(self, database: sqlite3.Connection, event: Event, policy: Policy, workspace: str, now: float) -> None:
+        self._database, self._event, self._policy, self._workspace, self._now = database, event, policy, workspace, now
         self._roster = Roster(database, event.session, now, policy.expire)
         self._claims, self._versions = Claims(database, now), Versions(database, now)
+        if self._roster.by_id("") is None:
+            state.forget(database, now - max(_KEPT_SECONDS, policy.expire))
+        self.journal = Journal(workspace, event, self._roster.main(), now)
 
-    def take(self, workspace: str) -> list[str]:
+    def take(self) -> list[str]:
         event, roster, objections = self._event, self._roster, []
-        if roster.by_id("") is None:
-            state.forget(self._database, self._now - max(_KEPT_SECONDS, self._policy.expire))
         working = event.moment in (Moment.BEFORE_CALL, Moment.AGENT_STARTED)
         caller = roster.hear(event.agent_id, "" if event.call else event.agent_type, working=working)
         if event.call and event.moment is Moment.BEFORE_CALL:
-            objections = self._before(
-                caller, event.call, Judge(roster, self._claims, self._versions, caller, workspace)
-            )
+            objections = self._before(caller, event.call)
         elif event.call:
             self._after(caller, event.call, done=event.moment is Moment.AFTER_CALL)
         elif event.moment is Moment.AGENT_STOPPED:
             caller = roster.stop(caller)
         elif event.moment is Moment.SESSION_ENDED:
             roster.end_session()
-        self._journal.agents(roster.line(roster.by_key(caller.key)))
+        self.journal.agents(roster.line(roster.by_key(caller.key)))
         return objections
 
-    def _before(self, caller: Agent, call: Call, judge: Judge) -> list[str]:
+    def _before(self, caller: Agent, call: Call) -> list[str]:
         if call.launch and self._roster.by_launch(call.id):  # The hook is installed twice.
             return []
+        judge = Judge(self._roster, self._claims, self._versions, caller, self._workspace)
         job = self._job(call.launch) if call.launch else None
         objections = list(judge.of_launch(job, self._policy) if job else judge.of_call(call.reading.accesses))
         if objections:
-            self._journal.objection(caller, objections, self._policy.enforce)
+            self.journal.objection(caller, objections, self._policy.enforce)
         if objections and self._policy.enforce:
             return objections
         self._database.execute("REPLACE INTO calls VALUES (?, ?, ?)", (self._event.session, call.id, self._now))
@@ -89,7 +87,7 @@ class _Watch:
             self._claims.add(caller, call.reading.accesses)
         else:
             call = call._replace(reading=call.reading._replace(accesses=[]))
-        self._journal.call(caller, call, begun[0] if begun else self._now)
+        self.journal.call(caller, call, begun[0] if begun else self._now)
         if call.launch:
             self._launched(caller, call.id, call.launch, done=done)
 
@@ -99,7 +97,7 @@ class _Watch:
             agent = self._roster.match(agent, launch.agent_id)
         if not done or not launch.background:
             agent = self._roster.stop(agent)
-        self._journal.agents(self._roster.line(agent))
+        self.journal.agents(self._roster.line(agent))
 
     def _launch(self, caller: Agent, launch_id: str, launch: Launch, job: "Job") -> Agent:
         agent = self._roster.launch(launch_id, caller, launch.name, self._event.agent_type)
