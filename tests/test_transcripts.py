@@ -7,6 +7,7 @@ import pytest
 from agentsan.analysis.analyser import analyse
 from agentsan.analysis.traces.files import read_paths
 from agentsan.analysis.traces.tool_calls import guess
+from agentsan.analysis.traces.transcripts import as_otlp
 
 USAGE = {"input_tokens": 1, "cache_read_input_tokens": 7, "cache_creation_input_tokens": 2}
 
@@ -78,6 +79,13 @@ def test_the_command_names_the_agents(workspace):
     report = workspace.report("analyze", session(workspace.path))
     assert report.status == 66
     assert sorted(one["branch"] for one in report.findings[0]["evidence"]) == ["cleanup", "transfer"]
+
+
+def test_a_session_kept_as_otlp_gives_the_same_run_and_holds_no_prompt(tmp_path):
+    main, kept = session(tmp_path), tmp_path / "kept.otlp"
+    kept.write_bytes(as_otlp(read_paths([str(main)])[0].spans))
+    assert run_of(kept) == run_of(main)
+    assert "Do the" not in kept.read_text()
 
 
 def test_another_sessions_subagent_is_left_out(tmp_path):

@@ -28,6 +28,7 @@ class TraceFile:
     name: str
     spans: list[Span] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
+    from_transcript: bool = False
     includes: set[str] = field(default_factory=set)  # The real paths of the subagents' files that were read with it.
 
 
@@ -96,7 +97,7 @@ def _parse_transcript(data: bytes, file: TraceFile, path: Path | None) -> TraceF
             transcript.add(str(other), _as_utf8(other.read_bytes()), agent)
         except OSError as error:
             file.damage.append(f"{other}: {error.strerror}")
-    file.spans = transcripts.spans_of(transcript)
+    file.spans, file.from_transcript = transcripts.spans_of(transcript), True
     if not file.spans:
         raise UnreadableTrace(f"{file.name}: the transcript has no messages, one a line")
     return file

@@ -1,5 +1,6 @@
 """Turns a Claude Code session into spans: a run, a branch for each subagent, and their model and tool calls."""
 
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Any
 
 from agentsan.analysis.traces.spans import Span
 from agentsan.analysis.traces.transcripts_records import Record, Transcript, table
-from agentsan.model import attributes
+from agentsan.model import attributes, otlp
 from agentsan.model.events import ScopeKind
 from agentsan.shell import claude_tools, span_values
 from agentsan.shell.reading import Reading
@@ -35,6 +36,23 @@ class _Call:
 def spans_of(transcript: Transcript) -> list[Span]:
     records = sorted({(one.agent, one.id): one for one in transcript.records}.values(), key=lambda one: one.time)
     return list(_Session(transcript, records).spans()) if records else []
+
+
+def as_otlp(spans: list[Span]) -> bytes:
+    """A session in the form to keep: one file for all its agents, with no prompts, arguments or results."""
+    return otlp.line(map(_exported, spans), {"service.name": _NAME})
+
+
+def _exported(span: Span) -> otlp.Json:
+    def number(name: str) -> int:
+        return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8]) if name else 0
+
+    values = {
+        key: one for key, one in span.values.items() if key != span_values.ARGUMENTS or one == span_values.NO_PATHS
+    }
+    ids = {"trace_id": number(span.trace_id), "span_id": number(span.id), "parent_id": number(span.parent_id)}
+    failure = {attributes.ERROR_TYPE: "error"} if span.failed else {}
+    return otlp.span(span.name, start=span.start, end=span.end, values=values | failure, **ids)
 
 
 class _Session:
