@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agentsan.analysis.analyser import analyse
-from agentsan.analysis.traces import files
+from agentsan.analysis.traces import files, transcripts
 from agentsan.analysis.traces.recordings import DECISION_SPAN
 from agentsan.config.settings import Settings
 from agentsan.model.findings import Report
@@ -49,12 +49,15 @@ class _Copier:
         for path in paths:
             if path != "-" and os.path.isdir(path):
                 for file in files.read_paths([path]):
-                    self._keep(file.name, _bytes(file.name))
+                    self._keep(
+                        file.name, transcripts.as_otlp(file.spans) if file.from_transcript else _bytes(file.name)
+                    )
                     yield file
             else:
                 data = _bytes(path)  # Once only, since it may be a pipe.
-                self._keep(path, data)
-                yield files.parse("standard input" if path == "-" else path, data)
+                file = files.parse("standard input", data) if path == "-" else files.parse(path, data, Path(path))
+                self._keep(path, transcripts.as_otlp(file.spans) if file.from_transcript else data)
+                yield file
 
     def _keep(self, path: str, data: bytes) -> None:
         if Path(os.path.realpath(path)).parent.parent == self._traces:

@@ -93,6 +93,8 @@ def _describe_tool(meaning: Meaning, given: object, settings: Settings) -> None:
         meaning.accesses = guessed
     else:
         meaning.unseen = f"tool {meaning.name}: what it touches is unknown; describe it under [tools.{meaning.name}]"
+        if unseen := meaning.values.get("agentsan.unseen"):
+            meaning.unseen = f"tool {meaning.name}: {unseen}"
 
 
 def _kind(given: dict[str, Any]) -> ScopeKind | None:
