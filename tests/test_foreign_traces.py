@@ -134,6 +134,33 @@ def test_http_spans(method, query, expected):
     assert found(*spans) == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "one", "other", "expected"),
+    [
+        ("search_replace", {"path": "a"}, {"path": "a"}, ["lost-update file:a"]),
+        ("create_summary", {"input_path": "a", "output_path": "b"}, {"input_path": "a", "output_path": "c"}, []),
+        ("write_file", {"directory": "d", "filename": "a"}, {"directory": "d", "filename": "b"}, []),
+        ("write_file", {"directory": "d", "filename": "a"}, {"path": "d/a"}, ["race file:d/a"]),
+        ("write_file", {"repo": "x", "path": "a"}, {"repo": "y", "path": "a"}, []),
+    ],
+)
+def test_guessing_from_names_and_arguments(name, one, other, expected):
+    assert found(tool(2, 1, 0, 99, name, **one), tool(3, 1, 5, 99, name, **other)) == expected
+
+
+def test_damaged_gzip_keeps_what_came_before():
+    data = bytearray(FORMS["gzip"])
+    data[-6] ^= 1
+    run = report_of(data=bytes(data))
+    assert [one.rule for one in run.findings] == ["race"] and "damaged gzip" in run.losses[0]
+
+
+def test_a_ruined_trace_in_a_folder_is_a_loss(workspace):
+    workspace.write("traces/a.json", b"".join(LINES[:3]).decode())
+    workspace.write("traces/b.json", LINES[3][:-20].decode())
+    assert workspace.report("analyze", "traces").status == 67
+
+
 def test_a_parameter_gives_the_row():
     values = {"db.system": "pg", "db.statement": "UPDATE a SET n = ? WHERE id = ?", "db.query.parameter.1": "7"}
     assert found(span(2, 1, 0, 99, **values), span(3, 1, 5, 99, **values)) == ["race sql:pg/a/7"]

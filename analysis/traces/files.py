@@ -53,11 +53,21 @@ def _read_folder(folder: Path) -> list[TraceFile]:
             found.append(read_file(path))
         except UnreadableTrace as error:
             errors.append(str(error))
-            if ".otlp" in path.name:  # Other JSON in the folder is none of our business.
+            if _was_a_trace(path):  # Other JSON in the folder is none of our business.
                 found.append(TraceFile(str(path), damage=[str(error)]))
     if not any(file.spans for file in found):
         raise UnreadableTrace(errors[0] if errors else f"{folder}: this folder holds no trace files")
     return found
+
+
+def _was_a_trace(path: Path) -> bool:
+    if ".otlp" in path.name or path.suffix in (".pb", ".binpb", ".gz"):
+        return True
+    try:
+        with path.open("rb") as file:
+            return b'"scopeSpans"' in (start := file.read(65536)) or (b'"resourceSpans"' in start and b"]" not in start)
+    except OSError:
+        return True
 
 
 def _candidates(folder: Path) -> Iterator[Path]:
@@ -110,12 +120,16 @@ def _unzipped(data: bytes, file: TraceFile) -> bytes:
     try:
         while data:
             member = zlib.decompressobj(zlib.MAX_WBITS | 16)
-            parts.append(member.decompress(data))
+            at = 0
+            while at < len(data) and not member.eof:  # A little at a time, to keep what precedes any damage.
+                size = 4096 if len(data) - at > 8192 else 8
+                parts.append(member.decompress(data[at : at + size]))
+                at += size
             if not member.eof:
                 file.damage.append(f"{file.name}: the gzip data is cut off")
-            data = member.unused_data.lstrip(b"\0")
+            data = (member.unused_data + data[at:]).lstrip(b"\0")
     except zlib.error as error:
-        if not parts:
+        if not any(parts):
             raise UnreadableTrace(f"{file.name}: damaged gzip data ({error})") from None
         file.damage.append(f"{file.name}: damaged gzip data ({error})")
     return b"".join(parts)

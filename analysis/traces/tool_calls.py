@@ -2,6 +2,7 @@
 
 import ast
 import json
+import posixpath
 import re
 import shlex
 from collections.abc import Mapping
@@ -34,6 +35,7 @@ _SOURCE_WORDS = {"source", "src", "from", "old"}
 _TARGET_WORDS = {"destination", "dest", "dst", "to", "target", "new", "output"}
 _SHELL_WORDS = {"bash", "sh", "shell", "terminal", "exec", "execute", "run", "command", "commands", "cmd"}
 _OTHER_LANGUAGES = {"sql", "query", "redis", "python", "browser", "powershell"}
+_BASE = re.compile(r"(base_|root_|working_)?(dir|directory|folder)|cwd|root|repo|repository|repo_(path|name)")
 _LONGEST_PATH = 1024
 
 
@@ -69,19 +71,34 @@ def guess(name: str, arguments: Mapping[str, Any]) -> list[Touch] | None:
         return _of_command(line, arguments)
     if "editor" in words or "edit" in words:  # One tool with several commands.
         words = [*_words(str(arguments.get("command", "")))[-1:], *words]
+    if "replace" in words:  # As in `search_replace`.
+        words = ["replace", *words] if words[0] in ("search", "find") else words
     verb = next((word for word in words if word in _VERBS or word in _TRANSFERS), None)
     if verb in _TRANSFERS:
         targets = _paths(arguments, _TARGET_WORDS)
         sources = [path for path in _paths(arguments, _SOURCE_WORDS | _PATH_WORDS) if path not in targets]
         moved = [(_TRANSFERS[verb], path, True) for path in sources]
         return moved + [(Mode.WRITE, path, True) for path in targets] or None
+    arguments = _joined(arguments)
     paths = _paths(arguments, _PATH_WORDS)
     if verb is None or not paths:
         return None
     if verb == "create" and {"directory", "dir", "folder"} & set(words):
         return []
     wide = verb not in ("list", "ls", "glob", "find")
-    return [(mode, path, wide) for path in paths for mode in _VERBS[verb]]
+    inputs = {key: one for key, one in arguments.items() if {"input", *_SOURCE_WORDS} & set(_words(key))}
+    read = _paths(inputs, _PATH_WORDS) if len(inputs) < len(paths) else []
+    return [(mode, path, wide) for path in paths for mode in ((Mode.READ,) if path in read else _VERBS[verb])]
+
+
+def _joined(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A folder and a relative name in it, given apart, are one path."""
+    bases = [key for key, one in arguments.items() if isinstance(one, str) and _BASE.fullmatch("_".join(_words(key)))]
+    names = {key: one for key, one in arguments.items() if key not in bases and isinstance(one, str)}
+    inside = {key: one for key, one in names.items() if _paths({key: one}, _PATH_WORDS)}
+    if len(bases) != 1 or not inside:
+        return arguments
+    return {key: posixpath.join(arguments[bases[0]], one) for key, one in inside.items()}
 
 
 def _command_line(words: list[str], arguments: Mapping[str, Any]) -> str | None:
