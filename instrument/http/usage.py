@@ -44,7 +44,7 @@ class UsageReader:
         return self._values | _totals(self._counts)
 
     def _event(self, line: bytearray) -> None:
-        self.done |= line.strip() in (b"data: [DONE]", b"event: message_stop")
+        self.done |= bytes(line.strip()) in (b"data: [DONE]", b"event: message_stop")
         if b'"usage' in line or not self._values:
             self._document(line.removeprefix(b"data:"))
 
