@@ -109,6 +109,17 @@ def test_a_connection_pool_is_a_limiter(workspace, base, connections, expected):
     assert workspace.judge(source, base) == expected
 
 
+def test_a_graphs_fan_out_counts_as_branches(workspace):
+    source = """
+        from langgraph.graph import START, StateGraph
+        from langgraph.types import Send
+        graph = StateGraph(dict).add_node("worker", lambda state: None)
+        graph.add_conditional_edges(START, lambda state: [Send("worker", {}) for _ in range(5)]).compile().invoke({})
+    """
+    result = workspace.run(source, flags=["--budget", "branches=3"])
+    assert (result.summary, result.run["spend"]) == (["budget-amplification"], {"branches": 6})
+
+
 def test_tools_that_a_frameworks_tool_fans_out_to_are_counted(workspace):
     result = workspace.run("""
         import agentsan

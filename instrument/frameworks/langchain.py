@@ -6,7 +6,7 @@ from typing import Any
 from agentsan.instrument.frameworks import hooks
 from agentsan.instrument.patching import Args, Kwargs, argument
 from agentsan.instrument.scopes import Scope, Values
-from agentsan.model import attributes
+from agentsan.model import attributes, spending
 from agentsan.model.events import ScopeKind
 
 
@@ -42,8 +42,12 @@ def _graph(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
 
 
 def _node(parent: Scope, args: Args, kwargs: Kwargs) -> Scope | None:
-    name = argument(args, kwargs, 0, "task").name
-    return None if name == "__start__" else hooks.agent(parent, name, kind=ScopeKind.STEP)
+    task = argument(args, kwargs, 0, "task")
+    if task.name == "__start__":
+        return None
+    if task.path and task.path[0] == "__pregel_push":  # A `Send` is a new branch; any other node is a step.
+        parent.spend({spending.BRANCHES: 1})
+    return hooks.agent(parent, task.name, kind=ScopeKind.STEP)
 
 
 def observe_tools(module: Any) -> None:
