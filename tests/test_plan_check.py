@@ -168,3 +168,24 @@ def test_the_command_reads_its_own_output_and_needs_no_store(workspace):
     assert (first.returncode, "not recorded" in first.stderr) == (0, True)
     second = workspace.agentsan("plan", "check", file, "--plan", "safe.json", "--on-conflict", "reject")
     assert (second.returncode, "accepted" in second.stdout) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("project", "registry", "written", "code"),
+    [
+        ("", [{"id": "db:x", "mutable": False}, "db:x/"], "db:x", "immutable-write"),
+        ("", ["db:x", {"id": "db:x", "commutative": True}], "db:x", "conflict"),
+        ("", ["src", {"id": "**/*.lock", "mutable": False}], "src/a.lock", "immutable-write"),
+        ("", [{"id": "db:*/n", "commutative": True}], "db:a/**/n", "unregistered-resource"),
+        ("", [{"id": "db:?", "commutative": True}], "db:*", "unregistered-resource"),
+        ('id = "db:x"', [{"id": "db:x", "mutable": False}], "db:x", "immutable-write"),
+        ('id = "db:x"', [{"id": "db:x", "commutative": True}], "db:x", "conflict"),
+        ('id = "db:x"\nmutable = false', ["db:x/1"], "db:x/1", "immutable-write"),
+        ('id = "db:x"\ncommutative = true', [{"id": "db:x", "max_concurrency": 1}], "db:x", "limit"),
+        ('id = "db:x"\ncommutative = true', [{"id": "db:x", "rate_limit": "1/s"}], "db:x", "limit"),
+    ],
+)
+def test_one_entry_does_not_hide_what_another_forbids(workspace, project, registry, written, code):
+    workspace.write("agentsan.toml", project and f"[[resources]]\n{project}")
+    work = (subtask(name, writes=[written]) for name in "ab")
+    assert codes(plan.check(tasks(*work, waves=["ab"], shared_resources=registry))) == [code]

@@ -8,7 +8,7 @@ from agentsan.harness.plans.bitsets import Bits
 from agentsan.harness.plans.graph import Graph
 from agentsan.harness.plans.index import PatternIndex
 from agentsan.harness.plans.problems import Code, Problem, named
-from agentsan.harness.plans.rulebook import holds
+from agentsan.harness.plans.rulebook import holds, is_narrower
 from agentsan.harness.plans.tasks import Contract, Profile, Tasks
 from agentsan.harness.plans.waves import Wave
 from agentsan.model import resources
@@ -106,7 +106,4 @@ def _overreach(graph: Graph, number: int, contract: Contract) -> Iterator[Proble
 def is_read_only(pattern: str, exclusive: Sequence[str], read_only: Sequence[str]) -> bool:
     """Where both lists hold it, it is read-only unless the exclusive entry is the narrower."""
     mine = [one for one in exclusive if holds(one, pattern)]
-    return any(
-        holds(frozen, pattern) and not any(holds(frozen, one) and not holds(one, frozen) for one in mine)
-        for frozen in read_only
-    )
+    return any(holds(frozen, pattern) and not any(is_narrower(one, frozen) for one in mine) for frozen in read_only)

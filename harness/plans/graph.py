@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from agentsan.config.settings import Settings
@@ -146,6 +146,13 @@ class Graph:
 
 
 def _entries(tasks: Tasks, settings: Settings, speller: Speller) -> Iterator[tuple[str, Registered]]:
-    """The project's entries come last, so a task file cannot loosen one by repeating it."""
-    for entries, its in ((tasks.shared_resources, speller), (settings.resources, Speller(settings.root or "."))):
-        yield from ((pattern, entry) for entry in entries for pattern in its.patterns_of(entry.id))
+    """A task file may tighten what the project registers, but not loosen it."""
+    at_root = Speller(settings.root or ".")
+    project = Rulebook((pattern, entry) for entry in settings.resources for pattern in at_root.patterns_of(entry.id))
+    for entry in tasks.shared_resources:
+        for pattern in speller.patterns_of(entry.id):
+            # Merely listing one of the project's resources does not take back that its writes commute.
+            known = project.entries.get(pattern, entry)
+            listed = replace(entry, commutative=known.commutative, idempotent=known.idempotent)
+            yield pattern, project.tightened(pattern, listed)
+    yield from project.entries.items()

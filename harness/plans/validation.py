@@ -29,7 +29,7 @@ def against_registry(tasks: Tasks, graph: Graph) -> Iterator[Problem]:
 def _unregistered(graph: Graph) -> Iterator[Problem]:
     strays: dict[str, Bits] = {}
     for (_, pattern), claimants in graph.claimants.items():
-        if graph.rulebook.home_of(pattern) is None and not _private_file(graph, pattern):
+        if not graph.rulebook.homes_of(pattern) and not _private_file(graph, pattern):
             strays[pattern] = strays.get(pattern, 0) | claimants
     for pattern, claimants in strays.items():
         ids, shown = graph.ids(claimants), graph.speller.shown(pattern)
