@@ -38,10 +38,30 @@ def test_samples(name, wanted):
         ("src/{a,b}.py", "src/b.py", True),
         ("db:orders", "DB:orders/7", True),
         ("db:orders/7", "db:orders/70", False),
+        ("src/{a, b}.py", "src/b.py", True),
+        ("db: orders", "db:orders/7", True),
+        ("db:orders/{id}", "db:orders/7", True),
+        ("db:orders/{id}", "db:users/7", False),
+        ("out/${n}.txt", "out/1.txt", True),
+        ("out/<name>.txt", "out/1.txt", True),
+        ("{{name}}/a.txt", "out/a.txt", True),
+        ("{{existing}}/a.txt", "out/a.txt", False),
+        ("part{1..3}.csv", "part2.csv", True),
+        ("routes/$id.tsx", "routes/new.tsx", False),
+        ("$HOME/notes", "~/notes", True),
+        ("${PWD}/b.txt", "b.txt", True),
+        ("src/**.py", "src/deep/a.py", True),
+        ("src/**.py", "src/deep/a.md", False),
+        ("a.py:10-20", "a.py", True),
+        ("src/a.py#L10", "src/a.py::main", True),
+        ("caf\u00e9.md", "cafe\u0301.md", True),
+        ("git:./repo/index", "git:repo/index", True),
+        ("sql:./app.db/users", "sql:app.db/users/1", True),
     ],
 )
 def test_overlap(workspace, one, other, conflict):
     (workspace.path / "link").symlink_to("real")
+    (workspace.path / "{{existing}}").mkdir()
     one = one.replace("{cwd}", str(workspace.path))
     check = plan.check(tasks(subtask("a", writes=[one]), subtask("b", reads=[other]), waves=["ab"]))
     assert codes(check) == (["conflict"] if conflict else [])

@@ -1,11 +1,19 @@
 """From a resource as a task file spells it to the patterns that the analyser would use."""
 
 import os
+import posixpath
 import re
+import unicodedata
 
 from agentsan.model import patterns, resources
 
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_VARIABLE = re.compile(r"^(file:)?\$(?:(\w+)|\{(\w+)\})(?=/|$)")
+_PLACEHOLDER = re.compile(r"\$?\{\{[^{}]*\}\}|\$?\{[^{},]+\}|<\w+>")
+_PLACE_IN_FILE = re.compile(r"^((?:file:)?[^:]+\.\w+)(?::\d+-\d+|#L\d+(?:-L?\d+)?|::[\w:.]+)$")
+_DEEP_NAME = re.compile(r"(?<![^/:])\*\*(?=[^/*])")
+_SPACED_SCHEME = re.compile(r"^([A-Za-z][\w+.-]+:) +")
+_PATH_SCHEME = re.compile(r"^(git:|sql:)(?!//)(.+)", re.IGNORECASE)
 
 
 class Speller:
@@ -25,10 +33,30 @@ class Speller:
 
 def alternatives(text: str) -> list[str]:
     """`src\\{a,b}.py` is two files. Taken as one odd name, it would overlap neither."""
-    done, work = [], [text.replace("\\", "/")]
+    done, work = [], [_VARIABLE.sub(_value, text.replace("\\", "/"))]
     while work:
         if found := _BRACES.search(one := work.pop()):
-            work += [one[: found.start()] + part + one[found.end() :] for part in reversed(found[1].split(","))]
+            parts = reversed(found[1].split(","))
+            work += [one[: found.start()] + part.strip() + one[found.end() :] for part in parts]
         else:
-            done.append(one)
-    return done
+            done += [one := _plain(one), unicodedata.normalize("NFC", one)]
+    return list(dict.fromkeys(done))
+
+
+def _value(variable: re.Match[str]) -> str:
+    name = variable[2] or variable[3]
+    return patterns.escape(os.getcwd() if name == "PWD" else os.environ.get(name, "")) or variable[0]
+
+
+def _plain(text: str) -> str:
+    """Where a spelling is loose, the reading that hides no overlap."""
+    text = _PLACE_IN_FILE.sub(r"\1", _SPACED_SCHEME.sub(r"\1", text))
+    text = _PLACEHOLDER.sub(_any_name, _DEEP_NAME.sub("**/*", text))
+    return _PATH_SCHEME.sub(lambda found: found[1] + posixpath.normpath(found[2]), text)
+
+
+def _any_name(placeholder: re.Match[str]) -> str:
+    """A template's folder may really be called `{{name}}`."""
+    text, end = placeholder.string, placeholder.end()
+    path = text[:end] + text[end:].partition("/")[0]
+    return placeholder[0] if os.path.lexists(path.removeprefix(resources.FILE)) else "*"
