@@ -208,4 +208,21 @@ def test_the_command_reads_its_own_output_and_needs_no_store(workspace):
 def test_one_entry_does_not_hide_what_another_forbids(workspace, project, registry, written, code):
     workspace.write("agentsan.toml", project and f"[[resources]]\n{project}")
     work = (subtask(name, writes=[written]) for name in "ab")
-    assert codes(plan.check(tasks(*work, waves=["ab"], shared_resources=registry))) == [code]
+    assert code in codes(plan.check(tasks(*work, waves=["ab"], shared_resources=registry)))
+
+
+@pytest.mark.parametrize("writes", [[], ["x"]])
+def test_a_repair_puts_a_wave_after_the_one_that_it_depends_on(writes):
+    backwards = proposal("a", "b")
+    backwards["waves"][0]["depends_on_waves"] = [2]
+    check = plan.check(tasks(*(subtask(name, writes=writes) for name in "ab")), backwards)
+    assert (codes(check), layout(check)) == (["dependency-order"], ["b", "a"])
+
+
+@pytest.mark.parametrize(
+    ("after", "waves", "code"), [("", ["ab"], "conflict"), ("b", None, "cycle"), ("", ["a"], "missing-subtask")]
+)
+def test_a_rejection_names_the_other_problems_too(after, waves, code):
+    work = subtask("a", writes=["db:x"]), subtask("b", writes=["db:x"], after=after)
+    check = plan.check(tasks(*work, waves=waves, shared_resources=["db:y"], risk_level="high"))
+    assert (check.decision, codes(check)) == ("rejected", sorted([code, "high-risk", "unregistered-resource"]))

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from agentsan.harness.plans import (
 from agentsan.harness.plans.graph import Graph
 from agentsan.harness.plans.problems import Code, Decision, OnConflict, Problem, decide
 from agentsan.harness.plans.tasks import Risk, Tasks
-from agentsan.harness.plans.waves import Plan, Wave, steps_of
+from agentsan.harness.plans.waves import Plan, Wave, in_stated_order, steps_of
 from agentsan.model.errors import UsageError
 
 
@@ -71,13 +71,13 @@ class Check:
 
 def judge(tasks: Tasks, policy: OnConflict, settings: Settings, workspace: str) -> Check:
     proposed, problems = _proposal(tasks)
-    if broken := list(dependencies.problems_in(tasks.subtasks)):
-        return rejected(tasks, broken + problems)
+    problems = [*dependencies.problems_in(tasks.subtasks), *problems]
+    if problems:
+        return rejected(tasks, [*problems, *_whatever_the_order(tasks, settings, workspace), *_risk(tasks)])
     graph, cost = Graph(tasks, settings, workspace), settings.coordination_seconds
-    if problems := [*problems, *validation.against_registry(tasks, graph)]:
-        return rejected(tasks, problems)
-    problems = list(validation.of_order(graph, proposed)) if proposed else []
-    safe = proposed if proposed and not problems else planner.make(graph, steps_of(proposed))
+    disorder = list(validation.of_order(graph, proposed)) if proposed else []
+    problems = [*validation.against_registry(tasks, graph), *disorder]
+    safe = proposed if proposed and not disorder else _repaired(graph, proposed)
     waves, unprofitable = profiles.applied(tasks.profile, graph, safe, cost)
     problems += [*dict.fromkeys(contracts.problems_in(tasks, graph, (*proposed, *waves))), *unprofitable, *_risk(tasks)]
     if (decision := decide(problems, policy)) is Decision.REJECTED:
@@ -92,6 +92,20 @@ def judge(tasks: Tasks, policy: OnConflict, settings: Settings, workspace: str) 
         tasks=tasks,
         graph=graph,
     )
+
+
+def _whatever_the_order(tasks: Tasks, settings: Settings, workspace: str) -> Iterator[Problem]:
+    """What can still be said of tasks whose dependencies or plan make no sense."""
+    subtasks = {one.id: replace(one, dependencies=()) for one in tasks.subtasks}
+    unordered = replace(tasks, subtasks=tuple(subtasks.values()))
+    return validation.against_registry(unordered, Graph(unordered, settings, workspace))
+
+
+def _repaired(graph: Graph, proposed: tuple[Wave, ...]) -> tuple[Wave, ...]:
+    meant = in_stated_order(proposed)
+    if meant != proposed and not any(validation.of_order(graph, meant)):
+        return meant
+    return planner.make(graph, steps_of(meant))
 
 
 def rejected(tasks: Tasks, problems: Sequence[Problem]) -> Check:

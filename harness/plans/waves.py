@@ -1,8 +1,10 @@
 """A plan: waves that run one after another."""
 
+import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from graphlib import CycleError, TopologicalSorter
 
 
 class Strategy(StrEnum):
@@ -67,3 +69,20 @@ def waves_of(steps: Iterable[tuple[str, ...]]) -> tuple[Wave, ...]:
         Wave(n, ids, Strategy.PARALLEL if len(ids) > 1 else Strategy.SEQUENTIAL, (n - 1,) if n > 1 else ())
         for n, ids in enumerate(steps, 1)
     )
+
+
+def in_stated_order(waves: tuple[Wave, ...]) -> tuple[Wave, ...]:
+    """Each wave after those that it says it depends on, and otherwise as listed."""
+    place = {wave.wave_id: n for n, wave in enumerate(waves)}
+    sorter = TopologicalSorter({n: [place[one] for one in wave.depends_on_waves] for n, wave in enumerate(waves)})
+    try:
+        sorter.prepare()
+    except CycleError:
+        return waves
+    ready, ordered = list[int](), []
+    while sorter.is_active():
+        for n in sorter.get_ready():
+            heapq.heappush(ready, n)
+        sorter.done(first := heapq.heappop(ready))
+        ordered.append(waves[first])
+    return tuple(ordered)
