@@ -103,12 +103,16 @@ def test_rejections(document, code):
         {"exclusive_files": ["c/**"]},
         {"read_only_files": ["b/x.py"]},
         {"workspace": "lane-a"},
+        {"workspace": "./lane-a/"},
+        {"workspace": "refs/heads/lane-a"},
+        {"reserved_ids": ["ADR_7"]},
         {"base_sha": "1111111"},
         {"base_sha": None},
     ],
 )
 def test_contracts_that_do_not_hold(changes):
-    lanes = subtask("a", contract=contract("a")), subtask("b", writes=["b/x.py"], contract=contract("b", **changes))
+    first = subtask("a", contract=contract("a", reserved_ids=["adr-7"]))
+    lanes = first, subtask("b", writes=["b/x.py"], contract=contract("b", **changes))
     assert codes(plan.check(tasks(*lanes, profile="critical"))) == ["contract"]
 
 

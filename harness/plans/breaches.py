@@ -56,7 +56,7 @@ def _ids(lane: Lane, others: Mapping[str, Contract]) -> Iterator[Problem]:
 
 def _mention(reserved: str) -> re.Pattern[str]:
     """`migration-0007` is also spelt `migration_0007`, or `migrations/0007_add_index.py`."""
-    spelt = r"s?[-_/ :]".join(map(re.escape, re.split(r"[-_/ :]", reserved)))
+    spelt = r"s?[-_/ :]".join(map(re.escape, contracts.id_words(reserved)))
     return re.compile(rf"(?<![A-Za-z0-9]){spelt}(?![A-Za-z0-9])", re.IGNORECASE)
 
 

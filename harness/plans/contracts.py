@@ -1,7 +1,9 @@
 """Checks ownership contracts against each other, and against what their subtasks declare."""
 
+import os
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from agentsan.harness.plans import bitsets
 from agentsan.harness.plans.bitsets import Bits
@@ -44,20 +46,32 @@ def _incomplete(graph: Graph, lanes: Iterable[str]) -> Iterator[Problem]:
             yield _problem([name], None, f"the contract of {name} lacks {', '.join(contract.unstated)}")
 
 
-def _repeated(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
-    holders = defaultdict(list)
-    for thing, holder in dict.fromkeys(pairs):
-        holders[thing].append(holder)
-    return [(thing, ids) for thing, ids in holders.items() if len(ids) > 1]
+def _repeated(pairs: Iterable[tuple[str, str]], key: Callable[[str], object]) -> list[tuple[str, list[str]]]:
+    """The things that have several holders, under any spelling with the same key."""
+    holders: dict[object, dict[str, str]] = defaultdict(dict)
+    for thing, holder in pairs:
+        holders[key(thing)][holder] = thing
+    return [(next(iter(held.values())), list(held)) for held in holders.values() if len(held) > 1]
+
+
+def id_words(reserved: str) -> tuple[str, ...]:
+    """`migration-0007` is also spelt `Migration_0007`."""
+    return tuple(re.split(r"[-_/ :]", reserved.lower()))
+
+
+def place_of(workspace: str) -> str:
+    return os.path.realpath(os.path.expanduser(workspace.removeprefix("refs/heads/")))
 
 
 def _shared_ids(graph: Graph, lanes: Lanes) -> Iterator[Problem]:
-    for one, ids in _repeated((one, graph.subtasks[n].id) for n in lanes for one in lanes[n].reserved_ids):
+    reserved = ((one, graph.subtasks[n].id) for n in lanes for one in lanes[n].reserved_ids)
+    for one, ids in _repeated(reserved, id_words):
         yield _problem(ids, one, f"the id {one} is reserved by {named(ids)}; give each lane its own")
 
 
 def _shared_workspaces(together: dict[str, Contract]) -> Iterator[Problem]:
-    for one, ids in _repeated((lane.workspace.rstrip("/"), name) for name, lane in together.items() if lane.workspace):
+    places = ((lane.workspace, name) for name, lane in together.items() if lane.workspace)
+    for one, ids in _repeated(places, place_of):
         yield _problem(ids, one, f"{named(ids)} would work in {one} at once; give each lane its own workspace")
 
 

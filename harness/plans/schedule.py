@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from agentsan.harness.plans import bitsets, precedence
+from agentsan.harness.plans import bitsets, contracts, precedence
 from agentsan.harness.plans.bitsets import Bits
 from agentsan.harness.plans.graph import Graph
 from agentsan.harness.plans.tasks import Profile
@@ -38,7 +38,8 @@ class Schedule:
         return waits
 
     def _workspace_mates(self) -> list[Bits]:
-        places = [one.contract and one.contract.workspace for one in self.graph.subtasks]
+        spelt = (one.contract.workspace if one.contract else None for one in self.graph.subtasks)
+        places = [one and contracts.place_of(one) for one in spelt]
         users: dict[str, Bits] = {}
         for number, place in enumerate(places):
             if place:
