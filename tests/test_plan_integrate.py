@@ -100,3 +100,19 @@ def test_lanes_that_fail_only_together_are_rejected(workspace, repository):
     file = saved(workspace, tasks(*(repository.lane(name, {f"{name}/new.py": ""}) for name in "ab")))
     done = workspace.agentsan("plan", "integrate", file, "--verify", "! ls a/new.py b/new.py")
     assert (done.returncode, "merged result: exit status 1" in done.stdout) == (66, True)
+
+
+def test_a_contract_may_name_files_by_their_whole_path(repository):
+    terms = {"exclusive_files": [str(repository.main)], "read_only_files": [str(repository.main / "config.toml")]}
+    result = plan.integrate(tasks(repository.lane("a", {"a/new.py": "", "config.toml": "x"}, **terms)))
+    assert [one.message for one in result.problems] == ["a changed config.toml, which is read-only to it"]
+
+
+@pytest.mark.parametrize("ignored", ["", "reports"])
+@pytest.mark.parametrize("item", ["./reports/unit.xml", "reports/*.xml"])
+def test_evidence_is_found_under_any_spelling(repository, item, ignored):
+    repository.commit(repository.main, {".gitignore": ignored})
+    lane = repository.lane("a", {"a/new.py": ""}, base_sha="main", required_evidence=[item])
+    (repository.root / "a" / "reports").mkdir()
+    (repository.root / "a" / "reports" / "unit.xml").write_text("")
+    assert plan.integrate(tasks(lane)).problems == ()

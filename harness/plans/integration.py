@@ -57,6 +57,7 @@ def integrate(tasks: Tasks, repository: str, *, verify: str | None, onto: str | 
     git = Git(Git(repository)("rev-parse", "--show-toplevel").rstrip("\n"))
     if onto is not None and git.commit(onto) is None:
         raise fields.wrong("onto", "a branch or a commit", onto)
+    contracts = {name: breaches.in_repository(one, git.folder) for name, one in contracts.items()}
     found, upstream = list[Lane](), dict[str, set[str]]()
     for subtask in _merge_order(tasks.subtasks):
         before = upstream[subtask.id] = set(subtask.dependencies).union(
