@@ -182,3 +182,9 @@ def test_a_refusal_stops_a_plan_that_was_checked_before_it():
 def test_a_rejected_plan_cannot_be_approved():
     with pytest.raises(plan.UsageError, match="cannot be approved"):
         plan.approve(plan.check(tasks(subtask("a", after="a"))).id)
+
+
+def test_whoever_approves_sees_why_two_writers_may_share_a_wave(workspace):
+    work = (subtask(name, writes=["db:x"]) for name in "ab")
+    check = plan.check(tasks(*work, risk_level="high", shared_resources=[{"id": "db:x", "commutative": True}]))
+    assert "db:x: mutable, commutative" in workspace.agentsan("plan", "approve", check.id, "--yes").stdout

@@ -62,8 +62,18 @@ def check(result: Check) -> str:
 def decision(recorded: "decisions.Decision") -> str:
     """All that an approval covers, with nothing cut short."""
     lines = [f"Plan {recorded.plan_id}: {recorded.decision}, risk {recorded.risk}", *filter(None, [recorded.objective])]
-    subtasks = (line for one in (recorded.tasks or {}).get("subtasks", ()) for line in _subtask(one))
+    tasks = recorded.tasks or {}
+    lines += _section("Shared resources", map(_resource, tasks.get("shared_resources", ())))
+    subtasks = (line for one in tasks.get("subtasks", ()) for line in _subtask(one))
     return _page([*lines, *_section("Subtasks", subtasks), *_problems(recorded.problems), *_plan(recorded.plan)])
+
+
+def _resource(entry: Mapping[str, Any]) -> str:
+    """A claim that writes commute is what lets two writers share a wave, so whoever approves must see it."""
+    terms = ["mutable" if entry.get("mutable", True) else "immutable"]
+    terms += [key for key in ("commutative", "idempotent") if entry.get(key)]
+    terms += [f"{key} {entry[key]}" for key in ("max_concurrency", "rate_limit") if key in entry]
+    return f"{entry['id']}: {', '.join(terms)}"
 
 
 def _subtask(subtask: Mapping[str, Any]) -> Iterator[str]:
