@@ -8,6 +8,8 @@ from agentsan.harness.plans.task_files import as_document
 
 LOOSE = """\
 risk_level: HIGH
+$schema: tasks.schema.json
+shared_resources: [{id: "db:x", x-owner: sales}]
 prompt_version: 1.10
 x-defaults: &defaults
   estimated_seconds: "30"
@@ -38,6 +40,7 @@ def test_loose_spellings(workspace, encoding):
     [
         ("", "task file: expected a table"),
         ("subtasks: []", "subtasks: expected a list of at least one"),
+        ("subtasks: {a: {description: x}}", "subtasks: expected a list of at least one subtask, each with an `id`"),
         ("subtasks: [{description: x}]", "subtasks[0].id: expected some text"),
         ("subtasks: [{id: a, depends_on: b}]", "subtasks[0]: unknown key `depends_on`"),
         ("subtasks: [{id: a, resource_access: {write: x}}]", "unknown key `write`; did you mean `writes`?"),

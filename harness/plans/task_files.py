@@ -41,8 +41,8 @@ def load(source: Source) -> Tasks:
 
 def _tasks(document: object) -> Tasks:
     entry = values.table(document, "task file", _TASK_KEYS)
-    if not entry.get("subtasks"):
-        raise fields.wrong("subtasks", "a list of at least one subtask", entry.get("subtasks"))
+    if not (listed := entry.get("subtasks")) or (isinstance(listed, Mapping) and "id" not in listed):
+        raise fields.wrong("subtasks", "a list of at least one subtask, each with an `id`", listed)
     return Tasks(
         values.items(entry["subtasks"], "subtasks", _subtask),
         objective=values.optional(entry, "objective", "", values.name) or "",
@@ -56,7 +56,7 @@ def _tasks(document: object) -> Tasks:
 
 
 def _registered(value: object, where: str) -> Registered:
-    entry = dict(fields.table({"id": value} if isinstance(value, str) else value, where))
+    entry = dict(values.table({"id": value} if isinstance(value, str) else value, where, None))
     for key, one in entry.items():
         if key in ("max_concurrency", "rate_limit"):
             entry[key] = values.number(one)

@@ -13,14 +13,15 @@ Choice = TypeVar("Choice", bound=StrEnum)
 Reader = Callable[[object, str], Value]
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_THEIRS = ("metadata", "$schema", "$comment")
 _WHOLE = re.compile(r"[+-]?\d{1,18}(?=(\.0*)?$)")
 _SEVERAL = re.compile(r"[,;](?![^{]*\})|\n")
 
 
-def table(value: object, where: str, keys: Collection[str]) -> Mapping[str, Any]:
+def table(value: object, where: str, keys: Collection[str] | None) -> Mapping[str, Any]:
     """`metadata` and keys that start with `x-` are the author's own. Any other unknown key is an error."""
     given = fields.table(value, where)
-    ours = {key: one for key, one in given.items() if key != "metadata" and not str(key).startswith("x-")}
+    ours = {key: one for key, one in given.items() if key not in _THEIRS and not str(key).startswith("x-")}
     return fields.table(ours, where, keys)
 
 
