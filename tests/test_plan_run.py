@@ -188,3 +188,14 @@ def test_whoever_approves_sees_why_two_writers_may_share_a_wave(workspace):
     work = (subtask(name, writes=["db:x"]) for name in "ab")
     check = plan.check(tasks(*work, risk_level="high", shared_resources=[{"id": "db:x", "commutative": True}]))
     assert "db:x: mutable, commutative" in workspace.agentsan("plan", "approve", check.id, "--yes").stdout
+
+
+def test_handlers_may_be_keyed_by_numeric_ids(workspace):
+    assert execute(workspace, tasks(subtask(1)), "handlers = {1: lambda one: one.id}")["results"] == {"1": "1"}
+
+
+def test_nothing_starts_if_a_handler_is_no_function():
+    started = []
+    with pytest.raises(plan.UsageError, match="the handler for b: expected a function"):
+        plan.execute(tasks(subtask("a"), subtask("b", after="a")), {"a": started.append, "b": "done"})
+    assert not started

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
+from agentsan.config import fields
 from agentsan.harness.plans import task_files
 from agentsan.harness.plans.problems import named
 from agentsan.harness.plans.tasks import Subtask, Tasks
@@ -37,12 +38,19 @@ class Workers:
     plan_id: str
     stdout: int | None = None  # The descriptor for what commands print. None: our own standard output.
 
+    def __post_init__(self) -> None:
+        if isinstance(self.handlers, Mapping):  # Ids may be numbers in a task file, and are text once read.
+            object.__setattr__(self, "handlers", {str(name): one for name, one in self.handlers.items()})
+
     def handler_for(self, subtask: Subtask) -> Handler | None:
         return self.handlers.get(subtask.id) if isinstance(self.handlers, Mapping) else self.handlers
 
     def require_work_for(self, tasks: Tasks) -> None:
         if idle := [one.id for one in tasks.subtasks if self.handler_for(one) is None and one.command is None]:
             raise UsageError(f"subtasks: expected a `command` or a handler for {named(idle)}")
+        for subtask in tasks.subtasks:
+            if (handler := self.handler_for(subtask)) is not None and not callable(handler):
+                raise fields.wrong(f"the handler for {subtask.id}", "a function", handler)
 
     async def do(self, subtask: Subtask) -> object:
         if (handler := self.handler_for(subtask)) is None:
