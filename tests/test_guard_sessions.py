@@ -253,3 +253,32 @@ def test_agents_that_take_turns_are_a_clean_run(client, workspace):
     client.stop("a")
     client.bash("", "rm todo.md")
     assert workspace.report("analyze", workspace.store / "traces").report["verdict"] == "clean"
+
+
+def test_the_last_unmatched_agent_waits_for_no_launch(client):
+    client.ask("cleanup", "Delete photos/.")
+    client.ask("transfer", "Copy photos/ to backup/.")
+    client.send("SubagentStart", "x")
+    assert client.bash("x", "rm -r photos")
+    client.send("SubagentStart", "y")
+    assert client.bash("x", "rm -r photos")
+    client.stop("y")
+    assert client.bash("", "rm -r photos")
+    assert client.bash("x", "rm -r photos") is None
+
+
+def test_an_agent_that_is_stopped_from_outside_has_no_claims(pair):
+    pair.use("", "TaskStop", {"task_id": "a"}, then="PostToolUseFailure")
+    assert pair.bash("b", "rm -r inbox")
+    pair.use("", "TaskStop", {"task_id": "a"})
+    assert pair.bash("b", "rm -r inbox") is None
+
+
+def test_a_glob_changes_and_reads_the_files_that_it_matches(pair):
+    for name in ("lib/a.py", "lib/deep/a.py"):
+        pair.read("a", name)
+    pair.bash("b", "sed -i s/x/y/ lib/*.py")
+    assert pair.file("a", "Write", "lib/deep/a.py") is None
+    assert pair.file("a", "Write", "lib/a.py")
+    pair.bash("a", "cat lib/*")
+    assert pair.file("a", "Write", "lib/a.py") is None

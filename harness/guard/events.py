@@ -30,6 +30,7 @@ class Call(NamedTuple):
     tool: str
     reading: Reading
     launch: Launch | None = None
+    stops: str = ""  # The id of an agent that the call ends, and that may send no event of its own.
 
 
 class Event(NamedTuple):

@@ -51,6 +51,8 @@ class Judge:
     def _rivals(self) -> list[Agent]:
         """Whoever launched the caller has handed the work over, and is no rival."""
         own = {one.key for one in self._roster.line(self._caller)}
+        if self._caller.lacks_launch:
+            own |= {one.key for one in self._roster.launches_of_last(self._caller)}
         return [one for one in self._roster.live() if one.key not in own]
 
     def _harmed(self, accesses: list[Access]) -> Iterator[tuple[Claim, Access]]:

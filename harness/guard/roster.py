@@ -134,6 +134,13 @@ class Roster:
     def end_session(self) -> None:
         self._database.execute("UPDATE agents SET stopped = 1 WHERE session = ?", (self._session,))
 
+    def launches_of_last(self, agent: Agent) -> list[Agent]:
+        """If every other unmatched agent has ended, each unmatched launch is this agent's own or is over."""
+        launches, agents = self._unmatched()
+        possible = [launch for launch in launches if _may_be(agent, launch)]
+        others = [one for one in agents if one.key != agent.key and any(_may_be(one, launch) for launch in possible)]
+        return possible if len(others) + 1 >= len(possible) and all(one.stopped for one in others) else []
+
     def _unmatched(self) -> tuple[list[Agent], list[Agent]]:
         launches = [one for one in self.live() if one.agent_id is None and one.session == self._session]
         agents = self._where("session = ? AND launch_id IS NULL AND agent_id != ''", self._session) if launches else []

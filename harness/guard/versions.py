@@ -35,6 +35,7 @@ class Versions:
                 self._set(agent, access.pattern, changing=self._now)
 
     def finish(self, agent: Agent, accesses: list[Access], *, done: bool) -> None:
+        accesses = [one._replace(pattern=path) for one in accesses for path in self._known(one)]
         for access in _on_files(accesses):
             if access.mode is Mode.READ and done:
                 self._read(agent, access, accesses)
@@ -42,6 +43,15 @@ class Versions:
                 self._set(agent, access.pattern, changing=None, **({"changed": self._now} if done else {}))
                 if done and access.traits & Trait.TRUNCATES:
                     self._set(agent, access.pattern, seen=self._now)
+
+    def _known(self, access: Access) -> list[str]:
+        """A glob stands for the files that match it and that some agent has touched."""
+        pattern = access.pattern
+        if access.mode is Mode.DELETE or access.traits & Trait.LISTING or not patterns.is_glob(pattern):
+            return [pattern]
+        query = "SELECT DISTINCT path FROM versions WHERE path GLOB ?"
+        rows = self._database.execute(query, (pattern.replace("**/", "*").replace("[!", "[^"),))
+        return [path for (path,) in rows if "**" in pattern or path.count("/") == pattern.count("/")]
 
     def _read(self, agent: Agent, read: Access, accesses: list[Access]) -> None:
         """An edit in place reads the file, but does not show it to the agent."""

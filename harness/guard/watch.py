@@ -90,6 +90,8 @@ class _Watch:
         self.journal.call(caller, call, begun[0] if begun else self._now)
         if call.launch:
             self._launched(caller, call.id, call.launch, done=done)
+        if done and call.stops and (stopped := self._roster.by_id(call.stops)):
+            self.journal.agents(self._roster.line(self._roster.stop(stopped)))
 
     def _launched(self, caller: Agent, launch_id: str, launch: Launch, *, done: bool) -> None:
         agent = self._roster.by_launch(launch_id) or self._launch(caller, launch_id, launch, self._job(launch))
