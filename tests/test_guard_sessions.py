@@ -282,3 +282,9 @@ def test_a_glob_changes_and_reads_the_files_that_it_matches(pair):
     assert pair.file("a", "Write", "lib/a.py")
     pair.bash("a", "cat lib/*")
     assert pair.file("a", "Write", "lib/a.py") is None
+
+
+def test_what_find_leaves_out_is_not_deleted(pair):
+    assert pair.bash("b", "find . -name '*.o' -not -path './inbox/*' ! -path '*/archive/*' -delete") is None
+    assert pair.bash("b", r"find . \( -name inbox -o -path ./archive \) -prune -o -type f -exec rm {} +") is None
+    assert pair.bash("b", "find . -name '*.o' -not -path './inbox/*' -delete")

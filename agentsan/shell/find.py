@@ -17,12 +17,23 @@ def find(place: Place, words: list[str], run: Callable[[list[str]], object]) -> 
     tests, commands = _split(words[len(starts) :])
     place.touch(Mode.READ, starts or ["."], SEARCH)
     found = [] if "-empty" in tests else [one for start in starts or ["."] for one in _selected(start, tests)]
+    noted = len(place.reading.accesses)
     if "-delete" in tests:
         place.touch(Mode.DELETE, found, Trait.WIDE)
     for command in commands:
         for one in found:
             run([word.replace("{}", one) for word in command])
+    place.spare([path for start in starts or ["."] for path in _left_out(start, tests)], noted)
     return found
+
+
+def _left_out(start: str, tests: list[str]) -> list[str]:
+    """What is pruned, and what a negated `-path` matches."""
+    pruned = tests[: tests.index("-prune")] if "-prune" in tests and "-o" in tests[tests.index("-prune") :] else []
+    triples = zip(tests, tests[1:], tests[2:], strict=False) if pruned or "-o" not in tests else ()
+    negated = [patterns.unescape(value) for no, test, value in triples if no in ("!", "-not") and test == "-path"]
+    paths = [*negated, *_values(pruned, "-path"), *(f"*/{name}" for name in _values(pruned, "-name"))]
+    return [posixpath.join(start, patterns.ANY_DEPTH, path[2:]) if path.startswith("*/") else path for path in paths]
 
 
 def _split(words: list[str]) -> tuple[list[str], list[list[str]]]:

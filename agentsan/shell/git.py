@@ -51,7 +51,7 @@ class _Command:
                     self._note(Mode.WRITE, "HEAD")
             case "reset":
                 self._note(Mode.WRITE, "index")
-                if options.has("--hard", "--merge"):
+                if options.has("--hard", "--merge", "--keep"):
                     self._discard([])
             case "checkout" | "switch":
                 self._checkout(options)

@@ -26,7 +26,8 @@ _READERS = {
 
 
 def _remove(place: Place, words: list[str]) -> None:
-    place.touch(Mode.DELETE, parse(words).operands, Trait.WIDE)
+    if not (options := parse(words)).has("--help", "--version"):
+        place.touch(Mode.DELETE, options.operands, Trait.WIDE)
 
 
 def _read(valued: str, place: Place, words: list[str]) -> None:

@@ -102,7 +102,8 @@ class _Shell:
             body = last
         if body is not None and body.type == "command":
             return self._command(body, piped, redirects)
-        printed = self._visit(body, piped) if body else None
+        here = self._here_text(redirects)
+        printed = self._visit(body, piped if here is None else here) if body else None
         self._redirect(redirects, None)
         return printed
 
@@ -111,7 +112,11 @@ class _Shell:
         nodes = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
         nodes += [stray for one in redirects for stray in one.children_by_field_name("destination")[1:]]
         words, here = self._expander.words(nodes), self._here_text(redirects)
-        printed = self._run(self._place, words, piped if here is None else here)
+        settings = [child for child in node.named_children if child.type == "variable_assignment"]
+        shell = self._subshell() if settings and words and posixpath.basename(words[0]) in _SHELLS else self
+        for setting in settings if shell is not self else ():
+            shell._assign(setting)
+        printed = shell._run(self._place, words, piped if here is None else here)
         self._redirect(redirects, printed)
         return printed
 
@@ -119,6 +124,9 @@ class _Shell:
         for redirect in redirects:
             if redirect.type == "herestring_redirect":
                 return self._expander.words(redirect.named_children)
+            source = redirect.child_by_field_name("destination")
+            if source is not None and source.type == "process_substitution" and text_of(source).startswith("<"):
+                return self._subshell()._each(source, None)
             for body in (child for child in redirect.named_children if child.type == "heredoc_body"):
                 return patterns.escape(text_of(body)).splitlines()
         return None
@@ -177,6 +185,8 @@ class _Shell:
                 self._change_folder(name, options.parse(words).operands)
             case "xargs":
                 self._xargs(place, words, [UNKNOWN] if piped is None else piped)
+            case "parallel":
+                self._parallel(place, words, [UNKNOWN] if piped is None else piped)
             case "read":
                 self._variables.update(dict.fromkeys(options.parse(words, "-d -p -n -t").operands, piped or []))
             case _:
@@ -197,6 +207,12 @@ class _Shell:
         for item in items:
             filled = [word.replace(marks[0], item) for word in given.operands] if marks else [*given.operands, item]
             self._run(place, filled if given.operands else [], None)
+
+    def _parallel(self, place: Place, words: list[str], items: list[str]) -> None:
+        command = options.parse(words, "-j -P -n -N --jobs", leading=True).operands
+        if ":::" in command:
+            command, items = command[: command.index(":::")], command[command.index(":::") + 1 :]
+        self._xargs(place, ["-I{}", *command] if "{}" in " ".join(command) else command, items)
 
     def _nested(self, place: Place, name: str, words: list[str], piped: Piped) -> Piped:
         given, shell = options.parse(words, "-o -O", leading=True), self._subshell(place)

@@ -14,6 +14,7 @@ UNKNOWN: Final = "\ue000"
 SEARCH: Final = Trait.WIDE | Trait.LISTING
 
 _HARMLESS = tuple(f"{FILE}/{name}/" for name in ("dev", "proc", "sys"))
+_SHARED_MEMORY = "/dev/shm/"
 
 
 class Access(NamedTuple):
@@ -21,6 +22,7 @@ class Access(NamedTuple):
     pattern: str
     traits: int = 0
     checkout: str = ""  # If git does it, the top of the working tree. A checkout nested in that one is spared.
+    spares: tuple[str, ...] = ()  # Patterns that a delete leaves out.
 
 
 class Reading(NamedTuple):
@@ -56,7 +58,7 @@ class Place:
 
     def touch(self, mode: Mode, words: list[str], traits: int = 0, checkout: str = "") -> None:
         for word in words:
-            if word in ("", "-") or (FILE + word).startswith(_HARMLESS):
+            if word in ("", "-") or ((FILE + word).startswith(_HARMLESS) and not word.startswith(_SHARED_MEMORY)):
                 continue
             # Deleting a link leaves what it points to.
             if (resource := self.resource(word, last_link=mode is not Mode.DELETE)) is None:
@@ -67,6 +69,12 @@ class Place:
     def edit(self, words: list[str]) -> None:
         self.touch(Mode.READ, words)
         self.touch(Mode.WRITE, words)
+
+    def spare(self, words: list[str], since: int) -> None:
+        """Leaves these paths out of the deletes noted from that index on."""
+        spares = tuple(filter(None, (self.resource(word.removesuffix("/*")) for word in words)))
+        accesses = self.reading.accesses
+        accesses[since:] = [one._replace(spares=spares) if one.mode is Mode.DELETE else one for one in accesses[since:]]
 
     def blind(self, what: str) -> None:
         if what not in self.reading.blind_spots:

@@ -69,6 +69,8 @@ class Expander:
         return _joined([*parts, [_quoted(source[done:-1])]])
 
     def _variable(self, text: str) -> list[str]:
+        if trimmed := re.fullmatch(r"\$\{(\w+)%/\}", text.strip()):
+            return [value.removesuffix("/") for value in self._variables.get(trimmed[1]) or [UNKNOWN]]
         found = re.fullmatch(r"\$\{?(\w+|@)(?:\[[@*]\]|:?\?.*|:?-([\w./-]*))?\}?", text.strip())
         if found is None:
             return [UNKNOWN]

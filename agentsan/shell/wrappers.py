@@ -16,6 +16,7 @@ _WRAPPERS = {
     "ionice": ("-c -n", 0),
     "stdbuf": ("-i -o -e", 0),
     "timeout": ("-s -k --signal --kill-after", 1),
+    "watch": ("-n --interval", 0),
     "flock": ("-w -E --timeout", 1),
 }
 _RUNNERS = ("uv", "poetry", "pipenv", "pdm")
@@ -25,6 +26,8 @@ def unwrap(place: Place, name: str, words: list[str]) -> tuple[Place, list[str]]
     """The command inside, and where it runs. None if this program is no wrapper."""
     if name in _RUNNERS and words[:1] == ["run"]:
         return place, parse(words[1:], "--with --python -p --extra --group", leading=True).operands
+    if name in ("su", "runuser") and (scripts := parse(words, "-c --command").values("-c", "--command")):
+        return place, ["sh", "-c", scripts[0]]
     if name not in _WRAPPERS:
         return None
     valued, skipped = _WRAPPERS[name]

@@ -51,6 +51,8 @@ class Claims:
 
 
 def _harms(delete: Access, claim: Claim) -> bool:
+    if any(patterns.covers(spare, patterns.unescape(claim.pattern)) for spare in delete.spares):
+        return False
     if claim.wide or patterns.is_glob(claim.pattern):
         hit = patterns.overlap(delete.pattern, claim.pattern)
     else:  # To empty a folder is as bad as to delete it.
