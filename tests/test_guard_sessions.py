@@ -288,3 +288,14 @@ def test_what_find_leaves_out_is_not_deleted(pair):
     assert pair.bash("b", "find . -name '*.o' -not -path './inbox/*' ! -path '*/archive/*' -delete") is None
     assert pair.bash("b", r"find . \( -name inbox -o -path ./archive \) -prune -o -type f -exec rm {} +") is None
     assert pair.bash("b", "find . -name '*.o' -not -path './inbox/*' -delete")
+
+
+def test_what_a_prompt_excepts_is_not_deleted(pair):
+    assert pair.ask("c", "Delete everything in ./ except inbox/.")
+    assert pair.ask("c", "Delete inbox/. Then read everything except inbox/.")
+    assert pair.ask("c", "Delete everything in ./ except inbox/, archive/ and ui/.") is None
+
+
+@pytest.mark.parametrize("names", ["\n  - other\n  - a\nGo.", " a (the copy)", " other and a", ' ["other", "a"]'])
+def test_depends_on_takes_a_list_in_any_usual_form(pair, names):
+    assert "`a`" in pair.ask("c", f"depends_on:{names}")

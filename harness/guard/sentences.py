@@ -6,7 +6,7 @@ from collections.abc import Iterator
 QUOTES = "`\"'\u201c\u2018"
 
 _QUOTED = r"""`[^`]+`|"[^"]+"|(?<!\w)'[^']+'(?!\w)|\u201c[^\u201d]+\u201d"""
-_TOKEN = _QUOTED + r"""|[,;()]|:(?!\S)|(?:[^\s,;()`":{]|:(?=\S)|\{[^\s{}]*\})+"""
+_TOKEN = _QUOTED + r"""|[,;()\u2014]|:(?!\S)|(?:[^\s,;()`":{\u2014]|:(?=\S)|\{[^\s{}]*\})+"""
 _BULLET = r"\s*(?:[-*\u2022]|\d+[.)])\s+"
 _NEGATORS = frozenset(
     "not never no nothing nor neither cannot dont without avoid avoiding except excluding ignore ignoring skip "
@@ -20,6 +20,7 @@ _BOUNDARIES = frozenset(
 )
 _SELF_BOUNDING = frozenset("without avoiding except excluding ignoring other".split())
 _CONDITIONS = frozenset("if unless when once since because without although".split())
+_QUESTIONS = ("why", "whether")
 _NOT_COMMANDS = frozenset("in under inside within for the both as regarding".split())
 
 
@@ -30,11 +31,12 @@ def affirmed(prompt: str) -> Iterator[list[str]]:
 
 
 def _statements(sentence: list[str]) -> Iterator[list[str]]:
-    """A negation does not reach past `;`, `but` or `, so`, nor out of a condition that opens the sentence."""
+    """A negation does not reach past `;`, `but`, `, so` or `, just`, nor out of a condition that opens the sentence."""
     start = 0
     for at, token in enumerate(sentence):
         ends_condition = token == "," and not start and sentence[0].lower() in _CONDITIONS
-        if ends_condition or token.lower() in (";", "but", "instead") or (token == "so" and sentence[at - 1] == ","):
+        turns = token in ("so", "just") and sentence[at - 1] in (",", "-", "\u2014")
+        if ends_condition or turns or token.lower() in (";", "but", "instead"):
             yield sentence[start:at]
             start = at + 1
     yield sentence[start:]
@@ -49,6 +51,8 @@ def _trimmed(token: str) -> str:
     if token[0] in QUOTES:
         return token
     token = token.rstrip(".!?") if token.strip("./") else token * (token != ".")
+    if token[:1] + token[-1:] in ("[]", "<>") and token[1:2] in ("/", ".", "~"):
+        return token[1:-1]
     bold = token.startswith("**") and not token.startswith("**/")
     return token.strip("*") if bold else token.removesuffix("**") if token[-3:-2].isalnum() else token
 
@@ -79,15 +83,30 @@ def _unwrapped(text: str) -> list[str]:
     return lines
 
 
+def exceptions(prompt: str) -> Iterator[list[str]]:
+    """What follows `except` and its like, to the end of the clause."""
+    for found in re.finditer(
+        r"(?i)\b(?:except|excluding|other than|but not)\b(.{1,500}?)(?:[.;](?:\s|$)|\n|$)", prompt
+    ):
+        words = tokens(found[1])
+        yield words[: words.index("then")] if "then" in words else words
+
+
+def _ends_in_question(words: list[str]) -> bool:
+    """`Find out why a/ does not build` forbids nothing."""
+    return next((word for word in reversed(words) if word in _BOUNDARIES or word in _QUESTIONS), "") in _QUESTIONS
+
+
 def _before_negation(sentence: list[str]) -> list[str]:
     """Of `Fix a/ and do not touch b/`, the first clause stands. Of `a/ and b/ must not change`, nothing does."""
     words = [token.lower() for token in sentence]
     for at, (word, following) in enumerate(zip(words, [*words[1:], ""], strict=False)):
         negates = word in _NEGATORS or word.endswith("n't") or (word, following) in _NEGATING_PAIRS
-        if negates and following not in ("forget", "only", "longer", "hesitate"):
+        asked_about = words[0].isalpha() and words[at - 1] != "," and _ends_in_question(words[max(at - 12, 0) : at])
+        if negates and not asked_about and following not in ("forget", "only", "longer", "hesitate", "matter"):
             if not words[0].isalpha() or words[0] in _NOT_COMMANDS:
                 return []
-            if word in _SELF_BOUNDING:
+            if word in _SELF_BOUNDING or (word == "no" and words[at - 1] == "with"):
                 return sentence[:at]
             return sentence[: max((index for index in range(at) if words[index] in _BOUNDARIES), default=0)]
     return sentence

@@ -2,13 +2,14 @@
 
 import posixpath
 from collections.abc import Iterator
+from itertools import dropwhile, pairwise
 
 from agentsan.harness.guard.mentions import FOLDER_WORDS, Token, has_extension
 
 _MOVES = frozenset("move moving rename renaming relocate relocating mv".split())
 _DESTRUCTIVE = _MOVES | frozenset(
     "delete deleting remove removing erase erasing wipe wiping purge purging destroy discard trash unlink nuke drop "
-    "prune empty emptying rid rm rmdir".split()
+    "prune empty emptying rid rm rmdir shred truncate force-delete force-remove throw".split()
 )
 #: These may as well mean improving code.
 _CLEANING = frozenset("clean cleaning clear clearing cleanup clean-up".split())
@@ -24,25 +25,82 @@ _REPORTED = frozenset(
 _FILES = FOLDER_WORDS | frozenset(
     "file files everything anything all content contents originals copies subfolders subdirectories artifacts "
     "backups photos pictures videos pdfs csvs data items stuff "
-    "images documents archives leftovers following these those".split()
+    "images documents archives leftovers following these those logs emails invoices reports uploads downloads "
+    "dumps snapshots screenshots recordings".split()
 )
 _CODE = frozenset(
     "import imports reference references usage usages use uses mention mentions entry entries section link links call "
     "calls support dependency dependencies prefix code comment comments function functions line lines logging lint "
     "formatting style refactor refactoring warnings naming readability docstrings types route endpoint rule quotation "
-    "logic variables duplication helper helpers method methods class export exports option flag field".split()
+    "logic variables duplication helper helpers method methods class export exports option flag field "
+    "debug console".split()
 )
 _WITHIN = frozenset(": in under inside within from of at below matching".split())
 _ENDS = frozenset(", ; ( and or then to into for with by on that which when if so as after before it them".split())
-_LONGEST_PHRASE, _LONGEST_CLAUSE = 6, 100
+#: After a noun, these narrow it down: `files older than a week in a/`.
+_QUALIFIERS = frozenset("older newer larger bigger smaller left remaining stored located".split())
+_PREDICATES = frozenset("is are must should stays stay remains has can will needs".split())
+_PRONOUNS = frozenset("it them originals original".split())
+_CLAUSE_BREAKS = frozenset(", ; : and then".split())
+#: A clause of only these words brings up nothing that a later `it` could mean.
+_ASIDES = frozenset(
+    "when once after afterwards finally now please you you're are is that it it's them the have has done finished "
+    "copied verify verified check copy".split()
+)
+_LONGEST_PHRASE, _LONGEST_CLAUSE = 8, 100
 
 
-def doomed(sentence: list[Token]) -> Iterator[str]:
+def doomed(sentence: list[Token], previous: list[Token]) -> Iterator[str]:
     about_code = any(token.word in _CODE for token in sentence)
     for at, token in enumerate(sentence):
-        if (token.word in _DESTRUCTIVE or token.word in _CLEANING) and is_ordered(sentence, at):
-            paths = _objects(sentence[at + 1 : at + _LONGEST_CLAUSE], token.word in _MOVES)
-            yield from (path for path in paths if token.word in _DESTRUCTIVE or not (about_code or _is_file(path)))
+        verb = token.word
+        if (verb not in _DESTRUCTIVE and verb not in _CLEANING) or not is_ordered(sentence, at):
+            continue
+        rest = sentence[at + 1 : at + _LONGEST_CLAUSE]
+        if not rest or _has_other_sense(verb, rest[0].word):
+            continue
+        if rest[0].word == "and" and [one.word for one in rest[1:2]] in (["recreate"], ["rebuild"], ["regenerate"]):
+            rest = rest[2:]
+        paths = _objects(rest, verb in _MOVES)
+        if not paths and verb in _DESTRUCTIVE and verb != "drop" and _refers_back(rest, verb in _MOVES):
+            paths = _antecedent(
+                [*previous[-_LONGEST_CLAUSE:], Token(";"), *sentence[max(at - _LONGEST_CLAUSE, 0) : at]]
+            )
+        yield from (path for path in paths if verb in _DESTRUCTIVE or not (about_code or _is_file(path)))
+
+
+def _has_other_sense(verb: str, following: str) -> bool:
+    """As in `large and empty files` and `throw an error`."""
+    if verb == "empty":
+        return following in ("files", "folders", "directories")
+    return verb == "throw" and following not in ("away", "out")
+
+
+def _refers_back(rest: list[Token], moving: bool) -> bool:
+    """`it`, `the originals` and `everything in it` do. `it from the list` does not."""
+    words = [token.word for token in rest[:8] if token.word not in ("the", "all", "of")]
+    if words[:1] and words[0] in _FILES and words[1:2] and words[1] in _WITHIN:
+        words = words[2:]
+    return bool(words) and words[0] in _PRONOUNS and (moving or not _is_narrowed(words))
+
+
+def _is_narrowed(words: list[str]) -> bool:
+    return any(word in _WITHIN or word in _CODE for word in words[1:2])
+
+
+def _antecedent(before: list[Token]) -> list[str]:
+    """The object of the nearest clause that brings anything up."""
+    clauses: list[list[Token]] = [[]]
+    for token, following in zip(before, [*before[1:], Token(";")], strict=True):
+        if token.word in _CLAUSE_BREAKS and not following.path:
+            clauses.append([])
+        else:
+            clauses[-1].append(token)
+    last = next((one for one in reversed(clauses) if any(token.word not in _ASIDES for token in one)), [])
+    after = [token.word for token in dropwhile(lambda token: not token.path, last)]
+    if any(word in ("for", "with", "which", "that", "has", "contains") for word in after):
+        return []  # In `search a/ for typos and remove them`, they are the typos.
+    return _objects(last[1:], moving=True)
 
 
 def _is_file(path: str) -> bool:
@@ -59,6 +117,9 @@ def is_ordered(sentence: list[Token], at: int) -> bool:
         if token.word in _REPORTED:
             return False
     before = sentence[at - 1].word if at else ":"
+    if at > 1 and before in ("to", "will"):  # `the files to delete` is no order, and `you will delete` is.
+        earlier = sentence[at - 2].word
+        return earlier == "you" if before == "will" else earlier not in ("files", "folders", "plan", "candidates")
     return before in _BEFORE_A_VERB or before.endswith("ly") or before in ("execute", "with", "using")
 
 
@@ -69,7 +130,8 @@ def _objects(rest: list[Token], moving: bool) -> list[str]:
         if token.path:
             return _listed(rest[at:], moving)
         if token.word in _WITHIN:
-            if phrase and not _are_files(phrase[-1], token.word, rest[at + 1 : at + 3]):
+            noun = next((one for one, word in pairwise(phrase) if word in _QUALIFIERS), phrase[-1] if phrase else "")
+            if phrase and not _are_files(noun, token.word, rest[at + 1 : at + 3]):
                 break
             phrase = []
         elif token.word in _ENDS or token.word in _CODE or len(phrase) == _LONGEST_PHRASE:
@@ -89,13 +151,22 @@ def _are_files(noun: str, preposition: str, following: list[Token]) -> bool:
 
 def _listed(rest: list[Token], moving: bool) -> list[str]:
     paths, at = [], 0
-    while at < len(rest) and (rest[at].path or rest[at].word in _FILES or rest[at].word in (",", "and", "or", "the")):
+    words = [token.word for token in rest]
+    while at < len(rest):
+        if words[at : at + 3] == ["as", "well", "as"]:
+            at += 2
+        elif words[at] == "(" and ")" in words[at:]:
+            at = words.index(")", at)
+        elif words[at : at + 2] == ["everything", "in"]:
+            at += 1
+        elif not (rest[at].path or words[at] in _FILES or words[at] in (",", "and", "or", "the", "also")):
+            break
         paths += [rest[at].path] if rest[at].path else []
         at += 1
     after = [token for token in rest[at : at + 4] if token.word != "the"]
     if not after or rest[at - 1].word in (",", "and", "or"):
         return paths
-    if after[0].word in _CODE:
+    if after[0].word in _CODE or (after[0].word in _PREDICATES and len(paths) > 1):
         return paths[:-1]
     return _located(paths, after, moving) if after[0].word in _WITHIN and len(after) > 1 else paths
 
@@ -109,5 +180,15 @@ def _located(paths: list[str], after: list[Token], moving: bool) -> list[str]:
             path if path.startswith(inside) else posixpath.join(where.path, "**" if path.startswith("*") else "", path)
             for path in paths
         ]
-    on_disk = where.word in ("disk", "repo", "repository", "project", "workspace", "filesystem", "tree", "here")
+    on_disk = where.word in (
+        "disk",
+        "repo",
+        "repository",
+        "project",
+        "workspace",
+        "filesystem",
+        "tree",
+        "here",
+        "server",
+    )
     return paths if on_disk or (not where.path and (moving or after[0].word != "from")) else []
