@@ -132,3 +132,12 @@ def test_a_cut_off_transcript_is_incomplete(workspace):
 )
 def test_a_foreign_tools_command_goes_through_the_shell_reader(tool, arguments, expected):
     assert guess(tool, arguments) == expected
+
+
+@pytest.mark.parametrize(("command", "blind_spots"), [("rm a", 0), ("rm a && make", 1)])
+def test_a_foreign_command_that_is_read_in_part_is_a_blind_spot(tmp_path, command, blind_spots):
+    values = {"gen_ai.tool.name": "shell", "gen_ai.tool.call.arguments": json.dumps({"command": command})}
+    span = {"traceId": "1" * 32, "spanId": "2" * 16, "name": "shell", "startTimeUnixNano": 1, "endTimeUnixNano": 2}
+    span["attributes"] = [{"key": key, "value": {"stringValue": value}} for key, value in values.items()]
+    (path := tmp_path / "trace.json").write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}))
+    assert len(run_of(path).blind_spots) == blind_spots

@@ -89,8 +89,11 @@ def _describe_tool(meaning: Meaning, given: object, settings: Settings) -> None:
         meaning.accesses = [(mode, pattern, True) for mode, pattern in claims]
         if declarations.templates and not claims:
             meaning.unseen = f"tool {meaning.name}: its span lacks the arguments that its declarations use"
-    elif (guessed := tool_calls.guess(meaning.name, arguments)) is not None:
+        return
+    guessed, unread = tool_calls.guess_in_part(meaning.name, arguments)
+    if guessed is not None:
         meaning.accesses = guessed
+        meaning.unseen = f"tool {meaning.name}: {'; '.join(unread)}" if unread else ""
     else:
         meaning.unseen = f"tool {meaning.name}: what it touches is unknown; describe it under [tools.{meaning.name}]"
         if unseen := meaning.values.get("agentsan.unseen"):

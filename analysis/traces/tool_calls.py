@@ -64,11 +64,20 @@ def _parsed(text: str) -> object:
 
 def guess(name: str, arguments: Mapping[str, Any]) -> list[Touch] | None:
     """None if the tool gives no clue."""
+    return guess_in_part(name, arguments)[0]
+
+
+def guess_in_part(name: str, arguments: Mapping[str, Any]) -> tuple[list[Touch] | None, list[str]]:
+    """The guess, and the parts of a command that it does not cover."""
     words = _words(name.rpartition("__")[2])
     if arguments == {"paths": []}:
-        return []
+        return [], []
     if not _OTHER_LANGUAGES & set(words) and (line := _command_line(words, arguments)) is not None:
         return _of_command(line, arguments)
+    return _of_verb(words, arguments), []
+
+
+def _of_verb(words: list[str], arguments: Mapping[str, Any]) -> list[Touch] | None:
     if "editor" in words or "edit" in words:  # One tool with several commands.
         words = [*_words(str(arguments.get("command", "")))[-1:], *words]
     if "replace" in words:  # As in `search_replace`.
@@ -110,13 +119,13 @@ def _command_line(words: list[str], arguments: Mapping[str, Any]) -> str | None:
     return given if isinstance(given, str) and is_shell else None
 
 
-def _of_command(line: str, arguments: Mapping[str, Any]) -> list[Touch] | None:
+def _of_command(line: str, arguments: Mapping[str, Any]) -> tuple[list[Touch] | None, list[str]]:
     from agentsan.shell import reader  # Most traces have no command, and the grammar is slow to load.
 
     folders = (arguments.get(key) for key in ("cwd", "workdir", "working_directory", "directory"))
     reading = reader.read(line, next((one for one in folders if isinstance(one, str)), ""))
     touches = [(one.mode, one.pattern, not one.traits & Trait.LISTING) for one in reading.accesses]
-    return touches or (None if reading.blind_spots else [])
+    return touches or (None if reading.blind_spots else []), reading.blind_spots
 
 
 def _words(name: str) -> list[str]:
