@@ -141,3 +141,15 @@ def test_a_foreign_command_that_is_read_in_part_is_a_blind_spot(tmp_path, comman
     span["attributes"] = [{"key": key, "value": {"stringValue": value}} for key, value in values.items()]
     (path := tmp_path / "trace.json").write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}))
     assert len(run_of(path).blind_spots) == blind_spots
+
+
+@pytest.mark.parametrize("layout", ["s1/subagents", "."])
+def test_a_saved_session_is_one_run_that_outlives_its_files(workspace, layout):
+    main = session(workspace.path, layout)
+    first = workspace.report("analyze", "--save", main)
+    assert workspace.report("analyze", "--save", workspace.path).status == first.status == 66
+    for path in workspace.path.rglob("*.jsonl"):
+        path.unlink()
+    kept = workspace.report("report", "last")
+    assert (kept.findings, kept.run["usage"]) == (first.findings, first.run["usage"])
+    assert not any(b"Do the" in path.read_bytes() for path in workspace.store.rglob("*.*"))
