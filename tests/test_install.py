@@ -54,3 +54,19 @@ def test_settings_that_are_not_understood_are_left_alone(workspace, text):
     done = workspace.agentsan("install", "claude-code")
     assert (done.returncode, path.read_text()) == (2, text)
     assert "settings.json" in done.stderr
+
+
+def test_an_executable_of_any_name_is_replaced_and_the_users_own_line_is_kept(workspace):
+    own = "./audit.sh && agentsan hook claude-code"
+    settings = {"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": own}]}]}}
+    path = workspace.write(".claude/settings.json", json.dumps(settings))
+    for _ in range(2):
+        install(workspace, "--executable", "/opt/a;b/guard")
+    assert len(commands(path)) == 2
+    install(workspace, "--remove")
+    assert json.loads(path.read_text()) == settings
+
+
+def test_it_says_when_hooks_are_switched_off(workspace):
+    workspace.write(".claude/settings.json", '{"disableAllHooks": true}')
+    assert "will not run" in workspace.agentsan("install", "claude-code").stdout

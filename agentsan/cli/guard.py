@@ -46,6 +46,8 @@ def _install(options: argparse.Namespace) -> int:
         said = f"Removed the guard from {path}." if changed else f"The guard is not in {path}."
     else:
         said = f"The guard is {'now' if changed else 'already'} in {path}, in {options.mode} mode."
+        if claude_settings.hooks_are_off(path):
+            said += " It will not run until you take `disableAllHooks` out of that file."
     output.write(sys.stdout, said + "\n")
     return 0
 

@@ -10,7 +10,7 @@ from typing import Any
 from agentsan.harness.guard.claude_code import MOMENTS, NAME
 from agentsan.model.errors import UsageError
 
-_OURS = re.compile(rf"""agentsan(\.exe)?['"]? hook {NAME}\b""")
+_OURS = re.compile(rf"""agentsan(\.exe)?['"]? hook {NAME}\b|\S hook {NAME} --mode (warn|enforce)\b""")
 _TIMEOUT_SECONDS = 30
 
 
@@ -45,7 +45,13 @@ def _without_ours(groups: Any) -> Any:
 
 
 def _is_ours(hook: object) -> bool:
-    return isinstance(hook, dict) and _OURS.search(str(hook.get("command"))) is not None
+    """A line that also runs other commands is the user's own."""
+    command = str(hook.get("command")) if isinstance(hook, dict) else ""
+    return _OURS.search(command) is not None and not re.search(r"&&|[;|\n]", re.sub(r"'[^']*'", "", command))
+
+
+def hooks_are_off(path: Path) -> bool:
+    return _parse(_read(path), path).get("disableAllHooks") is True
 
 
 def _read(path: Path) -> str:
