@@ -1,14 +1,16 @@
-"""Is analysis linear? Records each shape at two sizes, then measures `agentsan analyze` on both.
+"""Is analysis linear? Records each shape at two sizes, then measures the analysis of both.
 
-Ten times the events may take twelve times the time and memory. The cost of an empty analysis is subtracted
-from both sizes, so that start-up does not flatter the ratio.
+Ten times the events may take twelve times the time and memory. Start-up is left out, so that it does not
+flatter the ratio.
 """
 
+import gc
 import json
-import os
+import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from shapes import SHAPES
@@ -39,14 +41,26 @@ def events_in(store):
     return count
 
 
+def measure(store):
+    """In a process of its own: the processor seconds of the analysis, the megabytes that it added, and the peak."""
+    from agentsan.analysis.analyser import analyse
+    from agentsan.analysis.traces.files import read_paths
+
+    def megabytes():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024 if sys.platform == "linux" else 1024**2)
+
+    gc.disable()  # As the command does.
+    start, before = time.process_time(), megabytes()
+    analyse(read_paths([store]))
+    print(time.process_time() - start, megabytes() - before, megabytes())
+
+
 def analyse_once(store):
-    child = subprocess.Popen([*AGENTSAN, "analyze", store], stdout=subprocess.DEVNULL)
-    usage = os.wait4(child.pid, 0)[2]
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1024 if sys.platform == "linux" else 1024**2)
+    return tuple(map(float, subprocess.check_output([sys.executable, __file__, "--measure", store]).split()))
 
 
 def analyse(store):
-    """Processor seconds and peak megabytes, the best of a few."""
+    """The best of a few."""
     return tuple(map(min, zip(*(analyse_once(store) for _ in range(REPEATS)), strict=True)))
 
 
@@ -54,16 +68,15 @@ def main():
     linear = True
     print("| Shape | Events | Seconds | Peak MB | Events ratio | Time ratio | Memory ratio |\n" + "|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        floor = analyse(record(Path(scratch), "short_tasks", 50))
         for shape in sys.argv[1:] or SHAPES:
             stores = [record(Path(scratch), shape, tasks) for tasks in (SMALL, LARGE)]
             (few, many), (small, large) = map(events_in, stores), map(analyse, stores)
-            time, memory = ((b - base) / (a - base) for a, b, base in zip(small, large, floor, strict=True))
-            linear &= max(time, memory) <= LIMIT * many / few / 10
-            ratios = f"{many / few:.1f} | {time:.1f} | {memory:.1f}"
-            print(f"| {shape} | {many:,} | {large[0]:.1f} | {large[1]:.0f} | {ratios} |", flush=True)
+            slower, larger = large[0] / small[0], large[1] / small[1]
+            linear &= max(slower, larger) <= LIMIT * many / few / 10
+            ratios = f"{many / few:.1f} | {slower:.1f} | {larger:.1f}"
+            print(f"| {shape} | {many:,} | {large[0]:.1f} | {large[2]:.0f} | {ratios} |", flush=True)
     return 0 if linear else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(measure(sys.argv[2]) if sys.argv[1:2] == ["--measure"] else main())

@@ -7,13 +7,19 @@ from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from typing import Any
 
+from agentsan.instrument.log import running
+
 
 def record(session: dict[str, Any], imported_before: set[str]) -> None:
     with _borrowed(session["libraries"]):
         from agentsan.instrument.session import start
 
         start(session)
-    _unshadow(imported_before)
+    running.muted = True
+    try:
+        _unshadow(imported_before)
+    finally:
+        running.muted = False
 
 
 @contextmanager

@@ -120,6 +120,16 @@ def test_a_graphs_fan_out_counts_as_branches(workspace):
     assert (result.summary, result.run["spend"]) == (["budget-amplification"], {"branches": 6})
 
 
+def test_quick_nodes_of_one_step_are_unordered(workspace):
+    source = """
+        from langgraph.graph import START, StateGraph
+        graph = StateGraph(dict)
+        for name in "ab": graph.add_node(name, lambda state: write()).add_edge(START, name)
+        graph.compile().invoke({})
+    """
+    assert workspace.judge(source) == ["race f"]
+
+
 def test_tools_that_a_frameworks_tool_fans_out_to_are_counted(workspace):
     result = workspace.run("""
         import agentsan

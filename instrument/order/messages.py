@@ -100,7 +100,8 @@ def _seen_set(args: Args, result: object, note: object) -> None:
 
 def _clearing(args: Args, kwargs: Kwargs) -> None:
     # A consumer clears and then takes all the work there is, including what was announced since it woke.
-    if (relay := _events.get(args[0])) is not None:
+    # A library clears for its own bookkeeping, as LangGraph does between submissions, and learns nothing by it.
+    if (relay := _events.get(args[0])) is not None and client() is Role.USER:
         current().join(relay.drain())
 
 
