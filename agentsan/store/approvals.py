@@ -27,7 +27,12 @@ class Answer:
 def find_decision(store: str | None, plan_id: str) -> Decision:
     """The latest decision about the plan with this id, or unique start of one. Raises UsageError without one."""
     with opened(store, plans_only=True) as database:
-        return _latest(database, lookup.full_id(database, _DECISIONS.plan_id, plan_id, "plan"))
+        return decision_in(database, plan_id)
+
+
+def decision_in(database: Database, plan_id: str) -> Decision:
+    """As `find_decision`, in tables that are open already."""
+    return _latest(database, lookup.full_id(database, _DECISIONS.plan_id, plan_id, "plan"))
 
 
 def record_answer(store: str | None, plan_id: str, *, approved: bool, why: str = "", who: str | None = None) -> Answer:
@@ -42,9 +47,13 @@ def record_answer(store: str | None, plan_id: str, *, approved: bool, why: str =
 
 def answer_to(store: str | None, plan_id: str) -> Answer | None:
     """This takes the whole id: an approval never stretches to a plan that only starts alike."""
-    query = select(*(_APPROVALS[name] for name in Answer.__slots__)).where(_APPROVALS.plan_id == plan_id)
     with opened(store, plans_only=True) as database:
-        return next((Answer(*row) for row in database.rows(query.order_by(_APPROVALS.id.desc()).limit(1))), None)
+        return answer_in(database, plan_id)
+
+
+def answer_in(database: Database, plan_id: str) -> Answer | None:
+    query = select(*(_APPROVALS[name] for name in Answer.__slots__)).where(_APPROVALS.plan_id == plan_id)
+    return next((Answer(*row) for row in database.rows(query.order_by(_APPROVALS.id.desc()).limit(1))), None)
 
 
 def is_approved(store: str | None, plan_id: str) -> bool:

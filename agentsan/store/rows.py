@@ -1,6 +1,6 @@
 """Writes a source's rows, in place of those that it had."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select
@@ -67,8 +67,13 @@ def _run_row(run: RunReport, contents: Contents) -> Row:
         "predicted_from_history": run.id in contents.analysed.predicted_from_history,
         "exit_status": run.exit_status and _fitted(run.exit_status),
         "cost": run.spend.get("cost"),
+        "budget_use": budget_use(run.spend, run.budget),
         "report": saved.encode(run),
     }
+
+
+def budget_use(spend: Mapping[str, float], budget: Mapping[str, float]) -> float | None:
+    return max((spend.get(dimension, 0) / limit for dimension, limit in budget.items() if limit > 0), default=None)
 
 
 def _finding_rows(run: RunReport) -> Iterator[Row]:

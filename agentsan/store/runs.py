@@ -1,6 +1,6 @@
 """Reads stored runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sqlalchemy import select
@@ -28,6 +28,15 @@ def find(database: Database, given: str) -> RunReport:
     if found := newest(database, limit=1, where=where):
         return found[0]
     raise UsageError("the store has no runs; record one with `agentsan run`")
+
+
+def source_of(database: Database, run_id: str) -> str:
+    """The name of the folder under `traces/` that the run came from."""
+    return str(database.rows(select(_RUNS.source).where(_RUNS.id == run_id))[0].source)
+
+
+def by_ids(database: Database, ids: Iterable[str]) -> list[RunReport]:
+    return [_decoded(row) for row in database.rows(_NEWEST_FIRST.where(_RUNS.id.in_(list(ids))))]
 
 
 def _decoded(row: Any) -> RunReport:

@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 
 #: The newest migration. Comparing with it spares every command the import of Alembic.
-VERSION = "0001"
+VERSION = "0002"
 
 
 class AnyText(TypeDecorator[str]):
@@ -64,6 +64,7 @@ runs = Table(
     Column("tool_calls", BigInteger, nullable=False),
     Column("cost", Double),
     Column("report", AnyText, nullable=False),  # The whole of it, as JSON.
+    Column("budget_use", Double),  # Spending over budget, in the dimension where that is greatest.
 )
 
 findings = Table(
