@@ -2,11 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint transparency bench docs
+.PHONY: demo dashboard test lint transparency bench docs
 
 demo: $(VENV)/.installed
 	@$(BIN)/agentsan run examples/transfer_cleanup.py; test $$? -eq 66
 	@$(BIN)/agentsan run examples/transfer_cleanup.py --fixed
+	@$(BIN)/agentsan demo
+	@echo "From this checkout, \`make dashboard\` installs what the dashboard needs and opens it."
+
+dashboard: $(VENV)/.installed-dashboard
+	$(BIN)/agentsan dashboard
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -n auto -q $(TESTS)
@@ -22,6 +27,7 @@ transparency: $(VENV)/.installed
 
 bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/analysis_scaling.py
+	$(BIN)/python benchmarks/dashboard_pages.py
 	$(BIN)/uv run -q --isolated --no-project --with logfire --with-editable ".[otlp]" python benchmarks/decorator_cost.py
 
 docs: $(VENV)/.installed
@@ -32,6 +38,10 @@ $(BIN)/python:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+$(VENV)/.installed-dashboard: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dashboard]'
 	@touch $@
 
 $(VENV)/.installed-test: pyproject.toml | $(BIN)/python

@@ -10,6 +10,7 @@ _MODULES = {
     "mcp": "plan",
     **dict.fromkeys(("runs", "report", "prune"), "stored"),
     **dict.fromkeys(("hook", "install"), "guard"),
+    **dict.fromkeys(("dashboard", "demo"), "dashboard"),
     "explain": "explain",
 }
 

@@ -1,0 +1,127 @@
+"""One run in time: a lane for each branch, with its calls, its waits and its part of the critical path."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from agentsan.analysis import charges
+from agentsan.analysis.critical_path import FULL_POOL, LOCK_WAIT, Leg, Paths
+from agentsan.analysis.events import Acquire, End
+from agentsan.analysis.scopes import Scope
+from agentsan.analysis.timeline import Timeline
+from agentsan.model.events import Kind, ScopeKind
+
+
+class Activity(StrEnum):
+    BRANCH = "branch"
+    MODEL = "model call"
+    TOOL = "tool call"
+    WAIT = "wait"
+    CRITICAL = "critical path"
+
+
+_BRANCHES = (ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.STEP)
+_CALLS = {ScopeKind.MODEL: Activity.MODEL, ScopeKind.TOOL: Activity.TOOL, ScopeKind.REQUEST: Activity.TOOL}
+_WORKERS = (Kind.TASK, Kind.THREAD, Kind.JOB)
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    activity: Activity
+    name: str
+    start: float  # Seconds since the run began.
+    end: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lane:
+    name: str
+    bars: list[Bar]  # The first is the branch's whole life.
+    spend: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def critical_seconds(self) -> float:
+        return sum(bar.end - bar.start for bar in self.bars if bar.activity is Activity.CRITICAL)
+
+
+class Lanes:
+    """A branch that nobody named is a strand. `origin` is when the run began, in the timeline's microseconds."""
+
+    def __init__(self, timeline: Timeline, run: Scope, origin: int) -> None:
+        self._timeline, self._run, self._origin = timeline, run, origin
+        self._own = self._lane(run.name or "main", run.start, run.end)
+        self._of_scope: dict[int, Lane | None] = {}
+        self._of_strand: dict[int, Lane] = {}
+        self._named_on: dict[int, list[tuple[Scope, Lane]]] = {}
+        self._add_branches()
+        self._add_strands()
+        self._add_calls()
+        self._add_waits()
+        for leg in Paths(timeline).of(run):
+            self._add_leg(leg)
+        for charge in charges.charges_in(timeline):
+            if charge.scope.run is run:
+                self.at(charge.event.strand, charge.scope.id).spend.update(charge.amounts)
+
+    def all(self) -> list[Lane]:
+        named = [lane for some in self._named_on.values() for _, lane in some]
+        return [self._own, *sorted([*named, *self._of_strand.values()], key=lambda lane: lane.bars[0].start)]
+
+    def at(self, strand: int, scope: int) -> Lane:
+        return self._of_scope.get(scope) or self._of_strand.get(strand) or self._own
+
+    def seconds(self, time: int) -> float:
+        return (time - self._origin) / 1e6
+
+    def _bar(self, activity: Activity, name: str, start: int, end: int) -> Bar:
+        return Bar(activity, name, self.seconds(start), self.seconds(end))
+
+    def _lane(self, name: str, start: int, end: int) -> Lane:
+        return Lane(name, [self._bar(Activity.BRANCH, name, start, end)])
+
+    def _add_branches(self) -> None:
+        for scope in self._timeline.scopes:
+            if scope.run is self._run and scope.kind in _BRANCHES:
+                self._of_scope[scope.id] = lane = self._lane(scope.name, scope.start, scope.end)
+                self._named_on.setdefault(scope.strand, []).append((scope, lane))
+            elif scope.run is self._run:
+                self._of_scope[scope.id] = self._of_scope.get(scope.parent.id) if scope.parent else None
+
+    def _add_strands(self) -> None:
+        """A strand that only carries a named branch, or works inside one, has no lane of its own."""
+        ends = {event.strand: event.time for event in self._timeline.events if type(event) is End}
+        for start in self._timeline.process.starts.values():
+            unnamed = self._of_scope.get(start.scope, self._own) is None and start.id not in self._named_on
+            if unnamed and start.kind in _WORKERS:
+                end = ends.get(start.id, self._run.end)
+                name = self._timeline.lineage.name_at(start.id, start.time, end)
+                self._of_strand[start.id] = self._lane(name, start.time, end)
+
+    def _add_calls(self) -> None:
+        for scope in self._timeline.scopes:
+            if scope.run is self._run and (activity := _CALLS.get(scope.kind)):
+                self.at(scope.strand, scope.id).bars.append(self._bar(activity, scope.name, scope.start, scope.end))
+
+    def _add_waits(self) -> None:
+        for strand, waits in self._timeline.waits.items():
+            for wait in waits:
+                cause, length = (LOCK_WAIT, wait.waited) if isinstance(wait, Acquire) else (FULL_POOL, wait.length)
+                if self._timeline.lineage.run_at(wait) == self._run.id:
+                    inside = [lane for scope, lane in self._named_on.get(strand, ()) if scope.spans(wait.time)]
+                    lane = inside[-1] if inside else self._home(strand)
+                    lane.bars.append(self._bar(Activity.WAIT, cause, wait.time - length, wait.time))
+
+    def _add_leg(self, leg: Leg) -> None:
+        """A leg goes to the named branches on its strand, and what is left of it to the strand's own lane."""
+        done, pieces = leg.start, []
+        for scope, lane in self._named_on.get(leg.strand, ()):
+            if (start := max(done, scope.start)) < (end := min(leg.end, scope.end)):
+                pieces += [(self._home(leg.strand), done, start), (lane, start, end)]
+                done = end
+        for lane, start, end in [*pieces, (self._home(leg.strand), done, leg.end)]:
+            if start < end:
+                lane.bars.append(self._bar(Activity.CRITICAL, lane.name, start, end))
+
+    def _home(self, strand: int) -> Lane:
+        start = self._timeline.process.starts.get(strand)
+        return self.at(strand, start.scope if start else 0)

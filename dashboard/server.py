@@ -1,0 +1,59 @@
+"""Starts Streamlit: on loopback, and with nothing sent anywhere."""
+
+import os
+import socket
+from pathlib import Path
+
+from streamlit.web import bootstrap
+
+from agentsan.dashboard import selection, snapshot, trends
+from agentsan.model import attributes
+from agentsan.model.errors import UsageError
+
+_HOST = "127.0.0.1"
+#: These win over the user's own Streamlit settings.
+_OPTIONS = {
+    "server.address": _HOST,
+    "server.headless": True,
+    "server.fileWatcherType": "none",
+    "server.enableCORS": True,
+    "server.enableXsrfProtection": True,
+    "server.baseUrlPath": "",
+    "browser.serverAddress": _HOST,
+    "browser.gatherUsageStats": False,
+    "client.toolbarMode": "viewer",
+    "client.showErrorLinks": False,
+    "global.developmentMode": False,
+    "logger.hideWelcomeMessage": True,
+    "runner.magicEnabled": False,
+    "runner.postScriptGC": False,
+    "theme.light.primaryColor": "#3b6fd4",
+    "theme.dark.primaryColor": "#5b8def",
+}
+
+
+def serve(store: str | None, port: int) -> None:
+    """Returns when the server is stopped."""
+    _require_free(port)
+    if store:
+        os.environ[attributes.ENV_STORE] = store
+    _prepare()
+    options = _OPTIONS | {"server.port": port}
+    bootstrap.load_config_options(options)
+    print(f"The dashboard is at http://{_HOST}:{port} (Ctrl-C stops it)", flush=True)
+    bootstrap.run(str(Path(__file__).with_name("script") / "app.py"), False, [], options)
+
+
+def _prepare() -> None:
+    """A store that cannot be used is an error of the command, and the first visitor does not wait for a large one."""
+    whole = snapshot.of_store(None).current()
+    if len(whole.runs) or len(whole.decisions):
+        trends.summarise(selection.select(whole, selection.Filters()))
+
+
+def _require_free(port: int) -> None:
+    try:
+        socket.create_server((_HOST, port)).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise UsageError(f"port {port} cannot be used ({reason}); choose another with --port") from None

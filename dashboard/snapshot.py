@@ -1,0 +1,104 @@
+"""The store's tables in memory, shared by every visitor and read again as they age."""
+
+import threading
+import time
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Table, select
+
+from agentsan.model.findings import Verdict
+from agentsan.store import approvals, index, rejection_rate, tables
+from agentsan.store.database import Database
+from agentsan.store.decisions import Decision
+from agentsan.store.rejection_rate import Proposal
+
+UNLABELLED = "(none)"
+LABELS = ("workflow", "prompt_version", "model")
+
+#: A store that takes longer than this to read is read in the background, and visitors get the last snapshot.
+_QUICK_SECONDS = 0.5
+#: A snapshot is kept for this many times as long as it took to read.
+_KEPT = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Each frame has the `LABELS` and `time`, and is oldest first."""
+
+    store: str | None
+    runs: pd.DataFrame
+    findings: pd.DataFrame
+    decisions: pd.DataFrame
+    proposals: list[Proposal]
+    waiting: list[Decision]
+    taken: float
+
+
+def read(store: str | None) -> Snapshot:
+    taken = time.time()
+    with index.opened(store) as database:
+        runs, decisions = _runs(database), _decisions(database)
+        found = _frame(database, tables.findings, "run_id fingerprint rule severity resource message")
+    findings = runs[["id", "time", *LABELS]].rename(columns={"id": "run_id"}).merge(found, on="run_id")
+    return Snapshot(
+        store, runs, findings, decisions, rejection_rate.proposals_in(store), approvals.waiting(store), taken
+    )
+
+
+def _frame(database: Database, table: Table, names: str) -> pd.DataFrame:
+    rows = database.rows(select(*(table.c[name] for name in names.split())))
+    return pd.DataFrame(list(map(tuple, rows)), columns=names.split())
+
+
+def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
+    labels = {label: frame[label].fillna(UNLABELLED).astype("category") for label in LABELS}
+    return frame.assign(**labels).astype({"time": float}).sort_values("time", ignore_index=True)
+
+
+def _runs(database: Database) -> pd.DataFrame:
+    names = "id source name prompt_version model plan_id verdict started wall_seconds predicted_seconds budget_use"
+    runs = _labelled(_frame(database, tables.runs, names).rename(columns={"name": "workflow", "started": "time"}))
+    runs = runs.astype(dict.fromkeys(("wall_seconds", "predicted_seconds", "budget_use"), float))
+    return runs.assign(
+        flagged=(runs["verdict"] == Verdict.FINDINGS).astype(float).where(runs["verdict"] != Verdict.INCOMPLETE),
+        lateness=(runs["wall_seconds"] / runs["predicted_seconds"]).replace(np.inf, np.nan),
+        budget_use=runs["budget_use"].replace(np.inf, np.nan),
+    )
+
+
+def _decisions(database: Database) -> pd.DataFrame:
+    names = "id plan_id time objective prompt_version model decision codes problems"
+    return _labelled(_frame(database, tables.decisions, names).rename(columns={"objective": "workflow"}))
+
+
+class Snapshots:
+    def __init__(self, store: str | None) -> None:
+        self._store, self._reading = store, threading.Lock()
+        self._read_again()
+
+    def current(self) -> Snapshot:
+        if time.time() - self._latest.taken > _KEPT * self._cost and not self._reading.locked():
+            if self._cost < _QUICK_SECONDS:
+                self._read_again()
+            else:
+                threading.Thread(target=self._read_again, daemon=True).start()
+        return self._latest
+
+    def note_answer(self) -> None:
+        """An answer changes the queue and the rejection rate, and whoever gave it expects to see that at once."""
+        with self._reading:
+            proposals, waiting = rejection_rate.proposals_in(self._store), approvals.waiting(self._store)
+            self._latest = replace(self._latest, proposals=proposals, waiting=waiting)
+
+    def _read_again(self) -> None:
+        with self._reading:
+            self._latest: Snapshot = read(self._store)
+            self._cost: float = time.time() - self._latest.taken
+
+
+@cache
+def of_store(store: str | None) -> Snapshots:
+    return Snapshots(store)

@@ -1,0 +1,45 @@
+"""One plan: why it was decided as it was, its waves, and what its subtasks touch."""
+
+import pandas as pd
+import streamlit as st
+
+from agentsan.dashboard import waves
+from agentsan.dashboard.views import markup, plan_picture, table
+from agentsan.dashboard.views.markup import tag
+from agentsan.store.approvals import Answer
+from agentsan.store.decisions import Decision
+
+_MOST_PROBLEMS = 20
+
+
+def show(decision: Decision, answer: Answer | None, place: str) -> None:
+    """`place` tells apart two showings of one plan on a page."""
+    _summary(decision, answer)
+    layouts = {"As proposed": waves.proposed(decision), "As it will run": waves.safe(decision)}
+    if drawn := {title: layout for title, layout in layouts.items() if layout.boxes}:
+        for column, (title, layout) in zip(st.columns(2), drawn.items(), strict=False):
+            with column:
+                markup.show(
+                    tag("b", title), tag("span", " Red lines are conflicts." * bool(layout.clashes), style="quiet")
+                )
+                plan_picture.show(layout)
+    if subtasks := waves.subtasks(decision):
+        columns = {name.capitalize(): name for name in subtasks[0] if any(one[name] for one in subtasks)}
+        table.show(pd.DataFrame(subtasks), f"subtasks-{place}", columns)
+
+
+def _summary(decision: Decision, answer: Answer | None) -> None:
+    values = {
+        "Plan": decision.plan_id,
+        "Checked": markup.moment(decision.time),
+        "Risk": decision.risk,
+        "Prompt": decision.prompt_version,
+        "Model": decision.model,
+    }
+    if answer is not None:
+        values["Approved by" if answer.approved else "Refused by"] = f"{answer.who}: {answer.why}".removesuffix(": ")
+    problems = [tag("p", tag("b", one.code), f" {one.message}") for one in decision.problems[:_MOST_PROBLEMS]]
+    if (more := len(decision.problems) - len(problems)) > 0:
+        problems.append(tag("p", f"and {more:,} more problems", style="quiet"))
+    title = tag("p", markup.badge(decision.decision), f" {decision.objective}", style="title")
+    markup.show(title, markup.facts({name: one for name, one in values.items() if one}), *problems)

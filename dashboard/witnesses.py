@@ -1,0 +1,46 @@
+"""Finds, in a run's events, the two accesses that each of its races is between. A report holds only their lines."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from agentsan.analysis.conflicts import Conflict, conflicts_in
+from agentsan.analysis.events import Access
+from agentsan.analysis.history import History
+from agentsan.analysis.rules.catalogue import STATE_RULES
+from agentsan.analysis.timeline import Timeline
+from agentsan.model import resources
+from agentsan.model.findings import Finding
+
+_RULES = {rule.name for rule in STATE_RULES}
+
+
+def sides(timeline: Timeline, run: int, findings: Sequence[Finding]) -> Iterator[tuple[Finding, Access, Access]]:
+    races = [finding for finding in findings if finding.rule in _RULES]
+    conflicts = [one for one in _conflicts(timeline, races) if one.run == run] if races else []
+    for finding in races:
+        if matching := [one for one in conflicts if _is_behind(one, finding)]:
+            *_, first, second = max(matching, key=lambda one: _is_on(one, finding)).witness
+            yield finding, first, second
+
+
+def _conflicts(timeline: Timeline, races: Sequence[Finding]) -> Iterator[Conflict]:
+    """The rules run again, but only on the accesses at the findings' own lines."""
+    lineage, path = timeline.lineage, cache(timeline.lineage.path)
+    lines = {(line.file, line.line) for finding in races for line in finding.evidence}
+
+    def is_cited(access: Access) -> bool:
+        site = access.site
+        return not site.file or (path(site.file), site.line) in lines
+
+    for stretch in timeline.process.stretches:
+        yield from conflicts_in(History([one for one in stretch if type(one) is not Access or is_cited(one)], lineage))
+
+
+def _is_behind(conflict: Conflict, finding: Finding) -> bool:
+    cited = {(line.file, line.line) for line in finding.evidence}
+    lines = (conflict.lineage.evidence(access, access.mode)[0] for access in conflict.witness[-2:])
+    return conflict.rule.name == finding.rule and all((line.file, line.line) in cited for line in lines)
+
+
+def _is_on(conflict: Conflict, finding: Finding) -> bool:
+    return finding.resource in {resources.shown(one, conflict.lineage.workspace) for one in conflict.resources}
