@@ -13,7 +13,7 @@ STATES = (CAME_BACK, State.OPEN.value, State.ACCEPTED.value, State.FIXED.value)
 
 
 def groups(selection: Selection, marks: Mapping[str, Mark]) -> pd.DataFrame:
-    """The filters decide what is counted. When a finding came, and whether it came back, is asked of the whole store."""
+    """The filters decide what is counted. The whole store says when a finding came, and whether it came back."""
     whole, chosen = selection.whole.findings, selection.findings
     latest = chosen.drop_duplicates("fingerprint", keep="last").set_index("fingerprint")
     first = whole.drop_duplicates("fingerprint").set_index("fingerprint").loc[latest.index]

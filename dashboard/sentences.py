@@ -28,7 +28,8 @@ def _of_change(change: Comparison, *, name_workflow: bool) -> str:
     moved = f"{subject} {'rose' if change.is_worse else 'fell'} from {before} to {after}"
     if change.cause is Cause.BOTH:
         prompt, model = change.after
-        return f"{moved} with prompt {prompt} and model {model}. Both changed at once, so these runs cannot tell which did it."
+        doubt = "Both changed at once, so these runs cannot tell which did it."
+        return f"{moved} with prompt {prompt} and model {model}. {doubt}"
     return f"{moved} with {change.cause} {change.after[0]}, {_where(change, clear)}."
 
 

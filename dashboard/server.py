@@ -2,6 +2,9 @@
 
 import os
 import socket
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from streamlit.web import bootstrap
@@ -25,6 +28,7 @@ _OPTIONS = {
     "client.showErrorLinks": False,
     "global.developmentMode": False,
     "logger.hideWelcomeMessage": True,
+    "logger.level": "warning",
     "runner.magicEnabled": False,
     "runner.postScriptGC": False,
     "theme.light.primaryColor": "#3b6fd4",
@@ -40,7 +44,7 @@ def serve(store: str | None, port: int) -> None:
     _prepare()
     options = _OPTIONS | {"server.port": port}
     bootstrap.load_config_options(options)
-    print(f"The dashboard is at http://{_HOST}:{port} (Ctrl-C stops it)", flush=True)
+    threading.Thread(target=_announce, args=(port,), daemon=True).start()
     bootstrap.run(str(Path(__file__).with_name("script") / "app.py"), False, [], options)
 
 
@@ -49,6 +53,15 @@ def _prepare() -> None:
     whole = snapshot.of_store(None).current()
     if len(whole.runs) or len(whole.decisions):
         trends.summarise(selection.select(whole, selection.Filters()))
+
+
+def _announce(port: int) -> None:
+    """The address is printed only once it answers, so that a person or a script can go straight to it."""
+    while True:
+        with suppress(OSError), socket.create_connection((_HOST, port)):
+            break
+        time.sleep(0.05)
+    print(f"The dashboard is at http://{_HOST}:{port} (Ctrl-C stops it)", flush=True)
 
 
 def _require_free(port: int) -> None:

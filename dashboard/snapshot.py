@@ -18,10 +18,9 @@ from agentsan.store.rejection_rate import Proposal
 UNLABELLED = "(none)"
 LABELS = ("workflow", "prompt_version", "model")
 
-#: A store that takes longer than this to read is read in the background, and visitors get the last snapshot.
-_QUICK_SECONDS = 0.5
-#: A snapshot is kept for this many times as long as it took to read.
-_KEPT = 20
+#: A store past either limit is read in the background, while visitors get the last snapshot.
+_MOST_ROWS, _MOST_SECONDS = 5000, 2.0
+_SMALL_KEPT_SECONDS, _LARGE_KEPT_SECONDS = 1.0, 60.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +79,12 @@ class Snapshots:
         self._read_again()
 
     def current(self) -> Snapshot:
-        if time.time() - self._latest.taken > _KEPT * self._cost and not self._reading.locked():
-            if self._cost < _QUICK_SECONDS:
+        age = time.time() - self._latest.taken
+        if len(self._latest.runs) + len(self._latest.decisions) < _MOST_ROWS and self._cost < _MOST_SECONDS:
+            if age > _SMALL_KEPT_SECONDS:
                 self._read_again()
-            else:
-                threading.Thread(target=self._read_again, daemon=True).start()
+        elif age > min(10 * self._cost, _LARGE_KEPT_SECONDS + self._cost) and not self._reading.locked():
+            threading.Thread(target=self._read_again, daemon=True).start()
         return self._latest
 
     def note_answer(self) -> None:

@@ -35,8 +35,9 @@ def _headline(verdict: changes.Verdict, selection: Selection) -> None:
     if len(said) > _MOST_SENTENCES:
         said[_MOST_SENTENCES:] = [f"There are {len(said) - _MOST_SENTENCES} more; narrow the filters to see them."]
     basis = (
-        f"{len(selection.runs):,} runs, {len(selection.decisions):,} plan decisions, {verdict.comparisons:,} comparisons. "
-        f"Were nothing different, the chance of naming any change would be under {changes.LEVEL:.0%}. Intervals are 95%."
+        f"From {len(selection.runs):,} runs and {len(selection.decisions):,} plan decisions. "
+        f"The chance of any false alarm among the {verdict.comparisons:,} comparisons is under {changes.LEVEL:.0%}. "
+        "Intervals are 95%."
     )
     markup.show(tag("div", *(tag("p", one) for one in said), tag("p", basis, style="quiet"), style=f"headline {tone}"))
 
@@ -58,7 +59,7 @@ def _card(trend: Trend, summary: Summary) -> None:
 def _over_time(trend: Trend, summary: Summary) -> None:
     measure, (start, end) = trend.measure, summary.span
     points = [_point(trend, row) for row in trend.points.to_dict("records")]
-    arrivals = [{"time": moment * 1000, "label": label} for moment, label in summary.arrivals[-_MOST_ARRIVALS:]]
+    arrivals = [{"time": round(moment * 1000), "label": label} for moment, label in summary.arrivals[-_MOST_ARRIVALS:]]
     clock = (
         "%H:%M:%S"
         if end - start < 900
@@ -71,7 +72,7 @@ def _over_time(trend: Trend, summary: Summary) -> None:
     x = {
         "field": "time",
         "type": "temporal",
-        "scale": {"type": "utc", "domain": [start * 1000, end * 1000]},
+        "scale": {"type": "utc", "domain": [{"expr": f"{bound * 1000:.0f}"} for bound in (start, end)]},
         "axis": {"title": None, "format": clock, "tickCount": 5},
     }
     axis = {
@@ -100,7 +101,7 @@ def _over_time(trend: Trend, summary: Summary) -> None:
 def _point(trend: Trend, row: dict[Any, Any]) -> dict[str, object]:
     estimate = Estimate(*(row[name] for name in Estimate.__slots__))
     words = {"estimate": trend.measure.shown(estimate.value), "interval": trend.measure.spread(estimate)}
-    return row | words | {"time": row["time"] * 1000, "around": markup.moment(row["time"])}
+    return row | words | {"time": round(row["time"] * 1000), "around": markup.moment(row["time"])}
 
 
 def _grid(trend: Trend) -> Html:

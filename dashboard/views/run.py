@@ -49,7 +49,8 @@ def _newest(selection: Selection) -> str:
 
 def _facts(report: RunReport) -> None:
     budget = {
-        f"Spent of {name}": f"{report.spend.get(name, 0):,g} of {limit:,g}" for name, limit in report.budget.items()
+        f"Budget of {name}": f"{report.spend.get(name, 0):,.10g} of {limit:,.10g}"
+        for name, limit in report.budget.items()
     }
     values: dict[str, object] = {
         "Workflow": report.name,
@@ -90,7 +91,9 @@ def _spend(played: Replay) -> None:
         markup.note("No branch spent anything that was recorded.")
         return
     spend = pd.DataFrame([dict(lane.spend) for lane in lanes]).fillna(0)
-    spend = spend[sorted(spend.columns, key=lambda name: (name != "tokens", name))]
+    spend = spend[
+        sorted(spend.columns, key=lambda name: (name != "tokens", "tokens" not in name, name == "branches", name))
+    ]
     spend = spend.sort_values(spend.columns[0], ascending=False, kind="stable").add_prefix("spent_")
     columns = {name.removeprefix("spent_").replace("_", " ").capitalize(): name for name in spend.columns}
     spend.insert(0, "branch", [lanes[place].name for place in spend.index])

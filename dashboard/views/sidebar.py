@@ -33,7 +33,7 @@ def filters(whole: Snapshot) -> Filters:
             _labels("Prompt version", "prompt", whole, "prompt_version"),
             _labels("Model", "model", whole, "model"),
         )
-        st.caption(f"The store as of {datetime.fromtimestamp(whole.taken, UTC):%H:%M:%S}. All times are UTC.")
+        st.caption(f"Read at {datetime.fromtimestamp(whole.taken, UTC):%H:%M:%S}. Times are UTC.")
     return chosen
 
 

@@ -17,8 +17,9 @@ _TIMES = ("time", "first_seen", "last_seen")
 
 
 def show(frame: pd.DataFrame, name: str, columns: Columns, *, rows: int = 10) -> None:
-    body = st.container()
-    with st.container(horizontal=True, vertical_alignment="center"):
+    whole = st.container(gap="xsmall")
+    body = whole.container()
+    with whole.container(horizontal=True, vertical_alignment="center"):
         download(frame, name)
         page = pager(len(frame), rows, name)
     shown = _readable(frame.iloc[page])
@@ -36,7 +37,8 @@ def pager(count: int, size: int, name: str) -> slice:
     page = st.number_input(
         f"Page of {name}", 1, -(-count // size), key=f"page-{name}", width=130, label_visibility="collapsed"
     )
-    st.caption(f"{(page - 1) * size + 1:,} to {min(page * size, count):,} of {count:,}")
+    last = f" to {min(page * size, count):,}" * (size > 1)
+    st.caption(f"{(page - 1) * size + 1:,}{last} of {count:,}")
     return slice((page - 1) * size, page * size)
 
 

@@ -1,6 +1,6 @@
 """Draws a run's lanes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import streamlit as st
 
@@ -41,7 +41,11 @@ def show(played: Replay, report: RunReport, chosen: str | None) -> None:
     races = [race for race in played.races if all(side.lane in rows for side in race.sides)]
     layers = [*_bars(rows), *_names(rows), *_prediction(report), *_races(races, rows, chosen)]
     with body:
-        charts.draw(layers, 110 + _LANE_HEIGHT * len(lanes))
+        charts.draw(layers, 140 + _LANE_HEIGHT * len(lanes), on_pick=_choose if races else None)
+
+
+def _choose(picked: Mapping[str, str]) -> None:
+    st.query_params["finding"] = picked["fingerprint"]
 
 
 def _names(rows: dict[Lane, int]) -> Iterator[Spec]:
@@ -86,6 +90,7 @@ def _races(races: Sequence[Race], rows: dict[Lane, int], chosen: str | None) -> 
             "row": rows[side.lane],
             "start": side.time,
             "access": side.mode,
+            "fingerprint": race.finding.fingerprint,
             "finding": f"{race.finding.rule}: {race.finding.message}",
             "strength": 1 if chosen in (None, race.finding.fingerprint) else 0.45,
         }
@@ -94,4 +99,5 @@ def _races(races: Sequence[Race], rows: dict[Lane, int], chosen: str | None) -> 
     ]
     place = {"x": _X, "y": _Y, "color": _COLOUR, "opacity": number("strength", scale=None)}
     yield layer(ends, {"type": "line", "strokeWidth": 2}, detail={"field": "pair"}, **place)
-    yield layer(ends, {"type": "circle", "size": 90}, tooltip=charts.tooltip("finding", "access"), **place)
+    dot = {"type": "circle", "size": 130, "cursor": "pointer", "stroke": charts.ink(), "strokeWidth": 1}
+    yield charts.pickable(layer(ends, dot, tooltip=charts.tooltip("finding", "access"), **place), "fingerprint")

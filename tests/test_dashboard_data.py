@@ -1,0 +1,118 @@
+"""What the pages show, worked out from programs that really ran."""
+
+import csv
+import io
+import socket
+import sqlite3
+
+import pandas as pd
+import pytest
+
+from agentsan.dashboard import excerpts, recurrence, replay, snapshot, spreadsheet, waves
+from agentsan.dashboard.lanes import Activity
+from agentsan.dashboard.measures import BUDGET, FINDINGS
+from agentsan.dashboard.selection import Filters, select
+from agentsan.model.findings import Evidence
+from agentsan.store import index, runs, triage
+from agentsan.store.decisions import Decision, Problem
+
+RACY = "async def job(): write()\nasync def main(): await asyncio.gather(job(), job())\nasyncio.run(main())"
+
+
+def replayed(workspace):
+    with index.opened(str(workspace.store)) as database:
+        report = runs.find(database, "last")
+        return replay.of_run(database.location.traces / runs.source_of(database, report.id), report)
+
+
+def selected(workspace, **filters):
+    return select(snapshot.read(str(workspace.store)), Filters(**filters))
+
+
+def test_a_race_joins_the_two_unordered_branches_and_no_namesake(workspace):
+    workspace.run(
+        "async def job(): write()\nasync def main():\n await asyncio.create_task(job())\n await asyncio.gather(job(), job())\nasyncio.run(main())"
+    )
+    played = replayed(workspace)
+    jobs, (race,) = [lane for lane in played.lanes if lane.name == "job"], played.races
+    assert len(jobs) == 3
+    assert {side.lane for side in race.sides} == set(jobs[1:])
+    assert set(replay.leading(played)[:2]) == set(jobs[1:])
+
+
+def test_lanes_hold_their_calls_waits_and_spending(workspace):
+    workspace.run("""
+        import agentsan
+        @agentsan.tool
+        async def search(): await asyncio.sleep(0.1)
+        async def work(name, tokens, lock):
+            with agentsan.branch(name):
+                async with lock: await search()
+                agentsan.spend(tokens=tokens)
+        async def main():
+            lock = asyncio.Lock()
+            with agentsan.run("inner"): await asyncio.gather(work("first", 5, lock), work("second", 7, lock))
+        asyncio.run(main())
+    """)
+    lanes = {lane.name: lane for lane in replayed(workspace).lanes}
+    assert list(lanes) == ["inner", "first", "second"]
+    assert {bar.activity for bar in lanes["second"].bars} == set(Activity) - {Activity.MODEL}
+    assert Activity.WAIT not in {bar.activity for bar in lanes["first"].bars}
+    assert [lanes[name].spend["tokens"] for name in lanes] == [0, 5, 7]
+
+
+def test_a_fixed_finding_that_comes_back_is_flagged_whatever_the_filters(workspace):
+    (finding,) = workspace.run(RACY, flags=["--prompt-version", "v1"]).findings
+    with index.opened(str(workspace.store)) as database:
+        triage.mark(database, finding["fingerprint"], triage.State.FIXED)
+        marks = triage.marks(database)
+    assert list(recurrence.groups(selected(workspace), marks)["state"]) == ["fixed"]
+    workspace.run(RACY, flags=["--prompt-version", "v2"])
+    for versions, count in [((), 2), (("v1",), 1), (("v2",), 1)]:
+        (group,) = recurrence.groups(selected(workspace, prompt_versions=versions), marks).itertuples()
+        assert (group.state, group.introduced_by, group.runs) == ("came back", "v1", count)
+
+
+def test_tables_of_the_first_version_get_their_budget_use(workspace):
+    workspace.run("import agentsan; agentsan.spend(tokens=30)", flags=["--budget", "tokens=20"])
+    assert list(selected(workspace).samples(BUDGET, ())[()]) == [1.5]
+    connection = sqlite3.connect(workspace.store / "index" / "agentsan.db")
+    connection.executescript("alter table runs drop budget_use; update agentsan_version set version_num = '0001'")
+    connection.close()
+    assert list(selected(workspace).samples(BUDGET, ())[()]) == [1.5]
+    assert selected(workspace, until=0).samples(FINDINGS, ()) == {}
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "\r=1"])
+def test_no_csv_cell_is_a_formula(name):
+    frame = pd.DataFrame({name: pd.Categorical([name]), "count": [-3], "plain": ["a,=b"]})
+    rows = list(csv.reader(io.StringIO(spreadsheet.as_csv(frame), newline="")))
+    assert rows == [[f"'{name}", "count", "plain"], [f"'{name}", "-3", "a,=b"]]
+
+
+def test_only_python_source_is_quoted(tmp_path):
+    for name in ("app.py", "notes.txt"):
+        (tmp_path / name).write_text("one\ntwo")
+    quoted = [
+        excerpts.around(Evidence("", "", name, 1, ""), str(tmp_path)) for name in ("app.py", "notes.txt", "gone.py")
+    ]
+    assert quoted == [{1: "one", 2: "two"}, {}, {}]
+
+
+@pytest.mark.parametrize("proposal", ["not JSON", {"waves": 3}, {"waves": [None, {"subtask_ids": "a"}]}])
+def test_a_malformed_proposal_has_no_picture(proposal):
+    assert waves.proposed(Decision(plan_id="p", decision="rejected", tasks={"plan": proposal})).boxes == []
+
+
+def test_a_conflict_joins_its_subtasks():
+    plan = {"waves": [{"subtask_ids": ["a", "b"], "execution_strategy": "sequential"}]}
+    problem = Problem("conflict", ("a", "b"), "file:x")
+    (clash,) = waves.safe(Decision(plan_id="p", decision="serialized", plan=plan, problems=(problem,))).clashes
+    assert (clash.one.column, clash.other.column, clash.about) == (0, 1, "file:x")
+
+
+def test_a_port_that_cannot_be_used_is_bad_usage(workspace):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for port in (taken.getsockname()[1], 70000):
+            done = workspace.agentsan("dashboard", "--port", port)
+            assert (done.returncode, "--port" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
