@@ -11,7 +11,6 @@ from streamlit.web import bootstrap
 
 from agentsan.dashboard import selection, snapshot, trends
 from agentsan.model import attributes
-from agentsan.model.errors import UsageError
 
 _HOST = "127.0.0.1"
 #: These win over the user's own Streamlit settings.
@@ -38,7 +37,6 @@ _OPTIONS = {
 
 def serve(store: str | None, port: int) -> None:
     """Returns when the server is stopped."""
-    _require_free(port)
     if store:
         os.environ[attributes.ENV_STORE] = store
     _prepare()
@@ -62,11 +60,3 @@ def _announce(port: int) -> None:
             break
         time.sleep(0.05)
     print(f"The dashboard is at http://{_HOST}:{port} (Ctrl-C stops it)", flush=True)
-
-
-def _require_free(port: int) -> None:
-    try:
-        socket.create_server((_HOST, port)).close()
-    except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        raise UsageError(f"port {port} cannot be used ({reason}); choose another with --port") from None

@@ -74,6 +74,9 @@ def _decisions(database: Database) -> pd.DataFrame:
 
 
 class Snapshots:
+    _latest: Snapshot
+    _cost: float  # How many seconds it took to read.
+
     def __init__(self, store: str | None) -> None:
         self._store, self._reading = store, threading.Lock()
         self._read_again()
@@ -95,8 +98,8 @@ class Snapshots:
 
     def _read_again(self) -> None:
         with self._reading:
-            self._latest: Snapshot = read(self._store)
-            self._cost: float = time.time() - self._latest.taken
+            self._latest = read(self._store)
+            self._cost = time.time() - self._latest.taken
 
 
 @cache

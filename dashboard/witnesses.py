@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from agentsan.analysis.conflicts import Conflict, conflicts_in
-from agentsan.analysis.events import Access
+from agentsan.analysis.events import Access, AnyEvent, End
 from agentsan.analysis.history import History
 from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.timeline import Timeline
@@ -28,12 +28,13 @@ def _conflicts(timeline: Timeline, races: Sequence[Finding]) -> Iterator[Conflic
     lineage, path = timeline.lineage, cache(timeline.lineage.path)
     lines = {(line.file, line.line) for finding in races for line in finding.evidence}
 
-    def is_cited(access: Access) -> bool:
-        site = access.site
-        return not site.file or (path(site.file), site.line) in lines
+    def kept(event: AnyEvent) -> AnyEvent:
+        if type(event) is not Access or not event.site.file or (path(event.site.file), event.site.line) in lines:
+            return event
+        return End(event.id, event.strand, event.time)  # No rule reads it, and order still passes through its id.
 
     for stretch in timeline.process.stretches:
-        yield from conflicts_in(History([one for one in stretch if type(one) is not Access or is_cited(one)], lineage))
+        yield from conflicts_in(History(list(map(kept, stretch)), lineage))
 
 
 def _is_behind(conflict: Conflict, finding: Finding) -> bool:

@@ -41,7 +41,7 @@ PROGRAM = """
 """
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
-expect.set_options(timeout=45_000)
+expect.set_options(timeout=20_000)
 
 
 @contextmanager
@@ -58,6 +58,7 @@ def serving(store, browser):
             context.close()
         finally:
             server.terminate()
+            server.communicate()  # It prints as it stops, and cannot stop if its pipe is closed.
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,9 @@
 """`agentsan dashboard` and `demo`."""
 
 import argparse
+import os
 import shlex
+import socket
 import sys
 from importlib.util import find_spec
 from typing import Any
@@ -31,14 +33,23 @@ def _is_installed() -> bool:
 
 
 def _dashboard(options: argparse.Namespace) -> int:
-    if not 0 < options.port < 2**16:
-        raise UsageError(f"--port {options.port}: expected a number from 1 to 65535")
+    _require_free(options.port)
     if not _is_installed():
         raise UsageError(f"the dashboard needs Streamlit, pandas and SciPy: {_INSTALL}")
     from agentsan.dashboard import server
 
     server.serve(options.store, options.port)
     return 0
+
+
+def _require_free(port: int) -> None:
+    if not 0 < port < 2**16:
+        raise UsageError(f"--port {port}: expected a number from 1 to 65535")
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise UsageError(f"port {port} cannot be used ({reason}); choose another with --port") from None
 
 
 def _demo(options: argparse.Namespace) -> int:

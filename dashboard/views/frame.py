@@ -36,7 +36,8 @@ If your runs are in another store, start the dashboard with `--store`.
 
 
 def show() -> None:
-    st.set_page_config(layout="wide")
+    # With no icon of its own, the tab would take the page's, which Streamlit fetches from another host.
+    st.set_page_config(layout="wide", page_icon="\N{VERTICAL TRAFFIC LIGHT}")
     st.html(Path(__file__).with_name("style.css"))
     pages = [
         st.Page(partial(_page, title, draw), title=title, icon=f":material/{icon}:", url_path=title.lower())
