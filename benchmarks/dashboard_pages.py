@@ -91,9 +91,7 @@ def timed(page, title, action, *arguments):
 
 def measure(browser, store, titles):
     with serving(store) as url, browser.new_page(viewport={"width": 1400, "height": 1000}) as page:
-        print(
-            f"  first load   {timed(page, 'Overview', page.goto, url):5.2f} s (Overview, with nothing in the browser's cache)"
-        )
+        print(f"  first load   {timed(page, 'Overview', page.goto, url):5.2f} s (nothing cached)")
         for title in titles:
             clicked = timed(page, title, page.get_by_test_id("stSidebarNav").get_by_text(title, exact=True).click)
             print(

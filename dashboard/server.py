@@ -1,5 +1,6 @@
 """Starts Streamlit: on loopback, and with nothing sent anywhere."""
 
+import gc
 import os
 import socket
 import threading
@@ -13,6 +14,7 @@ from agentsan.dashboard import selection, snapshot, trends
 from agentsan.model import attributes
 
 _HOST = "127.0.0.1"
+_OBJECTS_A_COLLECTION = 100_000
 #: These win over the user's own Streamlit settings.
 _OPTIONS = {
     "server.address": _HOST,
@@ -40,6 +42,8 @@ def serve(store: str | None, port: int) -> None:
     if store:
         os.environ[attributes.ENV_STORE] = store
     _prepare()
+    # Reading a wide run makes a million objects, and at the default threshold a quarter of that time is collection.
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     options = _OPTIONS | {"server.port": port}
     bootstrap.load_config_options(options)
     threading.Thread(target=_announce, args=(port,), daemon=True).start()

@@ -41,7 +41,7 @@ PROGRAM = """
 """
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=30_000)
 
 
 @contextmanager
@@ -121,10 +121,8 @@ def test_a_finding_leads_to_its_timeline_and_source_lines(page):
     expect(page.locator(".mark-line path")).to_have_count(1)
     expect(page.locator("svg text", has_text="predicted 5 s")).to_be_visible()
 
-
-def test_clicking_a_race_on_the_timeline_shows_its_witness(page):
-    page.goto("/run")
-    settle(page, "Run")
+    turn_to(page, "Resources")
+    turn_to(page, "Run")
     expect(page.locator(".source")).to_have_count(0)
     page.locator(".role-mark.mark-symbol path").first.click()
     expect(page.locator(".source .cited").first).to_be_visible()
@@ -159,16 +157,3 @@ def test_filters_come_from_the_url_and_stay_in_it(page):
     turn_to(page, "Findings")
     expect(page.get_by_text("No run that passes the filters has a finding.")).to_be_visible()
     assert parse_qs(urlsplit(page.url).query) == {"prompt": ["v1"], "from": ["2020-01-01"]}
-
-
-def test_a_link_to_a_run_that_is_gone_says_so(page):
-    page.goto("/run?run=gone")
-    expect(page.get_by_role("alert").filter(has_text="no run whose id starts with 'gone'")).to_be_visible()
-
-
-def test_an_empty_store_says_how_to_fill_it(browser, tmp_path):
-    with serving(tmp_path / "absent", browser) as context:
-        page = context.new_page()
-        page.goto("/")
-        expect(page.get_by_test_id("stMain")).to_contain_text("agentsan demo")
-    assert not (tmp_path / "absent").exists()

@@ -7,6 +7,7 @@ import sqlite3
 
 import pandas as pd
 import pytest
+from streamlit.testing.v1 import AppTest
 
 from agentsan.dashboard import excerpts, recurrence, replay, snapshot, spreadsheet, waves
 from agentsan.dashboard.lanes import Activity
@@ -116,3 +117,11 @@ def test_a_port_that_cannot_be_used_is_bad_usage(workspace):
         for port in (taken.getsockname()[1], 70000):
             done = workspace.agentsan("dashboard", "--port", port)
             assert (done.returncode, "--port" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_an_empty_store_says_how_to_fill_it(workspace, monkeypatch):
+    monkeypatch.setenv("AGENTSAN_STORE", str(workspace.store))
+    snapshot.of_store.cache_clear()
+    app = AppTest.from_string("from agentsan.dashboard.views import frame; frame.show()").run(timeout=60)
+    assert "agentsan demo" in app.main.markdown[0].value
+    assert not workspace.store.exists()

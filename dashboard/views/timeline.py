@@ -24,7 +24,7 @@ _COLOUR = {
     "field": "kind",
     "type": "nominal",
     "scale": {"domain": list(_COLOURS), "range": list(_COLOURS.values())},
-    "legend": {"title": None, "orient": "top", "symbolType": "square"},
+    "legend": {"title": None, "orient": "top", "symbolType": "square", "symbolOpacity": 1},
 }
 _Y = {"field": "row", "type": "ordinal", "axis": None}
 _X = number("start", axis={"title": "seconds", "tickCount": 8, "grid": True})
