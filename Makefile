@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	@$(BIN)/agentsan run examples/transfer_cleanup.py; test $$? -eq 66
 	@$(BIN)/agentsan run examples/transfer_cleanup.py --fixed
 	@$(BIN)/agentsan demo
-	@echo "From this checkout, \`make dashboard\` installs what the dashboard needs and opens it."
+	@echo "From this checkout, \`make dashboard\` installs what the dashboard needs and starts it."
 
 dashboard: $(VENV)/.installed-dashboard
 	$(BIN)/agentsan dashboard
