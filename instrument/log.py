@@ -10,7 +10,8 @@ import itertools
 import os
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from agentsan.model import attributes
@@ -27,7 +28,7 @@ class Log:
         self.on = False  # The probes follow order.
         self.keeping = 0  # How many runs want events. Between runs, order is followed but nothing is kept.
         self.runs = 0  # How many runs are open, with probes or without.
-        self.overhead = 0  # Microseconds spent writing and analysing traces, which holds up every thread.
+        self.overhead = 0  # Microseconds spent writing traces, which holds up every thread.
         self.copy: Callable[[Event], None] | None = None
         self.strict = os.environ.get(attributes.ENV_STRICT) == "1"
         self.events: deque[Event] = deque()
@@ -110,8 +111,20 @@ class _Running(_thread._local):
     strand: Any = None
     thread: Any = None  # The thread's own strand, once a task that we came late to has taken its place.
     muted = False  # The recorder's own work is not the program's.
-    importing = 0  # Microseconds that this thread has spent importing libraries.
+    importing = 0  # Microseconds that this thread has spent importing libraries, or on work of ours.
 
 
 log = Log()
 running = _Running()
+
+
+@contextmanager
+def own_work() -> Iterator[None]:
+    """What we do in the program's thread is not recorded, and not counted as the program's time."""
+    muted, running.muted, began = running.muted, True, log.now()
+    try:
+        yield
+    finally:
+        running.muted = muted
+        if not muted:
+            running.importing += log.now() - began

@@ -4,14 +4,14 @@ import _thread
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from agentsan.config import settings
 from agentsan.instrument import scopes, spans
 from agentsan.instrument.ledgers import Ledger
-from agentsan.instrument.log import log, running
+from agentsan.instrument.log import log, own_work
 from agentsan.instrument.meters import Meter
 from agentsan.instrument.recorder import Recorder
 from agentsan.instrument.scopes import Scope, Values
@@ -46,14 +46,14 @@ class Run:
     def report(self) -> RunReport | None:
         """None until the block has ended, and always with `analyze=False`."""
         if self._analyse is not None:
-            with _unrecorded():
+            with own_work():
                 self._report, self._analyse = self._analyse(), None
         return self._report
 
 
 def begin(name: str, request: Request, site: Site | None) -> Scope | None:
     """Bad settings raise, since the program asked for this run. Our own faults do not."""
-    with _unrecorded():
+    with own_work():
         workspace = _workspace()
         config = _settings(workspace)
     scope: Scope | None = safely(_begin, name, request, site, workspace, config)
@@ -91,7 +91,7 @@ def _recorder(request: Request, workspace: str, config: settings.Settings) -> Re
     recorder = Recorder.current
     if recorder is None:
         session = folders.new_run_id()
-        with _unrecorded():
+        with own_work():
             folder = folders.trace_folder(folders.store_path(request.store), session, _warn)
         identity = {attributes.RUN_ID: session, attributes.WORKSPACE: workspace}
         recorder = Recorder(str(folder) if folder else None, identity, config.tools)
@@ -139,7 +139,7 @@ def _print(report: RunReport) -> None:
     from agentsan.analysis.reports import as_text
     from agentsan.model.findings import Report
 
-    with _unrecorded():
+    with own_work():
         _write(as_text.render(Report((report,))))
 
 
@@ -150,14 +150,3 @@ def _warn(text: str) -> None:
 def _write(text: str) -> None:
     with suppress(OSError, ValueError, AttributeError):
         sys.stderr.write(text)
-
-
-@contextmanager
-def _unrecorded() -> Iterator[None]:
-    muted, running.muted = running.muted, True
-    began = log.now()
-    try:
-        yield
-    finally:
-        running.muted = muted
-        log.overhead += log.now() - began

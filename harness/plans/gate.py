@@ -64,7 +64,7 @@ def record(check: Check, store: str | None, *, proposed: bool | None = None) -> 
         prompt_version=tasks.prompt_version,
         model=tasks.model,
         risk=tasks.risk.value,
-        tasks=task_files.as_document(tasks),
+        tasks=task_files.as_document(tasks) | {"plan": tasks.plan},
         plan=check.plan and asdict(check.plan),
     )
     try:

@@ -7,7 +7,7 @@ from agentsan.config import settings
 from agentsan.harness.plans.checker import Check
 from agentsan.harness.plans.graph import Graph
 from agentsan.harness.plans.tasks import Subtask
-from agentsan.instrument.log import log, running
+from agentsan.instrument.log import log, own_work
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.instrument.sites import Site
 from agentsan.instrument.wrapping import Visit, safely
@@ -67,16 +67,12 @@ class Recording:
         return next((one.message for one in findings if one.rule in _SHARING and one.severity is Severity.ERROR), None)
 
     def _findings_so_far(self, scope: Scope) -> tuple[Finding, ...]:
-        muted, running.muted, began = running.muted, True, log.now()
-        try:
+        with own_work():
             window = scope.run.recorder.window
             snapshot = window.close(window.open())  # It reaches back to the start of the oldest open run.
             snapshot.events = scope.run.ledger.events[:]
             snapshot.peers = [peer for peer in snapshot.peers if peer is not scope.run.ledger]
             return live.of_events(scope.run.id, snapshot, log.epoch, self._settings).findings
-        finally:
-            running.muted = muted
-            log.overhead += log.now() - began
 
 
 def _labels(check: Check, graph: Graph) -> Values:
