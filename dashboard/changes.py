@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -79,7 +79,7 @@ def judge(measured: Mapping[Measure, Samples]) -> Verdict:
     comparisons = [
         comparison
         for measure, samples in measured.items()
-        for workflow, setups in _by_workflow(samples).items()
+        for workflow, setups in _by_workflow(samples, pool=measure.column is None).items()
         for comparison in _comparisons(measure, workflow, setups)
     ]
     kept = [comparisons[place] for place in estimates.surviving([one.chance for one in comparisons], LEVEL)]
@@ -89,19 +89,22 @@ def judge(measured: Mapping[Measure, Samples]) -> Verdict:
     return Verdict(tuple(changes), len(comparisons), len({one.workflow for one in comparisons}))
 
 
-def _explains(single: Comparison, joint: Comparison) -> bool:
-    alike = (single.measure, single.workflow) == (joint.measure, joint.workflow)
-    return alike and joint.cause is Cause.BOTH and single.cause is not Cause.BOTH and single.crosses <= joint.crosses
+def _explains(one: Comparison, other: Comparison) -> bool:
+    """A change is blamed on the fewest labels that show it, and told once for all the strata that it holds in."""
+    if (one.measure, one.workflow) != (other.measure, other.workflow):
+        return False
+    same_labels = (one.cause, one.before, one.after) == (other.cause, other.before, other.after)
+    return one.crosses < other.crosses or (same_labels and len(one.strata) > len(other.strata))
 
 
-def _by_workflow(samples: Samples) -> dict[str, dict[Setup, Sample]]:
-    """A plan's objective may be different every time, so workflows too small to compare alone are pooled."""
+def _by_workflow(samples: Samples, *, pool: bool) -> dict[str, dict[Setup, Sample]]:
+    """A plan's objective may be different every time, so plans too few to compare alone are pooled."""
     sizes: Counter[str] = Counter()
     for (workflow, *_), sample in samples.items():
         sizes[workflow] += len(sample)
     parts: dict[str, dict[Setup, list[Sample]]] = defaultdict(lambda: defaultdict(list))
     for (workflow, prompt, model), sample in samples.items():
-        parts[workflow if sizes[workflow] >= 2 * FEWEST else OTHERS][Setup(prompt, model)].append(sample)
+        parts[workflow if not pool or sizes[workflow] >= 2 * FEWEST else OTHERS][Setup(prompt, model)].append(sample)
     return {
         workflow: {setup: np.concatenate(some) for setup, some in setups.items() if sum(map(len, some)) >= FEWEST}
         for workflow, setups in parts.items()
@@ -112,7 +115,7 @@ def _comparisons(measure: Measure, workflow: str, samples: Mapping[Setup, Sample
     prompts, models = (list(dict.fromkeys(setup[side] for setup in samples)) for side in (0, 1))
     ordered = sorted(samples, key=lambda setup: (prompts.index(setup.prompt), models.index(setup.model)))
     groups: dict[tuple[Cause, tuple[str, ...], tuple[str, ...]], dict[str, tuple[Setup, Setup]]] = defaultdict(dict)
-    for cause, old, new in _neighbours(ordered):
+    for cause, old, new in _neighbours(ordered, samples):
         if cause is Cause.BOTH:
             groups[cause, old, new][""] = old, new
         else:
@@ -123,7 +126,10 @@ def _comparisons(measure: Measure, workflow: str, samples: Mapping[Setup, Sample
         crossed = {(Cause.PROMPT, one) for one in _between(prompts, old.prompt, new.prompt)}
         crossed |= {(Cause.MODEL, one) for one in _between(models, old.model, new.model)}
         strata = {held: (samples[one], samples[other]) for held, (one, other) in pairs.items()}
-        yield Comparison(measure, workflow, cause, before, after, strata, frozenset(crossed))
+        yield (whole := Comparison(measure, workflow, cause, before, after, strata, frozenset(crossed)))
+        parts = [replace(whole, strata={held: pair}) for held, pair in strata.items()]
+        if len({part.is_worse for part in parts}) > 1:  # Taken together, opposite effects would cancel.
+            yield from parts
 
 
 def _between(labels: list[str], one: str, other: str) -> list[str]:
@@ -131,15 +137,14 @@ def _between(labels: list[str], one: str, other: str) -> list[str]:
     return labels[first + 1 : last + 1]
 
 
-def _neighbours(setups: list[Setup]) -> Iterator[tuple[Cause, Setup, Setup]]:
-    """Each setup with the latest one before it that differs in the prompt, in the model, and in both."""
+def _neighbours(setups: list[Setup], samples: Mapping[Setup, Sample]) -> Iterator[tuple[Cause, Setup, Setup]]:
+    """Each setup with the latest and the largest before it that differ in the prompt, in the model, and in both.
+
+    The largest, so that a version that was tried only briefly does not hide a change.
+    """
     for place, new in enumerate(setups):
-        latest = {_difference(old, new): old for old in setups[:place]}
-        if (old := latest.get(Cause.BOTH)) and {Setup(old.prompt, new.model), Setup(new.prompt, old.model)} <= {
-            *setups
-        }:
-            del latest[Cause.BOTH]  # All four were tried, so each effect is measured on its own.
-        yield from ((cause, old, new) for cause, old in latest.items())
+        for earlier in (setups[:place], sorted(setups[:place], key=lambda one: len(samples[one]))):
+            yield from ((cause, old, new) for cause, old in {_difference(old, new): old for old in earlier}.items())
 
 
 def _difference(old: Setup, new: Setup) -> Cause:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from agentsan.dashboard.changes import FEWEST, Cause, Comparison, Verdict
+from agentsan.dashboard.snapshot import UNLABELLED
 
 #: Once a change is established, a stratum is said to share in it on this weaker evidence.
 _SHARES = 0.1
@@ -30,7 +31,9 @@ def _of_change(change: Comparison, *, name_workflow: bool) -> str:
         prompt, model = change.after
         doubt = "Both changed at once, so these runs cannot tell which did it."
         return f"{moved} with prompt {prompt} and model {model}. {doubt}"
-    return f"{moved} with {change.cause} {change.after[0]}, {_where(change, clear)}."
+    other = "model" if change.cause is Cause.PROMPT else "prompt"
+    doubt = f" The {other} was not recorded, so it may have changed too." if UNLABELLED in change.strata else ""
+    return f"{moved} with {change.cause} {change.after[0]}, {_where(change, clear)}.{doubt}"
 
 
 def _shares(change: Comparison, label: str) -> bool:
@@ -47,5 +50,8 @@ def _where(change: Comparison, clear: list[str]) -> str:
         return f"on {every}"
     if not clear:
         return f"taking {every} together"
-    unclear = [label for label in change.strata if label not in clear]
-    return f"on {noun} {' and '.join(clear)}; on {' and '.join(unclear)} there is no clear change"
+    rest = [label for label in change.strata if label not in clear]
+    opposite = [label for label in rest if replace(change, strata={label: change.strata[label]}).chance < _SHARES]
+    groups = {"it moved the other way": opposite, "there is no clear change": [x for x in rest if x not in opposite]}
+    others = (f"on {' and '.join(labels)} {words}" for words, labels in groups.items() if labels)
+    return "; ".join([f"on {noun} {' and '.join(clear)}", *others])

@@ -18,6 +18,7 @@ _OBJECTS_A_COLLECTION = 100_000
 #: These win over the user's own Streamlit settings.
 _OPTIONS = {
     "server.address": _HOST,
+    "server.allowedHosts": [_HOST, "localhost"],  # Or a web page could reach it by rebinding its own name.
     "server.headless": True,
     "server.fileWatcherType": "none",
     "server.enableCORS": True,

@@ -122,3 +122,28 @@ def test_the_statistics_agree_with_scipy():
     rate, median = estimates.of_rate(after), estimates.of_median(np.arange(50.0))
     assert (rate.low, rate.high) == pytest.approx(tuple(stats.binomtest(11, 35).proportion_ci()))
     assert (median.low, median.high) == tuple(stats.quantile_test(np.arange(50.0)).confidence_interval())
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        ([("v7", "a", 8, 200), ("v7", "b", 0, 5), ("v8", "a", 1, 5), ("v8", "b", 62, 200)], ["Both changed at once"]),
+        ([("v7", "a", 8, 200), ("v8", "a", 1, 5), ("v9", "a", 62, 200)], ["with prompt v9"]),
+        ([("v7", "a", 8, 200), *((prompt, "b", 62, 200) for prompt in ("v8", "v9", "v10"))], ["with prompt v8 and"]),
+        ([("v7", "(none)", 8, 200), ("v8", "(none)", 62, 200)], ["The model was not recorded"]),
+    ],
+)
+def test_trials_and_later_versions_neither_hide_nor_take_the_blame(cells, words):
+    found = said(counted(*cells))
+    assert len(found) == len(words) and all(word in one for word, one in zip(words, found, strict=True)), found
+
+
+@pytest.mark.parametrize(("worse", "words"), [(160, "on b it moved the other way"), (62, "with prompt v8, on model a")])
+def test_opposite_effects_do_not_cancel(worse, words):
+    found = said(counted(("v7", "a", 8, 200), ("v7", "b", 62, 200), ("v8", "a", worse, 200), ("v8", "b", 8, 200)))
+    assert any(words in one for one in found), found
+
+
+def test_two_small_workflows_are_not_compared_with_each_other():
+    samples = counted(("v7", "a", 0, 9), workflow="x") | counted(("v8", "a", 9, 9), workflow="y")
+    assert not changes.judge({next(one for one in MEASURES if one.is_rate and one.column): samples}).changes
