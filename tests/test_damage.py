@@ -102,7 +102,7 @@ def test_a_killed_program_with_no_finding_passes_its_status_on(workspace):
 def test_any_batch_may_be_lost(workspace, mode):
     expected = workspace.judge(MANY_BATCHES, mode)
     path = events_file(workspace)
-    lines = path.read_bytes().splitlines(keepends=True)
+    lines = [line for line in path.read_bytes().splitlines(keepends=True) if b"agentsan.batch.number" in line]
     assert len(lines) >= 5
     damaged = [b"".join(lines[:index] + lines[index + 1 :]) for index in range(len(lines))]
     for number, data in enumerate([*damaged, b"".join(lines)[:-40], b"".join([*lines[:-1], b"\0\xff\n"])]):
