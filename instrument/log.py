@@ -119,12 +119,22 @@ running = _Running()
 
 
 @contextmanager
-def own_work() -> Iterator[None]:
-    """What we do in the program's thread is not recorded, and not counted as the program's time."""
-    muted, running.muted, began = running.muted, True, log.now()
+def muted() -> Iterator[None]:
+    """The probes ignore what this thread does meanwhile."""
+    before, running.muted = running.muted, True
     try:
         yield
     finally:
-        running.muted = muted
-        if not muted:
+        running.muted = before
+
+
+@contextmanager
+def own_work() -> Iterator[None]:
+    """What we do in the program's thread is not recorded, and not counted as the program's time."""
+    outermost, began = not running.muted, log.now()
+    try:
+        with muted():
+            yield
+    finally:
+        if outermost:
             running.importing += log.now() - began

@@ -9,7 +9,7 @@ from typing import Any
 from agentsan.instrument import export, nesting, scopes, strands
 from agentsan.instrument.flusher import Flusher
 from agentsan.instrument.ledgers import Window
-from agentsan.instrument.log import log, running
+from agentsan.instrument.log import log, muted
 from agentsan.instrument.patching import observe
 from agentsan.instrument.sink import Sink
 from agentsan.instrument.wrapping import safely
@@ -47,14 +47,12 @@ class Recorder:
 
     def export(self) -> None:
         if not self._exporting:
-            self._exporting, muted, running.muted = True, running.muted, True
-            try:
+            self._exporting = True
+            with muted():
                 if (exporter := export.from_environment()) is not None:
                     self.sink.on_spans = exporter.send
                     self._threads.append(exporter.thread)
                     log.idle = True
-            finally:
-                running.muted = muted
 
     def finished(self, scope: scopes.Scope) -> None:
         if scope.kind is not ScopeKind.REQUEST:  # The program's own instrumentation has spans for those.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentsan.instrument import nesting, spans
-from agentsan.instrument.log import Event, log, running
+from agentsan.instrument.log import Event, log, muted
 from agentsan.instrument.scopes import Scope
 from agentsan.model import attributes, otlp
 from agentsan.model.events import FORMAT_VERSION, SITE_FIELD, TAGS_WITH_SITE
@@ -34,14 +34,10 @@ class Sink:
         self._torn = False
 
     def flush(self, *, last: bool = False) -> None:
-        muted, running.muted = running.muted, True
-        try:
-            with self.guard:
-                began = log.now()
-                self._flush(len(log.events), len(self.scopes), last)
-                log.overhead += log.now() - began
-        finally:
-            running.muted = muted
+        with muted(), self.guard:
+            began = log.now()
+            self._flush(len(log.events), len(self.scopes), last)
+            log.overhead += log.now() - began
 
     def _flush(self, events: int, scopes: int, last: bool) -> None:
         for done in range(0, scopes, _BATCH_SCOPES):

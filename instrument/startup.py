@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from typing import Any
 
-from agentsan.instrument.log import running
+from agentsan.instrument.log import muted
 
 
 def record(session: dict[str, Any], imported_before: set[str]) -> None:
@@ -15,11 +15,8 @@ def record(session: dict[str, Any], imported_before: set[str]) -> None:
         from agentsan.instrument.session import start
 
         start(session)
-    running.muted = True
-    try:
+    with muted():
         _unshadow(imported_before)
-    finally:
-        running.muted = False
 
 
 @contextmanager

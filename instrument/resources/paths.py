@@ -4,7 +4,7 @@ import os
 import stat
 from typing import Any, NamedTuple
 
-from agentsan.instrument.log import pass_on, running
+from agentsan.instrument.log import muted, pass_on
 
 # The originals, in case the program replaces them to fake a file system.
 _getcwd, _lstat, _stat, _readlink, _realpath = os.getcwd, os.lstat, os.stat, os.readlink, os.path.realpath
@@ -76,11 +76,8 @@ def _real_folder(folder: str) -> str:
 
 
 def _real(path: str) -> str:
-    muted, running.muted = running.muted, True
-    try:
+    with muted():
         return _realpath(path)
-    finally:
-        running.muted = muted
 
 
 def _mode(path: str) -> int:
