@@ -114,13 +114,23 @@ class Delay(Event, tag=Tag.DELAY):
     scope: int
 
 
+class Note(Event, tag=Tag.NOTE):
+    """A moment that some rule cares about, such as a cancellation or a selection."""
+
+    site: Any
+    what: str
+    subject: int  # The strand, scope or event that it concerns, or 0.
+    scope: int
+    values: dict[str, Any]  # Never ids: those are renumbered when processes are merged.
+    chain: int = WANTED
+    knows: Any = None
+
+
 class BlindSpot(Event, tag=Tag.BLIND_SPOT):
     text: str
     lossy: bool
 
 
-AnyEvent = (
-    Start | Join | End | Access | Acquire | Release | FileLock | LoopClosed | Enter | Exit | Spend | Delay | BlindSpot
-)
-Sited = Access | Acquire | Enter | Spend | Delay
-Stamped = Access | Acquire | Release
+Sited = Access | Acquire | Enter | Spend | Delay | Note
+Stamped = Access | Acquire | Release | Note
+AnyEvent = Sited | Start | Join | End | Release | FileLock | LoopClosed | Exit | BlindSpot

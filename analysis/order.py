@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from agentsan.analysis.clocks import Clocks, Frontier, Node
-from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, Join, LoopClosed, Release, Stamped, Start
+from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, Join, LoopClosed, Note, Release, Stamped, Start
 
 #: What a strand knows: a clock, and one more chain with its event, which the strand may be able to extend.
 Knowledge = tuple[Node, int, int]
@@ -13,6 +13,7 @@ One = TypeVar("One", Access, Acquire)
 
 _NOTHING: Knowledge = (0, -1, 0)
 _FEW_CHAINS = 6
+_STAMPED = (Access, Release, Acquire, Note)
 
 
 class Order:
@@ -41,7 +42,7 @@ class Order:
                 if type(event) is Join:
                     known = self._join(strands.get(event.strand, _NOTHING), known, event.strand)
                 strands[event.strand] = known
-            elif (type(event) is Access or type(event) is Release or type(event) is Acquire) and event.chain == WANTED:
+            elif isinstance(event, _STAMPED) and event.chain == WANTED:
                 strands[event.strand] = self._stamp(event, strands.get(event.strand, _NOTHING))
                 if type(event) is Access and event.loop:
                     on_loop[event.loop][event.strand] = None

@@ -29,6 +29,7 @@ DECLARES: Final = "agentsan.declares"
 SAME_CALL: Final = "agentsan.same_call"
 LOCKS: Final = "agentsan.locks"
 IDEMPOTENCY_KEY: Final = "agentsan.idempotency_key"
+ARGUMENTS: Final = "agentsan.arguments"  # A digest of a call's arguments, or of a request's query and body.
 NOT_A_MODEL_CALL: Final = "agentsan.not_a_model_call"
 #: For each mode, the attribute that lists the resources declared.
 CLAIMS: Final = {

@@ -22,11 +22,12 @@ class Tag:
     SPEND: Final = "$"
     DELAY: Final = "d"
     BLIND_SPOT: Final = "b"
+    NOTE: Final = "m"
 
 
 #: Where an event holds its site. Every event that has one keeps it here, so a batch can list each site once.
 SITE_FIELD: Final = 4
-TAGS_WITH_SITE: Final = frozenset({Tag.START, Tag.ACCESS, Tag.ACQUIRE, Tag.ENTER, Tag.SPEND, Tag.DELAY})
+TAGS_WITH_SITE: Final = frozenset({Tag.START, Tag.ACCESS, Tag.ACQUIRE, Tag.ENTER, Tag.SPEND, Tag.DELAY, Tag.NOTE})
 
 
 class Mode(StrEnum):
@@ -45,6 +46,7 @@ class Kind(StrEnum):
     TASK = "task"
     JOB = "job"
     CALLBACK = "callback"
+    PROCESS = "process"  # A child process, or one request to a long-lived one.
     RELAY = "relay"  # Runs no code: it only gathers order from several strands and passes it on.
 
 
@@ -82,6 +84,8 @@ class Trait:
     TRUNCATES: Final = 256  # The opening emptied the file.
     DECLARED: Final = 512  # Said to happen, not seen to.
     GLOB: Final = 1024  # The resource is a pattern.
+    WATCHED: Final = 2048  # Memory that nobody asked to have checked, so only the narrowest rules apply.
+    ATOMIC: Final = 4096  # The service applies it as one update, or refuses it if the resource has changed.
 
 
 class Grip:

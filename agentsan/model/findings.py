@@ -61,6 +61,21 @@ class Ignored:
     finding: Finding
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cancellation:
+    """What the record proves about one cancelled branch. False means not proved."""
+
+    branch: str
+    file: str  # Where it was cancelled.
+    line: int
+    requested: bool = True
+    task_stopped: bool
+    call_stopped: bool
+    no_effect: bool
+    reason: str  # Why the first level that is not proved is not.
+    count: int = 1  # How many branches this stands for.
+
+
 @dataclass(frozen=True, slots=True)
 class Usage:
     input_tokens: int = 0
@@ -88,6 +103,7 @@ class RunReport:
     budget: dict[str, float] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     ignored: tuple[Ignored, ...] = ()
+    cancellations: tuple[Cancellation, ...] = ()
 
     @property
     def verdict(self) -> Verdict:

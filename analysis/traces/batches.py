@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from agentsan.analysis.events import Access, Acquire, AnyEvent, BlindSpot, Delay, Enter, Site, Spend, Start
+from agentsan.analysis.events import Access, Acquire, AnyEvent, BlindSpot, Delay, Enter, Note, Site, Spend, Start
 from agentsan.analysis.traces.files import UnreadableTrace
 from agentsan.analysis.traces.spans import Span
 from agentsan.model import attributes
@@ -99,4 +99,4 @@ def _index(events: list[AnyEvent], site_of: Callable[[Any], object], process: Pr
             process.blind_spots.append(event)
 
 
-_SITED = (Acquire, Enter, Spend, Delay)
+_SITED = (Acquire, Enter, Spend, Delay, Note)
