@@ -32,6 +32,7 @@ def runs_of(recording: Recording, settings: Settings, labels: Mapping[str, Any])
 
 class _Analysis:
     def __init__(self, recording: Recording, settings: Settings, labels: Mapping[str, Any]) -> None:
+        self._records = len(recording.batches) + len(recording.ready)
         self._recording, self._processes = recording, recording.processes()
         self._command = recording.command.values if recording.command else {}
         timelines = [Timeline(one, self._command | one.labels | dict(labels)) for one in self._processes]
@@ -92,7 +93,7 @@ class _Analysis:
         for process in [timeline.process] if run.id else self._processes:
             yield from (spot.text for spot in process.blind_spots if self._concerns(run, spot.time, process))
         if len(self._processes) > 1:
-            yield f"order among the {len(self._processes)} Python processes: each is checked on its own"
+            yield f"order among the {len(self._processes)} processes: each is checked on its own"
 
     def _concerns(self, run: Scope, time: int, process: Process) -> bool:
         return self._has_whole or process.inferred or not run.id or run.spans(time)
@@ -117,8 +118,8 @@ class _Analysis:
             yield f"the program was stopped by {signal}"
         if not processes and not command.get(attributes.LOSSES):
             yield "nothing was recorded"
-        elif isinstance(expected := command.get(attributes.PROCESSES), int) and expected > len(processes):
-            yield f"the records of {expected - len(processes)} process(es) are missing"
+        elif isinstance(expected := command.get(attributes.PROCESSES), int) and expected > self._records:
+            yield f"the records of {expected - self._records} process(es) are missing"
         for process in processes:
             yield from process.losses
             yield from (spot.text for spot in process.blind_spots if spot.lossy)

@@ -47,6 +47,8 @@ class Paths:
                 self._ends[event.strand] = event.time
         self._siblings: dict[object, list[Start]] = defaultdict(list)
         for start in self._starts.values():
+            if start.kind is Kind.RELAY and start.id in self._joins:
+                self._joins[start.id].sort(key=lambda join: join.sent)
             self._siblings[start.parent, start.site].append(start)
 
     def of(self, scope: Scope) -> list[Leg]:
@@ -62,6 +64,10 @@ class Paths:
 
     def _awaited(self, strand: int, time: int) -> tuple[int, int]:
         joins, start = self._joins.get(strand, []), self._starts.get(strand)
+        if start is not None and start.kind is Kind.RELAY:  # It hears of an end a moment after the time it passes on.
+            if heard := bisect_right(joins, time, key=lambda join: join.sent):
+                return self._strand_of.get(joins[heard - 1].after, 0), joins[heard - 1].sent
+            return start.parent, time
         best: Join | None = None
         for index in range(bisect_right(joins, time, key=lambda join: join.time) - 1, -1, -1):
             join = joins[index]

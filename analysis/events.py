@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from agentsan.model.events import Cause, Kind, Mode, ScopeKind, Tag
+from agentsan.model.events import Cause, How, Kind, Mode, ScopeKind, Tag
 
 #: A lock's name, the critical section's id, and `Grip` bits.
 Held = tuple[str, int, int]
@@ -126,6 +126,15 @@ class Note(Event, tag=Tag.NOTE):
     knows: Any = None
 
 
+class Link(Event, tag=Tag.LINK):
+    site: Any
+    how: How
+    key: str
+    grips: tuple[Held, ...]
+    scope: int
+    name: str
+
+
 class BlindSpot(Event, tag=Tag.BLIND_SPOT):
     text: str
     lossy: bool
@@ -133,4 +142,4 @@ class BlindSpot(Event, tag=Tag.BLIND_SPOT):
 
 Sited = Access | Acquire | Enter | Spend | Delay | Note
 Stamped = Access | Acquire | Release | Note
-AnyEvent = Sited | Start | Join | End | Release | FileLock | LoopClosed | Exit | BlindSpot
+AnyEvent = Sited | Start | Join | End | Release | FileLock | LoopClosed | Exit | Link | BlindSpot

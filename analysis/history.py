@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from agentsan.analysis import arenas, lock_files, lock_graph, shields
@@ -9,7 +10,8 @@ from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, FileLock
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
 from agentsan.analysis.scratch_files import is_scratch
-from agentsan.model.resources import CWD
+from agentsan.model.events import Trait
+from agentsan.model.resources import CWD, is_per_process
 
 
 class History:
@@ -23,17 +25,16 @@ class History:
         lock_files.apply(of_type[FileLock], by_resource, lineage)
         for resource in [name for name, accesses in by_resource.items() if is_scratch(accesses)]:
             del by_resource[resource]
-        relative = arenas.working_directory(self.accesses, by_resource)
-        direct = by_resource.pop(CWD, [])
-        self.arenas = arenas.arenas_of(by_resource)
+        spaces = _by_space(self.accesses, by_resource, lineage.spaces)
+        places = [(arenas.working_directory(accesses, own), own.pop(CWD, [])) for accesses, own in spaces]
+        self.arenas = [arena for _, own in spaces for arena in arenas.arenas_of(own)]
         self.nested: list[Acquire] = sorted(lock_graph.on_cycles(of_type[Acquire]), key=arenas.by_id)
 
         sides = [side for arena in self.arenas for side in (arena.left, arena.right)]
-        wanted = _want([*sides, relative, direct, self.nested])
+        wanted = _want([*sides, *chain.from_iterable(places), self.nested])
         self.order = Order(events)
         shields.settle(wanted, {release.hold: release for release in of_type[Release]}, self.order)
-        if direct:
-            self.arenas.append(arenas.as_cwd_arena(relative, direct))
+        self.arenas += [arenas.as_cwd_arena(relative, direct) for relative, direct in places if direct]
 
 
 def _by_resource(accesses: Sequence[Access]) -> dict[str, list[Access]]:
@@ -41,6 +42,25 @@ def _by_resource(accesses: Sequence[Access]) -> dict[str, list[Access]]:
     for access in accesses:
         groups[access.resource].append(access)
     return dict(groups)
+
+
+def _by_space(
+    accesses: list[Access], by_resource: dict[str, list[Access]], spaces: dict[int, int]
+) -> list[tuple[list[Access], dict[str, list[Access]]]]:
+    """Each process has memory, variables and a working directory of its own. Those of children are taken out."""
+    if not spaces:
+        return [(accesses, by_resource)]
+    groups: dict[int, list[Access]] = defaultdict(list, {0: []})
+    for access in accesses:
+        groups[spaces.get(access.strand, 0)].append(access)
+    own = {}
+    for space, group in groups.items():
+        own[space] = _by_resource([one for one in group if is_per_process(one.resource)])
+    for resource, found in list(by_resource.items()):
+        if is_per_process(resource) or found[0].traits & Trait.PRIVATE:
+            del by_resource[resource]
+    by_resource |= own[0]
+    return [(group, own[space] if space else by_resource) for space, group in groups.items()]
 
 
 def _want(groups: Sequence[Sequence[Access | Acquire]]) -> list[Access | Acquire]:

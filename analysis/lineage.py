@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from agentsan.analysis.events import Acquire, Enter, Site, Sited, Start
 from agentsan.analysis.scopes import Scopes
-from agentsan.model.events import Kind
+from agentsan.model.events import TRACED, Kind
 from agentsan.model.findings import Confidence, Evidence
 from agentsan.model.resources import relative_path
 
@@ -21,6 +21,7 @@ class Lineage:
         self.starts, self.scopes, self.inferred = starts, scopes, inferred
         self.confidence = Confidence.INFERRED if inferred else Confidence.HIGH
         self.workspace = workspace
+        self.spaces: dict[int, int] = {}  # For each strand outside the first process, whose memory it has.
         self._origins: dict[int, Site] = {}
 
     def upwards(self, strand: int) -> Iterator[int]:
@@ -45,7 +46,7 @@ class Lineage:
     def line(self, event: Sited) -> Line:
         site: Site = event.site
         if site.file:
-            return site.file, site.line, "", 0
+            return site.file, site.line, site.via if site.library_symbol == TRACED else "", 0
         origin = self.origin(event.strand)
         return origin.file, origin.line, site.via if self.inferred else site.library_file, site.library_line
 
@@ -53,6 +54,8 @@ class Lineage:
         start = self.starts.get(event.strand)
         if name := self.scopes.name(self._scope_of(event)):
             return name
+        if start is not None and start.kind is Kind.PROCESS and event.site.library_symbol == TRACED:
+            return f"{self.name(event.strand)} ({event.site.via})" if start.parent else event.site.via
         if (start is None or not start.name) and event.site.file and (name := _function(event.site)):
             return name
         return self.name(event.strand)
@@ -90,6 +93,8 @@ class Lineage:
             library = Evidence(branch, mode, self.path(site.library_file), site.library_line, site.library_symbol)
             library = replace(library, branch=self.scopes.tool(self._scope_of(event)) or branch)
             lines = [*lines, library] if user.file else [library]
+        elif site.library_symbol == TRACED and site.library_line:
+            lines.append(Evidence(branch, mode, self.path(site.library_file), site.library_line, site.via))
         return tuple(lines)
 
     def start_of(self, event: Sited) -> tuple[Evidence, ...]:

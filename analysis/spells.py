@@ -9,7 +9,7 @@ from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
 from agentsan.analysis.shields import loop_step
 from agentsan.model.events import Mode, Trait
-from agentsan.model.resources import CWD
+from agentsan.model.resources import CWD, GIT
 
 #: How many generations of strands one branch may span.
 _DEPTH = 40
@@ -82,8 +82,10 @@ class _Finder:
 
     def _write(self, write: Access, family: list[int]) -> None:
         owner, read = self._nearest(self._reads, write, family)
-        # A new working directory is not computed from the old one. A read is used up by its first write-back.
-        if read is not None and write.resource != CWD and (read.id not in self._written_back or guard((read, write))):
+        # A new working directory is not computed from the old one, and git does its own reading. A read is used up
+        # by its first write-back.
+        derived = not write.resource.startswith((CWD, GIT))
+        if read is not None and derived and (read.id not in self._written_back or guard((read, write))):
             self._updates.append((owner, (read, write)))
             if self._owns(owner, write):
                 self._written_back.update((read.id, write.id))

@@ -1,12 +1,11 @@
 """Keeps in memory what a run needs in order to be analysed when its block ends, and no longer than that."""
 
-import _thread
 from collections import deque
 from itertools import takewhile
 from operator import itemgetter
 from typing import Any
 
-from agentsan.instrument.log import Event, log
+from agentsan.instrument.log import Event, log, new_guard
 from agentsan.instrument.sink import Sink
 from agentsan.instrument.strands import scope_here
 from agentsan.model.events import Tag
@@ -28,7 +27,7 @@ class Ledger:
 class Window:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
-        self._guard = _thread.RLock()
+        self._guard = new_guard()
         self._open: dict[Ledger, None] = {}  # Oldest first.
         self._stray = Ledger()  # The accesses of strands that are in no run.
         self._closed: deque[Ledger] = deque()

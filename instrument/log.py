@@ -40,7 +40,14 @@ class Log:
         self._zero = self.epoch - self._to_epoch
         self._told: set[str] = set()
         self.idle = False
+        self.accesses = 0
+        #: In a child, which its parent may kill at any time: writes the log now if it must, or if that is cheap enough.
+        self.hurry: Callable[[bool], None] | None = None
         self.wake: Callable[[], None] = lambda: None
+
+    def align(self, to_epoch: int) -> None:
+        """Use the same clock as the other processes of the run, so that times can be compared."""
+        self._to_epoch, self.epoch = to_epoch, self._zero + to_epoch
 
     def now(self) -> int:
         """Microseconds since `epoch`."""
@@ -111,11 +118,20 @@ class _Running(_thread._local):
     strand: Any = None
     thread: Any = None  # The thread's own strand, once a task that we came late to has taken its place.
     muted = False  # The recorder's own work is not the program's.
+    executing = False  # A fork by this thread is only the first half of starting a program.
+    forking: Any = None  # The strand that the child of this thread's fork is to be.
     importing = 0  # Microseconds that this thread has spent importing libraries, or on work of ours.
 
 
 log = Log()
 running = _Running()
+
+
+def new_guard() -> _thread.RLock:
+    """A lock for the life of the process. A fork does not copy it held by a thread that the child lacks."""
+    guard = _thread.RLock()
+    os.register_at_fork(after_in_child=guard._at_fork_reinit)  # type: ignore[attr-defined]
+    return guard
 
 
 @contextmanager

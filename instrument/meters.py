@@ -1,13 +1,13 @@
 """Enforced budgets. A call is admitted only if there is room for it beside the calls already in flight."""
 
-import _thread
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from agentsan.instrument.log import new_guard
 from agentsan.model.errors import BudgetExceeded
 from agentsan.model.spending import COUNTED, TOKEN_DIMENSIONS
 
-_guard = _thread.RLock()
+_guard = new_guard()
 
 #: A sort of call: `model`, or a tool's name.
 Sort = str

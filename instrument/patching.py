@@ -87,7 +87,7 @@ def observe(
     setattr(
         owner,
         name,
-        _as_builtin(wrapper, f"{owner.__name__}:{name}") if isinstance(call, BuiltinFunctionType) else wrapper,
+        as_builtin(wrapper, f"{owner.__name__}:{name}") if isinstance(call, BuiltinFunctionType) else wrapper,
     )
 
 
@@ -119,7 +119,7 @@ def caller() -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _as_builtin(wrapper: Any, home: str) -> Any:
+def as_builtin(wrapper: Any, home: str) -> Any:
     """Unlike a Python function, a built-in does not become a method when it is stored on a class."""
     original = wrapper.__wrapped__
 

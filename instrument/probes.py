@@ -43,7 +43,7 @@ def _audit(handlers: dict[str, Callable[..., None]]) -> None:
     sys.addaudithook(hook)
 
 
-def _later(module: str, function: str) -> Callable[[Any], None]:
+def later(module: str, function: str) -> Callable[[Any], None]:
     """A probe whose own module is loaded only if the program needs it."""
 
     def probe(library: Any) -> None:
@@ -53,7 +53,8 @@ def _later(module: str, function: str) -> Callable[[Any], None]:
 
 
 @functools.cache
-def install() -> None:
+def install(*, children: bool = False) -> None:
+    """With `children`, other probes record child processes, so they are no blind spot."""
     threads.install()
     handles.install()
     process_state.install()
@@ -63,16 +64,18 @@ def install() -> None:
     when_imported("concurrent.futures._base", futures.observe_futures)
     when_imported("concurrent.futures.thread", pools.observe_thread_pool)
     when_imported("multiprocessing.pool", pools.observe_multiprocessing_pool)
-    when_imported("multiprocessing.util", unseen.observe_spawning)
+    if not children:
+        when_imported("multiprocessing.util", unseen.observe_spawning)
+        when_imported("uvloop", unseen.observe_uvloop)
     when_imported("fcntl", file_locks.observe_fcntl)
-    when_imported("asyncio", _later("order.loops", "observe_asyncio"))
-    when_imported("uvloop", _later("order.loops", "observe_uvloop"))
+    when_imported("asyncio", later("order.loops", "observe_asyncio"))
+    when_imported("uvloop", later("order.loops", "observe_uvloop"))
     if uvloop_came_first:
-        when_imported("uvloop", _later("order.loops", "rebind_uvloop"))
+        when_imported("uvloop", later("order.loops", "rebind_uvloop"))
     for library, module, function in _LIBRARIES:
-        when_imported(library, _later(module, function))
-    when_imported("anyio._backends._asyncio", _later("order.anyio_backend", "observe_backend"))
-    when_imported("anyio.streams.memory", _later("order.anyio_backend", "observe_streams"))
+        when_imported(library, later(module, function))
+    when_imported("anyio._backends._asyncio", later("order.anyio_backend", "observe_backend"))
+    when_imported("anyio.streams.memory", later("order.anyio_backend", "observe_streams"))
     when_imported("socket", connections.observe_sockets)
     when_imported("socketserver", connections.observe_servers)
     when_imported("http.server", connections.observe_http_servers)
@@ -80,4 +83,4 @@ def install() -> None:
     when_imported("anyio._backends._asyncio", connections.observe_anyio)
     when_imported("trio._core._run", lambda module: unseen.scheduler("trio", module, "setup_runner"))
     when_imported("gevent.hub", lambda module: unseen.scheduler("gevent", module.Hub, "__init__"))
-    _audit({**files.AUDITED, **process_state.AUDITED, **unseen.AUDITED})  # type: ignore[dict-item]
+    _audit({**files.AUDITED, **process_state.AUDITED, **unseen.AUDITED, **({} if children else unseen.CHILDREN)})  # type: ignore[dict-item]

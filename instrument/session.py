@@ -3,6 +3,7 @@
 from typing import Any
 
 from agentsan.instrument import scopes, strands
+from agentsan.instrument.children import probes as children
 from agentsan.instrument.log import log, running
 from agentsan.instrument.recorder import Recorder
 from agentsan.instrument.sites import NOWHERE
@@ -17,14 +18,21 @@ def start(session: dict[str, Any]) -> None:
         name: Declarations(tuple((Mode(mode), template) for mode, template in templates), key)
         for name, (templates, key) in session["tools"].items()
     }
+    is_child = "family" in session
+    log.align(session["clock"])
     recorder = Recorder(session["folder"], labels, tools)
+    recorder.sink.labels[attributes.FAMILY] = session.setdefault("family", recorder.sink.process)
+    recorder.speaks_for_run = not is_child
     log.keeping += 1
     log.runs += 1
     recorder.export()
-    recorder.probe()
+    recorder.probe(children=True)
+    children.install(session, recorder)
     run = scopes.Run(labels[attributes.RUN_ID], recorder, probed=True)
     whole = scopes.Scope(ScopeKind.RUN, labels[attributes.RUN_NAME], None, dict(labels), run)
     scopes.outermost.append(whole.open(site=NOWHERE, logged=False))
     strands.current().start()
+    if is_child:
+        children.join_family(session, recorder)
     running.importing += log.now()  # Our start-up is no part of the program's time.
     recorder.sink.flush()

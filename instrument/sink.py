@@ -10,7 +10,7 @@ from agentsan.instrument import nesting, spans
 from agentsan.instrument.log import Event, log, muted
 from agentsan.instrument.scopes import Scope
 from agentsan.model import attributes, otlp
-from agentsan.model.events import FORMAT_VERSION, SITE_FIELD, TAGS_WITH_SITE
+from agentsan.model.events import FORMAT_VERSION, with_site_table
 
 #: These keep a line under a megabyte, well inside the message limits of collectors.
 _BATCH_EVENTS = 4000
@@ -22,15 +22,20 @@ _open, _write, _close = os.open, os.write, os.close
 class Sink:
     def __init__(self, folder: str | None, labels: dict[str, Any]) -> None:
         """`labels` go on every batch, so that whichever of them survive say what they belong to."""
-        self.scopes: deque[Scope] = deque()
         self.on_events: Callable[[list[Event]], None] | None = None
         self.on_spans: Callable[[Sequence[spans.Span]], None] | None = None
-        self.labels = labels
+        self.labels, self._folder = labels, folder
+        self.restart({})
+
+    def restart(self, labels: dict[str, Any]) -> None:
+        """Begin the record of a new process."""
+        self.scopes: deque[Scope] = deque()
+        self.labels = {**self.labels, **labels}
         self.process = f"{os.getpid()}-{nesting.span_id():016x}"
-        self.path = folder and os.path.join(folder, self.process + attributes.TRACE_SUFFIX)
+        self.path = self._folder and os.path.join(self._folder, self.process + attributes.TRACE_SUFFIX)
         self.guard = _thread.RLock()
+        self.written = 0
         self._trace_id = nesting.trace_id()
-        self._number = 0
         self._torn = False
 
     def flush(self, *, last: bool = False) -> None:
@@ -45,15 +50,15 @@ class Sink:
             self._send([spans.of_scope(self.scopes.popleft(), self.process) for _ in range(count)])
         for done in range(0, events, _BATCH_EVENTS):
             self._send([self._batch(min(events - done, _BATCH_EVENTS), last=False)])
-        if last and self._number:
+        if last and self.written:
             self._send([self._batch(0, last=True)])
 
     def _batch(self, count: int, *, last: bool) -> spans.Span:
-        number, self._number = self._number, self._number + 1
+        number, self.written = self.written, self.written + 1
         taken = [log.events.popleft() for _ in range(count)]
         if self.on_events is not None:
             self.on_events(taken)
-        events, sites = _with_site_table(taken)
+        events, sites = with_site_table(taken)
         values = {
             **self.labels,
             attributes.FORMAT: FORMAT_VERSION,
@@ -87,15 +92,3 @@ class Sink:
                 _close(descriptor)
         except OSError:
             pass
-
-
-def _with_site_table(events: Sequence[Event]) -> tuple[list[Event], list[object]]:
-    """Each batch lists its own sites, so that it can be read when others are lost."""
-    sites: dict[object, int] = {}
-    numbered = [
-        (*event[:SITE_FIELD], sites.setdefault(event[SITE_FIELD], len(sites)), *event[SITE_FIELD + 1 :])
-        if event[0] in TAGS_WITH_SITE
-        else event
-        for event in events
-    ]
-    return numbered, list(sites)

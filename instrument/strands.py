@@ -4,10 +4,11 @@ A mark names the last event of a strand. Handing one out costs no event; only jo
 """
 
 import _thread
+import os
 from contextvars import ContextVar
 from typing import Any
 
-from agentsan.instrument.log import log, running
+from agentsan.instrument.log import log, new_guard, running
 from agentsan.instrument.sites import NOWHERE, Site
 from agentsan.model.events import Grip, Kind, Tag
 
@@ -141,15 +142,25 @@ class Strand:
         return grips
 
 
+_forks: list[None] = []
+os.register_at_fork(after_in_child=lambda: _forks.append(None))
+
+
 class Relay:
     """Gathers any number of marks into one, in constant space."""
 
-    __slots__ = ("_strand", "drained", "guard")
+    __slots__ = ("_forks", "_guard", "_strand", "drained")
 
     def __init__(self) -> None:
-        self.guard = _thread.RLock()
+        self._guard, self._forks = _thread.RLock(), len(_forks)
         self._strand: Strand | None = None
         self.drained: Mark | None = None
+
+    @property
+    def guard(self) -> _thread.RLock:
+        if self._forks != len(_forks):  # A thread that this process lacks may have held the old one.
+            self._guard, self._forks = _thread.RLock(), len(_forks)
+        return self._guard
 
     def add(self, mark: Mark) -> None:
         with self.guard:
@@ -175,7 +186,7 @@ class _Expected:
     """Strands for bare threads, by thread id. The starter holds `guard` until it has learnt that id."""
 
     def __init__(self) -> None:
-        self.guard = _thread.RLock()
+        self.guard = new_guard()
         self.strands: dict[int, Strand] = {}
 
 
@@ -183,9 +194,9 @@ expected = _Expected()
 _main: list[Strand] = []
 
 
-def begin() -> None:
-    """Make the calling thread the root of all order."""
-    running.strand = Strand(Kind.MAIN, UNORDERED, "main").start()
+def begin(strand: Strand | None = None) -> None:
+    """Make the calling thread the root of all order in this process."""
+    running.strand = strand or Strand(Kind.MAIN, UNORDERED, "main").start()
     _main[:] = [running.strand]
 
 

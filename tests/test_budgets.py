@@ -121,7 +121,7 @@ def test_a_blowup_names_its_cause(workspace, cause):
     (details,) = (one["details"] for one in result.findings if one["rule"] == "wall-time-blowup")
     assert details["cause"] == cause.partition(" (")[0], details
     assert sum(details["causes"].values()) == pytest.approx(details["seconds"] - 0.25, rel=0.05)
-    assert sum(leg["seconds"] for leg in details["critical_path"]) == pytest.approx(details["seconds"], rel=0.25)
+    assert sum(leg["seconds"] for leg in details["critical_path"]) == pytest.approx(details["seconds"], rel=0.2)
 
 
 def test_imports_are_neither_a_blowup_nor_a_blocked_loop(workspace):

@@ -84,6 +84,7 @@ def _run(parser: Parser) -> None:
     _proposal(parser)
     labels.add_options(parser)
     parser.add_argument("--eager", action="store_true", help="start each subtask as soon as it is safe, not by waves")
+    parser.add_argument("--no-trace", action="store_true", help="read commands' lines, and do not use strace")
     parser.add_argument("--max-parallel", type=int, metavar="N", help="the most subtasks at once; default: 64")
 
 

@@ -3,11 +3,13 @@
 import argparse
 import asyncio
 import signal
+from dataclasses import replace
 
 from agentsan import plan
 from agentsan.cli import labels, output, plan_deciding, plan_output
 from agentsan.harness.plans import as_text, executor
 from agentsan.model.findings import Verdict
+from agentsan.runner import children
 
 _STDERR = 2
 
@@ -24,7 +26,8 @@ def run(options: argparse.Namespace) -> int:
     if not (check := plan_deciding.checked(options)).may_run:
         return plan_deciding.report(check, options)
     try:
-        done = asyncio.run(_interruptible(check, chosen))
+        with children.provided(trace=not options.no_trace) as tracing:
+            done = asyncio.run(_interruptible(check, replace(chosen, tracing=tracing)))
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
     plan_output.deliver(done, as_text.execution, options)

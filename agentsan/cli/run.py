@@ -18,6 +18,7 @@ def add_to(subcommands: Any) -> None:
     )
     output.add_options(parser)
     labels.add_options(parser)
+    parser.add_argument("--no-trace", action="store_true", help="read child commands' lines, and do not use strace")
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="as python -m does")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="the script or command, and its arguments")
     parser.set_defaults(handle=_handle)
@@ -35,6 +36,7 @@ def _handle(options: argparse.Namespace) -> int:
         model=options.model,
         budget=labels.budget(options),
         predicted_seconds=labels.prediction(options),
+        trace=not options.no_trace,
     )
     gc.disable()  # Analysis makes millions of objects and no cycles.
     report = record.run_command(words[1:] if words[:1] == ["--"] else words, chosen, output.warn)

@@ -61,6 +61,9 @@ CODE_LINE: Final = "code.line.number"
 CODE_FUNCTION: Final = "code.function.name"
 
 PROCESS_ID: Final = "agentsan.process.id"
+FAMILY: Final = "agentsan.process.family"  # The same for all processes whose order with each other is recorded.
+FORKED_FROM: Final = "agentsan.process.forked_from"
+FIRST_ID: Final = "agentsan.process.first_id"
 BATCH_NUMBER: Final = "agentsan.batch.number"
 BATCH_LAST: Final = "agentsan.batch.last"
 BATCH_EVENTS: Final = "agentsan.batch.events"

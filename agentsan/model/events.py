@@ -1,7 +1,8 @@
 """The vocabulary of recorded events. docs/trace-format.md gives each event's fields."""
 
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Final
+from typing import Any, Final
 
 FORMAT_VERSION: Final = 1
 
@@ -23,11 +24,30 @@ class Tag:
     DELAY: Final = "d"
     BLIND_SPOT: Final = "b"
     NOTE: Final = "m"
+    LINK: Final = "k"
 
 
 #: Where an event holds its site. Every event that has one keeps it here, so a batch can list each site once.
 SITE_FIELD: Final = 4
-TAGS_WITH_SITE: Final = frozenset({Tag.START, Tag.ACCESS, Tag.ACQUIRE, Tag.ENTER, Tag.SPEND, Tag.DELAY, Tag.NOTE})
+TAGS_WITH_SITE: Final = frozenset(
+    {Tag.START, Tag.ACCESS, Tag.ACQUIRE, Tag.ENTER, Tag.SPEND, Tag.DELAY, Tag.NOTE, Tag.LINK}
+)
+
+
+def with_site_table(events: Sequence[tuple[Any, ...]]) -> tuple[list[tuple[Any, ...]], list[object]]:
+    """Each batch lists its own sites, so that it can be read when others are lost."""
+    sites: dict[object, int] = {}
+    numbered = [
+        (*event[:SITE_FIELD], sites.setdefault(event[SITE_FIELD], len(sites)), *event[SITE_FIELD + 1 :])
+        if event[0] in TAGS_WITH_SITE
+        else event
+        for event in events
+    ]
+    return numbered, list(sites)
+
+
+#: In a site, in place of a library's function: the access was a traced program's, which the site names.
+TRACED: Final = "<traced>"
 
 
 class Mode(StrEnum):
@@ -70,6 +90,27 @@ class Cause(StrEnum):
     POOL = "pool"  # It queued for a worker or a semaphore.
 
 
+class How(StrEnum):
+    """One process's half of something that crosses to another. Halves are paired by key."""
+
+    FORK = "fork"  # Asks for a strand in another process.
+    QUEUE = "queue"  # The same, of a lone worker, which does its jobs in turn.
+    BEGIN = "begin"  # This is the strand that was asked for.
+    IS = "is"  # This strand is the child of that name, such as `pid:7`.
+    REAP = "reap"  # Has seen that child end.
+    KILL = "kill"
+    OUTLIVED = "outlived"  # That child was still running when the program ended.
+    SEND = "send"  # Bytes, of which a reader gets all that have arrived.
+    RECEIVE = "receive"
+    POST = "post"  # A message, which one taker gets.
+    TAKE = "take"
+    SIGNAL = "signal"  # News, which all who listen hear.
+    HEAR = "hear"
+    LISTEN = "listen"  # A traced program's reads are not seen: whatever is sent counts as received at once.
+    SERVE = "serve"  # The same, for a program whose own files are its own affair.
+    SPEAK = "speak"  # Nor may its writes be: whatever is received counts as sent just before.
+
+
 class Trait:
     """Bits that refine an access. Plain integers, because `enum.Flag` arithmetic is slow."""
 
@@ -86,6 +127,7 @@ class Trait:
     GLOB: Final = 1024  # The resource is a pattern.
     WATCHED: Final = 2048  # Memory that nobody asked to have checked, so only the narrowest rules apply.
     ATOMIC: Final = 4096  # The service applies it as one update, or refuses it if the resource has changed.
+    PRIVATE: Final = 1 << 20  # Set by the analyser, on what cannot race.
 
 
 class Grip:

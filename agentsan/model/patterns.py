@@ -119,6 +119,7 @@ def _reaches(finished: tuple[str, ...], rest: tuple[str, ...], may_be_file: bool
 @functools.lru_cache(maxsize=65536)
 def _split(pattern: str) -> tuple[str, tuple[str, ...]]:
     scheme, _, path = pattern.partition(":")
+    path = path.removeprefix("./").lstrip("/") if scheme == "git" else path
     return scheme, () if path in ("", ".") else tuple(path.rstrip("/").split("/"))
 
 

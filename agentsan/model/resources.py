@@ -4,12 +4,17 @@ from collections.abc import Iterator
 from typing import Final
 
 FILE: Final = "file:"
+GIT: Final = "git:"
 ENV: Final = "env:"
 CWD: Final = "process:cwd"
 
 
 def is_file(resource: str) -> bool:
     return resource.startswith(FILE)
+
+
+def is_per_process(resource: str) -> bool:
+    return resource.startswith((ENV, CWD, "memory:"))
 
 
 def parent(resource: str) -> str:

@@ -6,9 +6,8 @@ import shutil
 import sys
 from collections.abc import Sequence
 
+from agentsan.instrument.children.commands import deaf_flag, is_deaf_python
 from agentsan.model.errors import UsageError
-
-_DEAF_FLAGS = "IES"
 
 
 def resolve(words: Sequence[str]) -> list[str]:
@@ -59,9 +58,7 @@ def name_of(command: Sequence[str]) -> str:
 
 def why_nothing_recorded(command: Sequence[str]) -> str:
     program = os.path.basename(command[0])
-    if program.startswith("python"):
-        flags = itertools.takewhile(lambda word: word.startswith("-") and word not in ("-c", "-m"), command[1:])
-        deaf = [letter for word in flags if word[1:2] not in "WX-" for letter in word if letter in _DEAF_FLAGS]
-        if deaf:
-            return f"nothing was recorded: -{deaf[0]} stops Python from loading the recorder; run without it"
-    return f"nothing was recorded: `{program}` started no Python that reads PYTHONPATH, or no trace could be written"
+    if is_deaf_python(list(command)):
+        flag = deaf_flag(list(command))
+        return f"nothing was recorded: {flag} stops Python from loading the recorder; run without it"
+    return f"nothing was recorded: `{program}` could not be traced (is strace installed?) and started no Python"

@@ -38,7 +38,8 @@ def execute(command: Sequence[str], environment: Mapping[str, str]) -> Outcome:
 def _start(command: Sequence[str], environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
     sys.stderr.flush()
     try:
-        return subprocess.Popen(command, env=environment, close_fds=False)
+        # Giving a folder keeps it from using `posix_spawn`, whose children inherit one more ignored signal.
+        return subprocess.Popen(command, env=environment, close_fds=False, cwd=os.curdir)
     except OSError as error:
         raise UsageError(f"{command[0]}: cannot be run: {error.strerror}") from None
 

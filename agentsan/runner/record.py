@@ -1,7 +1,6 @@
 """Runs a command under the recorder, and analyses what it left."""
 
 import importlib.util
-import json
 import os
 import secrets
 import time
@@ -16,7 +15,7 @@ from agentsan.analysis.traces import files
 from agentsan.config import settings
 from agentsan.model import attributes, otlp
 from agentsan.model.findings import Report
-from agentsan.runner import commands, folders, labels, process
+from agentsan.runner import children, commands, folders, labels, process
 from agentsan.store import contents, prediction, saved, sources
 from agentsan.store.durations import Durations
 from agentsan.store.location import Location
@@ -33,6 +32,7 @@ class Options:
     model: str | None = None
     budget: Mapping[str, float] = field(default_factory=dict)
     predicted_seconds: float | None = None
+    trace: bool = True  # Whether programs other than Python are traced.
 
 
 def run_command(words: Sequence[str], options: Options, warn: Callable[[str], None]) -> Report:
@@ -41,13 +41,24 @@ def run_command(words: Sequence[str], options: Options, warn: Callable[[str], No
     described = _labels(run_id, command, options, config)
     store = Location(folders.store_path(options.store))
     folder = folders.trace_folder(store.folder, run_id, warn)
-    with sources.holding(folder):
+    with sources.holding(folder), children.provided(trace=options.trace) as provisions:
         span = _CommandSpan(folder, described)
         span.write({})
-        outcome = process.execute(command, _environment(folder, described, config) if folder else os.environ)
+        outcome = _record(command, _session(folder, described, config) | provisions) if folder else _plain(command)
         traces = [path for path in _listing(folder, "*" + attributes.TRACE_SUFFIX) if path.name != _COMMAND_FILE]
         ending = span.write(_ending(command, outcome, folder, len(traces)))
         return _analyse_and_save(store, folder, traces, ending, config)
+
+
+def _record(command: Sequence[str], session: dict[str, Any]) -> process.Outcome:
+    began = time.time_ns()
+    outcome = process.execute(*children.first_launch(command, session))
+    children.collect(session, Path(session["folder"]), began)
+    return outcome
+
+
+def _plain(command: Sequence[str]) -> process.Outcome:
+    return process.execute(command, os.environ)
 
 
 def _ending(command: Sequence[str], outcome: process.Outcome, folder: Path | None, processes: int) -> dict[str, object]:
@@ -93,20 +104,13 @@ def _listing(folder: Path | None, pattern: str) -> list[Path]:
     return sorted(folder.glob(pattern)) if folder else []
 
 
-def _environment(folder: Path, described: dict[str, Any], config: settings.Settings) -> dict[str, str]:
-    path = os.environ.get("PYTHONPATH")
-    session = {
+def _session(folder: Path, described: dict[str, Any], config: settings.Settings) -> dict[str, Any]:
+    return {
         "folder": str(folder),
         "labels": described,
         "tools": {name: (one.templates, one.idempotency_key) for name, one in config.tools.items()},
         "package": str(_PACKAGE),
         "libraries": _libraries(),
-        "had_path": path is not None,
-    }
-    boot = str(_PACKAGE / "instrument" / "boot")
-    return os.environ | {
-        attributes.ENV_SESSION: json.dumps(session),
-        "PYTHONPATH": boot + os.pathsep + path if path else boot,
     }
 
 

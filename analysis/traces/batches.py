@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from agentsan.analysis.events import Access, Acquire, AnyEvent, BlindSpot, Delay, Enter, Note, Site, Spend, Start
+from agentsan.analysis.events import Access, Acquire, AnyEvent, BlindSpot, Delay, Enter, Link, Note, Site, Spend, Start
 from agentsan.analysis.traces.files import UnreadableTrace
 from agentsan.analysis.traces.spans import Span
 from agentsan.model import attributes
-from agentsan.model.events import FORMAT_VERSION
+from agentsan.model.events import FORMAT_VERSION, How
 
 _decode_events = msgspec.json.Decoder(list[AnyEvent]).decode
 _decode_sites = msgspec.json.Decoder(list[Site]).decode
@@ -32,10 +32,17 @@ class Process:
     inferred: bool = False  # The events were made up from the times of spans.
     epoch: int = 0
     end: int = 0
+    name: str = ""
+    links: list[Link] = field(default_factory=list)
+    spaces: dict[int, int] = field(default_factory=dict)  # For each strand outside the first process, whose memory.
+
+    @property
+    def first_time(self) -> int:
+        return next((event.time for stretch in self.stretches for event in stretch), 0)
 
 
 def assemble(name: str, batches: Iterable[Span]) -> Process:
-    process, names = Process(), _Names()
+    process, names = Process(name=name), _Names()
     numbered = {batch.values.get(attributes.BATCH_NUMBER): batch for batch in batches}
     expected, missing, closed = 0, 0, False
     for number in sorted(number for number in numbered if isinstance(number, int) and number >= 0):
@@ -82,6 +89,10 @@ def from_memory(logged: Sequence[tuple[Any, ...]], epoch: int) -> Process:
     process, events = Process(epoch=epoch), msgspec.convert(logged, list[AnyEvent])
     _index(events, lambda site: Site(*site), process, _Names())
     process.stretches.append(events)
+    for link in process.links:
+        if link.how is How.FORK:
+            text = "what child processes touched, which is in the report of `agentsan run` alone"
+            process.blind_spots.append(BlindSpot(0, 0, link.time, text, False))
     return process
 
 
@@ -95,6 +106,9 @@ def _index(events: list[AnyEvent], site_of: Callable[[Any], object], process: Pr
             process.starts[event.id] = event
         elif isinstance(event, _SITED):
             event.site = site_of(event.site)
+        elif type(event) is Link:
+            event.site = site_of(event.site)
+            process.links.append(event)
         elif type(event) is BlindSpot:
             process.blind_spots.append(event)
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from agentsan.analysis.processes.merging import merged
 from agentsan.analysis.traces import foreign
 from agentsan.analysis.traces.batches import Process, assemble
 from agentsan.analysis.traces.files import TraceFile
@@ -24,7 +25,7 @@ class Recording:
     ready: list[Process] = field(default_factory=list)
 
     def processes(self) -> list[Process]:
-        return self.ready + [assemble(name, self.batches.pop(name)) for name in list(self.batches)]
+        return self.ready + merged([assemble(name, self.batches.pop(name)) for name in list(self.batches)])
 
 
 def recordings_in(files: Iterable[TraceFile], settings: Settings) -> list[Recording]:

@@ -48,6 +48,7 @@ class Options:
     max_parallel: int = MAX_PARALLEL
     store: str | None = None
     stdout: int | None = None
+    tracing: Mapping[str, Any] | None = None
     labels: Mapping[str, Any] = field(default_factory=dict)  # Span attributes of the run.
 
 
@@ -92,7 +93,7 @@ class Execution:
 async def execute(check: Check, handlers: Handlers, options: Options, site: Site | None = None) -> Execution:
     if not check.may_run or check.plan is None or check.graph is None:
         raise NotRunnable(check)
-    workers = Workers(handlers, check.id, options.stdout)
+    workers = Workers(handlers, check.id, options.stdout, options.tracing)
     workers.require_work_for(check.tasks)
     width = fields.count(options.max_parallel, "max_parallel")
     schedule = Schedule(check.graph, check.plan, check.tasks.profile, eager=options.eager)

@@ -10,12 +10,14 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from agentsan.config import fields
 from agentsan.harness.plans import task_files
 from agentsan.harness.plans.problems import named
 from agentsan.harness.plans.tasks import Subtask, Tasks
 from agentsan.model.errors import UsageError
+from agentsan.runner.watching import watched
 
 Handler = Callable[[Subtask], object]
 Handlers = Handler | Mapping[str, Handler] | None
@@ -37,6 +39,7 @@ class Workers:
     handlers: Handlers
     plan_id: str
     stdout: int | None = None  # The descriptor for what commands print. None: our own standard output.
+    tracing: Mapping[str, Any] | None = None  # What `children.provided` gives, if commands are to be watched.
 
     def __post_init__(self) -> None:
         if isinstance(self.handlers, Mapping):  # Ids may be numbers in a task file, and are text once read.
@@ -62,14 +65,14 @@ class Workers:
         words = ("/bin/sh", "-c", subtask.command) if isinstance(subtask.command, str) else subtask.command or ()
         contract = json.dumps(task_files.contract_document(subtask.contract)) if subtask.contract else ""
         told = {"AGENTSAN_PLAN_ID": self.plan_id, "AGENTSAN_SUBTASK": subtask.id, "AGENTSAN_CONTRACT": contract}
-        process = await asyncio.create_subprocess_exec(
-            *words, stdin=asyncio.subprocess.DEVNULL, stdout=self.stdout, env=os.environ | told, start_new_session=True
-        )
-        try:
-            status = await process.wait()
-        except asyncio.CancelledError:
-            await _stop(process)
-            raise
+        with watched(words, self.tracing) as command:
+            options: Any = {"stdout": self.stdout, "env": os.environ | told, "start_new_session": True}
+            process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.DEVNULL, **options)
+            try:
+                status = await process.wait()
+            except asyncio.CancelledError:
+                await _stop(process)
+                raise
         if status:
             raise CommandFailed(status)
         return status

@@ -43,6 +43,8 @@ def _record() -> None:
 
         startup.record(session, before)
     except Exception as error:
+        if "family" in session:  # Whoever started this Python traces it, or lists it as a blind spot.
+            return
         with open(os.path.join(session["folder"], str(os.getpid()) + ".failed"), "w") as note:
             note.write(os.path.basename(sys.executable) + " could not be recorded: " + str(error))
 

@@ -4,14 +4,13 @@ Order is taken where the reading strand itself receives the data: from a blockin
 anyio stream. A server's own thread takes none, so two clients are not ordered by sharing it.
 """
 
-import _thread
 import os
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 from agentsan.instrument import delays
-from agentsan.instrument.log import pass_on
+from agentsan.instrument.log import new_guard, pass_on
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.patching import Args, Attached, Kwargs, observe
 from agentsan.instrument.strands import Mark, Relay, Strand, current
@@ -20,7 +19,7 @@ from agentsan.model.events import Kind
 Ends = tuple[object, object] | None
 
 _MOST_CONNECTIONS = 4096
-_guard = _thread.RLock()
+_guard = new_guard()
 #: The last sender on each connection, by its (sending, receiving) ends.
 _sent: OrderedDict[object, Mark] = OrderedDict()
 _pairs: OrderedDict[int, int] = OrderedDict()
@@ -37,6 +36,10 @@ def _ends(sock: Any) -> Ends:
         pass_on(error)
         return None
     return (inode, _pairs[inode]) if inode in _pairs else (mine, theirs)
+
+
+def peer_of(inode: int) -> int | None:
+    return _pairs.get(inode)
 
 
 def _remember(table: OrderedDict[Any, Any], key: object, value: object) -> None:

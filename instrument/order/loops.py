@@ -10,7 +10,6 @@ from agentsan.instrument.log import log
 from agentsan.instrument.order import locks, messages, tasks
 from agentsan.instrument.order.callbacks import Callback, looping
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, guarded, hide_frame, observe
-from agentsan.instrument.resources import unseen
 from agentsan.instrument.sites import NOWHERE, here, name_of
 from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import Kind, Tag
@@ -151,8 +150,6 @@ def observe_uvloop(uvloop: Any) -> None:
         setattr(loop, name, _scheduling(getattr(loop, name), 1, in_turn=True))
     for name in ("call_later", "call_at", "add_reader", "add_writer"):
         setattr(loop, name, _scheduling(getattr(loop, name), 2, in_turn=False))
-    for name in ("subprocess_exec", "subprocess_shell"):  # They raise no audit event.
-        observe(loop, name, lambda args, kwargs: unseen.child_process(args[2:]))
 
 
 def rebind_uvloop(uvloop: Any) -> None:

@@ -1,5 +1,6 @@
 """Logs one access by the current strand."""
 
+from agentsan.instrument.log import log
 from agentsan.instrument.sites import Site
 from agentsan.instrument.strands import current, scope_here
 from agentsan.model.events import Mode, Tag
@@ -14,3 +15,6 @@ def record(mode: Mode, resource: str, site: Site, traits: int = 0, pattern: str 
         scope.note_access(resource)
     owner = scope.id if scope is not None else 0
     strand.record(Tag.ACCESS, site, mode, resource, traits, strand.loop, strand.step, grips, pattern, owner)
+    log.accesses += 1
+    if log.hurry is not None and mode is not Mode.READ:
+        log.hurry(False)

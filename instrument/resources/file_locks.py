@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from agentsan.instrument.children.links import family
 from agentsan.instrument.log import log
 from agentsan.instrument.order.locks import acquired
 from agentsan.instrument.patching import Args, Kwargs, observe
@@ -68,5 +69,8 @@ def _closing_descriptor(args: Args, kwargs: Kwargs) -> None:
 
 def observe_fcntl(fcntl: Any) -> None:
     observe(fcntl, "flock", _locking, _locked)
-    observe(fcntl, "lockf", _locking)  # A record lock is the whole process's, and keeps none of its strands apart.
+    # A record lock is the whole process's: it keeps processes apart, and none of one process's strands.
+    observe(
+        fcntl, "lockf", _locking, lambda args, result, note: _locked(args, result, note if family.crowded else None)
+    )
     observe(os, "close", _closing_descriptor)

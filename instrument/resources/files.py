@@ -8,17 +8,26 @@ import sys
 from types import FrameType
 from typing import Any
 
+from agentsan.instrument.children.links import family
+from agentsan.instrument.log import muted
 from agentsan.instrument.resources import file_locks, globs, handles
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.resources.paths import Target, forget_folders, resolve
 from agentsan.instrument.sites import Role, Site, locate, role_of
 from agentsan.model.events import Mode, Trait
+from agentsan.model.git_resources import is_inside_git, of_file
 from agentsan.model.resources import FILE
 
 _TMPFILE = getattr(os, "O_TMPFILE", -1)
 
 
 def _touch(mode: Mode, target: Target, site: Site, traits: int = 0, pattern: str = "") -> None:
+    if is_inside_git(target.path):  # As when a library does git's work itself.
+        with muted():
+            resource = mode is Mode.WRITE and of_file(target.path, family.workspace)
+        if resource:
+            record(mode, resource, site)
+        return
     if target.link:
         record(Mode.READ, FILE + target.link, site)
     record(mode, FILE + target.path, site, traits | target.relative * Trait.RELATIVE, pattern)
@@ -55,7 +64,7 @@ def _opened(path: Any, mode: object, flags: int) -> None:
     modes = _modes(flags, watched=call.watched and (mode is not None or call.delegated))
     for one in modes:
         _touch(one, target, site, traits if one is not Mode.READ else Trait.OPENING)
-    call.opened = FILE + target.path, site, flags, modes
+    call.opened = None if is_inside_git(target.path) else (FILE + target.path, site, flags, modes)
 
 
 def _modes(flags: int, watched: bool) -> tuple[Mode, ...]:

@@ -24,7 +24,7 @@ from agentsan.model.resources import FILE
 
 Opened = tuple[str, Site, int, tuple[Mode, ...]]
 
-_HOOKED = ("write", "readinto", "readall", "truncate", "close")
+_HOOKED = ("write", "read", "readinto", "readall", "truncate", "close")
 
 
 class _Opening(_thread._local):
@@ -75,7 +75,7 @@ def _closing(args: Args, kwargs: Kwargs) -> None:
         file_locks.closing(args[0].raw.fileno())
 
 
-def _close(handle: _Handle) -> None:
+def close_hooked(handle: Any) -> None:
     for name in _HOOKED:
         handle.raw.__dict__.pop(name, None)
     try:
@@ -85,23 +85,23 @@ def _close(handle: _Handle) -> None:
         raise
 
 
-def _forward(method: Any) -> Any:
-    def forward(handle: _Handle, *args: Any) -> Any:
+def forward(method: Any) -> Any:
+    def forwarded(handle: Any, *args: Any) -> Any:
         try:
             return method(handle.raw, *args)
         except BaseException as error:
             hide_frame(error)
             raise
 
-    return forward
+    return forwarded
 
 
 _HOOKS = {
-    "write": observed(_forward(_io.FileIO.write), _writing),
-    "readinto": observed(_forward(_io.FileIO.readinto), _reading),
-    "readall": observed(_forward(_io.FileIO.readall), _reading),
-    "truncate": observed(_forward(_io.FileIO.truncate), lambda args, kwargs: args[0].use(Mode.WRITE)),
-    "close": observed(_close, _closing),
+    "write": observed(forward(_io.FileIO.write), _writing),
+    "readinto": observed(forward(_io.FileIO.readinto), _reading),
+    "readall": observed(forward(_io.FileIO.readall), _reading),
+    "truncate": observed(forward(_io.FileIO.truncate), lambda args, kwargs: args[0].use(Mode.WRITE)),
+    "close": observed(close_hooked, _closing),
 }
 
 

@@ -1,27 +1,24 @@
 """Things that run where no probe reaches. Each is listed as a blind spot, by name and never with its arguments."""
 
 import os
+from contextvars import ContextVar
 from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import observe
 from agentsan.instrument.sites import locate
 
-_SHELLS = ("sh", "bash", "dash", "zsh")
+#: Whoever starts a child here will record what it touches.
+accounted_for: ContextVar[bool] = ContextVar("agentsan.accounted_for", default=False)
 
 
-def child_process(command: Any) -> None:
-    if locate(skip_housekeeping=True) is not None:
-        log.blind_spot(f"child process `{_program(command)}`: what it touched is not recorded")
+def _child_process(command: Any) -> None:
+    if not accounted_for.get() and locate(skip_housekeeping=True) is not None:
+        from agentsan.instrument.children.commands import program_of
 
-
-def _program(command: Any) -> str:
-    parts = command if isinstance(command, list | tuple) else [command]
-    words = [os.fsdecode(part) for part in parts if isinstance(part, str | bytes | os.PathLike)]
-    if len(words) > 2 and os.path.basename(words[0]) in _SHELLS and words[1] == "-c":
-        words = words[2:3]
-    first = (words[0].split() if words else None) or ["?"]
-    return "sh" if "=" in first[0] else os.path.basename(first[0])  # A leading assignment may hold a secret.
+        parts = command if isinstance(command, list | tuple) else [command]
+        words = [os.fsdecode(part) for part in parts if isinstance(part, str | bytes | os.PathLike)]
+        log.blind_spot(f"child process `{program_of(words)}`: what it touched is not recorded")
 
 
 def _database(name: Any) -> None:
@@ -36,7 +33,12 @@ def _forked() -> None:
 
 def observe_spawning(util: Any) -> None:
     """multiprocessing starts fresh interpreters by a route that raises no audit event."""
-    observe(util, "spawnv_passfds", lambda args, kwargs: child_process(args[:1]))
+    observe(util, "spawnv_passfds", lambda args, kwargs: _child_process(args[:1]))
+
+
+def observe_uvloop(uvloop: Any) -> None:
+    for name in ("subprocess_exec", "subprocess_shell"):  # Nor do these.
+        observe(uvloop.Loop, name, lambda args, kwargs: _child_process(args[2:]))
 
 
 def scheduler(library: str, owner: Any, entry: str) -> None:
@@ -44,11 +46,11 @@ def scheduler(library: str, owner: Any, entry: str) -> None:
     observe(owner, entry, lambda args, kwargs: log.blind_spot(f"tasks run by {library}", lossy=True))
 
 
-AUDITED = {
-    "subprocess.Popen": lambda executable, args, cwd, env: child_process(args),
-    "os.system": child_process,
-    "os.posix_spawn": lambda path, args, env: child_process(args),
+AUDITED = {"sqlite3.connect": _database}
+CHILDREN = {
+    "subprocess.Popen": lambda executable, args, cwd, env: _child_process(args),
+    "os.system": _child_process,
+    "os.posix_spawn": lambda path, args, env: _child_process(args),
     "os.fork": _forked,
     "os.forkpty": _forked,
-    "sqlite3.connect": _database,
 }

@@ -1,0 +1,46 @@
+"""Inside `.git`, only the index, HEAD, the refs, the stash and the configuration count."""
+
+import os
+import re
+
+from agentsan.model.resources import GIT, relative_path
+
+_INSIDE = re.compile(r"(.*?)/\.git/((?:modules/.+?/)?)(?:worktrees/([^/]+)/)?(index|HEAD|config|refs/.+)")
+
+
+def is_inside_git(path: str) -> bool:
+    return "/.git/" in path or path.endswith("/.git")
+
+
+def named(top: str, part: str, workspace: str) -> str:
+    return f"{GIT}{relative_path(top, workspace)}/{part}"
+
+
+def of_file(path: str, workspace: str) -> str | None:
+    """Each worktree has an index and a HEAD of its own, and shares the rest."""
+    if (found := _INSIDE.fullmatch(path)) is None:
+        return None
+    top, module, worktree, part = found.groups()
+    if worktree:
+        top = _top_of_worktree(f"{top}/.git/{module}worktrees/{worktree}")
+    elif module:
+        top += "/" + module.removeprefix("modules/").rstrip("/")
+    return named(top, "stash" if part == "refs/stash" else part, workspace)
+
+
+def _top_of_worktree(folder: str) -> str:
+    return os.path.dirname(os.path.normpath(os.path.join(folder, _pointer(folder + "/gitdir") or "x")))
+
+
+def main_checkout(top: str) -> str:
+    """The checkout whose stash a worktree shares."""
+    main, found, _ = _pointer(top + "/.git").removeprefix("gitdir: ").partition("/.git/worktrees/")
+    return os.path.normpath(os.path.join(top, main)) if found else top
+
+
+def _pointer(path: str) -> str:
+    try:
+        with open(path, errors="surrogateescape") as file:
+            return file.readline(4096).strip()
+    except OSError:
+        return ""

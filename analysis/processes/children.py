@@ -1,0 +1,118 @@
+"""The life of each child: who asked for it, who waited for it, who killed it, and whether it outlived the program."""
+
+from dataclasses import dataclass, field
+
+from agentsan.analysis.events import Link, Note
+from agentsan.analysis.processes.channels import Channels
+from agentsan.analysis.processes.members import Member
+from agentsan.analysis.processes.weave import Weave
+from agentsan.model.events import How, Kind
+
+KILL, OUTLIVED = "kill", "outlived"
+
+
+@dataclass(eq=False)
+class Child:
+    """One process id, through all the programs that it executes."""
+
+    root: int = 0
+    strands: list[int] = field(default_factory=list)  # If it is traced.
+    members: list[Member] = field(default_factory=list)  # If it records itself.
+    end: int = 0
+    killed: bool = False
+    outlived: bool = False
+
+
+class Children:
+    def __init__(self, weave: Weave, channels: Channels) -> None:
+        self._weave, self._channels = weave, channels
+        self._named: dict[str, Child] = {}
+        self._of_strand: dict[int, Child] = {}
+        self.of_member: dict[Member, Child] = {}
+        self._asked: dict[str, Link] = {}
+        self._begun: set[str] = set()
+        self._last_job: dict[Member, int] = {}
+
+    def arrived(self, member: Member, strand: int) -> None:
+        child = self.of_member[member] = self._child(f"pid:{member.pid}")
+        child.members.append(member)
+        child.root = child.root or strand
+
+    def _child(self, name: str) -> Child:
+        if name not in self._named or self._named[name].end:  # Process ids are used again.
+            self._named[name] = Child()
+        return self._named[name]
+
+    def handle(self, link: Link, member: Member) -> None:
+        child = self._named.get(link.key)
+        match link.how:
+            case How.FORK | How.QUEUE:
+                self._asked[link.key] = link
+            case How.BEGIN:
+                self._begin(link, member)
+            case How.IS:
+                child = self._of_strand.get(link.strand) or self._child(link.key)
+                self._named[link.key] = self._of_strand[link.strand] = child
+                child.strands.append(link.strand)
+                child.root = child.root or link.strand
+            case How.REAP if child is not None:
+                self._reap(link, child)
+            case How.KILL if child is not None and not child.end:
+                child.killed = True
+                self._note(link, link.strand, KILL, child.root)
+            case How.OUTLIVED:
+                self._outlived(link, child)
+
+    def _begin(self, link: Link, member: Member) -> None:
+        weave, asked, start = self._weave, self._asked.get(link.key), self._weave.starts.get(link.strand)
+        if asked is None or start is None or asked.id > start.id:
+            return
+        self._begun.add(link.key)
+        start.after, start.parent, start.scope = asked.id, asked.strand, asked.scope
+        start.site, start.name = asked.site, "" if asked.name.startswith("`") else asked.name
+        weave.scopes[start.id] = asked.scope
+        weave.lend(start.id, asked.grips)
+        if start.kind is not Kind.JOB:
+            start.kind = Kind.PROCESS
+            if member.is_python and len(self.of_member[member].members) == 1 and not self.of_member[member].strands:
+                self.of_member[member].root = start.id
+            return
+        # A worker's memory and working directory serve one job at a time.
+        weave.spaces[start.id] = -start.id
+        if asked.how is How.QUEUE and member in self._last_job:
+            weave.join(start.id, weave.last[self._last_job[member]])
+        self._last_job[member] = start.id
+
+    def _reap(self, link: Link, child: Child) -> None:
+        if not child.end:
+            attendants = (self._channels.attendants.get(strand) for strand in child.strands)
+            strands = [child.root, *(one for attendant in attendants if attendant for one in attendant.requests)]
+            strands += [*child.strands, *(one for member in child.members for one in member.strands)]
+            strands = list(dict.fromkeys(strands))
+            child.end = self._weave.gather(strands) if len(strands) > 1 else self._weave.last[child.root]
+        self._weave.join(link.strand, self._weave.last[child.root], link.time - 1)
+        if child.end != self._weave.last[child.root]:
+            self._weave.join(link.strand, child.end)
+
+    def _outlived(self, link: Link, child: Child | None) -> None:
+        strand = link.strand if not link.key else child.root if child and not child.end else 0
+        if child is not None:
+            child.outlived = True
+        if strand and not self.was_killed(strand):
+            self._note(link, strand, OUTLIVED, strand)
+
+    def _note(self, link: Link, strand: int, what: str, subject: int) -> None:
+        scope = link.scope if strand == link.strand else 0
+        self._weave.add(Note(self._weave.numbers.take(), strand, link.time, link.site, what, subject, scope, {}))
+
+    def was_killed(self, strand: int) -> bool:
+        """By the program itself; perhaps along with its parent, as one of a group."""
+        killed = {child.root for child in self._named.values() if child.killed}
+        while strand and strand not in killed:
+            start = self._weave.starts.get(strand)
+            strand = start.parent if start is not None and start.parent < strand else 0
+        return bool(strand)
+
+    def unrecorded(self) -> list[Link]:
+        """The programs that were asked for and left no record."""
+        return [link for key, link in self._asked.items() if key not in self._begun and link.name.startswith("`")]

@@ -1,0 +1,166 @@
+"""Interleaves the processes' events by time, on the clock that they share, and turns their links into order.
+
+The time only pairs the two halves of a link. It creates no order by itself.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Sequence
+from operator import itemgetter
+
+from msgspec.structs import replace
+
+from agentsan.analysis.events import Access, AnyEvent, BlindSpot, End, Exit, Link, Release, Site, Start
+from agentsan.analysis.processes.channels import Channels
+from agentsan.analysis.processes.children import Children
+from agentsan.analysis.processes.members import Member, Numbers
+from agentsan.analysis.processes.weave import Weave
+from agentsan.analysis.traces.batches import Process
+from agentsan.model import attributes
+from agentsan.model.events import TRACED, How, Kind, Trait
+
+_INWARD = (How.BEGIN, How.REAP, How.RECEIVE, How.TAKE, How.HEAR, How.LISTEN, How.SERVE)
+
+
+def merged(processes: Sequence[Process]) -> list[Process]:
+    """One process for each family. A record with a gap may have lost links, so its family is left unmerged."""
+    if not any(process.links or attributes.FORKED_FROM in process.labels for process in processes):
+        return list(processes)
+    whole: list[Process] = []
+    for family in _families(processes):
+        unbroken = [process for process in family if len(process.stretches) == 1]
+        if len(unbroken) == len(family):
+            whole.append(_Merge(family).result())
+        else:
+            whole += family
+    return whole or list(processes)
+
+
+def _families(processes: Sequence[Process]) -> list[list[Process]]:
+    """A tracer's record has no family of its own: it belongs to whoever asked for its commands."""
+    named = {id(one): one.labels.get(attributes.FAMILY) or "" for one in processes}
+    asked = {link.key: named[id(one)] for one in processes for link in one.links if link.how is How.FORK}
+    usual = min(filter(None, named.values()), default="")
+    families: dict[str, list[Process]] = defaultdict(list)
+    for process in sorted(processes, key=lambda one: one.epoch + 1000 * one.first_time):
+        begun = (asked.get(link.key) or link.key for link in process.links if link.how is How.BEGIN)
+        found = next((one for one in begun if one in named.values()), usual)
+        families[named[id(process)] or found].append(process)
+    return list(families.values())
+
+
+class _Merge:
+    def __init__(self, family: list[Process]) -> None:
+        numbers, self._epoch = Numbers(), family[0].epoch + 1000 * family[0].first_time
+        self._members = [Member(one, index, numbers, self._epoch) for index, one in enumerate(family)]
+        by_name = {member.process.name: member for member in self._members}
+        for member in self._members:
+            parent = by_name.get(member.process.labels.get(attributes.FORKED_FROM, ""))
+            member.parent = parent if parent is not None and parent.first < member.first else None
+        self._weave = Weave(numbers)
+        self._channels = Channels(self._weave)
+        self._children = Children(self._weave, self._channels)
+        self._copies: dict[tuple[int, int], int] = {}
+
+    def result(self) -> Process:
+        for time, index, event in heapq.merge(*(member.timed() for member in self._members), key=itemgetter(0)):
+            self._weave.time = time
+            self._add(self._members[index], event)
+        first, weave = self._members[0].process, self._weave
+        self._mark_private_affairs()
+        process = Process([weave.events], weave.starts, labels=first.labels, name=first.name)
+        process.epoch, process.end = self._epoch, max(member.process.end for member in self._members)
+        process.spaces, process.closed = weave.spaces, first.closed
+        for member in self._members:
+            process.blind_spots += member.process.blind_spots
+            self._account_for(member, process)
+        for link in self._children.unrecorded():
+            process.blind_spots.append(_spot(link.time, f"child process {link.name}: what it touched is not recorded"))
+        return process
+
+    def _add(self, member: Member, event: AnyEvent) -> None:
+        ended = event.scope if isinstance(event, Exit) else event.hold if isinstance(event, Release) else 0
+        if 0 < ended <= member.first:
+            return  # A forked child's copy of something that its parent began.
+        inherited = 0 < event.strand <= member.first
+        member.renumber(event)
+        if inherited and not self._move_to_copy(member, event):
+            return
+        self._place(member, event)
+        # What a link brings in comes before the link itself, since later events name the link as what they follow.
+        inward = isinstance(event, Link) and event.how in _INWARD
+        if not inward:
+            self._weave.add(event)
+        if isinstance(event, Link):
+            self._children.handle(event, member)
+            self._channels.handle(event, member.index)
+        if inward:
+            self._weave.add(event)
+
+    def _move_to_copy(self, member: Member, event: AnyEvent) -> bool:
+        """After a fork, both processes may go on with a strand. The child gets a copy."""
+        key, weave = (member.index, event.strand), self._weave
+        if key not in self._copies:
+            original = weave.starts.get(event.strand)
+            after = event.after if isinstance(event, Start) else weave.last.get(event.strand, 0)
+            self._copies[key] = copy = weave.start(original.kind if original else Kind.RELAY, event.strand, after)
+            weave.spaces[copy] = member.index
+            member.strands.append(copy)
+        event.strand = self._copies[key]
+        return not isinstance(event, Start)
+
+    def _place(self, member: Member, event: AnyEvent) -> None:
+        weave, attendants = self._weave, self._channels.attendants
+        if isinstance(event, Start):
+            if event.parent in attendants and not member.is_python:
+                event.parent = attendants[event.parent].current
+            if member.is_python and not member.strands:
+                self._children.arrived(member, event.id)
+            is_first = not member.strands
+            member.strands.append(event.id)
+            if member.index:
+                weave.spaces[event.id] = member.index if is_first else weave.spaces.get(event.parent, member.index)
+            if event.parent in weave.scopes:
+                weave.scopes[event.id] = weave.scopes[event.parent]
+        elif (attendant := attendants.get(event.strand)) is not None and not isinstance(event, End):
+            event.strand = attendant.current
+        if isinstance(event, Access) and not member.is_python:
+            event.site = self._site(event)
+
+    def _site(self, access: Access) -> Site:
+        """The line that started a traced command stands for it. If no Python did, its own script's line does."""
+        site: Site = access.site
+        strand, starts = access.strand, self._weave.starts
+        while (start := starts.get(strand)) is not None:
+            if start.site.line:
+                user = start.site
+                return replace(site, file=user.file, line=user.line, symbol=user.symbol, library_symbol=TRACED)
+            strand = start.parent if start.parent < strand else 0
+        return Site(site.library_file or site.via, site.library_line, site.via, site.via, "", 0, TRACED)
+
+    def _mark_private_affairs(self) -> None:
+        """Which request a server's work on its own files belongs to is a guess, and no ground for an alarm."""
+        owners = {strand: one for strand, one in self._channels.attendants.items() if one.private and one.requests[1:]}
+        if not owners:
+            return
+        users: dict[str, set[object]] = defaultdict(set)
+        accesses = [event for event in self._weave.events if isinstance(event, Access)]
+        for access in accesses:
+            users[access.resource].add(owners.get(access.strand))
+        for access in accesses:
+            if access.strand in owners and len(users[access.resource]) == 1:
+                access.traits |= Trait.PRIVATE
+
+    def _account_for(self, member: Member, process: Process) -> None:
+        """A child writes its record as it goes, so one that the program itself kills has lost nothing that matters."""
+        child = self._children.of_member.get(member)
+        if member.process.closed or child is None or not member.index:
+            process.losses += member.process.losses
+        elif child.outlived:
+            process.blind_spots.append(_spot(self._weave.time, "what a child process did after the program had ended"))
+        elif not self._children.was_killed(child.root):
+            process.losses += member.process.losses
+
+
+def _spot(time: int, text: str) -> BlindSpot:
+    return BlindSpot(0, 0, time, text, False)

@@ -1,0 +1,167 @@
+"""Bytes that pass between processes, through pipes and local sockets. Whoever reads comes after whoever wrote."""
+
+import _io
+import functools
+import os
+import stat
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from types import MethodType
+from typing import Any
+
+from agentsan.instrument.children.launching import END_OF_FILE
+from agentsan.instrument.children.links import family, link
+from agentsan.instrument.log import pass_on
+from agentsan.instrument.order.connections import peer_of
+from agentsan.instrument.patching import Args, Kwargs, caller, observe, observed
+from agentsan.instrument.resources.handles import close_hooked, forward
+from agentsan.instrument.sites import here
+from agentsan.model.events import How
+
+#: Their bytes are messages, which are matched one by one; or they only wake a loop.
+_FRAMED = ("multiprocessing.", "subprocess", "asyncio.selector_events", "asyncio.unix_events")
+
+
+def keys_of(descriptor: int) -> list[str]:
+    """Both ends of a pipe have one inode. Those of a socket pair differ, and a child knows only its own."""
+    try:
+        status = os.fstat(descriptor)
+    except (OSError, TypeError, OverflowError) as error:
+        pass_on(error)
+        return []
+    if stat.S_ISSOCK(status.st_mode):
+        return [f"socket:[{inode}]" for inode in (status.st_ino, peer_of(status.st_ino)) if inode]
+    return [f"pipe:[{status.st_ino}]"] if stat.S_ISFIFO(status.st_mode) else []
+
+
+def _send(keys: list[str]) -> None:
+    for key in keys:
+        link(How.SEND, key, here())
+
+
+def _receive(keys: list[str], data: object) -> None:
+    for key in keys:
+        link(How.RECEIVE, key)
+        if not data and not key.startswith("tcp:"):
+            link(How.RECEIVE, key + END_OF_FILE)
+
+
+class _End:
+    __slots__ = ("keys", "raw")
+
+    def __init__(self, raw: Any, keys: list[str]) -> None:
+        self.raw, self.keys = raw, keys
+
+
+def _writing(args: Args, kwargs: Kwargs) -> None:
+    _send(args[0].keys)
+
+
+def _closing(args: Args, kwargs: Kwargs) -> None:
+    if not args[0].raw.closed and args[0].raw.writable():  # The end of the file is a message too.
+        _send(args[0].keys)
+
+
+def _read(args: Args, result: object, note: object) -> None:
+    if result is not None:
+        _receive(args[0].keys, result)
+
+
+_HOOKS = {
+    "write": observed(forward(_io.FileIO.write), _writing),
+    **{name: observed(forward(getattr(_io.FileIO, name)), after=_read) for name in ("read", "readinto")},
+    "readall": observed(forward(_io.FileIO.readall), after=lambda args, data, note: _receive(args[0].keys, b"")),
+    "close": observed(close_hooked, _closing),
+}
+
+
+def watch(file: Any) -> None:
+    raw = getattr(file, "buffer", file)
+    raw = getattr(raw, "raw", raw)
+    if type(raw) is _io.FileIO and not raw.closed and (keys := keys_of(raw.fileno())):
+        end = _End(raw, keys)
+        raw.__dict__.update({name: MethodType(hook, end) for name, hook in _HOOKS.items()})
+
+
+def watch_standard_streams() -> Callable[[], None]:
+    """Gives what to call as the process ends, which closes them."""
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        watch(stream)
+    return functools.partial(_send, [key + END_OF_FILE for key in (*keys_of(1), *keys_of(2))])
+
+
+def observe_popen(popen: type) -> None:
+    def made(args: Args, result: object, note: object) -> None:
+        if not caller().startswith("asyncio."):  # It uses the descriptors alone.
+            for stream in (args[0].stdin, args[0].stdout, args[0].stderr):
+                watch(stream)
+
+    def communicating(args: Args, kwargs: Kwargs) -> None:
+        if args[0].stdin is not None and not args[0].stdin.closed:
+            _send(keys_of(args[0].stdin.fileno()))
+
+    observe(popen, "__init__", after=made)
+    observe(popen, "communicate", communicating)
+
+
+def _opened(args: Args, file: Any, note: object) -> None:
+    if args and isinstance(args[0], int) and not caller().startswith(_FRAMED):
+        watch(file)
+
+
+def _keys_for(args: Args) -> list[str]:
+    return keys_of(args[0]) if family.crowded and args and not caller().startswith(_FRAMED) else []
+
+
+def install() -> None:
+    import builtins
+    import io
+
+    observe(os, "write", lambda args, kwargs: _send(_keys_for(args)))
+    observe(os, "read", after=lambda args, data, note: _receive(_keys_for(args), data))
+    observe(builtins, "open", after=_opened)
+    io.open = _io.open = builtins.open
+
+
+def _socket_keys(sock: Any, sending: bool) -> list[str]:
+    """A connection on this machine, named from its sending end to its receiving end."""
+    with suppress(OSError, AttributeError):
+        mine, theirs = sock.getsockname(), sock.getpeername()
+        if isinstance(mine, tuple):
+            ports = (mine[1], theirs[1]) if sending else (theirs[1], mine[1])
+            return [f"tcp:{ports[0]}>{ports[1]}"] if mine[0] == theirs[0] else []
+        if mine or theirs:
+            source, target = (mine, theirs) if sending else (theirs, mine)
+            return [f"unix:{os.fsdecode(source)}>{os.fsdecode(target)}"]
+        return keys_of(sock.fileno())
+    return []
+
+
+def _stream_keys(stream: Any, sending: bool) -> list[str]:
+    transport = stream._transport
+    if (sock := transport and transport.get_extra_info("socket")) is not None:
+        return _socket_keys(sock, sending)
+    with suppress(ValueError, AttributeError, OSError):
+        return keys_of(transport.get_extra_info("pipe").fileno())
+    return []
+
+
+def _observe(owner: type, sending: str, receiving: str, keys: Callable[[Any, bool], list[str]]) -> None:
+    def wanted(args: Args, sends: bool) -> list[str]:
+        waking = sys._getframe(3).f_code.co_name.endswith(("_to_self", "_from_self"))
+        return keys(args[0], sends) if family.crowded and not waking else []
+
+    for name in sending.split():
+        observe(owner, name, lambda args, kwargs: _send(wanted(args, True)))
+    for name in receiving.split():  # Once the peer has closed, its name is gone: so it is taken first.
+        observe(owner, name, lambda args, kwargs: wanted(args, False), lambda args, data, on: _receive(on or [], data))
+
+
+def observe_sockets(socket: Any) -> None:
+    _observe(socket.socket, "send sendall sendmsg", "recv recv_into", _socket_keys)
+
+
+def observe_streams(streams: Any) -> None:
+    _observe(streams.StreamWriter, "write writelines write_eof close", "", _stream_keys)
+    _observe(streams.StreamReader, "", "read readuntil readexactly", _stream_keys)

@@ -1,0 +1,157 @@
+"""Process pools. Each job is a strand, so that sharing a worker, or the thread that takes results, orders nothing."""
+
+import _thread
+import os
+from collections.abc import Callable
+from typing import Any
+
+from agentsan.instrument.children import links
+from agentsan.instrument.children.links import link
+from agentsan.instrument.log import log, running
+from agentsan.instrument.patching import Args, Attached, Kwargs, caller, guarded, observe
+from agentsan.instrument.sites import here, name_of
+from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current
+from agentsan.model.events import How, Kind
+
+_WORKERS = ("concurrent.futures.process", "multiprocessing.pool")
+
+
+class _Duty(_thread._local):
+    """What this thread does for a pool."""
+
+    submitting: tuple[Any, str] | None = None  # The pool, and the name of the function.
+    own: Strand | None = None  # A worker's or a collector's own strand, while it runs another.
+    prepared: Mark | None = None  # What a worker did before its first job.
+    collected: Relay | None = None
+    turn: Hold | None = None
+
+
+_duty = _Duty()
+_chunks = Attached(Relay)
+
+
+def identity(queue: Any) -> int:
+    return os.fstat(queue._reader.fileno()).st_ino
+
+
+def _job(queue: Any, number: int) -> str:
+    return f"job:{identity(queue)}:{number}"
+
+
+# In the process that submits.
+
+
+def _submitting(args: Args, kwargs: Kwargs) -> None:
+    _duty.submitting = args[0], name_of(args[1]) if len(args) > 1 else ""
+
+
+def _submitted(args: Args, result: object, note: object) -> None:
+    _duty.submitting = None
+
+
+def _item_made(args: Args, result: object, note: object) -> None:
+    if _duty.submitting is not None:
+        pool, name = _duty.submitting
+        how = How.QUEUE if pool._max_workers == 1 else How.FORK
+        link(how, _job(pool._call_queue, pool._queue_count), here(), name)
+
+
+def _result_made(args: Args, result: object, note: object) -> None:
+    if _duty.submitting is not None and hasattr(args[1]._inqueue, "_reader"):  # A thread pool has no pipe.
+        how = How.QUEUE if args[1]._processes == 1 else How.FORK
+        link(how, _job(args[1]._inqueue, args[0]._job), here(), _duty.submitting[1])
+
+
+def _generating(generate: Callable[..., Any]) -> Callable[..., Any]:
+    """`imap` draws on its argument in a thread of the pool's. Whatever that does comes before the item's job."""
+
+    def passing(pool: Any, task: Any) -> Any:
+        guarded(lambda: link(How.SIGNAL, _job(pool._inqueue, task[0])))
+        return task
+
+    def tasks(pool: Any, *args: Any) -> Any:
+        lazy = hasattr(pool._inqueue, "_reader") and not hasattr(args[2], "__len__") and _is_imap(pool, args[0])
+        return map(lambda task: passing(pool, task), generate(pool, *args)) if lazy else generate(pool, *args)  # noqa: C417
+
+    return tasks
+
+
+def _is_imap(pool: Any, job: int) -> bool:
+    return hasattr(pool._cache.get(job), "next")
+
+
+def _collecting(args: Args, kwargs: Kwargs) -> None:
+    _duty.own, _duty.collected = current(), Relay()
+
+
+def receiving() -> None:
+    """In the thread that collects results, each message is handled by a strand of its own, one at a time."""
+    if _duty.collected is not None and _duty.own is not None:
+        _finish_turn(_duty.collected)
+        running.strand = strand = Strand(Kind.CALLBACK, (_duty.own.id, _duty.own.id, (), None, 0)).start()
+        _duty.turn = Hold(f"results#{_duty.own.key}", strand)
+        strand.take(_duty.turn)
+
+
+def _finish_turn(collected: Relay) -> None:
+    if _duty.turn is not None:
+        current().release(_duty.turn)
+    collected.add(current().mark())
+
+
+def _collected(args: Args, result: object, note: object) -> None:
+    if _duty.collected is not None:
+        _finish_turn(_duty.collected)
+        running.strand = _duty.own
+        current().join(_duty.collected.mark())
+        _duty.collected = _duty.turn = None
+
+
+def _chunk_done(args: Args, kwargs: Kwargs) -> None:
+    if _duty.collected is not None:
+        _chunks.of(args[0]).add(current().mark())
+        current().join(_chunks.of(args[0]).mark())
+
+
+# In a worker.
+
+
+def between_jobs(args: Args, kwargs: Kwargs) -> bool:
+    if caller() not in _WORKERS or _duty.collected is not None:
+        return False
+    if _duty.own is None:
+        _duty.own = worker = current()
+        _duty.prepared = worker.mark() if log.accesses else None
+    elif (job := current()) is not _duty.own:
+        job.end()
+    running.strand = _duty.own
+    return True
+
+
+def took(args: Args, item: Any, is_worker: bool) -> None:
+    if is_worker and item is not None:
+        key = _job(args[0], item[0] if isinstance(item, tuple) else item.work_id)
+        links.become(Kind.JOB, key).join(_duty.prepared)
+        link(How.HEAR, key)
+
+
+def forked() -> None:
+    vars(_duty).clear()
+
+
+def observe_executor(module: Any) -> None:
+    observe(module.ProcessPoolExecutor, "submit", _submitting, _submitted, _submitted)
+    observe(module._WorkItem, "__init__", after=_item_made)
+    observe(module._ExecutorManagerThread, "run", _collecting, _collected, _collected)
+
+
+def observe_pool(module: Any) -> None:
+    pool = module.Pool
+    for name in ("apply_async", "_map_async", "imap", "imap_unordered"):
+        observe(pool, name, _submitting, _submitted, _submitted)
+    observe(module.ApplyResult, "__init__", after=_result_made)
+    observe(module.IMapIterator, "__init__", after=_result_made)
+    observe(module.MapResult, "_set", _chunk_done)
+    observe(pool, "_handle_results", _collecting, _collected, _collected)
+    pool._handle_results = staticmethod(pool._handle_results)
+    pool._guarded_task_generation = _generating(pool._guarded_task_generation)

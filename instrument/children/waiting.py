@@ -1,0 +1,76 @@
+"""Seeing that a child has ended, and telling one to end."""
+
+import _signal  # type: ignore[import-not-found]
+import os
+from typing import Any
+
+from agentsan.instrument.children.links import link
+from agentsan.instrument.patching import Args, Kwargs, caller, observe, observed
+from agentsan.instrument.sites import here
+from agentsan.model.events import How
+
+_ENDING = {_signal.SIGTERM, _signal.SIGKILL, _signal.SIGINT, _signal.SIGHUP, _signal.SIGQUIT}
+#: These collect any child that happens to have ended, on behalf of nobody.
+_BYSTANDERS = ("subprocess", "multiprocessing.")
+
+
+def _reap(pid: object) -> None:
+    if isinstance(pid, int) and pid > 0:
+        link(How.REAP, f"pid:{pid}")
+
+
+def _waited(args: Args, result: Any, note: object) -> None:
+    if result and not caller().startswith(_BYSTANDERS):
+        stopped = len(result) <= 3 and (os.WIFSTOPPED(result[1]) or os.WIFCONTINUED(result[1]))
+        _reap(None if stopped else result[0])
+
+
+def _killing(args: Args, kwargs: Kwargs) -> None:
+    if len(args) == 2 and isinstance(args[0], int) and args[1] in _ENDING and args[0] not in (0, -1, os.getpid()):
+        link(How.KILL, f"pid:{abs(args[0])}", here())
+
+
+def _ended(args: Args, status: object, note: object) -> None:
+    if status is not None:
+        _reap(args[0].pid)
+
+
+def _polled(args: Args, status: object, note: object) -> None:
+    if caller() != "subprocess":  # It polls before it sends a signal.
+        _ended(args, status, note)
+
+
+def observe_subprocess(subprocess: Any) -> None:
+    observe(subprocess.Popen, "wait", after=_ended)
+    observe(subprocess.Popen, "poll", after=_polled)
+
+
+def observe_asyncio(module: Any) -> None:
+    observe(module.Process, "wait", after=_ended)
+
+
+def observe_uvloop(uvloop: Any) -> None:
+    """Its signals do not pass through `os.kill`."""
+    import asyncio.subprocess
+
+    for name in ("terminate", "kill"):
+        observe(asyncio.subprocess.Process, name, lambda args, kwargs: _killing((args[0].pid, _signal.SIGTERM), {}))
+
+
+def observe_multiprocessing(module: Any) -> None:
+    def looked(args: Args, result: object, note: object) -> None:
+        if (child := args[0]._popen) is not None and child.returncode is not None:
+            _reap(child.pid)
+
+    process = module.BaseProcess
+    observe(process, "join", after=looked)
+    observe(process, "is_alive", after=looked)
+    process.exitcode = property(observed(process.exitcode.fget, after=looked))
+
+
+def install() -> None:
+    for name in ("wait", "waitpid", "wait3", "wait4", "waitid"):
+        if hasattr(os, name):
+            observe(os, name, after=_waited)
+    observe(os, "kill", _killing)
+    observe(os, "killpg", _killing)

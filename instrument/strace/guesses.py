@@ -1,0 +1,50 @@
+"""Where a command could not be traced, reads its line instead."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from agentsan.instrument.children.commands import SHELLS, head, program_of
+from agentsan.instrument.strace.flows import Flow, Journal
+from agentsan.model import git_resources, patterns
+from agentsan.model.events import How, Mode, Tag, Trait
+from agentsan.model.resources import GIT
+
+
+def guess(entry: Mapping[str, Any], journal: Journal, workspace: str) -> None:
+    """`entry` is what `leave_for_reading` left."""
+    journal.at(entry["time"] + 1000)
+    flow, name = Flow(journal), program_of(entry["words"])
+    flow.link(How.BEGIN, entry["token"])
+    flow.link(How.IS, f"pid:{entry['pid']}" if entry["pid"] else entry["token"])
+    for pipe in entry.get("outputs", ()):
+        flow.link(How.SPEAK, pipe)
+    # One that is sent its input may wait for it, and when it does what is then anyone's guess.
+    accesses, unknown = ([], ["what it is sent"]) if entry["fed"] else _read(entry["words"], entry["folder"], workspace)
+    for mode, resource, traits in accesses:
+        flow.access(mode, resource, ("", 0, "", name, "", 0, ""), traits)
+    flow.record(Tag.END)
+    for what in unknown:
+        journal.blind_spot(f"child process `{name}` was not traced, and its command line does not show {what}")
+
+
+def _read(words: list[str], folder: str, workspace: str) -> tuple[list[tuple[Mode, str, int]], list[str]]:
+    from agentsan.shell import reader
+
+    if os.path.basename(words[0]) in SHELLS and len(words) > 1 and (script := head(os.path.join(folder, words[1]))):
+        words = [words[0], "-c", script, *words[1:]]
+    reading = reader.read(shlex.join(words), folder, on_disk=True)
+    return [one for access in reading.accesses for one in _as_events(access, workspace)], reading.blind_spots
+
+
+def _as_events(access: Any, workspace: str) -> Iterator[tuple[Mode, str, int]]:
+    literal = patterns.unescape(access.pattern)
+    if access.pattern.startswith(GIT):
+        top, _, part = ("/" + literal.removeprefix(GIT)).rpartition("/")
+        top = git_resources.main_checkout(top) if part == "stash" else top
+        yield access.mode, git_resources.named(top, part, workspace), Trait.DECLARED
+    elif not access.checkout and not access.spares:  # Such a delete takes only some files, and the line hides which.
+        glob = patterns.is_glob(access.pattern)
+        traits = access.traits & ~Trait.LISTING if access.traits & Trait.WIDE else access.traits
+        yield access.mode, access.pattern if glob else literal, traits | Trait.DECLARED | glob * Trait.GLOB

@@ -1,0 +1,315 @@
+"""Shell commands, git and other programs, traced or read."""
+
+import json
+import shutil
+import sys
+from textwrap import dedent
+
+import pytest
+from programs import twins
+
+needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+SH = """
+import subprocess
+def sh(line, **options): return subprocess.run(line, shell=True, check=True, capture_output=True, **options)
+def in_turn(*steps):
+    def step(number, work): turn(number); work(); next_turn()
+    for one in [thread(step, *pair) for pair in enumerate(steps)]: one.join()
+def both(first, second): (first(), second()) if SAFE else in_turn(first, second)
+"""
+
+EITHER_WAY = {
+    "redirection": ("race out", """both(lambda: sh("echo a > out"), lambda: sh("echo b > out"))"""),
+    "with Python": ("destructive-race f", """both(read, lambda: subprocess.run(["rm", "f"]))"""),
+    "in another folder": (
+        "lost-update d/g",
+        """
+        os.mkdir("d"); write("d/g")
+        both(lambda: sh("cd d && sed -i s/x/y/ g"), lambda: sh("sed -i s/y/z/ g", cwd="d"))
+        """,
+    ),
+    "os.system": (
+        "destructive-race f",
+        """both(lambda: os.system("cat f > /dev/null"), lambda: os.system("mv f g"))""",
+    ),
+    "a lock around the command": (
+        "lost-update f",
+        """
+        lock = threading.Lock()
+        def edit():
+            with lock if SAFE else threading.Lock(): sh("sed -i s/x/xx/ f")
+        in_turn(edit, edit)
+        """,
+    ),
+}
+
+TRACED = {
+    "posix_spawn": (
+        "race f",
+        """
+        child = os.posix_spawnp("cp", ["cp", "app.py", "f"], os.environ)
+        os.waitpid(child, 0) if SAFE else None
+        read(); SAFE or os.waitpid(child, 0)
+        """,
+    ),
+    "fork and exec": ("race f", """both(read, lambda: os.spawnlp(os.P_WAIT, "cp", "cp", "app.py", "f"))"""),
+    "uvloop": (
+        "race f",
+        """
+        import uvloop
+        async def one(line): await (await asyncio.create_subprocess_shell(line)).wait()
+        async def main():
+            if SAFE: await one("echo a > f"); await one("cat f > /dev/null")
+            else: await asyncio.gather(one("echo a > f"), one("cat f > /dev/null"))
+        uvloop.run(main())
+        """,
+    ),
+    "background jobs": ("race out", """sh("echo a > out & " + "wait; " * SAFE + "echo b > out & wait")"""),
+    "a job that ends early": ("race out", """sh("echo a > out & sleep 0.3; " + "wait; " * SAFE + "cat out; wait")"""),
+    "xargs": (
+        "race out",
+        """sh(f"printf 'a\\\\nb\\\\n' | xargs {'' if SAFE else '-P2'} -I% sh -c 'sleep 1; echo % > out'")""",
+    ),
+    "flock": (
+        "lost-update f",
+        """in_turn(*[lambda: sh("flock guard.lock " * SAFE + "sed -i s/x/xx/ f")] * 2)""",
+    ),
+    "a glob": (
+        "race .",
+        """in_turn(lambda: sh("echo *.md"), lambda: sh("echo > new.txt" if SAFE else "echo > new.md"))""",
+    ),
+    "a persistent shell": (
+        "lost-update f",
+        """
+        shell = subprocess.Popen(["bash"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+        for n in "12":
+            write(); shell.stdin.write("echo y > f; echo done\\n")
+            SAFE and shell.stdout.readline()
+            read(); SAFE or shell.stdout.readline()
+        shell.communicate()
+        """,
+    ),
+    "two callers of one shell": (
+        "race f",
+        """
+        shell, lock = subprocess.Popen(["sh"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0), threading.Lock()
+        def call(line):
+            with lock: shell.stdin.write(line + b"; echo\\n"); shell.stdout.readline()
+        both(lambda: (write(), call(b"true")), lambda: (call(b"true"), read())); shell.communicate()
+        """,
+    ),
+    "work after the reply": (
+        "race f",
+        """
+        child = subprocess.Popen("echo y > f; echo ready" if SAFE else "echo ready; echo y > f", shell=True, stdout=subprocess.PIPE)
+        while Path("f").stat().st_size != 2: time.sleep(0.01)
+        child.stdout.readline(); read(); child.wait()
+        """,
+    ),
+    "Python behind a shell": (
+        "race g",
+        """
+        Path("inner.py").write_text("import sys, threading\\nopen('f').read()\\nts = [threading.Thread(target=open, args=(n, 'w')) for n in sys.argv[1]]\\n[t.start() for t in ts]; [t.join() for t in ts]")
+        sh(f"echo y > f; {sys.executable} inner.py {'gh' if SAFE else 'gg'}; cat g"); read("g")
+        """,
+    ),
+}
+
+GIT = """
+def git(line, where="."): sh("git -c user.name=t -c user.email=t@example.com " + line, cwd=where)
+git("init"); git("add f"); git("commit -m base")
+"""
+
+
+@pytest.mark.parametrize("flags", [pytest.param([], marks=needs_strace), ["--no-trace"]], ids=["traced", "read"])
+@twins(EITHER_WAY)
+def test_commands_race_whether_traced_or_read(workspace, source, arguments, expected, flags):
+    assert workspace.judge(SH + dedent(source), *arguments, flags=flags) == expected
+
+
+@needs_strace
+@twins(TRACED)
+def test_traced_commands_race(workspace, source, arguments, expected):
+    assert workspace.judge(SH + dedent(source), *arguments) == expected
+
+
+@needs_strace
+def test_correct_commands_draw_no_alarm(workspace):
+    source = """
+        os.makedirs("d/e"); [write(f"d/e/{n}.tmp") for n in range(30)]
+        sh("find d -name '*.tmp' | xargs rm; (echo y > p; echo go) | (read word; cat p) & wait")
+        in_turn(*[lambda: sh("echo a >> log; touch stamp; mkdir -p out; t=$(mktemp); sort f > $t; rm $t; ls d")] * 2)
+        in_turn(lambda: sh("ls"), lambda: sh("echo y > f"))
+    """
+    assert workspace.judge(SH + dedent(source)) == []
+
+
+@needs_strace
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (
+            """
+            git("worktree add ../a"); git("worktree add ../b")
+            def lane(name): Path(name, "f").write_text(name); git("stash", name); git("stash pop", name)
+            in_turn(lambda: lane("../a"), lambda: lane("../b"))
+            """,
+            ["clobbered-state git:./stash"],
+        ),
+        (
+            """
+            lock = threading.Lock()
+            def lane(name):
+                for n in "12":
+                    write(name + n)
+                    with lock: git("add " + name + n); git("commit -m m")
+            in_turn(lambda: lane("a"), lambda: lane("b"), lambda: (git("status"), git("log"), git("diff"), git("stash list")))
+            """,
+            [],
+        ),
+        (
+            """
+            lock = threading.Lock()
+            def lane(name):
+                write(name)
+                with lock: git("add " + name)
+                with lock: git("commit -m m")
+            in_turn(lambda: lane("a"), lambda: lane("b"))
+            """,
+            ["clobbered-state git:./index"],
+        ),
+    ],
+    ids=["worktrees share the stash", "one lock around add and commit", "a lock around each"],
+)
+def test_git(workspace, source, expected):
+    assert workspace.judge(SH + GIT + dedent(source)) == expected
+
+
+def test_what_cannot_be_read_is_a_blind_spot(workspace):
+    result = workspace.run(SH + "sh('perl -e 1 hunter2')", flags=["--no-trace"])
+    assert result.run["blind_spots"] == [
+        "child process `perl` was not traced, and its command line does not show what `perl` does"
+    ]
+
+
+def test_a_forbidden_tracer_is_not_used(workspace):
+    workspace.write("bin/strace", "#!/bin/sh\necho 'strace: Operation not permitted' >&2; exit 1\n").chmod(0o755)
+    workspace.environment["PATH"] = f"{workspace.path / 'bin'}:/usr/bin:/bin"
+    assert workspace.judge(SH + "both(read, lambda: sh('rm f'))") == ["destructive-race f"]
+
+
+@needs_strace
+def test_a_script_is_a_program(workspace):
+    workspace.write("job.sh", "mkdir in; echo x > in/a\ncp -r in out &\n$1\nrm -r in\n")
+    racy = workspace.report("run", "--", "sh", "job.sh", "true")
+    assert racy.summary == ["destructive-race in/a"] or racy.summary == ["destructive-race in"]
+    assert {(one["file"], one["line"]) for one in racy.findings[0]["evidence"]} == {("job.sh", 2), ("job.sh", 4)}
+    workspace.write("job.sh", "mkdir in; echo x > in/a\ncp -r in out &\nwait\nrm -r in\nexit 3\n")
+    safe = workspace.report("run", "--", "sh", "job.sh")
+    assert (safe.report["verdict"], safe.status) == ("clean", 3)
+
+
+@needs_strace
+@pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
+@pytest.mark.parametrize(
+    ("how", "expected"), [("await Promise.all([a(), b()])", ["race out"]), ("await a(); await b()", [])]
+)
+def test_a_node_program(workspace, how, expected):
+    workspace.write(
+        "agent.mjs",
+        f"""
+        import {{ exec }} from "node:child_process"; import {{ promisify }} from "node:util"; import fs from "node:fs";
+        const a = () => promisify(exec)("sleep 1; echo a > out"), b = () => promisify(exec)("echo b > out");
+        fs.writeFileSync("out", ""); {how}; fs.readFileSync("out");
+        """,
+    )
+    result = workspace.report("run", "--", "node", "agent.mjs")
+    assert (result.summary, result.report["exit_status"]) == (expected, 0)
+    assert any("node" in spot for spot in result.run["blind_spots"])
+
+
+@needs_strace
+@pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
+@pytest.mark.parametrize(("mode", "expected"), [("racy", ["race f"]), ("safe", [])])
+def test_a_traced_server_is_ordered_by_its_requests(workspace, mode, expected):
+    workspace.write(
+        "server.js",
+        """
+        const server = require("http").createServer((q, r) => { require("fs").writeFileSync("f", "y"); r.end("ok") });
+        server.listen(0, "127.0.0.1", () => console.log(server.address().port));
+        """,
+    )
+    source = """
+        import urllib.request
+        server = subprocess.Popen(["node", "server.js"], stdout=subprocess.PIPE)
+        url = f"http://127.0.0.1:{int(server.stdout.readline())}"
+        def call(): urllib.request.urlopen(url).read()
+        write(); call(); read(); both(call, read); server.kill(); server.wait()
+    """
+    assert workspace.judge(SH + dedent(source), mode) == expected
+
+
+TRANSPARENT = """
+import errno, os, signal, subprocess, sys, time
+def attempt(*args, **options):
+    try:
+        done = subprocess.run(*args, capture_output=True, timeout=60, **options)
+        print(done.args, done.returncode, done.stdout, done.stderr)
+    except OSError as error:
+        print(repr(error), error.filename)
+child = subprocess.Popen(["sh", "-c", "echo $$ $PPID"], stdout=subprocess.PIPE)
+print(child.communicate()[0].split() == [b"%d" % child.pid, b"%d" % os.getpid()])
+attempt(["sh", "-c", "echo out; echo err >&2; exit 7"]); attempt(["sh", "-c", "kill -USR1 $$"])
+attempt(["no-such-program"]); attempt(["./app.py"]); attempt(["true"], cwd="nowhere"); attempt([""])
+for name, text in {"plain": "echo no line", "lost": "#!/no/such/shell", "crlf": "#!/bin/sh\\r\\n", "broken": "\\x7fELF"}.items():
+    with open(name, "w") as file: file.write(text)
+    os.chmod(name, 0o755); attempt(["./" + name])
+attempt(["env"], env={"A": "b c", "PATH": os.defpath}); attempt(["env"], env={}); attempt([b"printf", b"%s", b"\\xff\\n"])
+attempt(["renamed", "-c", "echo $0"], executable="/bin/sh"); attempt(["cat"], input=b"fed")
+attempt(["grep", "^Sig[IB]", "/proc/self/status"]); attempt(["grep", "^SigI", "/proc/self/status"], restore_signals=False)
+attempt(["ls", "/proc/self/fd"]); attempt(["sh", "-c", "umask"], umask=0o27)
+attempt([sys.executable, "-c", "import os; print(sorted(os.environ), os.listdir('/proc/self/fd'))"], env={"LANG": "C.UTF-8"})
+out, into = os.pipe()
+child = subprocess.Popen(["bash", "-c", f"echo told >&{into}; exec {into}>&-; read word"], pass_fds=[into], stdin=subprocess.PIPE)
+os.close(into); print(open(out).read()); child.communicate(b"\\n")
+daemon = subprocess.run("sleep 100 > /dev/null 2>&1 & echo $!", shell=True, capture_output=True, timeout=60)
+os.kill(int(daemon.stdout), signal.SIGKILL)
+child = subprocess.Popen(["sleep", "100"]); print(open(f"/proc/{child.pid}/comm").read()); child.send_signal(signal.SIGINT); print(child.wait())
+print(os.system("exit 3"), flush=True)
+os.execvp("sh", ["sh", "-c", "echo replaced; exit 5"])
+"""
+
+
+@needs_strace
+def test_a_child_cannot_tell(workspace):
+    workspace.write("app.py", TRANSPARENT)
+    plain, recorded = workspace.execute(sys.executable, "app.py"), workspace.report("run", "app.py")
+    assert (recorded.stdout, recorded.stderr, recorded.report["exit_status"]) == (plain.stdout, plain.stderr, 5)
+    assert recorded.run["losses"] == []
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-trace"]])
+def test_secrets_stay_out_of_the_store(workspace, flags):
+    (private := workspace.root / "tmp").mkdir()
+    workspace.environment["TMPDIR"] = str(private)
+    source = """
+        key = "hunter" + "2"
+        both(*[lambda: sh(f"KEY={key} perl -e 1 -- --token {key} https://u:{key}@localhost/ > out", env={"K": key})] * 2)
+        subprocess.run([sys.executable, "-c", "pass", key], env={"K": key})
+    """
+    result = workspace.run(SH + dedent(source), flags=flags)
+    kept = b"".join(path.read_bytes() for path in workspace.store.rglob("*") if path.is_file())
+    assert result.summary == ["race out"]
+    assert b"hunter2" not in kept + json.dumps(result.report).encode()
+    assert list(private.iterdir()) == []
+
+
+@pytest.mark.parametrize("flags", [pytest.param([], marks=needs_strace), ["--no-trace"]], ids=["traced", "read"])
+@pytest.mark.parametrize(("command", "expected"), [("echo > a", []), ("echo > a; cp a b", ["undeclared-access b"])])
+def test_a_plan_command_keeps_to_what_it_declared(workspace, flags, command, expected):
+    subtask = {"id": "one", "command": command, "resource_access": {"writes": ["a"]}}
+    workspace.write("tasks.json", json.dumps({"objective": "o", "subtasks": [subtask]}))
+    done = workspace.agentsan("plan", "run", "--format", "json", *flags, "tasks.json")
+    (run,) = json.loads(done.stdout)["runs"]
+    assert [f"{one['rule']} {one['resource'].removeprefix('file:')}" for one in run["findings"]] == expected
+    assert (done.returncode, run["blind_spots"]) == (66 if expected else 0, [])
