@@ -1,0 +1,83 @@
+"""What recording costs a program, with every probe on: a LangGraph agent, and a traced `git status`.
+
+Each program runs plain and under `agentsan run`, in turn, and measures itself, so that analysis is left out.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+REPEATS, TARGET = 5, 1.3
+
+AGENT = """
+import itertools, time
+from pathlib import Path
+from langchain.agents import create_agent
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+
+ROUNDS, WIDTH = 10, 10
+
+class Scripted(BaseChatModel):
+    _llm_type = "scripted"
+    def bind_tools(self, tools, **options): return self
+    def _generate(self, messages, stop=None, run_manager=None, **options):
+        done = len(messages) > ROUNDS * (WIDTH + 1)
+        calls = [{"name": "note", "args": {"name": f"n{n}"}, "id": str(next(ids))} for n in range(0 if done else WIDTH)]
+        usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls, usage_metadata=usage))])
+
+def note(name: str) -> str:
+    '''Write a note, and read it back.'''
+    Path(name).write_text(name)
+    return Path(name).read_text()
+
+ids, agent, began = itertools.count(), create_agent(Scripted(), [note]), time.process_time()
+for _ in range(10):
+    agent.invoke({"messages": [("user", "go")]})
+assert next(ids) == 1000
+time.sleep(0.5)  # Lets the recorder write what it has.
+print(time.process_time() - began, time.process_time())
+"""
+
+GIT = """
+import subprocess, time
+began = time.perf_counter()
+for _ in range(20):
+    subprocess.run(["git", "status"], capture_output=True, check=True)
+print((time.perf_counter() - began) / 20)
+"""
+
+
+def best(folder, source):
+    """For the plain program and the recorded one, the least of each figure that it prints."""
+    Path(folder, "app.py").write_text(source)
+    environment = os.environ | {"AGENTSAN_STORE": f"{folder}/.agentsan", "LANGSMITH_TRACING": "false"}
+    commands = [sys.executable, "app.py"], [sys.executable, "-m", "agentsan", "run", "app.py"]
+    options = {"cwd": folder, "env": environment, "capture_output": True, "text": True, "check": True}
+    rounds = [[subprocess.run(one, **options).stdout.split() for one in commands] for _ in range(REPEATS)]
+    return [[min(map(float, column)) for column in zip(*rows, strict=True)] for rows in zip(*rounds, strict=True)]
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        (calls, whole), (recorded_calls, recorded_whole) = best(folder, AGENT)
+        for number in range(1000):
+            Path(folder, f"{number}.txt").write_text("x")
+        subprocess.run("git init -q && git add .", shell=True, cwd=folder, check=True)
+        (status,), (traced,) = best(folder, GIT)
+    print("| Program | Plain, s | Recorded, s | Ratio |\n|---|---|---|---|")
+    for name, plain, recorded in (
+        ("LangGraph, 1,000 tool calls: CPU of the whole process", whole, recorded_whole),
+        ("The same, imports apart", calls, recorded_calls),
+        ("`git status` on 1,000 files: wall time", status, traced),
+    ):
+        print(f"| {name} | {plain:.3f} | {recorded:.3f} | {recorded / plain:.2f} |")
+    return 0 if recorded_whole <= whole * TARGET else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
