@@ -1,9 +1,27 @@
-"""URLs without their secrets."""
+"""URLs without their secrets, and the resources that requests touch."""
 
 import re
 
+from agentsan.model.events import Mode
+
 MODEL_PATHS = ("/chat/completions", ":generateContent", ":streamGenerateContent", ":rawPredict", ":streamRawPredict")
 
+_TELEMETRY_PATHS = (
+    *("/v1/traces", "/v1/metrics", "/v1/logs", "/v1/traces/ingest", "/api/public/ingestion"),
+    *("/runs/multipart", "/api/v2/spans", "/envelope"),
+)
+_MODES = {
+    **dict.fromkeys(("GET", "HEAD", "QUERY", "SEARCH", "PROPFIND", "REPORT"), Mode.READ),
+    **dict.fromkeys(("PUT", "PATCH"), Mode.WRITE),
+    **dict.fromkeys(("OPTIONS", "TRACE", "CONNECT")),
+    "DELETE": Mode.DELETE,
+}
+#: Parameters that say who asks, how to answer, or on what condition, and not which document is meant.
+_INCIDENTAL = re.compile(
+    r"(.*[-_])?(token|secret|password|signature|sig|auth|credential|nonce|expires|timestamp)|api[-_]?key|x-(amz|goog)-.*"
+    r"|_|fields|expand|include|format|alt|pretty|refresh|api[-_]version|rev|if_.*|if.*match",
+    re.IGNORECASE,
+)
 _PARTS = re.compile(r"([^:/]+)://(?:[^/?#]*@)?([^/?#]*)([^?#]*)")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 #: A long unbroken run of letters and digits, as in a webhook's or a bot's address.
@@ -32,3 +50,21 @@ def without_secrets(url: str) -> str:
 
 def origin(url: str) -> str:
     return "/".join(url.split("/")[:3])
+
+
+def query_of(url: str) -> list[str]:
+    """The parameters as `name=value`, in a fixed order."""
+    return sorted(filter(None, url.partition("#")[0].partition("?")[2].split("&")))
+
+
+def access_of(method: str, url: str) -> tuple[Mode, str] | None:
+    """What a request does, and to which resource. None for telemetry, and for a question about the server."""
+    from agentsan.model.services import digest
+
+    mode, address = _MODES.get(method, Mode.EFFECT), without_secrets(url)
+    if mode is None or (mode is Mode.EFFECT and address.endswith(_TELEMETRY_PATHS)):
+        return None
+    naming = [one for one in query_of(url) if not _INCIDENTAL.fullmatch(one.partition("=")[0])]
+    if naming and mode is not Mode.EFFECT:  # The query may say which document is meant, and it may hold a key.
+        address += "/~" + digest("&".join(naming), 8)
+    return mode, address

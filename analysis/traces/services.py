@@ -1,6 +1,5 @@
 """What a database or HTTP client's span touched."""
 
-import hashlib
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,6 @@ from agentsan.model.events import Mode, ScopeKind
 if TYPE_CHECKING:
     from agentsan.analysis.traces.conventions import Meaning
 
-_METHODS = {"GET": Mode.READ, "HEAD": Mode.READ, "PUT": Mode.WRITE, "PATCH": Mode.WRITE, "DELETE": Mode.DELETE}
 _OPERATIONS = {
     **dict.fromkeys(("select", "get", "hget", "hgetall", "find", "findone"), Mode.READ),
     **dict.fromkeys(("update", "replace", "upsert", "merge", "set", "setex", "hset", "updateone"), Mode.WRITE),
@@ -41,10 +39,9 @@ def _describe_request(method: str, url: str, given: dict[str, Any], meaning: "Me
     if meaning.kind is ScopeKind.MODEL or (method == "POST" and address.endswith((*urls.MODEL_PATHS, *_MODEL_URLS))):
         meaning.kind = ScopeKind.MODEL
         return
-    meaning.kind, mode = ScopeKind.REQUEST, _METHODS.get(method, Mode.EFFECT)
-    if query := url.partition("?")[2]:  # It may say which document is meant, and it may hold a key.
-        address += "/~" + hashlib.sha256(query.encode(errors="replace")).hexdigest()[:8]
-    meaning.accesses = [(mode, patterns.escape(address), mode is Mode.DELETE)]
+    meaning.kind = ScopeKind.REQUEST
+    if (access := urls.access_of(method, url)) is not None:
+        meaning.accesses = [(access[0], patterns.escape(access[1]), access[0] is Mode.DELETE)]
 
 
 def _describe_query(system: str, given: dict[str, Any], meaning: "Meaning") -> None:

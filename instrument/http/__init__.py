@@ -1,1 +1,1 @@
-"""Probes that turn HTTP requests into model calls, and into calls that count against a rate limit."""
+"""Probes that turn HTTP requests into accesses, into model calls, and into calls that count against a limit."""

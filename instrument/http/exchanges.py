@@ -1,5 +1,6 @@
 """One HTTP request and its reply, whichever client makes it."""
 
+from agentsan.instrument.http.requests import Request
 from agentsan.instrument.http.usage import UsageReader
 from agentsan.instrument.log import log
 from agentsan.instrument.scopes import Scope, current_scope
@@ -12,15 +13,15 @@ _LIKELY_MODEL_PATHS = ("/completions", "/responses", "/embeddings", "/v1/message
 
 
 class Exchange:
-    def __init__(self, scope: Scope, certain: bool) -> None:
-        self.scope, self._certain = scope, certain
+    def __init__(self, scope: Scope, certain: bool, request: Request) -> None:
+        self.scope, self._certain, self.request = scope, certain, request
         self._reader: UsageReader | None = None
         self._status: int | None = None
         self.depth = 0
 
     def replied(self, status: int, encoding: str = "") -> bool:
         """Whether the body is worth reading. If not, the exchange is over."""
-        self._status = status
+        self._status, self.request.left = status, True
         if self.scope.kind is ScopeKind.MODEL and status < 300:
             self._reader = UsageReader(encoding)
         else:
@@ -41,6 +42,8 @@ class Exchange:
         if self.scope.kind is ScopeKind.MODEL and not spending.has_tokens(values):
             if redirected or isinstance(error, ConnectionRefusedError) or not self._certain:
                 values[attributes.NOT_A_MODEL_CALL] = True
+        if not self.scope.end and self.scope.run.recorder.alive:
+            values |= self.request.conclude(self._status, counts_tokens=spending.has_tokens(values))
         self.scope.close(error, values)
 
 
@@ -59,7 +62,9 @@ def begin(method: str, url: str) -> Exchange | None:
     certain = path.endswith(urls.MODEL_PATHS)
     values = {attributes.URL: address, attributes.HTTP_METHOD: method}
     if not certain and not path.endswith(_LIKELY_MODEL_PATHS):
-        return Exchange(Scope(ScopeKind.REQUEST, method, parent, values).open(site=site), False)
+        scope = Scope(ScopeKind.REQUEST, method, parent, values).open(site=site)
+        return Exchange(scope, False, Request(scope, method, url))
     if "/models/" in path:
         values[attributes.REQUEST_MODEL] = path.rpartition("/models/")[2].partition(":")[0]
-    return Exchange(Scope(ScopeKind.MODEL, "", parent, values).open(site=site), certain)
+    scope = Scope(ScopeKind.MODEL, "", parent, values).open(site=site)
+    return Exchange(scope, certain, Request(scope, method, url))

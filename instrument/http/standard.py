@@ -24,6 +24,27 @@ def _requesting(args: Args, kwargs: Kwargs) -> None:
         _exchanges.of(args[0]).append(exchange)
 
 
+def _header(args: Args, kwargs: Kwargs) -> None:
+    for exchange in _exchanges.get(args[0]) or ():
+        if len(args) > 2:
+            exchange.request.header(args[1], args[2])
+
+
+def _headers_ended(args: Args, kwargs: Kwargs) -> None:
+    for exchange in _exchanges.get(args[0]) or ():
+        exchange.request.announce(argument(args, kwargs, 1, "message_body"))
+
+
+def _sent(args: Args, result: object, note: object) -> None:
+    """The first thing sent is the headers, unless a proxy is first asked for a tunnel. The rest is the body."""
+    for exchange in _exchanges.get(args[0]) or ():
+        data = args[1] if len(args) > 1 else None
+        if exchange.request.left:
+            exchange.request.body.feed(data)
+        else:
+            exchange.request.left = not (isinstance(data, bytes) and data.startswith(b"CONNECT "))
+
+
 def _take(owner: object) -> Exchange | None:
     waiting = _exchanges.get(owner)
     return waiting.pop() if waiting else None
@@ -59,7 +80,9 @@ def _read(args: Args, result: Any, exchange: Exchange | None) -> None:
 def observe_http_client(client: Any) -> None:
     connection, response = client.HTTPConnection, client.HTTPResponse
     observe(connection, "putrequest", _requesting, failed=lambda args, error, note: _abandon(args, error, None))
-    observe(connection, "endheaders", failed=_abandon)
+    observe(connection, "putheader", _header)
+    observe(connection, "endheaders", _headers_ended, failed=_abandon)
+    observe(connection, "send", after=_sent)
     observe(connection, "getresponse", lambda args, kwargs: _take(args[0]), _replied, _abandon)
     for name in ("read", "read1", "readinto", "readline"):
         observe(response, name, _reading, _read, _read)

@@ -4,10 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentsan.instrument.http.exchanges import Exchange, begin, sending
+from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe
+from agentsan.instrument.scopes import current_scope
+from agentsan.model import attributes
 
 _exchanges: Attached[list[Exchange]] = Attached(list)
 _ON_STREAM = "_agentsan_exchange"
+#: By scope, the aiohttp calls that are waiting for a reply.
+_awaited: dict[object, Exchange] = {}
+_cores: list[object] = []
+_NEVER_LEFT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol")
 
 
 def _begin(method: str, url: object) -> Exchange | None:
@@ -47,7 +54,22 @@ class _Tap:
 
 def _httpx_sending(args: Args, kwargs: Kwargs) -> Exchange | None:
     request = argument(args, kwargs, 1, "request")
-    return _begin(request.method, request.url)
+    if (exchange := _begin(request.method, request.url)) is not None:
+        for name, value in request.headers.raw:
+            exchange.request.header(name, value)
+        body = getattr(request, "_content", None)
+        exchange.request.body.feed(body)
+        exchange.request.announce(body)
+    return exchange
+
+
+def _httpx_failed(args: Args, error: BaseException, exchange: Exchange | None) -> None:
+    """httpcore tells us when a request leaves. With a transport of any other sort, only the error can."""
+    if exchange is not None:
+        own = type(args[0]._transport).__name__ in ("HTTPTransport", "AsyncHTTPTransport") and _cores
+        unsent = own or type(error).__name__ in _NEVER_LEFT
+        exchange.request.left = attributes.QUEUED_SECONDS in exchange.scope.values or not unsent
+    _failed(args, error, exchange)
 
 
 def _httpx_replied(args: Args, response: Any, exchange: Exchange | None) -> None:
@@ -66,7 +88,7 @@ def _httpx_replied(args: Args, response: Any, exchange: Exchange | None) -> None
 
 def observe_httpx(httpx: Any) -> None:
     for client in (httpx.Client, httpx.AsyncClient):
-        observe(client, "_send_single_request", _httpx_sending, _httpx_replied, _failed)
+        observe(client, "_send_single_request", _httpx_sending, _httpx_replied, _httpx_failed)
     observe(httpx.Response, "close", after=_closed)
     observe(httpx.Response, "aclose", after=_closed)
 
@@ -75,6 +97,7 @@ def observe_httpcore(httpcore: Any) -> None:
     for name in ("HTTP11Connection", "AsyncHTTP11Connection", "HTTP2Connection", "AsyncHTTP2Connection"):
         if hasattr(connection := getattr(httpcore, name, None), "_send_request_headers"):
             observe(connection, "_send_request_headers", sending)
+            _cores.append(connection)
 
 
 def _aiohttp_sending(args: Args, kwargs: Kwargs) -> Exchange | None:
@@ -82,12 +105,33 @@ def _aiohttp_sending(args: Args, kwargs: Kwargs) -> Exchange | None:
         url = args[0]._build_url(argument(args, kwargs, 2, "str_or_url"))
     except (ValueError, TypeError):
         return None  # The call itself will fail.
-    return _begin(argument(args, kwargs, 1, "method"), url)
+    if (exchange := _begin(argument(args, kwargs, 1, "method"), url)) is not None:
+        _awaited[exchange.scope] = exchange
+    return exchange
+
+
+def _aiohttp_leaving(args: Args, kwargs: Kwargs) -> None:
+    """Only now are the query, the headers and the body put together. A redirect comes here a second time."""
+    sending(args, kwargs)
+    if (exchange := _awaited.pop(current_scope(), None)) is not None:
+        request, theirs = exchange.request, args[0]
+        for name, value in theirs.headers.items():
+            request.header(name, value)
+        body = getattr(theirs.body, "_value", theirs.body)
+        request.url, request.left = str(theirs.url), True
+        request.body.feed(body)
+        request.announce(body)
+
+
+def _aiohttp_failed(args: Args, error: BaseException, exchange: Exchange | None) -> None:
+    _awaited.pop(exchange and exchange.scope, None)
+    _failed(args, error, exchange)
 
 
 def _aiohttp_replied(args: Args, response: Any, exchange: Exchange | None) -> None:
     if exchange is None:
         return
+    _awaited.pop(exchange.scope, None)
     exchange.scope.suspend()
     if not exchange.replied(response.status):
         return
@@ -109,9 +153,11 @@ def _aiohttp_fed(args: Args, kwargs: Kwargs) -> None:
 
 
 def observe_aiohttp(aiohttp: Any) -> None:
-    observe(aiohttp.ClientSession, "_request", _aiohttp_sending, _aiohttp_replied, _failed)
+    observe(aiohttp.ClientSession, "_request", _aiohttp_sending, _aiohttp_replied, _aiohttp_failed)
     if hasattr(aiohttp.ClientRequest, "send"):
-        observe(aiohttp.ClientRequest, "send", sending)
+        observe(aiohttp.ClientRequest, "send", _aiohttp_leaving)
+    else:
+        log.blind_spot("what requests through this version of aiohttp touch")
     observe(aiohttp.StreamReader, "feed_data", _aiohttp_fed)
     observe(aiohttp.ClientResponse, "release", after=_closed)
     observe(aiohttp.ClientResponse, "close", after=_closed)

@@ -1,0 +1,39 @@
+"""What the recorder tells the analyser about requests and SQL statements. docs/services.md describes both."""
+
+import hashlib
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Final
+
+SQL: Final = "sql:"
+SCHEMES: Final = (SQL, "http:", "https:")
+
+#: An access is logged before it happens. This note says that its subject did not happen after all.
+VOID: Final = "void"
+#: This note holds a SQL statement and its outcome. Its subject, if any, is the access that was logged beforehand.
+STATEMENT: Final = "statement"
+
+#: The idempotency key of every call that may be repeated freely.
+IDEMPOTENT: Final = "idempotent"
+
+
+class Role(StrEnum):
+    """The first word of a service access's `pattern`. The other words are the fields that it touches."""
+
+    PLAIN = "plain"
+    PENDING = "pending"  # A statement that has yet to be parsed.
+    INSERT = "insert"  # Adds a row, and changes none.
+    FOUND = "found"  # Reads a row that the branch has learnt of from the table itself.
+    CLAIMED = "claimed"  # Writes a row that the branch has won by a conditional update.
+    SNAPSHOT = "snapshot"  # Reads a row from a snapshot, and goes on to write its neighbour.
+
+
+def detail(role: Role, fields: Iterable[str] = ()) -> str:
+    """No fields stands for all of them."""
+    return " ".join((role, *sorted(field.replace(" ", "_") for field in fields)))
+
+
+def digest(data: str | bytes, length: int = 16) -> str:
+    return hashlib.sha256(data.encode(errors="backslashreplace") if isinstance(data, str) else data).hexdigest()[
+        :length
+    ]

@@ -1,0 +1,1 @@
+"""What requests and SQL statements really did, and what their services guarantee."""

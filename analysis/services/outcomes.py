@@ -1,0 +1,31 @@
+"""Replaces each access that was logged beforehand with what came of it."""
+
+from collections.abc import Iterable
+
+from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, Note
+from agentsan.analysis.traces.batches import Process
+from agentsan.model import services
+
+
+def settle(process: Process) -> None:
+    """Changes the process's events in place. A second call finds nothing to do."""
+    notes = [event for stretch in process.stretches for event in stretch if type(event) is Note]
+    replacements: dict[int, list[Access]] = {note.subject: [] for note in notes if note.what == services.VOID}
+    replacements.pop(0, None)
+    if replacements:
+        process.stretches[:] = [list(_replaced(stretch, replacements)) for stretch in process.stretches]
+
+
+def _replaced(events: list[AnyEvent], replacements: dict[int, list[Access]]) -> Iterable[AnyEvent]:
+    for event in events:
+        if type(event) is Access and event.id in replacements:
+            yield from replacements[event.id] or [_blank(event)]
+        elif type(event) is Note and event.what in (services.VOID, services.STATEMENT):
+            yield _blank(event)
+        else:
+            yield event
+
+
+def _blank(event: Access | Note) -> Note:
+    """No rule reads it, and order still passes through its id."""
+    return Note(event.id, event.strand, event.time, event.site, services.VOID, 0, event.scope, {}, UNSTAMPED)

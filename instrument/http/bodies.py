@@ -1,0 +1,57 @@
+"""Reads a request's body as it is sent, for a digest and for the few things that say what sort of request it is."""
+
+import hashlib
+import json
+import os
+import re
+from typing import Any
+
+_LARGEST_KEPT = 1 << 20
+_GRAPHQL_QUERY = re.compile(r"\s*(query\b[^{]*)?\{\s*[A-Za-z_.]")
+_PROMPTS = {"messages", "prompt", "input", "contents"}
+_MCP_METHODS = ("initialize", "ping", "notifications/", "tools/", "resources/", "prompts/", "server/discover")
+
+
+class Body:
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._overflow = hashlib.sha256()
+
+    def feed(self, data: object) -> None:
+        if not isinstance(data, bytes | bytearray | memoryview):
+            data = os.urandom(16)  # A stream cannot be read without using it up, so it is like no other body.
+        view = memoryview(bytes(data))
+        room = _LARGEST_KEPT - len(self._kept)
+        self._kept += view[:room]
+        self._overflow.update(view[room:])
+
+    def take(self) -> tuple[bytes, bytes]:
+        """The start of the body and a digest of the rest. Neither is kept."""
+        kept, self._kept = bytes(self._kept), bytearray()
+        return kept, self._overflow.digest()
+
+
+def document_in(body: object) -> dict[str, Any]:
+    """The JSON object that the body is, or an empty one."""
+    if not isinstance(body, bytes) or len(body) >= _LARGEST_KEPT or not body.lstrip().startswith(b"{"):
+        return {}
+    try:
+        return dict(json.loads(body))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def changes_nothing(body: object, document: dict[str, Any]) -> bool:
+    """A POST that only asks: of a model, of a GraphQL server, or for an OAuth token. MCP is judged by its tools."""
+    if "jsonrpc" in document:
+        return str(document.get("method", "ping")).startswith(_MCP_METHODS)  # With no method, it is a reply.
+    if isinstance(query := document.get("query"), str) and _GRAPHQL_QUERY.match(query):
+        return "mutation" not in query
+    is_prompt = "model" in document and not _PROMPTS.isdisjoint(document)
+    return is_prompt or (isinstance(body, bytes) and b"grant_type=client_credentials" in body[:4096].split(b"&"))
+
+
+def names_its_version(document: dict[str, Any]) -> bool:
+    """CouchDB and Kubernetes refuse a document that was made from an older version."""
+    metadata = document.get("metadata")
+    return "_rev" in document or (isinstance(metadata, dict) and "resourceVersion" in metadata)

@@ -1,0 +1,106 @@
+"""The access that one HTTP request makes."""
+
+import json
+import re
+from typing import Any
+
+from agentsan.instrument.http import bodies
+from agentsan.instrument.resources import attempts
+from agentsan.instrument.scopes import Scope, Values
+from agentsan.model import attributes, services, urls
+from agentsan.model.events import Mode, ScopeKind, Trait
+
+_IDEMPOTENCY = re.compile(r".*idempoten.*|paypal-request-id|repeatability-request-id|client_?(request_?)?token", re.I)
+_CONDITION = re.compile(r"(rev|if_seq_no|ifGenerationMatch)=")
+_BEDROCK = re.compile(r"/model/.+/(invoke|converse)[\w-]*$")
+_BOUNDARY = re.compile(r'boundary="?([^";]+)')
+#: The request is to be sent again elsewhere. After a 302 or a 303, a POST has done its work.
+_REDIRECTS = (301, 307, 308)
+#: These refusals are what a lost race with a delete looks like, so the attempt still counts.
+_GONE = (404, 410)
+
+
+class Request:
+    def __init__(self, scope: Scope, method: str, url: str) -> None:
+        self._scope, self._method, self.url = scope, method, url
+        self.body = bodies.Body()
+        self.left = False  # Whether the server can have heard of it.
+        self._key = self._boundary = ""
+        self._conditional = self._is_mcp = False
+        self._access, self._mode = 0, Mode.READ
+
+    def header(self, name: object, value: object) -> None:
+        name, value = _text(name).lower(), _text(value)
+        if _IDEMPOTENCY.fullmatch(name):
+            self._key = value
+        elif name in ("if-match", "if-unmodified-since"):
+            self._conditional |= value.strip() != "*"  # Any version would do, so it guards nothing.
+        elif name == "if-none-match":
+            self._conditional |= self._method == "PUT"
+        elif name == "content-type" and (found := _BOUNDARY.search(value)):
+            self._boundary = found[1]
+        self._is_mcp |= name in ("mcp-protocol-version", "mcp-session-id")
+
+    def announce(self, body: object) -> None:
+        """Logs the access, just before the request is sent. `body` is as much of it as is known by then."""
+        body = body.encode(errors="replace") if isinstance(body, str) else body
+        access = urls.access_of(self._method, self.url)
+        if access is None or self._access or self._is_mcp or self._seen_further_out():
+            return
+        (mode, resource), traits, fields = access, 0, []
+        document = bodies.document_in(body) if mode is not Mode.READ else {}
+        if mode is Mode.EFFECT and (self._is_to_a_model(resource) or bodies.changes_nothing(body, document)):
+            return
+        if mode in (Mode.WRITE, Mode.DELETE):
+            in_query = any(map(_CONDITION.match, urls.query_of(self.url)))
+            traits = Trait.ATOMIC * (self._conditional or in_query or bodies.names_its_version(document))
+        if self._method == "PATCH":
+            fields = [services.digest(name, 8) for name in document]
+        traits |= Trait.WIDE * (mode is Mode.DELETE)
+        detail = services.detail(services.Role.PLAIN, fields)
+        self._access, self._mode = attempts.log_in(self._scope, mode, resource, traits, detail), mode
+
+    def conclude(self, status: int | None, *, counts_tokens: bool) -> Values:
+        """Takes the access back if it came to nothing, and gives the values that identify the request."""
+        (start, rest), access, self._access = self.body.take(), self._access, 0
+        if not access:
+            return {}
+        document = bodies.document_in(start)
+        if not self.left or counts_tokens or self._came_to_nothing(status or 0, start, document):
+            attempts.take_back(access)
+            return {}
+        if self._mode is Mode.READ and not start:
+            return {attributes.ARGUMENTS: services.digest("&".join(urls.query_of(self.url)))}
+        key = self._key or next((one for name, one in document.items() if _IDEMPOTENCY.fullmatch(name)), None)
+        return {
+            attributes.ARGUMENTS: services.digest(self._spelt_one_way(start, document) + rest),
+            attributes.IDEMPOTENCY_KEY: services.digest(str(key)) if key else None,
+        }
+
+    def _came_to_nothing(self, status: int, body: bytes, document: dict[str, Any]) -> bool:
+        if status in _REDIRECTS:
+            return True
+        if self._mode is Mode.EFFECT:
+            return bodies.changes_nothing(body, document)
+        return self._mode is not Mode.READ and 400 <= status < 500 and status not in _GONE
+
+    def _spelt_one_way(self, body: bytes, document: dict[str, Any]) -> bytes:
+        if document:
+            body = json.dumps(document, sort_keys=True).encode()
+        elif self._boundary:  # It is made up afresh for each request.
+            body = body.replace(self._boundary.encode(errors="replace"), b"")
+        return "&".join(urls.query_of(self.url)).encode(errors="replace") + b"\n" + body
+
+    def _seen_further_out(self) -> bool:
+        """One client may send through another."""
+        parent, keys = self._scope.parent, (attributes.URL, attributes.HTTP_METHOD)
+        return parent is not None and all(parent.values.get(key) == self._scope.values[key] for key in keys)
+
+    def _is_to_a_model(self, resource: str) -> bool:
+        parent = self._scope.parent
+        inside_call = parent is not None and parent.kind is ScopeKind.MODEL
+        return inside_call or resource.endswith(urls.MODEL_PATHS) or _BEDROCK.search(resource) is not None
+
+
+def _text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
