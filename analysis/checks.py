@@ -20,6 +20,7 @@ from agentsan.analysis.rules import (
     wall_time_blowup,
 )
 from agentsan.analysis.scopes import Scope, Scopes
+from agentsan.analysis.services import registered
 from agentsan.analysis.timeline import Timeline
 from agentsan.config.settings import Settings
 from agentsan.model import attributes, patterns
@@ -38,6 +39,7 @@ class Checks:
         self._conflicts: dict[tuple[Scope, str | None], list[Conflict]] = defaultdict(list)
         self._seen: set[object] = set()
         for timeline in timelines:
+            registered.apply(self._registry, timeline)
             for stretch in timeline.process.stretches:
                 self._check_state(History(stretch, timeline.lineage))
             self._add_all(timeline.scopes, rate_limit_exceeded.find(timeline, self._registry))

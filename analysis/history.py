@@ -10,6 +10,7 @@ from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, FileLock
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
 from agentsan.analysis.scratch_files import is_scratch
+from agentsan.analysis.services import guarantees
 from agentsan.model.events import Trait
 from agentsan.model.resources import CWD, is_per_process
 
@@ -34,6 +35,7 @@ class History:
         wanted = _want([*sides, *chain.from_iterable(places), self.nested])
         self.order = Order(events)
         shields.settle(wanted, {release.hold: release for release in of_type[Release]}, self.order)
+        self.arenas = guarantees.narrowed(self.arenas, self.order, lineage)
         self.arenas += [arenas.as_cwd_arena(relative, direct) for relative, direct in places if direct]
 
 

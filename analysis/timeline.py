@@ -8,6 +8,7 @@ from typing import Any
 from agentsan.analysis.events import Acquire, AnyEvent, Delay, Enter, Exit, Join, Spend, Start
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.scopes import Scopes
+from agentsan.analysis.services import outcomes
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes
 
@@ -17,6 +18,7 @@ _TIMED = frozenset({Enter, Exit, Spend, Delay, Acquire})
 class Timeline:
     def __init__(self, process: Process, labels: dict[str, Any]) -> None:
         self.process = process
+        outcomes.settle(process)
         self.events: list[AnyEvent] = (
             process.stretches[0] if len(process.stretches) == 1 else list(chain.from_iterable(process.stretches))
         )
