@@ -6,12 +6,16 @@ from enum import StrEnum
 from typing import Final
 
 SQL: Final = "sql:"
-SCHEMES: Final = (SQL, "http:", "https:")
+MCP: Final = "mcp:"
+SCHEMES: Final = (SQL, MCP, "http:", "https:")
 
 #: An access is logged before it happens. This note says that its subject did not happen after all.
 VOID: Final = "void"
 #: This note holds a SQL statement and its outcome. Its subject, if any, is the access that was logged beforehand.
 STATEMENT: Final = "statement"
+
+#: On an MCP call whose server runs in the same process.
+SERVED_HERE: Final = "agentsan.served_here"
 
 #: The idempotency key of every call that may be repeated freely.
 IDEMPOTENT: Final = "idempotent"
@@ -22,6 +26,7 @@ class Role(StrEnum):
 
     PLAIN = "plain"
     PENDING = "pending"  # A statement that has yet to be parsed.
+    GUESSED = "guessed"  # A file that an MCP tool's arguments name. What the server is seen to do counts instead.
     INSERT = "insert"  # Adds a row, and changes none.
     FOUND = "found"  # Reads a row that the branch has learnt of from the table itself.
     CLAIMED = "claimed"  # Writes a row that the branch has won by a conditional update.

@@ -42,10 +42,14 @@ def without_secrets(url: str) -> str:
     import hashlib
 
     def masked(part: str) -> str:
-        return "~" + hashlib.sha256(part.encode(errors="replace")).hexdigest()[:8] if _TOKEN.search(part) else part
+        return "~" + hashlib.sha256(part.encode(errors="replace")).hexdigest()[:8] if looks_like_token(part) else part
 
     parts = without_credentials(url).rstrip("/").split("/")
     return "/".join([*parts[:3], *map(masked, parts[3:])])
+
+
+def looks_like_token(text: str) -> bool:
+    return _TOKEN.search(text) is not None or text.startswith(("sk-", "sk_", "ghp_", "xox", "eyJ"))
 
 
 def origin(url: str) -> str:

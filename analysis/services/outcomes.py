@@ -1,10 +1,11 @@
 """Replaces each access that was logged beforehand with what came of it."""
 
 from collections.abc import Iterable
+from itertools import chain
 
-from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, Note
+from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, Enter, Note
 from agentsan.analysis.traces.batches import Process
-from agentsan.model import services
+from agentsan.model import attributes, services
 
 
 def settle(process: Process) -> None:
@@ -12,14 +13,20 @@ def settle(process: Process) -> None:
     notes = [event for stretch in process.stretches for event in stretch if type(event) is Note]
     replacements: dict[int, list[Access]] = {note.subject: [] for note in notes if note.what == services.VOID}
     replacements.pop(0, None)
-    if replacements:
+    if statements := [note for note in notes if note.what == services.STATEMENT]:
+        from agentsan.analysis.services.replay import Replay  # Most runs have no SQL, and its parser is slow to load.
+
+        runs = (event.values for stretch in process.stretches for event in stretch if type(event) is Enter)
+        workspaces = (one[attributes.WORKSPACE] for one in chain([process.labels], runs) if attributes.WORKSPACE in one)
+        replacements |= Replay(process, statements, str(next(workspaces, ""))).accesses()
+    if replacements or statements:
         process.stretches[:] = [list(_replaced(stretch, replacements)) for stretch in process.stretches]
 
 
 def _replaced(events: list[AnyEvent], replacements: dict[int, list[Access]]) -> Iterable[AnyEvent]:
     for event in events:
         if type(event) is Access and event.id in replacements:
-            yield from replacements[event.id] or [_blank(event)]
+            yield from replacements[event.id] or (_blank(event),)
         elif type(event) is Note and event.what in (services.VOID, services.STATEMENT):
             yield _blank(event)
         else:

@@ -1,0 +1,101 @@
+"""Replays a recording's SQL statements in order, and gives the accesses that each really made."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
+
+from agentsan.analysis.events import Access, BlindSpot, Note, Start
+from agentsan.analysis.services import parsing, row_accesses
+from agentsan.analysis.services.database_locks import DatabaseLocks
+from agentsan.analysis.services.statements import Execution, Statement
+from agentsan.analysis.services.tables import Tables
+from agentsan.analysis.services.transactions import Session
+from agentsan.analysis.traces.batches import Process
+from agentsan.model.events import Kind, Mode
+from agentsan.model.services import Role
+
+
+class Replay:
+    def __init__(self, process: Process, notes: Sequence[Note], workspace: str) -> None:
+        self._process, self._actors = process, _actors(notes, process.starts)
+        self._executed = dict(self._parsed(notes))
+        self._tables = Tables(self._executed.values(), workspace)
+        self._locks, self._rows = DatabaseLocks(self._tables, process.starts), row_accesses.RowAccesses()
+        self._sessions: dict[str, Session] = defaultdict(Session)
+        self._pending: dict[int, Access] = {}
+        self._made: list[Access] = []
+        self._users: dict[str, dict[int, Note]] = defaultdict(dict)
+
+    def accesses(self) -> dict[int, list[Access]]:
+        """By the id of the access that was logged beforehand."""
+        for event in (event for stretch in self._process.stretches for event in stretch):
+            if type(event) is Access:
+                event.grips += self._locks.grips(event.strand)
+                if event.pattern == Role.PENDING:
+                    self._pending[event.id] = event
+            elif type(event) is Note and event.id in self._executed:
+                self._execute(event, *self._executed[event.id])
+        for table in sorted(self._rows.unplaced):
+            if len(users := self._users[table]) > 1:
+                self._blind_spot(users.popitem()[1], f"which rows of {table} a statement changes: it names no key")
+        return self._lasting()
+
+    def _parsed(self, notes: Sequence[Note]) -> Iterator[tuple[int, tuple[Execution, Statement | None]]]:
+        for note in notes:
+            try:
+                execution = msgspec.convert(note.values, Execution)
+            except msgspec.ValidationError:
+                self._blind_spot(note, "a SQL statement whose record is damaged", lossy=True)
+                continue
+            wanted = note.subject or execution.text[:6].lower() == "create"
+            yield note.id, (execution, parsing.parse(execution.text, execution.dialect) if wanted else Statement())
+
+    def _execute(self, note: Note, execution: Execution, statement: Statement | None) -> None:
+        session, actor = self._sessions[execution.connection], self._actors.get(note.strand, note.strand)
+        session.before(execution, note.id, actor)
+        transaction, database = session.transaction, self._tables.database(execution)
+        own = transaction if transaction is not None and transaction.owner == actor else None
+        if statement is None and note.subject and not execution.failed:
+            self._blind_spot(
+                note, f"a {execution.text.partition(' ')[0].upper()} on {database} that could not be parsed"
+            )
+        if statement is not None and (logged := self._pending.get(note.subject)) is not None:
+            for use in statement.uses:
+                table = self._tables.of(execution, use.table)
+                self._users[table.resource][actor] = note
+                made = self._rows.of(row_accesses.Step(logged, use, table, execution, own, database), actor)
+                self._made += made
+                if transaction is not None:
+                    transaction.accesses += made
+        if statement is not None and not execution.failed:
+            self._locks.take_or_release(session, execution, statement, note.id, actor)
+        session.after(execution)
+        self._locks.update(session)
+
+    def _lasting(self) -> dict[int, list[Access]]:
+        sessions = self._sessions.values()
+        for transaction in (one for session in sessions for one in session.ended):
+            row_accesses.expose_skew(transaction)
+        undone = {access for session in sessions for access in session.undone if access.mode is not Mode.READ}
+        found: dict[int, list[Access]] = {event: [] for event in self._pending}
+        for access in self._made:
+            if access not in undone:
+                found[access.id].append(access)
+        return found
+
+    def _blind_spot(self, note: Note, text: str, *, lossy: bool = False) -> None:
+        self._process.blind_spots.append(BlindSpot(note.id, 0, note.time, text, lossy))
+
+
+def _actors(notes: Sequence[Note], starts: Mapping[int, Start]) -> dict[int, int]:
+    """A job or a task that makes a single call is only its parent's way of making that call."""
+    calls = Counter(note.strand for note in notes if "open" in note.values)
+    own, actors = set(calls), dict[int, int]()
+    for strand in sorted(starts, reverse=True):
+        if calls[strand] == 1 and starts[strand].parent and starts[strand].kind in (Kind.JOB, Kind.TASK):
+            actors[strand] = starts[strand].parent
+            calls[actors[strand]] += 1
+    for strand in sorted(actors):
+        actors[strand] = actors.get(actors[strand], actors[strand])
+    return {strand: actors[strand] for strand in own & actors.keys()}

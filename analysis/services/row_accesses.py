@@ -1,0 +1,176 @@
+"""Turns what a statement does to a table into accesses, given what its transaction guarantees."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from agentsan.analysis.events import Access
+from agentsan.analysis.services.statements import Action, Execution, Use
+from agentsan.analysis.services.tables import Place, Table
+from agentsan.analysis.services.transactions import Transaction
+from agentsan.model.events import Mode, Trait
+from agentsan.model.services import Role, detail
+
+#: Whichever writer comes last may set these.
+_STAMP = re.compile(r"\w+_(at|on|time|ts)|(last_|date_)?(updated|modified|seen)(_by)?|timestamp|ts|mtime")
+_SNAPSHOTS = ("repeatable", "serializable")
+
+
+class Step(NamedTuple):
+    """One statement's use of one table."""
+
+    logged: Access
+    use: Use
+    table: Table
+    execution: Execution
+    transaction: Transaction | None  # None too if it is somebody else's.
+    database: str
+
+
+@dataclass(slots=True)
+class Knowledge:
+    """What one branch has learnt of one table."""
+
+    reads: dict[str, Access] = field(default_factory=dict)
+    search: tuple[Access, frozenset[str]] | None = None  # Its last read that was not by key, and the fields.
+    claimed: set[str] = field(default_factory=set)  # "" is a row that the database picked.
+
+
+class RowAccesses:
+    def __init__(self) -> None:
+        self._known: dict[tuple[int, str], Knowledge] = defaultdict(Knowledge)
+        self.unplaced: set[str] = set()  # The tables in which some statement changed rows unknown.
+
+    def of(self, step: Step, actor: int) -> list[Access]:
+        """May include a read that an earlier statement turns out to have made."""
+        known, places = self._known[actor, step.table.resource], step.table.places(step.use, step.execution.rows)
+        if step.execution.failed:
+            _refused(step, places, known)
+            return []
+        if step.use.action is Action.READ:
+            return list(_reads(step, places, known))
+        if step.use.action is Action.UPSERT and not step.table.is_sure_of(step.use):
+            places = [place for place in places if place.resource in known.reads]
+        found = list(self._changes(step, places, known))
+        if step.transaction is not None:
+            _lock_changed(step, step.transaction, places)
+        return found
+
+    def _changes(self, step: Step, places: list[Place], known: Knowledge) -> Iterator[Access]:
+        use, anywhere = step.use, Place(step.table.resource)
+        if use.action is Action.INSERT:
+            traits = Trait.ATOMIC * use.conditional
+            yield from (_access(step, Mode.APPEND, place, Role.INSERT, traits) for place in places or [anywhere])
+        elif use.conditional and step.execution.count == 0:
+            return  # It lost, and it knows.
+        elif not places:
+            if use.conditional:
+                known.claimed.add("")
+            elif not use.computed and not _is_secured(step, anywhere._replace(by_key=False)):
+                self.unplaced.add(step.table.resource)
+            yield _access(step, Mode.APPEND, anywhere, Role.INSERT, Trait.ATOMIC)
+        else:
+            for place in places:
+                yield from _change(step, place, known)
+
+
+def _access(
+    step: Step, mode: Mode, place: Place, role: Role, traits: int = 0, fields: frozenset[str] = frozenset()
+) -> Access:
+    grips, transaction = step.logged.grips, step.transaction
+    if transaction is not None and transaction.isolation == "serializable" and transaction.has_read:
+        if step.database not in transaction.locked:  # Of two such that conflict, the database lets only one commit.
+            grips = (*grips, (step.database, transaction.id, 0))
+    traits |= Trait.WIDE * place.wide
+    return replace(
+        step.logged, mode=mode, resource=place.resource, traits=traits, grips=grips, pattern=detail(role, fields)
+    )
+
+
+def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access]:
+    use, table, transaction = step.use, step.table.resource, step.transaction
+    locks = use.locks and (step.execution.count != 0 or use.skips)  # A row that is not there cannot be locked.
+    discovered = known.search is not None or "" in known.claimed
+    for place in places or [Place(table, by_key=False)]:
+        role = Role.FOUND if place.by_key and (discovered or place.resource in known.claimed) else Role.PLAIN
+        if transaction is not None:
+            transaction.has_read = True
+            if locks and place.by_key:
+                transaction.lock(place.resource, step.logged.id)
+            held = locks or not transaction.locked.isdisjoint((place.resource, table))
+            if held or transaction.isolation in _SNAPSHOTS:
+                rows = transaction.secured.setdefault(table, {})
+                rows.setdefault(place.resource if place.by_key else "", []).append(use.fields)
+            if held or transaction.isolation == "serializable":
+                role = Role.FOUND
+        access = known.reads[place.resource] = _access(step, Mode.READ, place, role, 0, use.fields)
+        if not place.by_key:
+            known.search = access, use.fields
+        if places:
+            yield access
+
+
+def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
+    use, secured = step.use, _is_secured(step, place)
+    fields = frozenset(name for name in use.fields if not _STAMP.fullmatch(name))
+    claimed = not known.claimed.isdisjoint((place.resource, ""))
+    if use.conditional or (secured and place.resource not in known.reads):
+        known.claimed.add(place.resource)
+    read = known.reads.get(place.resource)
+    if read is None and known.search is not None and not place.wide:  # The row came from a search, as with an ORM.
+        read = replace(known.search[0], resource=place.resource, traits=0, pattern=detail(Role.FOUND, known.search[1]))
+    given = fields - use.computed
+    writes_back = read is not None and _meet(frozenset(read.pattern.split()[1:]), given)
+    only_stamps = bool(use.fields) and not fields
+    atomic = secured or use.conditional or only_stamps or (bool(use.computed) and not (given and writes_back))
+    if use.action is Action.DELETE:
+        yield _access(step, Mode.DELETE, place, Role.CLAIMED if claimed else Role.PLAIN, Trait.ATOMIC * atomic)
+    elif atomic:
+        yield _access(step, Mode.WRITE, place, Role.PLAIN, Trait.ATOMIC, fields or use.fields)
+    else:
+        if read is not None and writes_back and not claimed and place.resource not in known.reads:
+            known.reads[place.resource] = read
+            yield read
+        yield _access(step, Mode.WRITE, place, Role.CLAIMED if claimed else Role.PLAIN, 0, given)
+
+
+def _is_secured(step: Step, place: Place) -> bool:
+    """Whether the transaction has read what it now writes, in a way that lets no other write come between."""
+    rows = step.transaction.secured.get(step.table.resource, {}) if step.transaction else {}
+    reads = [*rows.get(place.resource, ()), *rows.get("", ())]
+    if not place.by_key:
+        reads = [fields for some in rows.values() for fields in some]
+    return any(_meet(fields, step.use.fields) for fields in reads)
+
+
+def _meet(one: frozenset[str], other: frozenset[str]) -> bool:
+    return not one or not other or not one.isdisjoint(other)
+
+
+def _lock_changed(step: Step, transaction: Transaction, places: list[Place]) -> None:
+    if step.execution.dialect == "sqlite":
+        transaction.lock(step.database, transaction.id)
+    elif step.use.action is not Action.INSERT and step.execution.count != 0:
+        for place in places:
+            transaction.lock(place.resource, step.logged.id)
+
+
+def _refused(step: Step, places: list[Place], known: Knowledge) -> None:
+    """A branch whose insert is refused learns that the row was there after all."""
+    for place in places if step.use.action is Action.INSERT else ():
+        if (read := known.reads.get(place.resource)) is not None:
+            read.pattern = detail(Role.FOUND, read.pattern.split()[1:])
+
+
+def expose_skew(transaction: Transaction) -> None:
+    """REPEATABLE READ notices a change only to a row that the transaction itself writes."""
+    written = {one.resource: one for one in transaction.accesses if one.mode is Mode.WRITE}
+    tables = {resource.rpartition("/")[0] for resource in written}
+    for read in transaction.accesses if transaction.isolation == "repeatable" else ():
+        if read.mode is Mode.READ and read.resource not in written and read.resource not in transaction.locked:
+            if read.resource.rpartition("/")[0] in tables and "=" not in read.resource.rpartition("/")[2]:
+                read.pattern = detail(Role.SNAPSHOT, read.pattern.split()[1:])

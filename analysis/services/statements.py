@@ -1,0 +1,77 @@
+"""A SQL statement as the recorder noted it, and as the parser understood it."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import msgspec
+
+#: For each column, the slots of the values that it may have.
+Pins = dict[str, tuple[int, ...]]
+#: For each slot, the digest of its value: several for an array, and None if it is unknown.
+Row = list[str | list[str] | None]
+
+
+class Execution(msgspec.Struct):
+    """The values of a statement's note."""
+
+    connection: str
+    dialect: str
+    database: str
+    text: str
+    rows: list[Row] = msgspec.field(default_factory=lambda: [[]])
+    labels: dict[str, str] = {}
+    open: bool | None = None  # Whether a transaction was under way afterwards. Unknown within a script.
+    failed: bool = False
+    aborted: bool = False  # Its failure has doomed the transaction.
+    count: int | None = None
+    server: str = ""
+    schema: str = ""
+    isolation: str = ""
+    default_isolation: str = ""
+
+
+class Action(Enum):
+    READ = auto()
+    INSERT = auto()
+    UPSERT = auto()
+    UPDATE = auto()
+    DELETE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """What a statement does to one table."""
+
+    action: Action
+    table: str
+    pins: Pins = field(default_factory=dict)
+    exact: bool = True  # It concerns every row that matches the pins.
+    fields: frozenset[str] = frozenset()  # None stands for all.
+    computed: frozenset[str] = frozenset()  # The fields that it sets from what the row holds.
+    conditional: bool = False  # It writes only if the row is still as expected, or still absent.
+    locks: bool = False  # FOR UPDATE, or FOR SHARE.
+    skips: bool = False  # SKIP LOCKED.
+    columns: tuple[str, ...] = ()  # Of an insert, with the slots of each row and the key of its ON CONFLICT.
+    values: tuple[tuple[int | None, ...], ...] = ()
+    key: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class LockCall:
+    function: str  # One of PostgreSQL's advisory lock functions.
+    slots: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    table: str
+    columns: tuple[str, ...] = ()
+    unique: tuple[tuple[str, ...], ...] = ()  # The primary key comes first.
+    temporary: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    uses: tuple[Use, ...] = ()
+    lock_calls: tuple[LockCall, ...] = ()
+    definition: Definition | None = None

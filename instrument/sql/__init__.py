@@ -1,0 +1,1 @@
+"""Probes that record SQL statements without their values. The analyser parses them."""

@@ -1,0 +1,196 @@
+"""sqlite3, and aiosqlite above it."""
+
+import functools
+import gc
+import os
+import sys
+from typing import Any
+
+from agentsan.instrument.log import log, muted, running
+from agentsan.instrument.patching import Args, Function, Kwargs, argument, guarded, hide_frame, observe, observed
+from agentsan.instrument.sites import NOWHERE, Site, locate
+from agentsan.instrument.sql.statements import Call, Connection
+from agentsan.instrument.strands import Strand, current
+from agentsan.model.events import Kind
+
+#: By id, since a connection cannot be weakly referenced. Opening a connection replaces the entry at its id.
+_connections: dict[int, Connection] = {}
+#: The strands that are running a call for aiosqlite, and the line that made it. None is housekeeping.
+_delegated: dict[Strand, Site | None] = {}
+
+
+def _connection(theirs: Any) -> Connection:
+    return _connections.get(id(theirs)) or _register(theirs, _ask_for_path(theirs))
+
+
+def _register(theirs: Any, path: str) -> Connection:
+    ours = _connections[id(theirs)] = Connection("sqlite", path)
+    ours.database = path or f"memory-{ours.name}"
+    return ours
+
+
+def _ask_for_path(theirs: Any) -> str:
+    """For a connection that was opened before the probes were on, or not through `connect`."""
+    sqlite = sys.modules["_sqlite3"]
+    with muted():
+        try:
+            cursor = sqlite.Cursor(theirs)
+            return os.fsdecode(cursor.execute("PRAGMA database_list").fetchall()[0][2])
+        except (sqlite.Error, IndexError, TypeError):
+            return ""
+
+
+def _connecting(args: Args, kwargs: Kwargs) -> str | None:
+    name = argument(args, kwargs, 0, "database")
+    if not isinstance(name, str | bytes) and not type(name).__module__.startswith("pathlib"):
+        return None
+    path, query = os.fsdecode(name), ""
+    if path.startswith("file:"):
+        from urllib.parse import unquote, urlsplit
+
+        path, query = unquote(urlsplit(path).path), urlsplit(path).query
+    if path in ("", ":memory:") or "mode=memory" in query:
+        return f"memory-{os.getpid()}-{path.strip(':/')}" if "cache=shared" in query else ""
+    with muted():
+        try:
+            return os.path.realpath(path)
+        except (OSError, ValueError):
+            return None  # The call itself will fail.
+
+
+def _connected(args: Args, theirs: Any, path: str | None) -> None:
+    if path is not None:
+        _register(theirs, path)
+
+
+def _opened(theirs: Any) -> None:
+    _connections.pop(id(theirs), None)
+
+
+def _in_transaction(theirs: Any) -> bool:
+    sqlite = sys.modules["_sqlite3"]
+    try:
+        return bool(sqlite.Connection.in_transaction.__get__(theirs))
+    except sqlite.Error:  # It is closed.
+        return False
+
+
+def _owner(one: Any) -> Any:
+    """The connection of a cursor, or the connection itself."""
+    sqlite = sys.modules["_sqlite3"]
+    if isinstance(one, sqlite.Cursor):
+        return sqlite.Cursor.connection.__get__(one)
+    return one if isinstance(one, sqlite.Connection) else None
+
+
+def _is_passed_on() -> bool:
+    """Whether a connection's method is calling its cursor's, as some do in some versions of Python."""
+    wrapper = sys._getframe(3)
+    return wrapper.f_back is not None and wrapper.f_back.f_code is wrapper.f_code
+
+
+def _starting(args: Args, rows: list[Any] | None) -> Call:
+    if not log.keeping or len(args) < 2 or not isinstance(args[1], str) or (theirs := _owner(args[0])) is None:
+        return []
+    site = None if _is_passed_on() else locate(skip_housekeeping=True)
+    if site is not None and not site[0]:
+        site = _delegated.get(running.strand, site)
+    return _connection(theirs).starting(args[1], rows, site) if site is not None else []
+
+
+def _executing(args: Args, kwargs: Kwargs) -> Call:
+    return _starting(args, [args[2] if len(args) > 2 else None])
+
+
+def _executing_many(args: Args, kwargs: Kwargs) -> Call:
+    return _starting(args, list(args[2]) if len(args) > 2 and type(args[2]) in (list, tuple) else None)
+
+
+def _executing_script(args: Args, kwargs: Kwargs) -> Call:
+    call = _starting(args, [None])
+    commits_first = call and getattr(_owner(args[0]), "autocommit", -1) == -1
+    return [(0, {"text": "commit"}), *call] if commits_first else call
+
+
+def _executed(args: Args, result: object, call: Call | None) -> None:
+    if call:
+        theirs, failed = _owner(args[0]), isinstance(result, BaseException)
+        # Rows that are returned are counted only as they are fetched.
+        count = -1 if failed or " returning " in call[0][1]["text"].lower() else getattr(result, "rowcount", -1)
+        _connection(theirs).finished(call, open=_in_transaction(theirs), failed=failed, count=count)
+
+
+def _ended(text: str, args: Args, result: object, note: object) -> None:
+    if args and (ours := _connections.get(id(args[0]))) is not None:
+        failed = isinstance(result, BaseException)
+        ours.control(text, open=_in_transaction(args[0]), failed=failed)
+        if text == "close" and not failed:
+            del _connections[id(args[0])]
+
+
+def _left(args: Args, result: object, note: object) -> None:
+    _ended("rollback" if args[1:2] != (None,) else "commit", args, result, note)
+
+
+def _observe_built_in(kind: type, name: str, before: Any, after: Any) -> None:
+    """These types refuse `setattr`, and a subclass would show in the program's `type(connection)`."""
+    (methods,) = gc.get_referents(vars(kind))
+    methods[name] = observed(methods[name], before, after, after)
+    # Setting this attribute is the one way, short of ctypes, to make the interpreter forget the old method.
+    abstract = vars(type)["__abstractmethods__"]
+    abstract.__set__(kind, frozenset())
+    abstract.__delete__(kind)
+
+
+def observe_sqlite(sqlite3: Any) -> None:
+    for name, before in (("", _executing), ("many", _executing_many), ("script", _executing_script)):
+        for kind in (sqlite3.Cursor, sqlite3.Connection):
+            _observe_built_in(kind, f"execute{name}", before, _executed)
+    for name in ("commit", "rollback", "close"):
+        _observe_built_in(sqlite3.Connection, name, None, functools.partial(_ended, name))
+    _observe_built_in(sqlite3.Connection, "__exit__", None, _left)
+    observe(sqlite3.dbapi2, "connect", _connecting, _connected)
+    sqlite3.connect = sqlite3.dbapi2.connect
+    from agentsan.instrument import probes
+
+    probes.AUDITED["sqlite3.connect/handle"] = _opened
+
+
+def _as_job(function: Function) -> Function:
+    """aiosqlite runs all calls on one thread. As in a pool, sharing that thread orders nothing."""
+    site = locate(skip_housekeeping=True)
+    job = Strand(Kind.JOB, current().mark(), site=site or NOWHERE)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        running.strand, _delegated[job] = job, site
+        try:
+            return function(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            del _delegated[job]
+            guarded(_hand_back, job)
+
+    return run
+
+
+def _hand_back(job: Strand) -> None:
+    """The thread wakes the caller next, and must pass on what this job knows and no more."""
+    if job.id:
+        job.end()
+    running.strand = Strand(Kind.CALLBACK, job.mark())
+
+
+def observe_aiosqlite(core: Any) -> None:
+    execute = core.Connection._execute
+
+    @functools.wraps(execute)
+    async def wrapper(self: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return await execute(self, guarded(_as_job, function) or function, *args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    core.Connection._execute = wrapper

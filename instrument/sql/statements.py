@@ -1,0 +1,84 @@
+"""Logs the statements of one connection: an access before each, and a note of its outcome afterwards."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentsan.instrument.log import log
+from agentsan.instrument.resources import attempts
+from agentsan.instrument.scopes import Values, current_scope
+from agentsan.instrument.sites import Site
+from agentsan.instrument.sql import values
+from agentsan.instrument.sql.templates import Template, templates_in
+from agentsan.model import services
+from agentsan.model.events import Mode
+
+_MODES = {
+    **dict.fromkeys(("select", "with"), Mode.READ),
+    **dict.fromkeys(("update", "replace", "merge"), Mode.WRITE),
+    **dict.fromkeys(("delete", "truncate", "drop"), Mode.DELETE),
+    "insert": Mode.APPEND,
+}
+_CONTROL = ("begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release", "lock")
+_DEFINITION = re.compile(r"create (\w+ )?table |create unique index |set (local )?transaction ", re.IGNORECASE)
+_OPAQUE = ("call", "do", "copy", "execute")
+_LONGEST_TEXT = 20_000
+
+#: For each statement of a call, its access, or 0, and what its note will hold.
+Call = list[tuple[int, Values]]
+
+
+@dataclass(slots=True)
+class Connection:
+    dialect: str
+    database: str
+    #: Whatever else the analyser has to know about it, for each statement.
+    settings: Values = field(default_factory=dict)
+    name: str = field(default_factory=lambda: f"{os.getpid()}-{log.next_id()}")
+    noted: bool = False  # Whether the trace knows of it. A checkpointer's connection never gets there.
+
+    def starting(self, sql: str, rows: list[Any] | None, site: Site | None) -> Call:
+        """`rows` holds the parameters of each execution, if they can be had. `site` is None for housekeeping."""
+        scope = current_scope()
+        if site is None or scope is None or not scope.run.probed:
+            return []
+        call = []
+        for template in templates_in(sql, self.dialect):
+            if template.verb in _OPAQUE:
+                log.blind_spot(f"what a SQL {template.verb.upper()} statement touches")
+            elif (mode := _MODES.get(template.verb)) is not None:
+                resource = f"{services.SQL}{self.database.strip('/')}/{template.table}".rstrip("/")
+                access = attempts.log_here(site, mode, resource, 0, services.Role.PENDING)
+                call.append((access, _described(template, rows)))
+            elif template.verb in _CONTROL or _DEFINITION.match(template.text):
+                call.append((0, {"text": template.text[:_LONGEST_TEXT]}))
+        return call
+
+    def finished(self, call: Call, *, open: bool, failed: bool, count: int = -1) -> None:
+        """`open` is whether a transaction is under way now, and `count` the rows that were found or changed."""
+        for place, (access, described) in enumerate(call, 1):
+            outcome = {"open": open, "failed": failed} if place == len(call) else {}
+            if len(call) == 1 and count >= 0:
+                outcome["count"] = count  # type: ignore[assignment]
+            self._note(access, described | outcome)
+
+    def control(self, text: str, *, open: bool, failed: bool = False) -> None:
+        """What the driver does by itself, such as a commit."""
+        if self.noted:
+            self._note(0, {"text": text, "open": open, "failed": failed})
+
+    def _note(self, access: int, described: Values) -> None:
+        self.noted = True
+        where = {"connection": self.name, "dialect": self.dialect, "database": self.database}
+        attempts.note(services.STATEMENT, access, where | self.settings | described)
+
+
+def _described(template: Template, rows: list[Any] | None) -> Values:
+    if len(template.text) > _LONGEST_TEXT:  # In practice a bulk insert, whose first rows tell enough.
+        return {"text": template.text[:_LONGEST_TEXT].rpartition(") , (")[0] + ")"}
+    if rows is None or len(rows) > values.MOST_ROWS:
+        rows = [None]
+    labels: dict[str, str] = {}
+    found = [values.digests(template.slots, parameters, labels) for parameters in rows]
+    return {"text": template.text, "rows": found, "labels": labels}

@@ -1,0 +1,194 @@
+"""SQL through sqlite3, and the libraries above it."""
+
+import sys
+
+import sql_cases
+from leaks import files_holding
+from programs import PRELUDE, twins
+
+CONNECT = """
+import sqlite3
+def connect(**options):
+    db = sqlite3.connect("bank.db", **{"isolation_level": None, "timeout": 60} | options)
+    db.execute("PRAGMA synchronous = OFF")
+    return db
+"""
+BANK = CONNECT + sql_cases.SUPPORT + "table('accounts')\n"
+LOST = "lost-update sql:bank.db/accounts/1"
+
+
+def test_statements_and_transactions(workspace):
+    cases = sql_cases.COMMON | sql_cases.SQLITE
+    result = workspace.run(CONNECT + sql_cases.program(cases))
+    assert sql_cases.broken(result) == sql_cases.expected(cases)
+    assert [spot for spot in result.run["blind_spots"] if "sql:" in spot] == []
+
+
+CASES = {
+    "implicit-transaction": (
+        LOST,
+        """
+def edit():
+    db = connect(isolation_level="")
+    with db:
+        if SAFE: db.execute("BEGIN IMMEDIATE")
+        (n,) = db.execute("SELECT n FROM accounts WHERE id = :id", {"id": 1}).fetchone()
+        db.cursor().executemany("UPDATE accounts SET n = ?2 WHERE id = ?1", [(1, n + 1)])
+together(edit, edit)""",
+    ),
+    "rolled-back-by-with": (
+        "race sql:bank.db/accounts/1",
+        """
+def edit():
+    db = connect(isolation_level="")
+    try:
+        with db:
+            db.execute("UPDATE accounts SET n = 1 WHERE id = ?", [1])
+            if SAFE: raise KeyError
+    except KeyError: pass
+together(edit, edit)""",
+    ),
+    "one-loop-step": (
+        LOST,
+        """
+db = connect()
+async def edit():
+    db.execute("SELECT n FROM accounts WHERE id = 1").fetchone()
+    if not SAFE: await asyncio.sleep(0)
+    db.execute("UPDATE accounts SET n = 1 WHERE id = 1")
+async def main(): await asyncio.gather(edit(), edit())
+asyncio.run(main())""",
+    ),
+    "database-lock-covers-a-file": (
+        "lost-update f",
+        """
+def edit():
+    db = connect()
+    db.execute("BEGIN IMMEDIATE" if SAFE else "BEGIN")
+    read(); thread(write).join()
+    db.execute("COMMIT")
+in_turn(edit, edit)""",
+    ),
+    "aiosqlite": (
+        LOST,
+        """
+import aiosqlite
+async def edit(db, place):
+    await aturn(place)
+    if SAFE: await db.execute("BEGIN IMMEDIATE")
+    async with db.execute("SELECT n FROM accounts WHERE id = ?", (1,)) as rows: (n,) = await rows.fetchone()
+    await db.execute("UPDATE accounts SET n = ? WHERE id = ?", (n + 1, 1))
+    await db.commit(); next_turn()
+async def main():
+    async with aiosqlite.connect("bank.db") as one, aiosqlite.connect("bank.db") as other:
+        await asyncio.gather(edit(one, 0), edit(other if SAFE else one, 1))
+asyncio.run(main())""",
+    ),
+    "sqlalchemy": (
+        LOST,
+        """
+import sqlalchemy as sa, sqlalchemy.orm as orm
+class Base(orm.DeclarativeBase): pass
+class Account(Base):
+    __tablename__ = "accounts"
+    id, n, version = sa.Column(sa.Integer, primary_key=True), sa.Column(sa.Integer), sa.Column(sa.Integer)
+    owner = sa.Column(sa.Text)
+    __mapper_args__ = {"version_id_col": version} if SAFE else {}
+engine = sa.create_engine("sqlite:///bank.db")
+def edit():
+    with orm.Session(engine) as session, session.begin(): session.query(Account).filter_by(owner="ada").one().n += 1
+in_turn(edit, edit)""",
+    ),
+}
+
+
+@twins(CASES)
+def test_twins(workspace, source, arguments, expected):
+    assert workspace.judge(BANK + source, *arguments) == expected
+
+
+def test_a_database_that_was_there_before(workspace):
+    """No definition is in the trace, so the keys are inferred."""
+    workspace.write(
+        "make.py",
+        CONNECT
+        + """connect().executescript("CREATE TABLE kv (key PRIMARY KEY, value); CREATE TABLE notes (topic, page, text)")""",
+    )
+    workspace.execute(sys.executable, "make.py", check=True)
+    source = """
+def edit(page):
+    db = connect()
+    db.execute("SELECT value FROM kv WHERE key = ?", ["hits"]); db.execute("INSERT OR REPLACE INTO kv VALUES (?, ?)", ["hits", 1])
+    db.execute("SELECT text FROM notes WHERE topic = 'a' AND page = ?", [page])
+    db.execute("UPDATE notes SET text = 'b' WHERE topic = 'a' AND page = ?", [page])
+    db.execute("DELETE FROM notes WHERE page < 0")
+connect().execute("DELETE FROM notes WHERE topic = 'a'")
+together(lambda: edit(1), lambda: edit(2))"""
+    result = workspace.run(CONNECT + source)
+    assert result.summary == ["lost-update sql:bank.db/kv/hits"]
+    assert "which rows of sql:bank.db/notes a statement changes: it names no key" in result.run["blind_spots"]
+
+
+def test_runs_that_overlap_in_one_process(workspace):
+    """With no command around them, on connections that were opened before the first run."""
+    source = """
+import agentsan
+first, runs, done = connect(check_same_thread=False), {}, []
+def request(name, row):
+    db = first if name == "a" else connect()
+    with agentsan.run(name) as runs[name]:
+        db.execute("SELECT n FROM accounts WHERE id = ?", [row]).fetchall()
+        db.execute("UPDATE accounts SET n = 1 WHERE id = ?", [row])
+        done.append(name)
+        while len(done) < 4: time.sleep(0.002)
+together(*(lambda one=one: request(*one) for one in zip("abcd", (1, 2, 3, 1))))
+print([name for name in "abcd" if runs[name].report.findings])"""
+    workspace.write("app.py", PRELUDE + BANK + source)
+    done = workspace.execute(sys.executable, "app.py")
+    assert done.stdout == "['a', 'd']\n", done.stderr
+
+
+def test_checkpointers_raise_no_alarm(workspace):
+    source = """
+os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
+import sqlite3, operator, typing
+from agents import SQLiteSession
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, StateGraph
+graph = StateGraph(typing.TypedDict("State", {"seen": typing.Annotated[list, operator.add]}))
+for name in "ab": graph.add_node(name, lambda state: {"seen": [1]}).add_edge(START, name)
+def config(n): return {"configurable": {"thread_id": str(n)}}
+with SqliteSaver.from_conn_string("one.db") as saver:
+    together(*(lambda n=n: graph.compile(saver).invoke({"seen": []}, config(n)) for n in range(2)))
+async def talk(session):
+    await session.add_items([{"role": "user", "content": "hello"}]); await session.get_items(); await session.pop_item()
+async def main():
+    async with AsyncSqliteSaver.from_conn_string("two.db") as saver:
+        await asyncio.gather(*(graph.compile(saver).ainvoke({"seen": []}, config(n)) for n in range(2)))
+    await asyncio.gather(*(talk(SQLiteSession(name, "three.db")) for name in "aab"))
+asyncio.run(main())"""
+    assert workspace.judge(source) == []
+    assert files_holding(workspace, "sql:") == []
+
+
+def test_values_reach_no_trace_and_the_program_sees_no_change(workspace):
+    source = """
+secret = "hunter" + "2"
+db = connect()
+db.execute(f"PRAGMA key = '{secret}'")
+db.execute(f"INSERT INTO accounts VALUES (7, 987654321, 0, ?, '{secret}') -- {secret}", [secret])
+db.execute(f'''UPDATE accounts SET owner = "{secret}", state = 'it''s {secret}' /* {secret} */ WHERE id = 7''')
+db.executescript(f"CREATE TABLE keys (api_key DEFAULT '{secret}'); SELECT * FROM keys WHERE api_key = '{secret}'")
+def edit(): connect().execute("UPDATE accounts SET n = 987654321 WHERE owner = ?", [secret])
+together(edit, edit)
+assert type(db) is sqlite3.Connection and type(db.cursor()) is sqlite3.Cursor
+assert not {"sqlglot", "sqlalchemy"} & set(sys.modules)
+db.executemany("INSERT INTO keys VALUES (?)", ([n] for n in range(3)))
+assert db.execute("SELECT count(*) FROM keys").fetchone() == (3,)
+try: db.execute(f"SELECT '{secret}")
+except sqlite3.OperationalError as error: assert error.__traceback__.tb_next is None
+"""
+    (found,) = workspace.judge(BANK + source)
+    assert found.startswith("race sql:bank.db/accounts/owner=~")
+    assert files_holding(workspace, "hunter2") == files_holding(workspace, "987654321") == []
