@@ -5,7 +5,7 @@ writes to different fields do not meet, and an insert matters only to those who 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -13,6 +13,7 @@ from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
+from agentsan.analysis.services import guesses
 from agentsan.model import attributes, services
 from agentsan.model.events import Kind, Mode, Trait
 from agentsan.model.services import Role
@@ -20,9 +21,9 @@ from agentsan.model.services import Role
 _ATOMIC = "atomic"
 
 
-def narrowed(arenas: Iterable[Arena], order: Order, lineage: Lineage) -> list[Arena]:
+def narrowed(arenas: list[Arena], accesses: Sequence[Access], order: Order, lineage: Lineage) -> list[Arena]:
     found = []
-    for arena in arenas:
+    for arena in guesses.without_needless(arenas, accesses, order, lineage):
         if arena.resource.startswith(services.SCHEMES) and not lineage.inferred:
             found += [part for part in _parts(arena, order, lineage) if part.left and part.right]
         else:
@@ -37,7 +38,7 @@ def _parts(arena: Arena, order: Order, lineage: Lineage) -> Iterator[Arena]:
     for fields in _written_together(left if same else left + right):
         mine = _touching(left, fields)
         yield Arena(arena.resource, arena.reach, mine, mine if same else _touching(right, fields))
-    if inserts := [one for one in right if _role(one) == Role.INSERT]:
+    if inserts := [one for one in right if _role(one) == Role.INSERT and not one.traits & Trait.ATOMIC]:
         yield Arena(arena.resource, Reach.NAMES if same else arena.reach, list(filter(_minds_inserts, left)), inserts)
 
 
@@ -52,7 +53,7 @@ def _fields(access: Access) -> frozenset[str]:
 def _minds_inserts(access: Access) -> bool:
     if access.mode is Mode.READ:
         return _role(access) != Role.FOUND
-    return access.mode is Mode.DELETE and bool(access.traits & Trait.WIDE)
+    return access.mode is Mode.DELETE and access.traits & (Trait.WIDE | Trait.ATOMIC) == Trait.WIDE
 
 
 def _touching(accesses: Sequence[Access], fields: frozenset[str]) -> list[Access]:
@@ -107,7 +108,7 @@ def _polls(accesses: Sequence[Access], order: Order, lineage: Lineage) -> set[in
                 reads[asker, access.site, access.resource].append(access)
             elif access.mode is Mode.WRITE and not access.traits & Trait.ATOMIC:
                 writes[asker].append(access)
-    polls = set()
+    polls: set[int] = set()
     for (asker, _, _), series in reads.items():
         if len(series) > 1 and all(map(order.before, series, series[1:])):
             if not any(order.ordered(write, series[-1]) for write in writes.get(asker, ())):

@@ -1,0 +1,60 @@
+"""Drops the guesses about an MCP tool's files once its server has been seen at work, with the locks that it takes."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from operator import attrgetter
+
+from agentsan.analysis.arenas import Arena
+from agentsan.analysis.events import Access
+from agentsan.analysis.lineage import Lineage
+from agentsan.analysis.order import Order
+from agentsan.model.events import Kind, Trait
+from agentsan.model.resources import basename
+from agentsan.model.services import SERVED_HERE, Role
+
+_time = attrgetter("time")
+
+
+def without_needless(arenas: list[Arena], accesses: Sequence[Access], order: Order, lineage: Lineage) -> list[Arena]:
+    guesses = [access for access in accesses if access.pattern == Role.GUESSED]
+    if not guesses:
+        return arenas
+    # By name alone, since the server may have a working directory of its own.
+    seen: dict[str, list[Access]] = defaultdict(list)
+    for access in sorted(accesses, key=_time):
+        if not access.traits & Trait.DECLARED:
+            seen[basename(access.resource)].append(access)
+    watched: set[str] = set()
+    for guess in guesses:
+        call, alike = lineage.scopes[guess.scope], seen[basename(guess.resource)]
+        later = (alike[place] for place in range(bisect_left(alike, guess.time, key=_time), len(alike)))
+        during = _until(call.end, later)
+        if call.name not in watched and any(_is_the_servers(one, guess, order, lineage) for one in during):
+            watched.add(call.name)
+    needless = {guess for guess in guesses if lineage.scopes[guess.scope].name in watched}
+    return [kept for arena in arenas if (kept := _without(arena, needless)).left and kept.right]
+
+
+def _until(end: int, accesses: Iterable[Access]) -> Iterable[Access]:
+    return takewhile(lambda one: one.time <= end, accesses)
+
+
+def _is_the_servers(access: Access, guess: Access, order: Order, lineage: Lineage) -> bool:
+    """The caller is waiting for its reply, so whatever comes after the request by then is done on its behalf."""
+    if min(access.chain, guess.chain) >= 0 and order.before(guess, access):
+        return True
+    call = lineage.scopes[guess.scope]
+    if call.values.get(SERVED_HERE) or call in lineage.scopes[access.scope].upwards():
+        return True
+    above = (
+        lineage.starts.get(one) for one in set(lineage.upwards(access.strand)) - set(lineage.upwards(guess.strand))
+    )
+    return access.resource != guess.resource and any(start and start.kind is Kind.PROCESS for start in above)
+
+
+def _without(arena: Arena, needless: set[Access]) -> Arena:
+    left = [access for access in arena.left if access not in needless]
+    right = left if arena.right is arena.left else [access for access in arena.right if access not in needless]
+    return Arena(arena.resource, arena.reach, left, right)

@@ -1,0 +1,143 @@
+"""The `mcp` package's client, through which the frameworks' adapters call too."""
+
+import functools
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from agentsan.instrument import declared
+from agentsan.instrument.log import log, own_work
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.resources import attempts
+from agentsan.instrument.scopes import FRAMEWORK, Scope, Values, current_scope
+from agentsan.instrument.sites import NOWHERE, here
+from agentsan.instrument.strands import current
+from agentsan.instrument.wrapping import finish
+from agentsan.model import attributes, patterns, services
+from agentsan.model.events import Mode, ScopeKind, Trait
+from agentsan.shell.mcp_tools import Hints, touches
+
+_HINTS = (
+    ("read_only_hint", "readOnlyHint"),
+    ("destructive_hint", "destructiveHint"),
+    ("idempotent_hint", "idempotentHint"),
+)
+
+#: For each session, the hints of the tools that it has listed.
+_hints: Attached[dict[str, Hints]] = Attached(dict)
+#: The tools that a server in this process has run.
+_served: set[object] = set()
+
+
+class _Call:
+    def __init__(self, session: Any, scope: Scope, arguments: Mapping[str, Any], *, declared: bool) -> None:
+        self.scope, self._session, self._arguments, self._declared = scope, session, arguments, declared
+        self._hints: Hints | None = None
+        self._logged: list[tuple[Mode, int]] = []
+        self._has_clue = declared
+
+    def announce(self) -> None:
+        """Logs the accesses. A session may list its tools only once it has called one, so this can happen twice."""
+        hints = _hints.of(self._session).get(self.scope.name, Hints())
+        if hints == self._hints or self._declared:
+            return
+        self._take_back(*Mode)
+        self._hints, server = hints, getattr(getattr(self._session, "server_info", None), "name", None)
+        with own_work():
+            found = touches(server or "server", self.scope.name, self._arguments, hints)
+            resolved = [patterns.normalise(one.pattern, os.getcwd(), follow_links=True) for one in found or ()]
+        self._has_clue, strand = found is not None, current()
+        step, strand.step = strand.step, 0  # The server's work is no part of a step of this loop.
+        try:
+            for one, pattern in zip(found or (), resolved, strict=True):
+                glob = patterns.is_glob(pattern)
+                resource = pattern if glob else patterns.unescape(pattern)
+                traits = one.traits | Trait.DECLARED | Trait.GLOB * glob
+                self._logged.append((one.mode, attempts.log_in(self.scope, one.mode, resource, traits, one.detail)))
+        finally:
+            strand.step = step
+
+    def conclude(self, result: object) -> Values:
+        self.announce()
+        if type(result).__name__ == "InputRequiredResult":  # The call will be made again, with the answers.
+            self._take_back(*Mode)
+        elif getattr(result, "is_error", False) or getattr(result, "isError", False):
+            self._take_back(Mode.EFFECT)
+        if not self._has_clue:
+            log.blind_spot(f"what MCP tool {self.scope.name} touches, unless its server is recorded: it gives no hints")
+        repeatable = _hints.of(self._session).get(self.scope.name, Hints()).idempotent
+        return {
+            attributes.IDEMPOTENCY_KEY: services.IDEMPOTENT if repeatable else None,
+            services.SERVED_HERE: self.scope.name in _served or None,
+        }
+
+    def _take_back(self, *modes: Mode) -> None:
+        for mode, access in self._logged:
+            if mode in modes:
+                attempts.take_back(access)
+        self._logged = [one for one in self._logged if one[0] not in modes]
+
+
+def _calling(args: Args, kwargs: Kwargs) -> _Call | None:
+    parent, name = current_scope(), argument(args, kwargs, 1, "name")
+    if parent is None or not parent.run.probed or not isinstance(name, str):
+        return None
+    arguments = given if isinstance(given := argument(args, kwargs, 2, "arguments"), dict) else {}
+    arguments = {key: one for key, one in arguments.items() if isinstance(key, str)}
+    adapted = _is_adapted(parent, name)
+    counted = adapted or any(kwargs.get(key) is not None for key in ("input_responses", "request_state"))
+    values, tools = _identity(arguments) | ({attributes.SAME_CALL: True} if counted else {}), parent.run.recorder.tools
+    declared_further_out = adapted and parent.name in tools
+    claims, more = declared.resolve(tools[name], arguments) if name in tools and not declared_further_out else ([], {})
+    scope = Scope(ScopeKind.TOOL, name, parent, values | more).open(claims)
+    call = _Call(args[0], scope, arguments, declared=name in tools or declared_further_out)
+    call.announce()
+    scope.resume()
+    return call
+
+
+def _is_adapted(parent: Scope, name: str) -> bool:
+    """Whether this is a framework's tool call, which is counted already. An adapter may prefix the tool's name."""
+    if parent.kind is not ScopeKind.TOOL or parent.owner is not FRAMEWORK:
+        return False
+    return parent.name.endswith(name) or here()[:2] in (parent.site[:2], NOWHERE[:2])
+
+
+def _identity(arguments: Mapping[str, Any]) -> Values:
+    try:
+        text = json.dumps(arguments, sort_keys=True)
+    except (TypeError, ValueError, RecursionError):
+        text = os.urandom(16).hex()  # It cannot be compared, so it is like no other call.
+    keys = [str(one) for name, one in arguments.items() if "idempoten" in name.lower() and type(one) in (str, int)]
+    identity = {attributes.ARGUMENTS: services.digest(text)}
+    return identity | ({attributes.IDEMPOTENCY_KEY: services.digest(keys[0])} if keys else {})
+
+
+def _called(failed: bool, args: Args, result: Any, call: _Call | None) -> None:
+    if call is not None:
+        try:
+            finish(call.scope, result if failed else None, call.conclude(result))
+        finally:
+            call.scope.suspend()
+
+
+def _listed(args: Args, result: Any, note: object) -> None:
+    for tool in result.tools:
+        given = (getattr(tool.annotations, new, getattr(tool.annotations, old, None)) for new, old in _HINTS)
+        _hints.of(args[0])[tool.name] = Hints(*given)
+
+
+def observe_sessions(module: Any) -> None:
+    session = module.ClientSession
+    observe(session, "call_tool", _calling, functools.partial(_called, False), functools.partial(_called, True))
+    # The second also takes the listings that come from a cache.
+    for name in ("list_tools", "_absorb_tool_listing"):
+        if hasattr(session, name):
+            observe(session, name, after=_listed)
+
+
+def observe_servers(module: Any) -> None:
+    for name in ("MCPServer", "FastMCP"):
+        if hasattr(server := getattr(module, name, None), "call_tool"):
+            observe(server, "call_tool", lambda args, kwargs: _served.add(argument(args, kwargs, 1, "name")))

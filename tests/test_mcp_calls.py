@@ -1,0 +1,125 @@
+"""MCP client calls as tool calls."""
+
+import pytest
+from leaks import files_holding
+
+from agentsan.shell.mcp_tools import Hints, touches
+
+#: Its tools touch nothing, as if the server were on another machine, except for `edit_file_safely`.
+SERVER = """
+from mcp import Client
+from mcp.server import MCPServer
+from mcp.types import ToolAnnotations
+server, lock = MCPServer("desk", log_level="ERROR"), threading.Lock()
+def edit_file(path: str, token: str = "") -> str: return "ok"
+def edit_file_safely(path: str) -> str:
+    with lock: read(path); write(path)
+    return "ok"
+def get_ticket(id: int) -> str: return "ok"
+def update_ticket(ticket_id: int, title: str = "", state: str = "") -> str: return "ok"
+def lint(path: str) -> str: return "ok"
+def compact(path: str) -> str: return "ok"
+def ponder() -> str: return "ok"
+for one in (edit_file, edit_file_safely, get_ticket, update_ticket, ponder): server.add_tool(one)
+server.add_tool(lint, annotations=ToolAnnotations(read_only_hint=True))
+server.add_tool(compact, annotations=ToolAnnotations(destructive_hint=True))
+"""
+CALLS = """
+async def main(target):
+    async with Client(target) as client:
+        call = client.call_tool
+        async def retitle():
+            await call("get_ticket", {"id": 7})
+            await call("update_ticket", {"ticket_id": 7, "title": "hunter" + "2"})
+        await asyncio.gather(
+            call("compact", {"path": "log"}),
+            call("lint", {"path": "log"}),
+            *(call("lint", {"path": "code"}) for _ in "ab"),
+            *(call("edit_file", {"path": name, "token": "hunter" + "2"}) for name in ("notes", "notes", "other")),
+            *(call("edit_file_safely", {"path": "f"}) for _ in "ab"),
+            *(call("update_ticket", {"ticket_id": 8, field: "x"}) for field in ("title", "state")),
+            retitle(),
+            retitle(),
+            call("ponder"),
+        )
+        await call("edit_file", {"path": "other"})
+"""
+TRANSPORTS = {
+    "memory": "asyncio.run(main(server))",
+    "http": """
+import socket, uvicorn
+listener = socket.create_server(("127.0.0.1", 0))
+web = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="critical"))
+serving = thread(web.run, [listener])
+asyncio.run(main(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp?key=hunter" + "2"))
+web.should_exit = True; serving.join()""",
+}
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_calls_are_judged_by_arguments_and_hints(workspace, transport):
+    result = workspace.run(SERVER + CALLS + TRANSPORTS[transport])
+    assert result.report["exit_status"] == 0, result.stderr
+    found = [one for one in result.summary if not one.startswith("duplicate-work")]
+    assert found == ["lost-update mcp:desk/ticket/7", "lost-update notes", "race log"]
+    assert result.run["usage"]["tool_calls"] == 17
+    assert [spot.split()[3] for spot in result.run["blind_spots"] if "MCP" in spot] == ["ponder"]
+    assert files_holding(workspace, "hunter2") == []
+
+
+ADAPTERS = """
+import agents
+from agents.mcp import MCPServerStdio
+from agents.testing import assistant_message, function_call
+from langchain.mcp import MCPAdapter
+from pydantic_ai import Agent
+from pydantic_ai.mcp import MCPToolset
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+
+class Model(agents.Model):
+    turns = [[assistant_message("done")], [function_call("edit_file", {"path": "openai"}, call_id=n) for n in "ab"]]
+    async def get_response(self, *args, **kwargs): return agents.ModelResponse(self.turns.pop(), agents.Usage(), None)
+    def stream_response(self, *args, **kwargs): raise NotImplementedError
+async def with_openai():
+    async with MCPServerStdio({"command": sys.executable, "args": ["server.py"]}, client_session_timeout_seconds=100) as one:
+        await agents.Runner.run(agents.Agent(name="editor", model=Model(), mcp_servers=[one]), "Go.")
+async def with_pydantic():
+    turns = [[TextPart("done")], [ToolCallPart("edit_file", {"path": "pydantic"}, tool_call_id=n) for n in "ab"]]
+    async def model(messages, info): return ModelResponse(turns.pop())
+    await Agent(FunctionModel(model), toolsets=[MCPToolset(server, init_timeout=100)]).run("Go.")
+async def with_langchain():
+    async with MCPAdapter(server) as adapter:
+        (edit,) = [one for one in await adapter.list_tools() if one.name == "edit_file"]
+        await asyncio.gather(*(edit.ainvoke({"path": "langchain"}) for _ in "ab"))
+for one in (with_openai, with_pydantic, with_langchain): asyncio.run(one())
+"""
+
+
+def test_adapters_count_each_call_once(workspace):
+    workspace.write("server.py", f"import threading\n{SERVER}server.run()")
+    result = workspace.run(SERVER + ADAPTERS)
+    assert result.report["exit_status"] == 0, result.stderr
+    hit = {one for finding in result.findings if finding["rule"] == "lost-update" for one in finding["resources"]}
+    assert hit == {"file:openai", "file:pydantic", "file:langchain"}
+    assert result.run["usage"]["tool_calls"] == 6
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "hints", "expected"),
+    [
+        ("send_email", {"to": "a", "file": "cv.pdf"}, Hints(), ["effect mcp:s/send_email"]),
+        ("send_email", {"to": "a"}, Hints(read_only=True), []),
+        ("frobnicate", {}, Hints(read_only=False), ["effect mcp:s/frobnicate"]),
+        ("add", {"a": 1, "b": 2}, Hints(), None),
+        ("search", {"query": "a"}, Hints(), []),
+        ("delete_ticket", {"id": 7, "session_id": "x"}, Hints(), ["delete mcp:s/ticket/7"]),
+        ("remove_label", {"ticket_id": 7, "label": "x"}, Hints(), None),
+        ("update_issue", {"owner": "a", "repo": "b", "issue_number": 1}, Hints(), ["write mcp:s/a/b/issue/1"]),
+        ("edit_file", {"path": "a"}, Hints(destructive=False), ["append file:a"]),
+        ("run_command", {"command": "cp a b"}, Hints(), ["read file:a", "write file:b"]),
+    ],
+)
+def test_what_a_tool_touches(tool, arguments, hints, expected):
+    found = touches("s", tool, arguments, hints)
+    assert (found and [f"{one.mode} {one.pattern}" for one in found]) == expected
