@@ -35,7 +35,7 @@ class History:
         wanted = _want([*sides, *chain.from_iterable(places), self.nested])
         self.order = Order(events)
         shields.settle(wanted, {release.hold: release for release in of_type[Release]}, self.order)
-        self.arenas = guarantees.narrowed(self.arenas, self.order, lineage)
+        self.arenas = guarantees.narrowed(self.arenas, self.accesses, self.order, lineage)
         self.arenas += [arenas.as_cwd_arena(relative, direct) for relative, direct in places if direct]
 
 

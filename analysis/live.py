@@ -17,6 +17,7 @@ from agentsan.config.settings import Settings
 from agentsan.model import patterns, resources
 from agentsan.model.events import Mode, Tag, Trait
 from agentsan.model.findings import RunReport
+from agentsan.model.services import Role
 
 Logged = tuple[Any, ...]
 
@@ -76,7 +77,8 @@ class _Summary:
 
     def _add(self, event: Logged) -> None:
         site, mode, resource, traits, loop, _, grips = event[4:11]
-        self.ways.setdefault(resource, set()).add((site, mode, traits, loop, *(held[0] for held in grips)))
+        detail = event[1] if event[11] == Role.PENDING else event[11]  # Unparsed SQL may be about any row.
+        self.ways.setdefault(resource, set()).add((site, mode, traits, loop, detail, *(held[0] for held in grips)))
         self.folders.update(resources.ancestors(resource), [resource.partition(":")[0]])
         if mode != Mode.READ:
             self.changed.add(resource)

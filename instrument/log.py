@@ -39,6 +39,7 @@ class Log:
         self.epoch = self.wall()
         self._zero = self.epoch - self._to_epoch
         self._told: set[str] = set()
+        self.salt = os.urandom(16)  # Keys the digests of SQL values. It is never written to a trace.
         self.idle = False
         self.accesses = 0
         #: In a child, which its parent may kill at any time: writes the log now if it must, or if that is cheap enough.

@@ -20,6 +20,13 @@ _LIBRARIES = (
     ("httpcore", "http.third_party", "observe_httpcore"),
     ("httpcore2", "http.third_party", "observe_httpcore"),
     ("aiohttp", "http.third_party", "observe_aiohttp"),
+    ("sqlite3", "sql.sqlite", "observe_sqlite"),
+    ("aiosqlite.core", "sql.sqlite", "observe_aiosqlite"),
+    ("psycopg", "sql.postgres", "observe_psycopg"),
+    *((driver, "sql.postgres", "observe_other_driver") for driver in ("asyncpg", "psycopg2", "pymysql", "MySQLdb")),
+    ("mcp.client.session", "frameworks.mcp", "observe_sessions"),
+    ("mcp.server", "frameworks.mcp", "observe_servers"),
+    ("fastmcp.server.server", "frameworks.mcp", "observe_servers"),
     ("langchain_core.tools.base", "frameworks.langchain", "observe_tools"),
     ("langchain_core.language_models.chat_models", "frameworks.langchain", "observe_chat_models"),
     ("langchain_core.language_models.llms", "frameworks.langchain", "observe_text_models"),
@@ -27,6 +34,8 @@ _LIBRARIES = (
     ("agents.run", "frameworks.openai_agents", "observe_runner"),
     ("pydantic_ai.agent", "frameworks.pydantic_ai", "observe_agents"),
 )
+#: A probe that is loaded later may add to it.
+AUDITED: dict[str, Callable[..., None]] = {}
 
 
 def _audit(handlers: dict[str, Callable[..., None]]) -> None:
@@ -83,4 +92,7 @@ def install(*, children: bool = False) -> None:
     when_imported("anyio._backends._asyncio", connections.observe_anyio)
     when_imported("trio._core._run", lambda module: unseen.scheduler("trio", module, "setup_runner"))
     when_imported("gevent.hub", lambda module: unseen.scheduler("gevent", module.Hub, "__init__"))
-    _audit({**files.AUDITED, **process_state.AUDITED, **unseen.AUDITED, **({} if children else unseen.CHILDREN)})  # type: ignore[dict-item]
+    AUDITED.update(
+        {**files.AUDITED, **process_state.AUDITED, **unseen.AUDITED, **({} if children else unseen.CHILDREN)}
+    )  # type: ignore[dict-item]
+    _audit(AUDITED)

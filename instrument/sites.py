@@ -20,6 +20,7 @@ _HOUSEKEEPERS = (
     *("logging", "loguru", "structlog"),
     *("opentelemetry.exporter", "opentelemetry.sdk", "langsmith._internal", "sentry_sdk.transport", "posthog"),
     *("agents.tracing.processors", "logfire._internal.exporters", "langgraph.checkpoint"),
+    *("langgraph.store", "langgraph.cache", "agents.memory", "agents.extensions.memory"),
 )
 #: Their frames mark where a strand begins: what lies above belongs to the loop or the pool.
 _BOUNDARIES = ("agentsan.instrument.order.callbacks", "agentsan.instrument.order.boundary")

@@ -111,6 +111,7 @@ def _session(folder: Path, described: dict[str, Any], config: settings.Settings)
         "tools": {name: (one.templates, one.idempotency_key) for name, one in config.tools.items()},
         "package": str(_PACKAGE),
         "libraries": _libraries(),
+        "salt": os.urandom(16).hex(),
     }
 
 

@@ -10,7 +10,10 @@ from agentsan.instrument.sites import Role
 from agentsan.instrument.strands import Mark, Relay, current, scope_here
 
 #: Their queues and events hand out workers and connections, or are covered by a more exact probe.
-_PLUMBING = ("threading", "concurrent.futures", "urllib3.", "redis.", "asyncpg.pool", "aiosqlite.pool")
+_PLUMBING = (
+    *("threading", "concurrent.futures", "urllib3.", "redis.", "asyncpg.pool", "aiosqlite.pool"),
+    *("sqlalchemy.util.queue", "psycopg_pool"),
+)
 
 
 class Channel:
