@@ -40,6 +40,11 @@ COMMON = {
         "SELECT 1 FROM T WHERE owner = 'x'",
     ),
     "insert_if_absent": (None, "INSERT INTO T (id) VALUES (9) ON CONFLICT DO NOTHING; SELECT n FROM T WHERE id = 9"),
+    "insert_beside_if_absent": (
+        None,
+        "INSERT INTO T (id) VALUES (9)",
+        "INSERT INTO T (id) VALUES (9) ON CONFLICT DO NOTHING; SELECT n FROM T WHERE id = 9",
+    ),
     "adding_upsert": (None, UPSERT + "T.n + excluded.n"),
     "blind_upsert": ("lost-update", f"{READ}; {UPSERT}excluded.n"),
     "version_check": (
@@ -74,6 +79,10 @@ SQLITE = {
     "immediate_beside_increment": (None, f"BEGIN IMMEDIATE; {EDIT}; COMMIT", ADD),
     "immediate_too_late": ("lost-update", f"{READ}; BEGIN IMMEDIATE; {WRITE}; COMMIT"),
     "immediate_on_one_side": ("lost-update", f"BEGIN IMMEDIATE; {EDIT}; COMMIT", EDIT),
+    "id_handed_out_again": (
+        None,
+        "INSERT INTO T (n) VALUES (0); " + f"{EDIT}; DELETE FROM T WHERE id = 1".replace("id = 1", "id = 3"),
+    ),
     "replace": ("lost-update", f"{READ}; REPLACE INTO T (id, n) VALUES (1, 5)"),
     "look_then_insert_locked": (None, "BEGIN IMMEDIATE; SELECT max(id) FROM T; INSERT INTO T (n) VALUES (1); COMMIT"),
 }

@@ -59,6 +59,17 @@ async def edit():
 async def main(): await asyncio.gather(edit(), edit())
 asyncio.run(main())""",
     ),
+    "get-or-create": (
+        "race sql:bank.db/accounts/9",
+        """
+db = connect()
+async def ensure():
+    found = db.execute("SELECT 1 FROM accounts WHERE id = 9").fetchone()
+    if not SAFE: await asyncio.sleep(0)
+    if not found and not _turn[0]: db.execute("INSERT INTO accounts (id) VALUES (9)"); next_turn()
+async def main(): await asyncio.gather(ensure(), ensure())
+asyncio.run(main())""",
+    ),
     "database-lock-covers-a-file": (
         "lost-update f",
         """

@@ -14,6 +14,7 @@ from agentsan.analysis.events import Access
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
 from agentsan.analysis.services import guesses
+from agentsan.analysis.shields import loop_step
 from agentsan.model import attributes, services
 from agentsan.model.events import Kind, Mode, Trait
 from agentsan.model.services import Role
@@ -33,13 +34,22 @@ def narrowed(arenas: list[Arena], accesses: Sequence[Access], order: Order, line
 
 def _parts(arena: Arena, order: Order, lineage: Lineage) -> Iterator[Arena]:
     same = arena.left is arena.right
-    left = _prepared(arena.left, order, lineage)
-    right = left if same else _prepared(arena.right, order, lineage)
+    steps = _updating_steps(arena)
+    left = _prepared(arena.left, steps, order, lineage)
+    right = left if same else _prepared(arena.right, steps, order, lineage)
     for fields in _written_together(left if same else left + right):
         mine = _touching(left, fields)
         yield Arena(arena.resource, arena.reach, mine, mine if same else _touching(right, fields))
     if inserts := [one for one in right if _role(one) == Role.INSERT and not one.traits & Trait.ATOMIC]:
         yield Arena(arena.resource, Reach.NAMES if same else arena.reach, list(filter(_minds_inserts, left)), inserts)
+
+
+def _updating_steps(arena: Arena) -> set[int]:
+    """The steps of a loop that look and then change, as in get-or-create, with no other task in between."""
+    accesses = [one for one in (*arena.left, *arena.right) if one.step]
+    return {one.step for one in accesses if one.mode is Mode.READ} & {
+        one.step for one in accesses if one.mode is not Mode.READ
+    }
 
 
 def _role(access: Access) -> str:
@@ -76,12 +86,12 @@ def _written_together(accesses: Sequence[Access]) -> set[frozenset[str]]:
     return found
 
 
-def _prepared(accesses: Sequence[Access], order: Order, lineage: Lineage) -> list[Access]:
+def _prepared(accesses: Sequence[Access], steps: set[int], order: Order, lineage: Lineage) -> list[Access]:
     polls = _polls(accesses, order, lineage)
-    return [_shielded(one, lineage) for one in accesses if one.id not in polls]
+    return [_shielded(one, one.step in steps, lineage) for one in accesses if one.id not in polls]
 
 
-def _shielded(access: Access, lineage: Lineage) -> Access:
+def _shielded(access: Access, in_one_step: bool, lineage: Lineage) -> Access:
     """A pseudo-lock with a hold of its own keeps its holders apart, and never spans a read and a write-back."""
     role, mode, locks = _role(access), access.mode, []
     if access.traits & Trait.ATOMIC:
@@ -91,9 +101,8 @@ def _shielded(access: Access, lineage: Lineage) -> Access:
         locks = [_ATOMIC]
     if mode is not Mode.READ and (key := lineage.scopes[access.scope].values.get(attributes.IDEMPOTENCY_KEY)):
         locks += [f"idempotency:{key}"] if role and key != services.IDEMPOTENT else []
-    if not locks:
-        return access
-    return replace(access, mode=mode, grips=(*access.grips, *((lock, access.id, 0) for lock in locks)))
+    added = (*((lock, access.id, 0) for lock in locks), *(loop_step(access) if in_one_step else ()))
+    return replace(access, mode=mode, grips=access.grips + added) if added else access
 
 
 def _polls(accesses: Sequence[Access], order: Order, lineage: Lineage) -> set[int]:

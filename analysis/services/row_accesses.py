@@ -37,6 +37,7 @@ class Knowledge:
 
     reads: dict[str, Access] = field(default_factory=dict)
     search: tuple[Access, frozenset[str]] | None = None  # Its last read that was not by key, and the fields.
+    ensured: set[str] = field(default_factory=set)  # The rows that it has tried to insert, and that exist either way.
     claimed: set[str] = field(default_factory=set)  # "" is a row that the database picked.
 
 
@@ -48,8 +49,9 @@ class RowAccesses:
     def of(self, step: Step, actor: int) -> list[Access]:
         """May include a read that an earlier statement turns out to have made."""
         known, places = self._known[actor, step.table.resource], step.table.places(step.use, step.execution.rows)
+        if step.use.action is Action.INSERT:
+            _inserting(step, places, known)
         if step.execution.failed:
-            _refused(step, places, known)
             return []
         if step.use.action is Action.READ:
             return list(_reads(step, places, known))
@@ -96,7 +98,8 @@ def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access
     locks = use.locks and (step.execution.count != 0 or use.skips)  # A row that is not there cannot be locked.
     discovered = known.search is not None or "" in known.claimed
     for place in places or [Place(table, by_key=False)]:
-        role = Role.FOUND if place.by_key and (discovered or place.resource in known.claimed) else Role.PLAIN
+        found = place.resource in known.ensured or (place.by_key and (discovered or place.resource in known.claimed))
+        role = Role.FOUND if found else Role.PLAIN
         if transaction is not None:
             transaction.has_read = True
             if locks and place.by_key:
@@ -159,9 +162,12 @@ def _lock_changed(step: Step, transaction: Transaction, places: list[Place]) -> 
             transaction.lock(place.resource, step.logged.id)
 
 
-def _refused(step: Step, places: list[Place], known: Knowledge) -> None:
-    """A branch whose insert is refused learns that the row was there after all."""
-    for place in places if step.use.action is Action.INSERT else ():
+def _inserting(step: Step, places: list[Place], known: Knowledge) -> None:
+    """A branch whose insert is refused, or is one that gives way, does not mind who else has inserted the row."""
+    if step.execution.generated and not step.execution.failed:
+        step.table.generate(step.execution.generated, step.use)
+    for place in places if step.execution.failed or step.use.conditional else ():
+        known.ensured.add(place.resource)
         if (read := known.reads.get(place.resource)) is not None:
             read.pattern = detail(Role.FOUND, read.pattern.split()[1:])
 

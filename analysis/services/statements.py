@@ -24,6 +24,7 @@ class Execution(msgspec.Struct):
     failed: bool = False
     aborted: bool = False  # Its failure has doomed the transaction.
     count: int | None = None
+    generated: str = ""  # The digest of the rowid that SQLite gave to the one row inserted.
     server: str = ""
     schema: str = ""
     isolation: str = ""

@@ -1,6 +1,6 @@
 """Names the rows that a statement touches, from all that the run's statements show about each table."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice, product, takewhile
@@ -25,6 +25,7 @@ class Table:
         self.resource, self._labels = resource, labels
         self._columns: Columns = ()
         self._unique: list[Columns] = []
+        self._lives: Counter[str] = Counter()
         self._searches: dict[Columns, bool] = {}  # The columns that statements pin, and whether one of them writes.
 
     def define(self, definition: Definition) -> None:
@@ -36,6 +37,11 @@ class Table:
             self._unique.append(use.key)
         if columns := tuple(use.pins):
             self._searches[columns] = self._searches.get(columns, False) or use.action is not Action.READ
+
+    def generate(self, rowid: str, insert: Use) -> None:
+        """SQLite hands out a deleted row's id again, and that makes it no less a new row."""
+        if len(self._key) == 1 and insert.columns and self._key[0] not in insert.columns:
+            self._lives[rowid] += 1
 
     @cached_property
     def _key(self) -> Columns:
@@ -93,6 +99,8 @@ class Table:
         names = [*leading, *others]
         for values in islice(product(*(known[name] for name in names)), _MOST_PLACES):
             shown = [self._labels.get(value) or "~" + value for value in values]
+            if leading and self._lives[values[0]] > 1:
+                shown[0] += f"~{self._lives[values[0]]}"
             rest = ",".join(f"{name}={value}" for name, value in zip(others, shown[len(leading) :], strict=True))
             path = "/".join(filter(None, [self.resource, *shown[: len(leading)], rest]))
             yield Place(path, wide, bool(key) and len(leading) == len(key))

@@ -117,7 +117,8 @@ def _executed(args: Args, result: object, call: Call | None) -> None:
         theirs, failed = _owner(args[0]), isinstance(result, BaseException)
         # Rows that are returned are counted only as they are fetched.
         count = -1 if failed or " returning " in call[0][1]["text"].lower() else getattr(result, "rowcount", -1)
-        _connection(theirs).finished(call, open=_in_transaction(theirs), failed=failed, count=count)
+        rowid = getattr(result, "lastrowid", None)
+        _connection(theirs).finished(call, open=_in_transaction(theirs), failed=failed, count=count, rowid=rowid)
 
 
 def _ended(text: str, args: Args, result: object, note: object) -> None:

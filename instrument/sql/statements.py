@@ -55,12 +55,14 @@ class Connection:
                 call.append((0, {"text": template.text[:_LONGEST_TEXT]}))
         return call
 
-    def finished(self, call: Call, *, open: bool, failed: bool, count: int = -1) -> None:
+    def finished(self, call: Call, *, open: bool, failed: bool, count: int = -1, rowid: object = None) -> None:
         """`open` is whether a transaction is under way now, and `count` the rows that were found or changed."""
         for place, (access, described) in enumerate(call, 1):
-            outcome = {"open": open, "failed": failed} if place == len(call) else {}
+            outcome: Values = {"open": open, "failed": failed} if place == len(call) else {}
             if len(call) == 1 and count >= 0:
-                outcome["count"] = count  # type: ignore[assignment]
+                outcome["count"] = count
+            if len(call) == count == 1 and type(rowid) is int and described["text"][:6].lower() == "insert":
+                outcome["generated"] = values.digest(str(rowid))
             self._note(access, described | outcome)
 
     def control(self, text: str, *, open: bool, failed: bool = False) -> None:

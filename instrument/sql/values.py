@@ -28,13 +28,13 @@ def digests(slots: Sequence[Slot], parameters: object, labels: dict[str, str]) -
         value = _value(slot, parameters)
         if type(value) is list:
             texts = [text for text in map(_text, value[:MOST_ROWS]) if text is not None]
-            row.append(list(map(_digest, texts)) if len(texts) == len(value) else None)
+            row.append(list(map(digest, texts)) if len(texts) == len(value) else None)
         elif (text := _text(value)) is None:
             row.append(None)
         else:
-            row.append(digest := _digest(text))
+            row.append(digest(text))
             if slot.is_key and _SHOWABLE.fullmatch(text) and not urls.looks_like_token(text):
-                labels[digest] = text
+                labels[digest(text)] = text
     return row
 
 
@@ -64,5 +64,5 @@ def _text(value: object) -> str | None:
     return str(value) if f"{type(value).__module__}.{type(value).__name__}" in _PRINTED_TYPES else None
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.blake2s(text.encode(errors="backslashreplace"), key=log.salt, digest_size=6).hexdigest()
