@@ -92,7 +92,6 @@ def install(*, children: bool = False) -> None:
     when_imported("anyio._backends._asyncio", connections.observe_anyio)
     when_imported("trio._core._run", lambda module: unseen.scheduler("trio", module, "setup_runner"))
     when_imported("gevent.hub", lambda module: unseen.scheduler("gevent", module.Hub, "__init__"))
-    AUDITED.update(
-        {**files.AUDITED, **process_state.AUDITED, **unseen.AUDITED, **({} if children else unseen.CHILDREN)}
-    )  # type: ignore[dict-item]
+    for table in (files.AUDITED, process_state.AUDITED, unseen.AUDITED, {} if children else unseen.CHILDREN):
+        AUDITED.update(table)  # type: ignore[arg-type]
     _audit(AUDITED)
