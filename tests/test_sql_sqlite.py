@@ -13,7 +13,7 @@ def connect(**options):
     db.execute("PRAGMA synchronous = OFF")
     return db
 """
-BANK = CONNECT + sql_cases.SUPPORT + "table('accounts')\n"
+BANK = CONNECT + sql_cases.SUPPORT + "if __name__ == '__main__': table('accounts')\n"
 LOST = "lost-update sql:bank.db/accounts/1"
 
 
@@ -69,6 +69,19 @@ async def ensure():
     if not found and not _turn[0]: db.execute("INSERT INTO accounts (id) VALUES (9)"); next_turn()
 async def main(): await asyncio.gather(ensure(), ensure())
 asyncio.run(main())""",
+    ),
+    "processes": (
+        LOST,
+        """
+import multiprocessing
+def edit():
+    db = connect()
+    if SAFE: db.execute("BEGIN IMMEDIATE")
+    db.execute("SELECT n FROM accounts WHERE id = 1").fetchall(); db.execute("UPDATE accounts SET n = 1 WHERE id = 1")
+    db.commit()
+if __name__ == "__main__":
+    children = [multiprocessing.get_context(how).Process(target=edit) for how in ("fork", "spawn")]
+    [one.start() for one in children]; [one.join() for one in children]""",
     ),
     "database-lock-covers-a-file": (
         "lost-update f",

@@ -47,9 +47,10 @@ def _parts(arena: Arena, order: Order, lineage: Lineage) -> Iterator[Arena]:
 def _updating_steps(arena: Arena) -> set[int]:
     """The steps of a loop that look and then change, as in get-or-create, with no other task in between."""
     accesses = [one for one in (*arena.left, *arena.right) if one.step]
-    return {one.step for one in accesses if one.mode is Mode.READ} & {
-        one.step for one in accesses if one.mode is not Mode.READ
-    }
+    changing = {one.step for one in accesses if one.mode is not Mode.READ}
+    reads = [one for one in accesses if one.mode is Mode.READ]
+    lines = {one.site for one in reads if one.step in changing}  # The same look may also find nothing to do.
+    return {one.step for one in reads if one.site in lines}
 
 
 def _role(access: Access) -> str:
