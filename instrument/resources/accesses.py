@@ -2,19 +2,28 @@
 
 from agentsan.instrument.log import log
 from agentsan.instrument.sites import Site
-from agentsan.instrument.strands import current, scope_here
+from agentsan.instrument.strands import Holds, current, scope_here
 from agentsan.model.events import Mode, Tag
 
 
-def record(mode: Mode, resource: str, site: Site, traits: int = 0, pattern: str = "") -> None:
-    """`pattern` is a regular expression for the only names that a listing looks at."""
+def record(
+    mode: Mode, resource: str, site: Site, traits: int = 0, pattern: str = "", since: tuple[int, Holds] | None = None
+) -> None:
+    """`pattern` is a regular expression for the only names that a listing looks at.
+
+    For an access that is logged late, `since` has the strand's step and holds at the time.
+    """
     strand = current().start()
     grips = strand.grips() if strand.holds else ()
+    step = strand.step
+    if since is not None:
+        step, held = since[0], {hold.id for hold in since[1]}
+        grips = [grip for grip in grips if grip[1] in held]
     scope = scope_here()
     if scope is not None and scope.declaring:
         scope.note_access(resource)
     owner = scope.id if scope is not None else 0
-    strand.record(Tag.ACCESS, site, mode, resource, traits, strand.loop, strand.step, grips, pattern, owner)
+    strand.record(Tag.ACCESS, site, mode, resource, traits, strand.loop, step, grips, pattern, owner)
     log.accesses += 1
     if log.hurry is not None and mode is not Mode.READ:
         log.hurry(False)
