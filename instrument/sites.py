@@ -49,14 +49,14 @@ def role_of(module: dict[str, Any]) -> Role:
     """Whose code has these globals. Reading a frame's globals, unlike its code, raises no audit event."""
     file = module.get("__file__")
     if type(file) is not str:
-        return _classify(str(module.get("__name__")), "")
+        return classify(str(module.get("__name__")), "")
     role = _roles.get(file)
     if role is None:
-        role = _roles[file] = _classify(str(module.get("__name__")), file)
+        role = _roles[file] = classify(str(module.get("__name__")), file)
     return role
 
 
-def _classify(name: str, file: str) -> Role:
+def classify(name: str, file: str) -> Role:
     if name.startswith("agentsan."):
         return _BOUNDARY if name in _BOUNDARIES else _OURS
     if name in _CARRIERS:
