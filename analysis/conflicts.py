@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, starmap
 
+from agentsan.analysis import watched
 from agentsan.analysis.arenas import Arena, Reach, by_id
 from agentsan.analysis.events import Access
 from agentsan.analysis.history import History
@@ -16,6 +17,8 @@ from agentsan.analysis.rules.rule import Contest, Search, StateRule
 from agentsan.analysis.shields import unshielded_pair
 from agentsan.model.events import Trait
 from agentsan.model.findings import Severity
+from agentsan.model.memory import without_instance
+from agentsan.model.resources import is_file
 
 
 @dataclass(slots=True)
@@ -35,9 +38,10 @@ class Conflict:
 
 def conflicts_in(history: History) -> Iterator[Conflict]:
     by_resource = defaultdict(list)
-    for arena in history.arenas:
-        if not _serial(arena, history.order):
-            by_resource[arena.resource].append(arena)
+    for whole in history.arenas:
+        for arena in (whole,) if is_file(whole.resource) else watched.by_object(whole):
+            if not _serial(arena, history.order):
+                by_resource[arena.resource].append(arena)
     for arenas in by_resource.values():
         yield from _most_specific([Contest(arena, history) for arena in arenas], history)
 
@@ -55,6 +59,7 @@ def _most_specific(contests: list[Contest], history: History) -> list[Conflict]:
         found = [
             conflict
             for contest in contests
+            if rule.judges_watched or not contest.watched
             for search in rule.searches(contest)
             for conflict in _conflicts(rule, search, contest.arena, history)
         ]
@@ -91,6 +96,6 @@ def _hit(
 ) -> set[str]:
     """The resources that this conflict touches: for a whole tree, the files in it that are at stake."""
     if arena.reach is not Reach.BELOW:
-        return {arena.resource}
+        return {without_instance(arena.resource) if watched.is_watched(pair[0]) else arena.resource}
     tree, inside = (pair[0], right) if pair[0].resource == arena.resource else (pair[1], left)
     return {access.resource for access in inside if not history.order.ordered(tree, access)}

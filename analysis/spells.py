@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
+from agentsan.analysis import watched
 from agentsan.analysis.events import Access, Held
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
 from agentsan.analysis.shields import loop_step
 from agentsan.model.events import Mode, Trait
+from agentsan.model.memory import Part
 from agentsan.model.resources import CWD, GIT
 
 #: How many generations of strands one branch may span.
@@ -34,7 +36,8 @@ def guard(spell: Spell) -> tuple[Held, ...]:
 
 
 def spells_in(accesses: Sequence[Access], order: Order, lineage: Lineage) -> Spells:
-    return _Finder(order, lineage).find(accesses)
+    finder = _WatchedFinder if watched.is_watched(accesses[0]) else _Finder
+    return finder(order, lineage).find(accesses)
 
 
 class _Finder:
@@ -89,6 +92,9 @@ class _Finder:
             self._updates.append((owner, (read, write)))
             if self._owns(owner, write):
                 self._written_back.update((read.id, write.id))
+        self._note(write, family)
+
+    def _note(self, write: Access, family: list[int]) -> None:
         for strand in family:
             last = self._writes.get(strand)
             if last is not None and strand not in self._coordinators and not self._before(last, write):
@@ -103,3 +109,38 @@ class _Finder:
                 return strand, found
             below = strand
         return 0, None
+
+
+class _WatchedFinder(_Finder):
+    """The recorder has paired what it could within each strand, and has said what part each access plays."""
+
+    def __init__(self, order: Order, lineage: Lineage) -> None:
+        super().__init__(order, lineage)
+        self._bases: dict[int, Access] = {}
+        self._misses: dict[int, Access] = {}
+
+    def _read(self, read: Access, family: list[int]) -> None:
+        if watched.part(read) == Part.BASE:
+            self._bases[read.strand] = read
+            return
+        if watched.part(read) == Part.MISS:
+            self._misses.update(dict.fromkeys(family, read))
+            return
+        owner, write = self._nearest(self._writes, read, family)
+        if write is not None and watched.is_set(write) and write.id not in self._written_back:
+            self._read_backs.append((owner, (write, read)))
+            if owner == read.strand or watched.part(write) == Part.HANDED_IN:  # Its own, not the coordinator's.
+                return
+        if watched.part(read) == Part.HANDED_OUT:
+            self._reads.update(dict.fromkeys(family, read))
+
+    def _write(self, write: Access, family: list[int]) -> None:
+        if watched.is_set(write) and self._nearest(self._misses, write, family)[1] is not None:
+            self._written_back.add(write.id)  # It fills a cache.
+            self._note(write, family)
+        elif watched.part(write) == Part.HANDED_IN:
+            super()._write(write, family)
+        elif watched.part(write) != Part.UPDATE:
+            self._note(write, family)
+        elif (base := self._bases.pop(write.strand, None)) is not None:
+            self._updates.append((write.strand, (base, write)))

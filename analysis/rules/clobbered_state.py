@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from agentsan.analysis import watched
 from agentsan.analysis.arenas import by_id
-from agentsan.analysis.events import Access
+from agentsan.analysis.events import Access, Held
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another
 from agentsan.analysis.shields import locks_and_step
 from agentsan.analysis.spells import guard
 from agentsan.model.events import Mode
+from agentsan.model.memory import MEMORY, Part
 from agentsan.model.resources import CWD
 
 EXPLANATION = """\
@@ -20,8 +22,9 @@ await search()                  # another branch writes its own query here
 result = Path("scratch.json").read_text()
 ```
 
-The usual victims are a scratch file with a fixed name, the working directory and environment variables.
-Give each branch its own, or hold one lock from the write to the last read.
+The usual victims are an agent or tool object that parallel calls share, a scratch file with a fixed name,
+the working directory and environment variables. Give each branch its own, or hold one lock from the write
+to the last read.
 """
 
 
@@ -34,8 +37,14 @@ def _searches(contest: Contest) -> Iterator[Search]:
     def witness(write: Access, intruder: Access) -> tuple[Access, ...]:
         return spell_of[write.id][1], write, intruder
 
-    writes = contest.left[Mode.WRITE]
-    yield Search(starts, writes, lambda write: guard(spell_of[write.id]), locks_and_step, witness=witness)
+    def shield(write: Access) -> tuple[Held, ...]:
+        spell = spell_of[write.id]
+        return guard(spell) + (() if spell[1].pattern.endswith(Part.CHANGED) else watched.same_value(write))
+
+    writes = watched.clobbering(contest.left[Mode.WRITE], starts) if contest.watched else contest.left[Mode.WRITE]
+    yield Search(
+        starts, writes, shield, lambda write: locks_and_step(write) + watched.same_value(write), witness=witness
+    )
 
 
 def _describe(what: str, parties: Sequence[Party]) -> Prose:
@@ -44,6 +53,8 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
     fix = f"give each branch its own {what}, or hold one lock from {write.place} to {read.place}."
     if write.access.resource == CWD:
         fix = f"replace the chdir at {write.place} with absolute paths, or with cwd= for a child process."
+    elif write.access.resource.startswith(MEMORY):
+        fix = f"keep the value that {write.place} stores in a local variable, or give each branch an object of its own."
     return Prose(
         message=f"{what} can be overwritten by {other} before {write.branch} reads it back",
         failure_mode=f"{write.branch} carries on with what {other} wrote, taking it for its own.",
@@ -58,4 +69,5 @@ RULE = StateRule(
     EXPLANATION,
     _searches,
     _describe,
+    judges_watched=True,
 )

@@ -57,4 +57,5 @@ RULE = StateRule(
     EXPLANATION,
     _searches,
     _describe,
+    judges_watched=True,
 )

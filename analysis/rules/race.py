@@ -7,6 +7,7 @@ from agentsan.analysis.events import Access, Held
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another, both
 from agentsan.analysis.shields import Shield, locks_and_step, loop_step
 from agentsan.model.events import Mode, Trait
+from agentsan.model.memory import MEMORY
 from agentsan.model.resources import CWD, ENV
 
 EXPLANATION = """\
@@ -47,12 +48,22 @@ def _undone_steps(writes: Sequence[Access]) -> set[int]:
 
 def _shield(contest: Contest) -> Shield:
     atomic = {read.step for read, write in contest.spells.updates if read.step == write.step}
+    if contest.arena.resource.startswith(MEMORY):
+        atomic |= _checking_steps(contest)
 
     def shield(access: Access) -> tuple[Held, ...]:
         held = access.grips + loop_step(access) if access.step in atomic else access.grips
         return (*held, ("exclusive", access.id, 0)) if access.traits & Trait.EXCLUSIVE else held
 
     return shield
+
+
+def _checking_steps(contest: Contest) -> set[int]:
+    """The steps that run a line like `if key not in seen: seen.add(key)`, whether or not they had to add."""
+    reads = contest.left[Mode.READ]
+    last_change = {one.step: one.id for one in contest.arena.left if one.mode in (Mode.WRITE, Mode.APPEND)}
+    checks = {read.site for read in reads if read.step and read.id < last_change.get(read.step, 0)}
+    return {read.step for read in reads if read.site in checks}
 
 
 def _describe(what: str, parties: Sequence[Party]) -> Prose:

@@ -9,6 +9,7 @@ from agentsan.analysis.events import Access
 from agentsan.analysis.history import History
 from agentsan.analysis.shields import Shield
 from agentsan.analysis.spells import Spells, spells_in
+from agentsan.analysis.watched import is_watched
 from agentsan.model.events import Mode
 from agentsan.model.findings import Severity
 
@@ -55,6 +56,7 @@ class Contest:
 
     def __init__(self, arena: Arena, history: History) -> None:
         self.arena, self._history = arena, history
+        self.watched = is_watched(arena.left[0]) or is_watched(arena.right[0])
         self.left = _by_mode(arena.left)
         self.right = self.left if arena.reach is Reach.SAME else _by_mode(arena.right)
 
@@ -90,6 +92,7 @@ class StateRule(Rule):
 
     searches: Callable[[Contest], Iterator[Search]]
     describe: Callable[[str, Sequence[Party]], Prose]  # The resource as shown, and the witness.
+    judges_watched: bool = False  # Whether it applies to memory that nobody asked to have checked.
 
 
 def both(one: Party, other: Party) -> str:

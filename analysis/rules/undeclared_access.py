@@ -12,6 +12,7 @@ from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.sharing import CHANGES, Neighbours
+from agentsan.analysis.watched import is_watched
 from agentsan.model import attributes, patterns, resources
 from agentsan.model.declarations import KEYWORDS, Claim
 from agentsan.model.events import Mode, ScopeKind, Trait
@@ -77,7 +78,7 @@ def _strays(history: History) -> Iterator[_Stray]:
     neighbours, private, seen = Neighbours(history), private_files(history.by_resource), set()
     for access in history.accesses:
         key = access.scope, access.resource, access.mode
-        if key in seen or access.mode is Mode.EFFECT or access.resource in private:
+        if key in seen or access.mode is Mode.EFFECT or access.resource in private or is_watched(access):
             continue
         seen.add(key)
         if access.resource not in history.by_resource and access.resource != resources.CWD:

@@ -9,6 +9,7 @@ from agentsan.analysis.history import History
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.sharing import unordered_change
+from agentsan.analysis.watched import is_watched
 from agentsan.model import resources
 from agentsan.model.findings import Finding, Severity
 from agentsan.model.registry import Registry
@@ -32,6 +33,8 @@ def find(history: History, registry: Registry) -> Iterator[tuple[int, Finding]]:
     lineage = history.lineage
     causes: dict[tuple[int, object], dict[str, tuple[Access, Access]]] = defaultdict(dict)
     for arena in history.arenas if registry else ():
+        if is_watched(arena.right[0]):
+            continue
         if not registry.covering(arena.resource) and (pair := unordered_change(arena, history)):
             resource = max((access.resource for access in pair), key=len)
             one, other = (lineage.scopes[access.scope].run for access in pair)
