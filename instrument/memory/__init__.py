@@ -1,0 +1,1 @@
+"""Watches the program's own objects. docs/memory.md says what is seen."""

@@ -1,0 +1,95 @@
+"""Follows a value out of its function and into another, as through a getter and a setter."""
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+
+from agentsan.instrument.memory.flow import ITEM, Sources, Statement
+from agentsan.instrument.memory.idioms import Guard
+from agentsan.instrument.memory.points import Point
+from agentsan.instrument.sites import Role, role_of
+
+#: For each watched file, the statement on each line.
+statements: dict[str, dict[int, Statement]] = {}
+
+_MOST_FRAMES = 8
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+
+
+def program_frame() -> FrameType:
+    frame = sys._getframe(1)
+    while frame.f_back is not None and role_of(frame.f_globals) is Role.OURS:
+        frame = frame.f_back
+    return frame
+
+
+def _callers() -> Iterator[tuple[Statement | None, str]]:
+    """Each calling statement, with its name for the call. None stands for code that is not watched."""
+    frame = program_frame()
+    callee = frame.f_code.co_name
+    for _ in range(_MOST_FRAMES):
+        if (above := frame.f_back) is None:
+            yield None, ""
+            return
+        frame, code, role = above, above.f_code, role_of(above.f_globals)
+        if role is Role.OURS:
+            continue
+        if code.co_name == "<module>":
+            return
+        statement = statements.get(code.co_filename, {}).get(frame.f_lineno)
+        if statement is None:
+            yield None, ""
+            if role is Role.BOUNDARY:
+                return
+            continue
+        if callee not in _COMPREHENSIONS:
+            name = ITEM if callee == "__getitem__" else callee
+            yield statement, name if name in statement.names else statement.call
+        callee = code.co_name
+
+
+def reach(read: Point) -> tuple[Sources, bool]:
+    """The expressions that get what this read gives, and whether it is returned to unwatched code."""
+    reached: Sources = {(read.statement, read.token): False}
+    computed, out = read.statement.returned.get(read.token), False
+    for statement, name in _callers() if computed is not None else ():
+        if statement is None:
+            out = True
+            continue
+        reached[statement, name] = bool(computed)
+        if (further := statement.returned.get(name)) is None:
+            break
+        computed = computed or further
+    return reached, out
+
+
+def origins(write: Point) -> tuple[Sources, bool]:
+    """The expressions that the written value comes from, and whether unwatched code passed it in."""
+    found, outside = dict(write.statement.stored), False
+    computed = _from_parameters(found)
+    for statement, _ in _callers() if computed is not None else ():
+        if statement is None:
+            outside = True
+            continue
+        given = statement.stored | statement.passed
+        found.update((source, bool(computed) or already) for source, already in given.items())
+        if statement.guards & (Guard.COMPARISON | Guard.LATCH):
+            return {}, False
+        if (further := _from_parameters(given)) is None:
+            break
+        computed = computed or further
+    return found, outside
+
+
+def _from_parameters(sources: Sources) -> bool | None:
+    return max((computed for (statement, _), computed in sources.items() if statement is None), default=None)
+
+
+def is_set_up(write: Point) -> bool:
+    """Whether the write runs only after a look at shared state, and stores nothing that its caller gave it."""
+    if _from_parameters(write.statement.stored) is not None:
+        return False
+    if write.statement.guards & Guard.STATE:
+        return True
+    caller, _ = next(_callers(), (None, ""))
+    return caller is not None and bool(caller.guards) and not caller.passed

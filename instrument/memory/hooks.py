@@ -1,0 +1,189 @@
+"""The kinds of point. Each hands back what it was given, or a stand-in that lasts for one operation.
+
+A stand-in sits on the interpreter's stack in place of its object, so it needs no variable and prolongs no life.
+"""
+
+import _thread
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from agentsan.instrument.log import log, running
+from agentsan.instrument.memory import accounts, callers, cells, places
+from agentsan.instrument.memory.flow import ITEM
+from agentsan.instrument.memory.points import CHANGING, Point, Purpose
+from agentsan.instrument.memory.values import MAPPINGS, UNKNOWN, is_atom, is_one_of
+from agentsan.instrument.patching import hide_frame
+
+_INDEXED = (list, *MAPPINGS)
+
+
+def _note(passing: Point | None, work: Callable[..., object], *args: Any) -> Any:
+    if log.on and log.keeping and not running.muted:
+        running.muted = True  # A finaliser or a signal handler may run watched code in the middle of ours.
+        try:
+            if passing is not None:
+                passing.count()
+            return work(*args)
+        except RecursionError:  # The program is near its limit, and may well stay within it.
+            pass
+        except Exception as fault:
+            log.fault(fault)
+        finally:
+            running.muted = False
+    return None
+
+
+def _is_private(owner: object) -> bool:
+    return issubclass(type(owner), _thread._local) or cells.is_confined(owner)
+
+
+class Attribute(Point):
+    __slots__ = ()
+
+    def see(self, owner: object) -> object:
+        try:
+            if self.purpose in CHANGING and self.purpose is not Purpose.CLEAR:
+                return _Target((self, owner)) if _note(self, self._is_storage, owner) else owner
+            _note(self, self.read, owner)
+            return owner
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    def _is_storage(self, owner: object) -> bool:
+        return issubclass(type(owner), _thread._local) or places.of_attribute(owner, self.name) is not None
+
+    def read(self, owner: object) -> None:
+        if not _is_private(owner) and (place := places.of_attribute(owner, self.name)) is not None:
+            accounts.read(self, place)
+
+    def write(self, owner: object, value: object) -> None:
+        if _is_private(owner):
+            if not is_atom(value):
+                cells.confine(value)
+        elif (place := places.of_attribute(owner, self.name)) is not None:
+            accounts.write(self, place, value)
+
+
+class _Target(tuple[Attribute, object]):
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        point, owner = self
+        try:
+            _note(None, point.read, owner)
+            return getattr(owner, name)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    def __setattr__(self, name: str, value: object) -> None:
+        point, owner = self
+        try:
+            _note(None, point.write, owner, value)
+            setattr(owner, name, value)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+
+class Variable(Point):
+    """A global, or with `at` a closure's variable. It is given the value that is read or about to be stored."""
+
+    __slots__ = ()
+
+    def at(self, closure: Any) -> Callable[[object], object]:
+        return partial(self.see, cell=closure.__closure__[0])
+
+    def see(self, value: object, cell: Any = None) -> object:
+        try:
+            _note(self, self._touch, value, cell)
+            return value
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    def _touch(self, value: object, cell: Any) -> None:
+        if cell is None:
+            place = places.of_global(callers.program_frame().f_globals, self.name)
+        else:
+            place = places.of_cell(cell, self.label)
+        if self.purpose in CHANGING and self.purpose is not Purpose.CLEAR:
+            accounts.write(self, place, UNKNOWN if self.purpose is Purpose.AUGMENT else value)
+        else:
+            accounts.read(self, place)
+
+
+class Item(Point):
+    """It is given the container, and with `at` the object whose attribute that is."""
+
+    __slots__ = ("anchor",)
+    anchor: str | None  # The global that holds the container.
+
+    def at(self, holder: object) -> Callable[[object], object]:
+        return partial(self.see, holder=holder)
+
+    def see(self, container: object, holder: object = None) -> object:
+        plain = _note(self, is_one_of, container, _INDEXED if self.token == ITEM else MAPPINGS)
+        return _Items((self, container, holder)) if plain else container
+
+    def touch(self, container: object, holder: object, key: object, *value: object, defaulted: bool = False) -> None:
+        if cells.is_confined(container) or (holder is not None and _is_private(holder)):
+            return
+        label = self.label
+        anchor: object = self.anchor
+        if holder is not None and (held := places.of_attribute(holder, self.name)) and held.value is container:
+            label, anchor = held.label, held.holder if held.anchor is holder else held.anchor
+        if (place := places.of_item(container, key, label, anchor)) is None:
+            return
+        if value:
+            accounts.write(self, place, *value)
+        else:
+            accounts.read(self, place, defaulted=defaulted)
+
+
+def _looking_up(method: str) -> Callable[..., Any]:
+    def look_up(self: "_Items", /, *args: Any, **kwargs: Any) -> Any:
+        point, container, holder = self
+        try:
+            if args:
+                _note(None, partial(point.touch, defaulted=len(args) > 1), container, holder, args[0])
+            return getattr(container, method)(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    return look_up
+
+
+class _Items(tuple[Item, Any, object]):
+    __slots__ = ()
+
+    __getitem__, __contains__ = _looking_up("__getitem__"), _looking_up("__contains__")
+    get, pop, setdefault = _looking_up("get"), _looking_up("pop"), _looking_up("setdefault")
+
+    def __setitem__(self, key: object, value: object) -> None:
+        point, container, holder = self
+        try:
+            _note(None, point.touch, container, holder, key, value)
+            container[key] = value
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+
+class Arrival(Point):
+    """A value that may be new, or that a pool has just given up: nothing known of its address applies any longer."""
+
+    __slots__ = ()
+
+    def see(self, value: object) -> object:
+        alone = sys.getrefcount(value) <= 2  # The parameter, and the argument of that call.
+        _note(self, cells.forget if alone or self.purpose is Purpose.CLEAR else id, value)
+        return value
+
+    def at(self, closure: Any) -> None:
+        for cell in closure.__closure__ or ():
+            cells.forget(cell)

@@ -1,0 +1,115 @@
+"""Puts rewritten functions into a module's code just as Python is about to run it.
+
+By then the module has been found, compiled and cached in the usual way, by whatever loader. So a script, `-m`,
+`runpy` and imports need no hook of their own, no frame of ours is below the program, and no cache sees our code.
+"""
+
+import ast
+import atexit
+import ctypes
+import importlib.util
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from types import CodeType
+
+from agentsan.instrument.log import log, muted, own_work
+from agentsan.instrument.memory import callers
+from agentsan.instrument.memory.rewriting import Rewriter
+from agentsan.instrument.sites import Role, classify
+
+_OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+#: We compile under this name, so that the warnings which Python has given once can be kept from coming again.
+_ALIAS = "<agentsan>"
+_QUIET = ("ignore", None, Warning, re.compile(_ALIAS), 0)
+
+
+class Loader:
+    def __init__(self, packages: Sequence[str]) -> None:
+        self._packages = packages
+        if packages:
+            atexit.register(self._report_unknown)
+
+    def executing(self, code: object) -> None:
+        if type(code) is not CodeType or code.co_name != "<module>" or not self._wants(file := code.co_filename):
+            return
+        with own_work():
+            try:
+                _watch(code, file)
+            except (OSError, SyntaxError, ValueError):  # This code was not compiled from that file.
+                pass
+            except RecursionError:
+                log.blind_spot(f"memory in {os.path.basename(file)}, which is nested too deeply to be watched")
+
+    def _wants(self, file: str) -> bool:
+        if file.startswith(("<", _OURS)):
+            return False
+        if classify("", file) is Role.USER:
+            return True
+        names = (f"{name}." for name in _module_names(file)) if self._packages else ()
+        return any(name.startswith(f"{package}.") for name in names for package in self._packages)
+
+    def _report_unknown(self) -> None:
+        for package in self._packages:
+            with muted(), suppress(ImportError, ValueError):
+                if package in sys.modules or importlib.util.find_spec(package.partition(".")[0]):
+                    continue
+            log.blind_spot(f"--watch {package}: there is no such package; give the name by which it is imported")
+
+
+def _module_names(file: str) -> Iterator[str]:
+    """Shortest first."""
+    folders = (os.path.join(entry, "") for entry in sys.path if isinstance(entry, str) and entry)
+    for folder in sorted(folders, key=len, reverse=True):
+        if file.startswith(folder):
+            yield file[len(folder) :].removesuffix(".py").removesuffix("/__init__").replace(os.sep, ".")
+
+
+def _watch(code: CodeType, file: str) -> None:
+    if not _definitions(code) or not os.path.isfile(file):  # A script may come through a pipe.
+        return
+    with open(file, "rb") as opened:
+        source = opened.read()
+    is_main = getattr(sys.modules.get("__main__"), "__file__", None) == file
+    rewriter = Rewriter(file, "" if is_main else next(_module_names(file), os.path.basename(file)[:-3]) + ".")
+    with _quietly():
+        plain = _definitions(compile(source, _ALIAS, "exec", dont_inherit=True))
+        rewriter.rewrite(tree := ast.parse(source, _ALIAS))
+        watched = _definitions(compile(tree, _ALIAS, "exec", dont_inherit=True))
+    # What another tool has rewritten, as pytest does a function with an `assert`, differs from the source and stays.
+    versions = dict(zip(plain, watched, strict=True))
+    callers.statements[file] = rewriter.lines
+    for index, constant in enumerate(code.co_consts):
+        if type(constant) is CodeType and constant in versions:
+            _replace(code.co_consts, index, rewriter.calls.bind(versions[constant], file))
+
+
+def _definitions(code: CodeType) -> list[CodeType]:
+    return [constant for constant in code.co_consts if type(constant) is CodeType]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Unlike `catch_warnings`, this is safe among threads, and does not make old warnings show again."""
+    filters: list[object] = warnings.filters  # type: ignore[assignment]
+    filters.insert(0, _QUIET)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(_QUIET)
+
+
+def _replace(constants: tuple[object, ...], index: int, new: CodeType) -> None:
+    """Python offers no way to change the code that it is about to run, so this stores into the tuple itself.
+
+    The slot is checked first, and the old code keeps its reference, so nothing can be left dangling.
+    """
+    slot = ctypes.c_void_p.from_address(id(constants) + tuple.__basicsize__ + index * tuple.__itemsize__)
+    if slot.value != id(constants[index]):
+        raise RuntimeError("tuples are laid out differently in this Python")
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(new))
+    slot.value = id(new)

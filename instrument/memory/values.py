@@ -1,0 +1,57 @@
+"""Looks at the program's values without keeping them, and without running any of its code."""
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from enum import Enum
+from itertools import islice
+from typing import Any, Final
+
+MISSING: Final = object()
+UNKNOWN: Final = object()
+
+_ATOMS = (str, int, float, bytes, bool, type(None))
+MAPPINGS: Final = (dict, defaultdict, OrderedDict, Counter)
+CONTAINERS: Final = (list, set, deque, *MAPPINGS)
+_LOOKED_AT = 16
+
+
+def is_one_of(value: object, kinds: tuple[type, ...]) -> bool:
+    kind = type(value)
+    return type(kind) is type and kind in kinds  # Another metaclass may define equality.
+
+
+def is_atom(value: object) -> bool:
+    return is_one_of(value, _ATOMS)
+
+
+def is_flag(value: object) -> bool:
+    return value is None or value is MISSING or type(value) is bool or issubclass(type(value), Enum)
+
+
+def slot_of(key: Any) -> object:
+    """What stands for a key in our tables, or None for a key whose equality is the program's own business."""
+    kind = type(key)
+    if kind is int:
+        return key
+    if kind is str or is_atom(key) or (kind is tuple and all(is_atom(part) for part in key)):
+        return (hash(key),)
+    return (id(key),) if issubclass(kind, Enum) else None
+
+
+def identity(value: Any) -> object:
+    """The same for as long as a place holds the same value, and a container the same number of items."""
+    if is_atom(value):
+        return hash(value)
+    return id(value), len(value) if is_one_of(value, CONTAINERS) else 0
+
+
+def likeness(value: Any, depth: int = 2) -> object:
+    """The same for equal plain data."""
+    if is_atom(value):
+        return hash(value)
+    if not depth or not is_one_of(value, (tuple, *CONTAINERS)) or len(value) > _LOOKED_AT:
+        return identity(value)
+    try:
+        parts = [*islice(value.items() if isinstance(value, dict) else value, _LOOKED_AT)]
+    except RuntimeError:  # Another thread is changing it.
+        return identity(value)
+    return hash(tuple(likeness(part, depth - (not isinstance(value, dict))) for part in parts))
