@@ -5,16 +5,18 @@ if TYPE_CHECKING:
     from agentsan.api.blocks import access, branch, tool
     from agentsan.api.notes import after, holding, signal, spend
     from agentsan.api.runs import run
+    from agentsan.api.sharing import shared
     from agentsan.model.errors import BudgetExceeded
 
 __version__ = "0.1.0"
 
-__all__ = ["BudgetExceeded", "access", "after", "branch", "holding", "run", "signal", "spend", "tool"]
+__all__ = ["BudgetExceeded", "access", "after", "branch", "holding", "run", "shared", "signal", "spend", "tool"]
 
 _HOMES = {
     **dict.fromkeys(("access", "branch", "tool"), "api.blocks"),
     **dict.fromkeys(("after", "holding", "signal", "spend"), "api.notes"),
     "run": "api.runs",
+    "shared": "api.sharing",
     "BudgetExceeded": "model.errors",
 }
 

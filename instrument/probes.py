@@ -9,6 +9,7 @@ from typing import Any
 from agentsan.instrument import delays
 from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
+from agentsan.instrument.memory import watching
 from agentsan.instrument.order import connections, futures, messages, pools, threads
 from agentsan.instrument.resources import file_locks, files, handles, process_state, unseen
 
@@ -92,6 +93,6 @@ def install(*, children: bool = False) -> None:
     when_imported("anyio._backends._asyncio", connections.observe_anyio)
     when_imported("trio._core._run", lambda module: unseen.scheduler("trio", module, "setup_runner"))
     when_imported("gevent.hub", lambda module: unseen.scheduler("gevent", module.Hub, "__init__"))
-    for table in (files.AUDITED, process_state.AUDITED, unseen.AUDITED, {} if children else unseen.CHILDREN):
+    for table in (files.AUDITED, process_state.AUDITED, watching.AUDITED, {} if children else unseen.CHILDREN):
         AUDITED.update(table)  # type: ignore[arg-type]
     _audit(AUDITED)

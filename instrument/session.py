@@ -5,6 +5,7 @@ from typing import Any
 from agentsan.instrument import scopes, strands
 from agentsan.instrument.children import probes as children
 from agentsan.instrument.log import log, running
+from agentsan.instrument.memory import watching
 from agentsan.instrument.recorder import Recorder
 from agentsan.instrument.sites import NOWHERE
 from agentsan.model import attributes
@@ -29,6 +30,8 @@ def start(session: dict[str, Any]) -> None:
     recorder.export()
     recorder.probe(children=True)
     children.install(session, recorder)
+    if (packages := session.get("watch")) is not None:
+        watching.start(packages)
     run = scopes.Run(labels[attributes.RUN_ID], recorder, probed=True)
     whole = scopes.Scope(ScopeKind.RUN, labels[attributes.RUN_NAME], None, dict(labels), run)
     scopes.outermost.append(whole.open(site=NOWHERE, logged=False))

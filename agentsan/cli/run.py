@@ -5,7 +5,7 @@ import gc
 import sys
 from typing import Any
 
-from agentsan.cli import labels, output
+from agentsan.cli import labels, output, watch
 
 
 def add_to(subcommands: Any) -> None:
@@ -18,6 +18,7 @@ def add_to(subcommands: Any) -> None:
     )
     output.add_options(parser)
     labels.add_options(parser)
+    watch.add_options(parser)
     parser.add_argument("--no-trace", action="store_true", help="read child commands' lines, and do not use strace")
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="as python -m does")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="the script or command, and its arguments")
@@ -37,6 +38,7 @@ def _handle(options: argparse.Namespace) -> int:
         budget=labels.budget(options),
         predicted_seconds=labels.prediction(options),
         trace=not options.no_trace,
+        watch=watch.packages(options),
     )
     gc.disable()  # Analysis makes millions of objects and no cycles.
     report = record.run_command(words[1:] if words[:1] == ["--"] else words, chosen, output.warn)

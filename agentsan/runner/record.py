@@ -33,6 +33,7 @@ class Options:
     budget: Mapping[str, float] = field(default_factory=dict)
     predicted_seconds: float | None = None
     trace: bool = True  # Whether programs other than Python are traced.
+    watch: Sequence[str] | None = ()  # Installed packages to watch as well as the project. None watches no memory.
 
 
 def run_command(words: Sequence[str], options: Options, warn: Callable[[str], None]) -> Report:
@@ -44,7 +45,8 @@ def run_command(words: Sequence[str], options: Options, warn: Callable[[str], No
     with sources.holding(folder), children.provided(trace=options.trace) as provisions:
         span = _CommandSpan(folder, described)
         span.write({})
-        outcome = _record(command, _session(folder, described, config) | provisions) if folder else _plain(command)
+        chosen = provisions | {"watch": options.watch}
+        outcome = _record(command, _session(folder, described, config) | chosen) if folder else _plain(command)
         traces = [path for path in _listing(folder, "*" + attributes.TRACE_SUFFIX) if path.name != _COMMAND_FILE]
         ending = span.write(_ending(command, outcome, folder, len(traces)))
         return _analyse_and_save(store, folder, traces, ending, config)
