@@ -1,0 +1,140 @@
+"""`agentsan.shared`."""
+
+import collections
+import copy
+import dataclasses
+import json
+import pickle
+import sys
+import types
+
+import pytest
+
+import agentsan
+
+PROGRAM = """
+    import collections, dataclasses, types
+    from agentsan import shared
+    @dataclasses.dataclass
+    class Plan:
+        step: int = 0
+        def advance(self): self.step += 1
+    def pair(value, name, one, other=None):
+        value = shared(value, name); together(lambda: one(value), lambda: (other or one)(value))
+    def tasks(work):
+        async def main(): await asyncio.gather(work(), work())
+        asyncio.run(main())
+"""
+RACY = """
+    pair({}, "written", lambda d: d.update(a=1))
+    pair({"a": 1}, "iterated", lambda d: list(d.items()), lambda d: d.__setitem__("a", 2))
+    pair({"a": 1}, "cleared", lambda d: d.get("a"), lambda d: d.clear())
+    pair([], "appended", lambda items: items.append(1), lambda items: len(items))
+    pair(Plan(), "plan", lambda plan: plan.advance())
+    pair(types.SimpleNamespace(), "namespace", lambda one: setattr(one, "user", 1))
+    seen = shared(set(), "seen")
+    async def visit():
+        if "home" not in seen: await asyncio.sleep(0); seen.add("home")
+    tasks(visit)
+"""
+SAFE = """
+    pair({}, "keys", lambda d: d.update(a=1), lambda d: d.update(b=1))
+    pair({}, "groups", lambda d: d.setdefault("a", []).append(1))
+    pair([], "appended", lambda items: items.append(1))
+    pair([0, 0], "indexes", lambda items: items.__setitem__(0, 1), lambda items: items.__setitem__(1, 1))
+    pair(collections.deque([1, 2]), "jobs", lambda jobs: jobs.popleft(), lambda jobs: (jobs.append(3), jobs.pop()))
+    lock = threading.Lock()
+    def locked(plan):
+        with lock: plan.advance()
+    pair(Plan(), "plan", locked)
+    together(*[lambda: shared({}, "each").update(a=1)] * 2)
+    seen, counts = shared(set(), "seen"), shared({}, "counts")
+    async def visit():
+        if "home" not in seen: seen.add("home")
+        await asyncio.sleep(0); counts["n"] = counts.get("n", 0) + 1
+    tasks(visit)
+"""
+
+
+def test_every_rule_applies(workspace):
+    assert workspace.judge(PROGRAM + RACY) == [
+        "destructive-race memory:cleared/a",
+        "lost-update memory:plan/step",
+        "race memory:appended",
+        "race memory:iterated/a",
+        "race memory:namespace/user",
+        "race memory:seen/home",
+        "race memory:written/a",
+    ]
+
+
+def test_correct_sharing_is_clean(workspace):
+    assert workspace.judge(PROGRAM + SAFE) == []
+
+
+def test_declarations_cover_it(workspace):
+    assert workspace.judge("""
+        import agentsan
+        board = agentsan.shared({}, "memory:board")
+        with agentsan.branch("writer", writes=["memory:board/a"]): board["a"] = board["b"] = 1
+    """) == ["undeclared-access memory:board/b"]
+
+
+def test_without_the_command(workspace):
+    workspace.write(
+        "app.py",
+        """
+        import asyncio, agentsan
+        board = agentsan.shared({}, "memory:board")
+        async def solve(name): board["answer"] = name
+        async def main():
+            with agentsan.run("one") as run: await asyncio.gather(solve("a"), solve("b"))
+            print([(one.rule, one.resource) for one in run.report.findings])
+        asyncio.run(main())
+        """,
+    )
+    assert workspace.execute(sys.executable, "app.py").stdout == "[('race', 'memory:board/answer')]\n"
+
+
+@pytest.mark.parametrize("original", [{"a": [1]}, [1, 2], {1}, collections.deque([1]), collections.Counter("aab")])
+@pytest.mark.parametrize("held", [True, False])
+def test_it_passes_for_the_original(original, held):
+    value = agentsan.shared(original if held else copy.copy(original), "it")
+    assert (value == original, original == value, isinstance(value, type(original))) == (True, True, True)
+    assert (repr(value), len(value), list(value), bool(value)) == (repr(original), len(original), list(original), True)
+    for duplicate in (copy.copy(value), copy.deepcopy(value), pickle.loads(pickle.dumps(value))):
+        assert (duplicate, type(duplicate)) == (original, type(original))
+    with pytest.raises(TypeError):
+        hash(value)
+
+
+def test_a_literal_is_a_real_container():
+    mapping, items = agentsan.shared({"a": 1}, "mapping"), agentsan.shared([1], "items")
+    items += [2]
+    assert json.dumps([mapping, items, {**mapping}, [0, *items]]) == '[{"a": 1}, [1, 2], {"a": 1}, [0, 1, 2]]'
+
+
+def test_changes_reach_an_original_that_is_still_held():
+    mapping, namespace = {}, types.SimpleNamespace()
+    view = agentsan.shared(mapping, "mapping")
+    view["a"], mapping["b"], agentsan.shared(namespace, "namespace").c = 1, 2, 3
+    view |= {"d": 4}
+    assert (mapping, dict(view), namespace.c) == ({"a": 1, "b": 2, "d": 4}, mapping, 3)
+
+
+def test_an_object_stays_itself():
+    @dataclasses.dataclass(frozen=True)
+    class Plan:
+        step: int
+
+    plan = Plan(1)
+    assert agentsan.shared(plan, "plan") is plan
+    assert (plan, vars(plan)) == (Plan(1), {"step": 1})
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        plan.step = 2
+
+
+@pytest.mark.parametrize(("value", "name"), [(3, "n"), ("text", "n"), (None, "n"), (dict, "n"), ({}, ""), ({}, 3)])
+def test_bad_arguments(value, name):
+    with pytest.raises((TypeError, ValueError), match=r"shared\(\) "):
+        agentsan.shared(value, name)
