@@ -139,7 +139,8 @@ def test_bad_options(workspace, flags):
 
 def test_pytest_still_explains_assertions(workspace):
     workspace.environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    workspace.write("test_it.py", TOOL + "    def test_it(): race(); state = {'n': 1}; assert state['n'] + 1 == 3")
+    test = "    def test_it(): race(); state = {'n': 1}; assert state['n'] + 1 == 3"
+    workspace.write("test_it.py", TOOL.replace("return self.user", "assert self.user + 1") + test)
     result = workspace.report("run", "-m", "pytest", "-q")
     assert "assert (1 + 1) == 3" in result.stdout
     assert result.summary == FOUND

@@ -41,7 +41,7 @@ class _Account:
         self.writes = 0
 
 
-_accounts: Recent[_Account] = Recent(20_000)
+_accounts: Recent[_Account] = Recent(10_000)
 
 
 def _account(strand: Strand, place: Place) -> _Account:

@@ -39,10 +39,8 @@ class Loader:
         with own_work():
             try:
                 _watch(code, file)
-            except (OSError, SyntaxError, ValueError):  # This code was not compiled from that file.
-                pass
-            except RecursionError:
-                log.blind_spot(f"memory in {os.path.basename(file)}, which is nested too deeply to be watched")
+            except (RecursionError, SyntaxError, ValueError) as error:
+                log.blind_spot(f"memory in {os.path.basename(file)}: it cannot be rewritten ({type(error).__name__})")
 
     def _wants(self, file: str) -> bool:
         if file.startswith(("<", _OURS)):
@@ -71,20 +69,32 @@ def _module_names(file: str) -> Iterator[str]:
 def _watch(code: CodeType, file: str) -> None:
     if not _definitions(code) or not os.path.isfile(file):  # A script may come through a pipe.
         return
-    with open(file, "rb") as opened:
-        source = opened.read()
     is_main = getattr(sys.modules.get("__main__"), "__file__", None) == file
     rewriter = Rewriter(file, "" if is_main else next(_module_names(file), os.path.basename(file)[:-3]) + ".")
     with _quietly():
-        plain = _definitions(compile(source, _ALIAS, "exec", dont_inherit=True))
-        rewriter.rewrite(tree := ast.parse(source, _ALIAS))
+        if (tree := _parse(file, for_pytest="@pytest_ar" in code.co_names)) is None:
+            return
+        plain = _definitions(compile(tree, _ALIAS, "exec", dont_inherit=True))
+        rewriter.rewrite(tree)
         watched = _definitions(compile(tree, _ALIAS, "exec", dont_inherit=True))
-    # What another tool has rewritten, as pytest does a function with an `assert`, differs from the source and stays.
+    # A definition that differs from the source, as when another tool has rewritten it, stays as it is.
     versions = dict(zip(plain, watched, strict=True))
     callers.statements[file] = rewriter.lines
     for index, constant in enumerate(code.co_consts):
         if type(constant) is CodeType and constant in versions:
             _replace(code.co_consts, index, rewriter.calls.bind(versions[constant], file))
+
+
+def _parse(file: str, *, for_pytest: bool) -> ast.Module | None:
+    """None if the file is no Python source, as for a template that was compiled under its own name."""
+    try:
+        with open(file, "rb") as opened:
+            tree = ast.parse(source := opened.read(), _ALIAS)
+    except (OSError, SyntaxError, ValueError):
+        return None
+    if for_pytest and (explain := getattr(sys.modules.get("_pytest.assertion.rewrite"), "rewrite_asserts", None)):
+        explain(tree, source, _ALIAS)
+    return tree
 
 
 def _definitions(code: CodeType) -> list[CodeType]:
