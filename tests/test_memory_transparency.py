@@ -194,3 +194,17 @@ def test_a_tight_loop_leaves_a_small_trace(workspace):
     assert result.summary == ["lost-update memory:board/n", "lost-update memory:state/n"]
     assert len(traces(workspace)) < 50_000
     assert "after a strand's first 1,000 passes" in result.run["blind_spots"][0]
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_child_processes_are_watched_each_on_its_own(workspace, method):
+    source = f"""
+    import multiprocessing
+    done = 0
+    def job(n):
+        global done
+        done += 1
+    if __name__ == "__main__":
+        with multiprocessing.get_context("{method}").Pool(2) as pool: pool.map(job, range(6), 1); pool.apply(race)
+    """
+    assert workspace.judge(TOOL + source) == FOUND
