@@ -17,7 +17,7 @@ from pathlib import Path
 SAFE, _turn = "safe" in sys.argv, [0]
 def write(name="f"): Path(name).write_text("x")
 def read(name="f"): return Path(name).read_text()
-def next_turn(): _turn[0] += 1
+def next_turn(): _turn.__setitem__(0, _turn[0] + 1)
 def turn(n=1):
     while _turn[0] < n: time.sleep(0.002)
 async def aturn(n=1):
