@@ -1,5 +1,6 @@
 """Every way to touch a file, the working directory and the environment; and what is harmless."""
 
+import sys
 import textwrap
 
 import pytest
@@ -193,11 +194,10 @@ def test_two_causes_on_one_file_are_two_findings(workspace):
 
 
 def test_what_cannot_be_seen_is_listed_without_its_arguments(workspace):
-    result = workspace.run("""
-        import sqlite3, subprocess
-        subprocess.run(["true", "--token=s3cret"]); os.system("KEY=s3cret true"); sqlite3.connect("app.db").close()
-    """)
-    assert [spot.partition(":")[0] for spot in result.run["blind_spots"]] == [
-        "child process `true`", "child process `sh`", "SQLite database app.db"
-    ]  # fmt: skip
+    workspace.write("app.py", """
+        import agentsan, os, subprocess
+        with agentsan.run() as run: subprocess.run(["true", "--token=s3cret"]); os.system("KEY=s3cret true")
+        for spot in run.report.blind_spots: print(spot.partition(":")[0])
+    """)  # fmt: skip
+    assert workspace.execute(sys.executable, "app.py").stdout == "child process `true`\nchild process `sh`\n"
     assert not any(b"s3cret" in path.read_bytes() for path in workspace.store.rglob("*.jsonl"))

@@ -67,7 +67,7 @@ def first_launch(words: Sequence[str], session: Mapping[str, Any]) -> tuple[Sequ
 def collect(session: Mapping[str, Any], folder: Path, began: int) -> None:
     """Adds a trace for each tracer's log, one for the commands that had none, and word of those still running."""
     private = Path(session["private"])
-    pythons = {int(pid) for path in folder.iterdir() if (pid := path.name.partition("-")[0]).isdecimal()}
+    pythons = {int(pid) for path in folder.glob("*-*") if (pid := path.name.partition("-")[0]).isdecimal()}
     if len(pythons) <= 1 and not (private.is_dir() and os.listdir(private)):
         return
     from agentsan.instrument.strace import records

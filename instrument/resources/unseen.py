@@ -21,12 +21,6 @@ def _child_process(command: Any) -> None:
         log.blind_spot(f"child process `{program_of(words)}`: what it touched is not recorded")
 
 
-def _database(name: Any) -> None:
-    if isinstance(name, str | bytes | os.PathLike) and (path := os.fsdecode(name)) and ":memory:" not in path:
-        if locate(skip_housekeeping=True) is not None:
-            log.blind_spot(f"SQLite database {os.path.basename(path).partition('?')[0]}: queries are not recorded")
-
-
 def _forked() -> None:
     log.blind_spot("a forked child process: what it touched is not recorded")
 
@@ -46,7 +40,6 @@ def scheduler(library: str, owner: Any, entry: str) -> None:
     observe(owner, entry, lambda args, kwargs: log.blind_spot(f"tasks run by {library}", lossy=True))
 
 
-AUDITED = {"sqlite3.connect": _database}
 CHILDREN = {
     "subprocess.Popen": lambda executable, args, cwd, env: _child_process(args),
     "os.system": _child_process,
