@@ -5,7 +5,7 @@ import os
 import time
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 
 from agentsan.store import decisions, lookup, tables
 from agentsan.store.database import Database
@@ -42,6 +42,7 @@ def record_answer(store: str | None, plan_id: str, *, approved: bool, why: str =
         answer = Answer(plan_id, approved, who or login_name(), time.time(), why or "")
         with database.writing() as connection:
             connection.execute(insert(tables.approvals), asdict(answer))
+            connection.execute(update(tables.decisions).where(_DECISIONS.plan_id == plan_id).values(count_at=0.0))
     return answer
 
 

@@ -17,6 +17,7 @@ from agentsan.store.durations import Durations
 
 #: What `analyze --save` was told on its command line, which no trace holds.
 LABELS_FILE = "labels.saved"
+_SETTLING_SECONDS = 300.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,8 @@ class Contents:
     source: str
     analysed: saved.Analysed
     plans: Mapping[str, decisions.Decision] = field(default_factory=dict)  # By span id.
+    #: Runs that may still change, and how many seconds to wait for that before counting them.
+    unsettled: Mapping[str, float] = field(default_factory=dict)
 
 
 def of_source(folder: Path, durations: Durations, *, afresh: bool) -> Contents:
@@ -33,7 +36,7 @@ def of_source(folder: Path, durations: Durations, *, afresh: bool) -> Contents:
     if not afresh and (analysed := saved.load(folder, signature)):
         for run in analysed.runs:
             durations.add(run)
-        return Contents(folder.name, analysed)
+        return Contents(folder.name, analysed, unsettled=_unsettled(analysed))
     traces = sources.read(paths)
     if traces and not any(file.spans for file in traces) and any(path.stat().st_size for path in paths):
         raise UsageError(traces[0].damage[0])
@@ -43,7 +46,12 @@ def of_source(folder: Path, durations: Durations, *, afresh: bool) -> Contents:
     analysed = prediction.with_history(analysed, durations, lambda: sources.read(paths), config)
     if final and not plans:
         saved.save(folder, analysed)
-    return Contents(folder.name, analysed, plans)
+    return Contents(folder.name, analysed, plans, _unsettled(analysed))
+
+
+def _unsettled(analysed: saved.Analysed) -> dict[str, float]:
+    going = (run for run in analysed.runs if run.losses and run.exit_status is None and not analysed.final)
+    return {run.id: _SETTLING_SECONDS for run in going}
 
 
 def is_finished(traces: Iterable[TraceFile]) -> bool:

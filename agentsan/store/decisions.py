@@ -13,6 +13,11 @@ from agentsan.store import publishing
 from agentsan.store.location import locate, new_id
 
 ACCEPTED, SERIALIZED, ESCALATED, REJECTED = OUTCOMES = ("accepted", "serialized", "escalated", "rejected")
+REFUSED = "refused"
+#: These say nothing against the proposal itself.
+_BLAMELESS = {"no-benefit", "high-risk"}
+#: The ways in which a proposal fails to run as proposed.
+FAILURES = (SERIALIZED, ESCALATED, REJECTED, REFUSED)
 
 FOLDER_PREFIX: Final = "plan-"
 FILE: Final = "decision" + attributes.TRACE_SUFFIX
@@ -54,6 +59,12 @@ class Decision:
     def __post_init__(self) -> None:
         if self.decision not in OUTCOMES:
             raise ValueError(f"a decision is one of {', '.join(OUTCOMES)}, not {self.decision!r}")
+
+
+def failure_of(decision: str, codes: set[str], *, refused: bool) -> str | None:
+    if codes - _BLAMELESS or decision == REJECTED:
+        return decision
+    return REFUSED if refused else None
 
 
 def record_decision(store: str | None, decision: Decision) -> None:

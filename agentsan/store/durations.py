@@ -14,7 +14,7 @@ from agentsan.store.location import HISTORY, Location
 FEWEST, MOST = 5, 20
 
 
-class _Sample(NamedTuple):
+class Sample(NamedTuple):
     started: float
     run_id: str
     seconds: float
@@ -23,7 +23,7 @@ class _Sample(NamedTuple):
 class Durations:
     def __init__(self, location: Location) -> None:
         self._location = location
-        self._samples: dict[str, list[_Sample]] = {}
+        self._samples: dict[str, list[Sample]] = {}
         self._changed: set[str] = set()
 
     def predict(self, run: RunReport) -> float | None:
@@ -39,7 +39,7 @@ class Durations:
         """A run that failed or was cut short says nothing about how long the work takes."""
         if run.losses or run.exit_status:
             return
-        samples, sample = self._of(run.name), _Sample(run.started, run.id, run.wall_seconds)
+        samples, sample = self._of(run.name), Sample(run.started, run.id, run.wall_seconds)
         at = bisect.bisect_left(samples, sample[:2])
         if at == len(samples) or samples[at].run_id != run.id:
             samples.insert(at, sample)
@@ -58,14 +58,14 @@ class Durations:
         if (after := sorted(by_id.values())[-MOST:]) != before:
             publishing.replace(self._path(name), saved.encode(after).encode())
 
-    def _of(self, name: str) -> list[_Sample]:
+    def _of(self, name: str) -> list[Sample]:
         if name not in self._samples:
             self._samples[name] = self._read(name)
         return self._samples[name]
 
-    def _read(self, name: str) -> list[_Sample]:
+    def _read(self, name: str) -> list[Sample]:
         try:
-            return sorted(saved.decode(self._path(name).read_bytes(), list[_Sample]))
+            return sorted(saved.decode(self._path(name).read_bytes(), list[Sample]))
         except (OSError, ValueError):
             return []
 

@@ -3,11 +3,11 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agentsan.analysis.analyser import analyse
+from agentsan.analysis import analyser
 from agentsan.analysis.traces import files, transcripts
 from agentsan.analysis.traces.recordings import DECISION_SPAN
 from agentsan.config.settings import Settings
@@ -17,7 +17,13 @@ from agentsan.store.durations import Durations
 from agentsan.store.location import Location, locate
 
 
-def analyse_and_save(store: str | None, paths: Sequence[str], settings: Settings, labels: Mapping[str, Any]) -> Report:
+def analyse_and_save(
+    store: str | None,
+    paths: Sequence[str],
+    settings: Settings,
+    labels: Mapping[str, Any],
+    analyse: Callable[[list[files.TraceFile], Settings, Mapping[str, Any]], Report] = analyser.analyse,
+) -> Report:
     """Nothing is saved if the traces hold no run."""
     location = locate(store)
     # Opening it first indexes earlier runs, which are history to these.

@@ -12,7 +12,7 @@ from sqlalchemy import select
 
 from agentsan.model import attributes
 from agentsan.model.errors import UsageError
-from agentsan.store import contents, rows, sources, tables
+from agentsan.store import contents, inbox, rows, sources, tables
 from agentsan.store.database import Database, connect
 from agentsan.store.durations import Durations
 from agentsan.store.location import Location, locate
@@ -29,14 +29,17 @@ _log = logging.getLogger("agentsan")
 def opened(store: str | None, *, plans_only: bool = False, afresh: bool = False) -> Iterator[Database]:
     """`plans_only` leaves recorded sessions unread. `afresh` analyses every trace again, by today's rules."""
     with connect(locate(store)) as database:
-        _refresh(database, plans_only, afresh)
+        refresh(database, plans_only=plans_only, afresh=afresh)
+        if afresh:
+            inbox.requeue(database)
         yield database
 
 
-def _refresh(database: Database, plans_only: bool, afresh: bool) -> None:
-    location = database.location
+def refresh(database: Database, *, plans_only: bool = False, afresh: bool = False) -> None:
+    location, columns = database.location, tables.sources.c
+    folders = select(columns.name, columns.signature, columns.final, columns.pruned).where(columns.received.is_(None))
     # Rows before folders: a source that another process indexes in between must not seem to have vanished.
-    known = {row[0]: row for row in database.rows(select(tables.sources))}
+    known = {row[0]: row for row in database.rows(folders)}
     present = sources.names_in(location)
     if location.url is None and (vanished := known.keys() - present):  # A team's tables hold others' sources too.
         with database.writing() as connection:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sqlalchemy import bindparam, delete, select, update
 
-from agentsan.store import rows, sources, tables
+from agentsan.store import counting, retention, rows, sources, tables
 from agentsan.store.database import Database
 from agentsan.store.location import SCRATCH
 
@@ -25,7 +25,7 @@ class Selection:
     sources: frozenset[str]
     runs: tuple[str, ...]
     decisions: int
-    size: int  # Bytes on this machine.
+    size: int  # Bytes on this machine, and of received spans.
     spared: int  # Runs that are old enough, but whose source has a newer run or is still being written.
 
 
@@ -40,7 +40,7 @@ def select_old(database: Database, *, older_than: float | None, keep: int | None
     filled = {row.source for row in (*runs, *plans)}
     doomed = frozenset((filled - wanted | _leftovers(database, filled, before)) - _being_written(database))
     going, counts = tuple(run.id for run in runs if run.source in doomed), Counter(plan.source for plan in plans)
-    size = sum(_size(database.location.traces / name) for name in doomed)
+    size = sum(_size(database.location.traces / name) for name in doomed) + retention.size_of(database, doomed)
     return Selection(doomed, going, sum(counts[name] for name in doomed), size, len(old) - len(going))
 
 
@@ -56,7 +56,8 @@ def _leftovers(database: Database, filled: set[str], before: float) -> set[str]:
 
 def _being_written(database: Database) -> set[str]:
     unfinished = database.rows(select(_SOURCES.name).where(~_SOURCES.final))
-    return {name for (name,) in unfinished if sources.is_being_written(database.location.traces / name)}
+    folders = {name for (name,) in unfinished if sources.is_being_written(database.location.traces / name)}
+    return folders | retention.still_arriving(database)
 
 
 def _unchanged_since(folder: Path, moment: float) -> bool:
@@ -78,9 +79,12 @@ def prune(database: Database, selection: Selection) -> None:
     if selection.sources:
         marking = update(tables.sources).where(_SOURCES.name == bindparam("key")).values(pruned=True, final=True)
         with database.writing() as connection:
+            counting.count_sources(connection, selection.sources)
             connection.execute(marking, [{"key": name} for name in selection.sources])
             rows.delete_where(connection, tables.runs, "source", selection.sources)
             rows.delete_where(connection, tables.decisions, "source", selection.sources)
+            retention.drop_received(connection, selection.sources)
+            counting.forget_old(connection)
     location = database.location
     drafts = (location.folder / SCRATCH).glob("????????-??????-????????")
     abandoned = [draft for draft in drafts if _unchanged_since(draft, time.time() - _GRACE_SECONDS)]

@@ -7,15 +7,11 @@ from typing import Literal
 
 from sqlalchemy import select
 
-from agentsan.store import decisions, tables
+from agentsan.store import tables
+from agentsan.store.decisions import FAILURES, failure_of
 from agentsan.store.index import opened
 
 Label = Literal["prompt_version", "model", "objective"]
-
-REFUSED = "refused"
-#: These say nothing against the proposal itself.
-_BLAMELESS = {"no-benefit", "high-risk"}
-_SPLIT = (decisions.SERIALIZED, decisions.ESCALATED, decisions.REJECTED, REFUSED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,15 +57,9 @@ def proposals_in(store: str | None) -> list[Proposal]:
     found = []
     for row in rows:
         digest = row.digest or row.plan_id
-        failure = _failure(row.decision, set(row.codes.split()), refused=digest in refused)
+        failure = failure_of(row.decision, set(row.codes.split()), refused=digest in refused)
         found.append(Proposal(digest, row.time, row.objective, row.prompt_version, row.model, failure))
     return found
-
-
-def _failure(decision: str, codes: set[str], *, refused: bool) -> str | None:
-    if codes - _BLAMELESS or decision == decisions.REJECTED:
-        return decision
-    return REFUSED if refused else None
 
 
 def rates_of(proposals: Iterable[Proposal], by: Sequence[Label] = ()) -> list[RejectionRate]:
@@ -84,4 +74,4 @@ def rates_of(proposals: Iterable[Proposal], by: Sequence[Label] = ()) -> list[Re
 
 
 def _split(failures: Iterable[str | None]) -> dict[str, int]:
-    return dict.fromkeys(_SPLIT, 0) | Counter(filter(None, failures))
+    return dict.fromkeys(FAILURES, 0) | Counter(filter(None, failures))

@@ -1,5 +1,6 @@
 """Writes a source's rows, in place of those that it had."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -8,25 +9,35 @@ from sqlalchemy import Connection, Table, bindparam, delete, insert, select
 from agentsan.model.findings import RunReport, Usage
 from agentsan.store import saved, tables
 from agentsan.store.contents import Contents
+from agentsan.store.database import among
 from agentsan.store.decisions import Decision
 
 Row = dict[str, Any]
 
 _LARGEST = 2**63 - 1
-_IDS_A_QUERY = 500
+#: PostgreSQL cannot index a longer name. The report has all of it.
+LONGEST_NAME = 600
 
 
 def write(connection: Connection, batch: list[Contents]) -> None:
     """A run that is in several sources is stored once: the later one wins, unless only the earlier is complete."""
     delete_where(connection, tables.sources, "name", [one.source for one in batch])
-    _insert(connection, tables.sources, map(_source_row, batch))
-    runs = _best_runs(connection, batch)
+    insert_all(connection, tables.sources, map(_source_row, batch))
+    _write(connection, batch, _best_runs(connection, batch))
+
+
+def overwrite(connection: Connection, batch: list[Contents]) -> None:
+    """For sources that have their rows in `sources` already. Runs that are not in the batch stay."""
+    _write(connection, batch, {run.id: (run, contents) for contents in batch for run in contents.analysed.runs})
+
+
+def _write(connection: Connection, batch: list[Contents], runs: Mapping[str, tuple[RunReport, Contents]]) -> None:
     delete_where(connection, tables.runs, "id", list(runs))
-    _insert(connection, tables.runs, (_run_row(run, contents) for run, contents in runs.values()))
-    _insert(connection, tables.findings, (row for run, _ in runs.values() for row in _finding_rows(run)))
+    insert_all(connection, tables.runs, (_run_row(run, contents) for run, contents in runs.values()))
+    insert_all(connection, tables.findings, (row for run, _ in runs.values() for row in _finding_rows(run)))
     plans = {span: _decision_row(span, plan, one.source) for one in batch for span, plan in one.plans.items()}
     delete_where(connection, tables.decisions, "id", list(plans))
-    _insert(connection, tables.decisions, plans.values())
+    insert_all(connection, tables.decisions, plans.values())
 
 
 def delete_where(connection: Connection, table: Table, column: str, values: Iterable[str]) -> None:
@@ -34,7 +45,7 @@ def delete_where(connection: Connection, table: Table, column: str, values: Iter
         connection.execute(delete(table).where(table.c[column] == bindparam("key")), keys)
 
 
-def _insert(connection: Connection, table: Table, rows: Iterable[Row]) -> None:
+def insert_all(connection: Connection, table: Table, rows: Iterable[Row]) -> None:
     if listed := list(rows):
         connection.execute(insert(table), listed)
 
@@ -48,8 +59,7 @@ def _best_runs(connection: Connection, batch: list[Contents]) -> dict[str, tuple
 
 def _stored_complete(connection: Connection, ids: list[str]) -> Iterator[str]:
     query = select(tables.runs.c.id).where(tables.runs.c.complete)
-    for start in range(0, len(ids), _IDS_A_QUERY):
-        yield from connection.scalars(query.where(tables.runs.c.id.in_(ids[start : start + _IDS_A_QUERY])))
+    return (row.id for row in among(connection, query, tables.runs.c.id, ids))
 
 
 def _source_row(contents: Contents) -> Row:
@@ -58,11 +68,13 @@ def _source_row(contents: Contents) -> Row:
 
 
 def _run_row(run: RunReport, contents: Contents) -> Row:
-    labels = ("id", "name", "verdict", "prompt_version", "model", "plan_id")
+    labels = ("id", "verdict", "prompt_version", "model", "plan_id")
     return {
         **_fields(run, *labels, "started", "wall_seconds", "predicted_seconds"),
         **{name: _fitted(count) for name, count in _fields(run.usage, *Usage.__slots__).items()},
+        "name": run.name[:LONGEST_NAME],
         "source": contents.source,
+        "count_at": time.time() + contents.unsettled[run.id] if run.id in contents.unsettled else 0.0,
         "complete": not run.losses,
         "predicted_from_history": run.id in contents.analysed.predicted_from_history,
         "exit_status": run.exit_status and _fitted(run.exit_status),
@@ -86,7 +98,7 @@ def _decision_row(span: str, decision: Decision, source: str) -> Row:
     row = _fields(decision, *Decision.__slots__)
     encoded = {name: saved.encode(row[name]) for name in ("problems", "tasks", "plan")}
     codes = " ".join(sorted({problem.code for problem in decision.problems}))
-    return row | encoded | {"id": span, "source": source, "codes": codes}
+    return row | encoded | {"id": span, "source": source, "codes": codes, "count_at": 0.0}
 
 
 def _fields(value: object, *names: str) -> Row:

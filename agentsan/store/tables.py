@@ -9,7 +9,9 @@ from sqlalchemy import (
     Dialect,
     Double,
     ForeignKey,
+    Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -17,7 +19,7 @@ from sqlalchemy import (
 )
 
 #: The newest migration. Comparing with it spares every command the import of Alembic.
-VERSION = "0002"
+VERSION = "0003"
 
 
 class AnyText(TypeDecorator[str]):
@@ -32,7 +34,7 @@ class AnyText(TypeDecorator[str]):
 
 metadata = MetaData()
 
-#: One row for each folder under `traces/` that has been indexed.
+#: One row for each folder under `traces/` that has been indexed, and for each group of bundles that has been analysed.
 sources = Table(
     "sources",
     metadata,
@@ -40,6 +42,7 @@ sources = Table(
     Column("signature", AnyText, nullable=False),  # Of its files, when they were read.
     Column("final", Boolean, nullable=False),  # Nothing will be added to it.
     Column("pruned", Boolean, nullable=False),  # So that a machine that still has the folder does not bring it back.
+    Column("received", Double, index=True),  # When its last span arrived. Null for a folder.
 )
 
 runs = Table(
@@ -65,6 +68,8 @@ runs = Table(
     Column("cost", Double),
     Column("report", AnyText, nullable=False),  # The whole of it, as JSON.
     Column("budget_use", Double),  # Spending over budget, in the dimension where that is greatest.
+    Column("count_at", Double, index=True),  # When to add it to the tallies. Null once that is done.
+    Index("ix_runs_name_started", "name", "started"),
 )
 
 findings = Table(
@@ -99,6 +104,55 @@ decisions = Table(
     Column("problems", AnyText, nullable=False),  # This and the next two are JSON.
     Column("tasks", AnyText, nullable=False),
     Column("plan", AnyText, nullable=False),
+    Column("count_at", Double, index=True),
+)
+
+#: What `serve` has received of one trace, or of one recorded process.
+bundles = Table(
+    "bundles",
+    metadata,
+    Column("id", AnyText, primary_key=True),
+    Column("version", BigInteger, nullable=False),  # Goes up with each parcel.
+    Column("analysed", BigInteger, nullable=False),  # The version that the stored runs come from.
+    Column("received", Double, nullable=False),
+    Column("due", Double, index=True),  # When to analyse it. Null if nothing is new.
+    Column("deadline", Double),  # Further parcels put off `due`, but not beyond this.
+    Column("held", Double, nullable=False),  # Nobody takes it before this time.
+    Column("source", AnyText, index=True),
+)
+
+#: The spans that one request added to one bundle.
+parcels = Table(
+    "parcels",
+    metadata,
+    Column("bundle", AnyText, primary_key=True),
+    Column("digest", AnyText, primary_key=True),
+    Column("received", Double, nullable=False),
+    Column("size", BigInteger, nullable=False),  # Before compression.
+    Column("content", LargeBinary, nullable=False),
+)
+
+#: Bundles are analysed together if links lead from one to the other. A key is a bundle's id, a run or a workflow.
+links = Table(
+    "links", metadata, Column("bundle", AnyText, primary_key=True), Column("key", AnyText, primary_key=True, index=True)
+)
+
+#: The totals behind the metrics. They only grow, whatever becomes of the rows that were counted.
+tallies = Table(
+    "tallies",
+    metadata,
+    *(Column(name, AnyText, primary_key=True) for name in ("kind", "workflow", "prompt_version", "model")),
+    Column("counts", AnyText, nullable=False),  # JSON.
+    Column("changed", Double, nullable=False),
+)
+
+#: What each run, decision or proposal has added to the tallies so far.
+counted = Table(
+    "counted",
+    metadata,
+    Column("id", AnyText, primary_key=True),
+    Column("share", AnyText, nullable=False),  # JSON.
+    Column("pruned", Double, index=True),  # When its row was deleted.
 )
 
 
