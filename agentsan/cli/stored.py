@@ -78,7 +78,7 @@ def _report(options: argparse.Namespace) -> int:
 def _prune(options: argparse.Namespace) -> int:
     from agentsan.store import index, listing, pruning
 
-    older_than, keep = _seconds(options.older_than), _count(options.keep, "--keep")
+    older_than, keep = seconds_of(options.older_than, "--older-than"), _count(options.keep, "--keep")
     if older_than is None and keep is None:
         raise UsageError("say what to prune: --older-than AGE, such as 30d, or --keep N, or both")
     with index.opened(options.store) as database:
@@ -95,9 +95,9 @@ def _count(given: str | None, flag: str) -> int | None:
     return None if given is None else min(int(given), _MOST)
 
 
-def _seconds(age: str | None) -> float | None:
+def seconds_of(age: str | None, flag: str) -> float | None:
     if age is None:
         return None
     if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw])", age.strip())):
-        raise UsageError(f"--older-than {age}: expected a number and a unit (s, m, h, d or w), such as 30d")
+        raise UsageError(f"{flag} {age}: expected a number and a unit (s, m, h, d or w), such as 30d")
     return float(match[1]) * _UNIT_SECONDS[match[2]]
