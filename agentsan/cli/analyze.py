@@ -3,9 +3,10 @@
 import argparse
 import gc
 import sys
+from functools import partial
 from typing import Any
 
-from agentsan.cli import labels, output
+from agentsan.cli import labels, output, progress, workers
 from agentsan.model.errors import UsageError
 
 
@@ -14,22 +15,25 @@ def add_to(subcommands: Any) -> None:
     output.add_options(parser)
     labels.add_options(parser)
     parser.add_argument("--save", action="store_true", help="also copy the traces into the store")
+    workers.add_options(parser, "how many processes share a large analysis; default: one for each core")
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a trace file or folder; - for standard input")
     parser.set_defaults(handle=_handle)
 
 
 def _handle(options: argparse.Namespace) -> int:
-    from agentsan.analysis.analyser import analyse
     from agentsan.analysis.traces.files import read_paths
     from agentsan.config import settings
+    from agentsan.server.spreading import analyse_spread
 
     output.check_destination(options)
+    workers.check(options, fewest=1)
+    analyse = partial(analyse_spread, scheduler=options.scheduler, processes=options.workers, progress=progress.show)
     gc.disable()  # Analysis makes millions of objects and no cycles.
     config, given = settings.load(), labels.as_attributes(options)
     if options.save:
         from agentsan.store.importing import analyse_and_save
 
-        report = analyse_and_save(options.store, options.paths, config, given)
+        report = analyse_and_save(options.store, options.paths, config, given, analyse)
     else:
         report = analyse(read_paths(options.paths), config, given)
     if not report.runs:

@@ -1,0 +1,1 @@
+"""`agentsan serve`, and analysis on more than one core."""
