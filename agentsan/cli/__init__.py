@@ -11,6 +11,7 @@ _MODULES = {
     **dict.fromkeys(("runs", "report", "prune"), "stored"),
     **dict.fromkeys(("hook", "install"), "guard"),
     **dict.fromkeys(("dashboard", "demo"), "dashboard"),
+    "serve": "serve",
     "explain": "explain",
 }
 
