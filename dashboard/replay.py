@@ -7,6 +7,7 @@ from pathlib import Path
 from agentsan.analysis.events import Access
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
+from agentsan.analysis.traces.files import TraceFile
 from agentsan.analysis.traces.recordings import recordings_in
 from agentsan.config import settings
 from agentsan.dashboard import witnesses
@@ -37,7 +38,11 @@ class Replay:
 
 
 def of_run(folder: Path, report: RunReport) -> Replay:
-    replay, parts = Replay([], []), list(_parts(folder, report))
+    return of_traces(sources.read(sources.trace_files(folder)), report)
+
+
+def of_traces(traces: list[TraceFile], report: RunReport) -> Replay:
+    replay, parts = Replay([], []), list(_parts(traces, report))
     began = min((timeline.process.epoch // 1000 + run.start for timeline, run in parts), default=0)
     for timeline, run in parts:
         lanes = Lanes(timeline, run, began - timeline.process.epoch // 1000)
@@ -51,9 +56,9 @@ def _side(lanes: Lanes, access: Access) -> Side:
     return Side(lanes.at(access.strand, access.scope), lanes.seconds(access.time), access.mode)
 
 
-def _parts(folder: Path, report: RunReport) -> Iterator[tuple[Timeline, Scope]]:
+def _parts(traces: list[TraceFile], report: RunReport) -> Iterator[tuple[Timeline, Scope]]:
     """A run of the whole command has a part in each of its processes."""
-    for recording in recordings_in(sources.read(sources.trace_files(folder)), _settings(report.workspace)):
+    for recording in recordings_in(traces, _settings(report.workspace)):
         command = recording.command.values if recording.command else {}
         timelines = [Timeline(process, command | process.labels) for process in recording.processes()]
         inner = [

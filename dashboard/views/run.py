@@ -10,7 +10,7 @@ from agentsan.dashboard.replay import Replay
 from agentsan.dashboard.selection import Selection
 from agentsan.dashboard.views import markup, table, timeline, witness
 from agentsan.model.findings import RunReport
-from agentsan.store import database, location, runs, sources
+from agentsan.store import database, groups, location, runs, sources
 
 _LISTED = ["id", "time", "workflow", "prompt_version", "model", "verdict", "wall_seconds", "predicted_seconds"]
 
@@ -23,9 +23,13 @@ def show(selection: Selection) -> None:
     with database.connect(place) as opened:
         report = runs.find(opened, asked or _newest(selection))
         folder = place.traces / runs.source_of(opened, report.id)
+        received = groups.signature_of(opened, folder.name)
     st.query_params["run"] = report.id
     _facts(report)
-    played = _replayed(report.id, sources.signature(sources.trace_files(folder)), folder, report)
+    if received is None:
+        played = _replayed(report.id, sources.signature(sources.trace_files(folder)), folder, report)
+    else:
+        played = _replayed_from_tables(report.id, received, place, folder.name, report)
     chosen = st.query_params.get("finding")
     if played.lanes:
         timeline.show(played, report, chosen)
@@ -40,6 +44,14 @@ def show(selection: Selection) -> None:
 def _replayed(run_id: str, signature: str, _folder: Path, _report: RunReport) -> Replay:
     """Streamlit keys the cache by the arguments that have no underscore."""
     return replay.of_run(_folder, _report)
+
+
+@st.cache_resource(max_entries=4, show_spinner="Reading the trace")
+def _replayed_from_tables(
+    run_id: str, signature: float, _place: location.Location, source: str, _report: RunReport
+) -> Replay:
+    with database.connect(_place) as opened:
+        return replay.of_traces(groups.traces_of(opened, source), _report)
 
 
 def _newest(selection: Selection) -> str:
