@@ -1,6 +1,7 @@
-"""Starts Streamlit: on loopback, and with nothing sent anywhere."""
+"""Starts Streamlit: on loopback unless told otherwise, and with nothing sent anywhere."""
 
 import gc
+import ipaddress
 import os
 import socket
 import threading
@@ -10,21 +11,18 @@ from pathlib import Path
 
 from streamlit.web import bootstrap
 
-from agentsan.dashboard import selection, snapshot, trends
+from agentsan.dashboard import policy, selection, snapshot, trends
 from agentsan.model import attributes
 
 _HOST = "127.0.0.1"
 _OBJECTS_A_COLLECTION = 100_000
 #: These win over the user's own Streamlit settings.
 _OPTIONS = {
-    "server.address": _HOST,
-    "server.allowedHosts": [_HOST, "localhost"],  # Or a web page could reach it by rebinding its own name.
     "server.headless": True,
     "server.fileWatcherType": "none",
     "server.enableCORS": True,
     "server.enableXsrfProtection": True,
     "server.baseUrlPath": "",
-    "browser.serverAddress": _HOST,
     "browser.gatherUsageStats": False,
     "client.toolbarMode": "viewer",
     "client.showErrorLinks": False,
@@ -36,18 +34,24 @@ _OPTIONS = {
     "theme.light.primaryColor": "#3b6fd4",
     "theme.dark.primaryColor": "#5b8def",
 }
+_NOTES = {policy.Policy.READ_ONLY: ", read-only", policy.Policy.LOGIN: ", behind Streamlit's login"}
 
 
-def serve(store: str | None, port: int) -> None:
-    """Returns when the server is stopped."""
+def serve(store: str | None, port: int, host: str = _HOST) -> None:
+    """Returns when the server is stopped. `host` is an address in figures."""
     if store:
         os.environ[attributes.ENV_STORE] = store
+    address = ipaddress.ip_address(host)
+    options = _OPTIONS | {"server.address": host, "server.port": port}
+    options["browser.serverAddress"] = _HOST if address.is_unspecified else host
+    if address.is_loopback:  # Or a web page could reach it by rebinding its own name.
+        options["server.allowedHosts"] = [host, "localhost"]
+    bootstrap.load_config_options(options)
+    note = _NOTES.get(policy.settle(loopback=address.is_loopback), "")
     _prepare()
     # Reading a wide run makes a million objects, and at the default threshold a quarter of that time is collection.
     gc.set_threshold(_OBJECTS_A_COLLECTION)
-    options = _OPTIONS | {"server.port": port}
-    bootstrap.load_config_options(options)
-    threading.Thread(target=_announce, args=(port,), daemon=True).start()
+    threading.Thread(target=_announce, args=(host, port, note), daemon=True).start()
     bootstrap.run(str(Path(__file__).with_name("script") / "app.py"), False, [], options)
 
 
@@ -58,10 +62,11 @@ def _prepare() -> None:
         trends.summarise(selection.select(whole, selection.Filters()))
 
 
-def _announce(port: int) -> None:
+def _announce(host: str, port: int, note: str) -> None:
     """The address is printed only once it answers, so that a person or a script can go straight to it."""
     while True:
-        with suppress(OSError), socket.create_connection((_HOST, port)):
+        with suppress(OSError), socket.create_connection((host, port)):
             break
         time.sleep(0.05)
-    print(f"The dashboard is at http://{_HOST}:{port} (Ctrl-C stops it)", flush=True)
+    shown = f"[{host}]" if ":" in host else host
+    print(f"The dashboard is at http://{shown}:{port}{note} (Ctrl-C stops it)", flush=True)

@@ -1,25 +1,22 @@
 """`agentsan dashboard` and `demo`."""
 
 import argparse
-import os
 import shlex
-import socket
 import sys
 from importlib.util import find_spec
 from typing import Any
 
-from agentsan.cli import output
+from agentsan.cli import listening, output, progress
 from agentsan.model.errors import UsageError
 
 _PORT = 8501
 _RUNS = 120
-_BAR_WIDTH = 30
 _INSTALL = "pip install 'agentsan[dashboard]'"
 
 
 def add_to(subcommands: Any) -> None:
     dashboard = subcommands.add_parser("dashboard", help="compare prompt versions and models, in a browser")
-    dashboard.add_argument("--port", type=int, default=_PORT, metavar="N", help=f"default: {_PORT}")
+    listening.add_options(dashboard, _PORT, "on any other it is read-only, unless Streamlit's login is set up")
     output.add_store_option(dashboard)
     dashboard.set_defaults(handle=_dashboard)
     demo = subcommands.add_parser("demo", help="fill the store by running an example workflow many times")
@@ -33,23 +30,14 @@ def _is_installed() -> bool:
 
 
 def _dashboard(options: argparse.Namespace) -> int:
-    _require_free(options.port)
+    address = listening.address_of(options)
+    address.listen().close()
     if not _is_installed():
         raise UsageError(f"the dashboard needs Streamlit, pandas and SciPy: {_INSTALL}")
     from agentsan.dashboard import server
 
-    server.serve(options.store, options.port)
+    server.serve(options.store, address.port, address.host)
     return 0
-
-
-def _require_free(port: int) -> None:
-    if not 0 < port < 2**16:
-        raise UsageError(f"--port {port}: expected a number from 1 to 65535")
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        raise UsageError(f"port {port} cannot be used ({reason}); choose another with --port") from None
 
 
 def _demo(options: argparse.Namespace) -> int:
@@ -57,7 +45,7 @@ def _demo(options: argparse.Namespace) -> int:
 
     if options.runs < filling.FEWEST:
         raise UsageError(f"--runs {options.runs}: expected {filling.FEWEST} or more, one for each prompt and model")
-    summary = filling.fill(options.store, options.runs, _show_progress)
+    summary = filling.fill(options.store, options.runs, progress.show)
     store = (
         "" if options.store is None else " --store " + ("URL" if "://" in options.store else shlex.quote(options.store))
     )
@@ -66,12 +54,3 @@ def _demo(options: argparse.Namespace) -> int:
         sys.stdout, f"{summary}\nTo see what changed, open the dashboard:\n\n    " + "\n    ".join(steps) + "\n\n"
     )
     return 0
-
-
-def _show_progress(done: int, total: int) -> None:
-    """A log gets a line for each quarter, where a terminal gets one line that is drawn again."""
-    bar = f"[{'#' * (_BAR_WIDTH * done // total):-<{_BAR_WIDTH}}] {done}/{total}"
-    if sys.stderr.isatty():
-        output.write(sys.stderr, f"\r{bar}" + "\n" * (done == total))
-    elif 4 * done // total > 4 * (done - 1) // total:
-        output.write(sys.stderr, f"{bar}\n")

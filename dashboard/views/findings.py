@@ -6,7 +6,7 @@ import streamlit as st
 
 from agentsan.dashboard import recurrence
 from agentsan.dashboard.selection import Selection
-from agentsan.dashboard.views import markup, table, witness
+from agentsan.dashboard.views import access, markup, table, witness
 from agentsan.store import database, location, runs, triage
 from agentsan.store.triage import Mark, State
 
@@ -51,6 +51,13 @@ def show(selection: Selection) -> None:
 
 
 def _triage(store: str | None, fingerprint: str, mark: Mark | None) -> None:
+    if access.offers_changes():
+        _ask(store, fingerprint, mark)
+    if mark is not None:
+        markup.note(f"Marked as {mark.state} by {mark.who} at {markup.moment(mark.time)}. {mark.why}")
+
+
+def _ask(store: str | None, fingerprint: str, mark: Mark | None) -> None:
     key = f"why-{fingerprint}"
     with st.form(f"triage-{fingerprint}", clear_on_submit=True, border=False, enter_to_submit=False):
         with st.container(horizontal=True):
@@ -58,10 +65,8 @@ def _triage(store: str | None, fingerprint: str, mark: Mark | None) -> None:
             for label, state in _ACTIONS.items():
                 idle = state is State.OPEN and (mark is None or mark.state is State.OPEN)
                 st.form_submit_button(label, on_click=_mark, args=(store, fingerprint, state, key), disabled=idle)
-    if mark is not None:
-        markup.note(f"Marked as {mark.state} by {mark.who} at {markup.moment(mark.time)}. {mark.why}")
 
 
 def _mark(store: str | None, fingerprint: str, state: State, reason_key: str) -> None:
     with database.connect(location.locate(store)) as opened:
-        triage.mark(opened, fingerprint, state, why=st.session_state[reason_key])
+        triage.mark(opened, fingerprint, state, why=st.session_state[reason_key], who=access.author())

@@ -8,7 +8,7 @@ import streamlit as st
 
 from agentsan.dashboard import snapshot
 from agentsan.dashboard.selection import Selection, select
-from agentsan.dashboard.views import findings, markup, overview, plans, resources, run, sidebar
+from agentsan.dashboard.views import access, findings, markup, overview, plans, resources, run, sidebar
 from agentsan.model.errors import UsageError
 
 _PAGES = (
@@ -39,6 +39,8 @@ def show() -> None:
     # With no icon of its own, the tab would take the page's, which Streamlit fetches from another host.
     st.set_page_config(layout="wide", page_icon="\N{VERTICAL TRAFFIC LIGHT}")
     st.html(Path(__file__).with_name("style.css"))
+    if not access.admit():
+        return
     pages = [
         st.Page(partial(_page, title, draw), title=title, icon=f":material/{icon}:", url_path=title.lower())
         for title, icon, draw in _PAGES

@@ -9,7 +9,7 @@ from agentsan import plan
 from agentsan.dashboard import snapshot
 from agentsan.dashboard.measures import REJECTIONS
 from agentsan.dashboard.selection import Selection
-from agentsan.dashboard.views import markup, plan_details, table
+from agentsan.dashboard.views import access, markup, plan_details, table
 from agentsan.model.errors import UsageError
 from agentsan.store import approvals, database, location
 from agentsan.store.decisions import Decision
@@ -58,7 +58,8 @@ def _queue(selection: Selection) -> None:
             (decision,) = waiting[table.pager(len(waiting), 1, "queue")]
         with body:
             plan_details.show(decision, None, "waiting")
-            _ask(selection.whole.store, decision)
+            if access.offers_changes():
+                _ask(selection.whole.store, decision)
 
 
 def _ask(store: str | None, decision: Decision) -> None:
@@ -72,7 +73,8 @@ def _ask(store: str | None, decision: Decision) -> None:
 
 def _answer(store: str | None, plan_id: str, approved: bool, reason_key: str) -> None:
     try:
-        (plan.approve if approved else plan.reject)(plan_id, st.session_state[reason_key], store=store)
+        answer = plan.approve if approved else plan.reject
+        answer(plan_id, st.session_state[reason_key], who=access.author(), store=store)
         snapshot.of_store(store).note_answer()
         st.session_state["answered"] = f"Plan {plan_id} is {'approved' if approved else 'rejected'}."
     except UsageError as error:
