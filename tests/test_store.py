@@ -4,20 +4,20 @@ import gzip
 import json
 import os
 import shutil
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from programs import AGENTSAN, Workspace
+from store_fixtures import in_a_folder
 
 from agentsan.cli import main
 from agentsan.model import otlp
-from agentsan.store import approvals, index, runs, tables, triage
+from agentsan.store import approvals, index, pruning, runs, tables, triage
 from agentsan.store.decisions import Decision, record_decision
 
 DAY = 86400
@@ -43,16 +43,14 @@ def recorded(tmp_path_factory):
 
 
 @pytest.fixture
-def filled(workspace, recorded):
+def filled(workspace, store, recorded):
     shutil.copytree(recorded[0], workspace.store)
     return recorded[1:]
 
 
 @pytest.fixture
-def cli(workspace, capsys, monkeypatch):
+def cli(store, capsys, monkeypatch):
     """The command in this process, which spares each call the import of SQLAlchemy."""
-    monkeypatch.chdir(workspace.path)
-    monkeypatch.setenv("AGENTSAN_STORE", str(workspace.store))
     monkeypatch.setattr("gc.disable", lambda: None)
     return lambda *words: (main(list(map(str, words))), *capsys.readouterr())
 
@@ -116,6 +114,7 @@ def test_runs_and_report_give_back_what_run_reported(cli, filled):
         (["analyze", "--save", "absent"], "absent: No such file"),
     ],
 )
+@in_a_folder
 def test_bad_input_gets_one_line(workspace, cli, filled, words, complaint):
     workspace.write("file", "text")
     status, out, error = cli(*words)
@@ -129,6 +128,7 @@ def test_an_empty_store_says_how_to_fill_it(workspace, cli):
     assert (listed(cli), cli("prune", "--keep", 0)[0], workspace.store.exists()) == ([], 0, False)
 
 
+@in_a_folder
 def test_neither_run_nor_its_program_imports_sqlalchemy_or_minds_a_damaged_store(workspace, cli, filled):
     before = listed(cli)
     damaged = [*workspace.store.glob("index/*"), *workspace.store.glob("history/*"), *workspace.store.rglob("*.saved")]
@@ -151,7 +151,7 @@ def test_one_unreadable_source_does_not_hide_the_rest(workspace, cli, filled, ca
     assert f"{filled[1]['id']} is left out" in caplog.text
 
 
-def test_the_tables_follow_the_traces_and_reindexing_keeps_what_people_said(workspace, cli, filled):
+def test_the_tables_follow_the_traces_and_reindexing_keeps_what_people_said(workspace, store, cli, filled):
     clean, racy = filled
     fingerprint = racy["findings"][0]["fingerprint"]
     record_decision(None, Decision(plan_id="p", decision="escalated"))
@@ -160,7 +160,11 @@ def test_the_tables_follow_the_traces_and_reindexing_keeps_what_people_said(work
         triage.mark(database, fingerprint, triage.State.FIXED)
         mark = triage.mark(database, fingerprint[:6], triage.State.ACCEPTED, why="known\0")
     assert listed(cli, "--reindex") == [racy, clean]
-    shutil.rmtree(workspace.store / "traces" / racy["id"])
+    if "://" in store:  # A team's tables keep the rows of a folder that is gone.
+        with index.opened(None) as database:
+            pruning.prune(database, pruning.Selection(frozenset([racy["id"]]), (), 0, 0, 0))
+    else:
+        shutil.rmtree(workspace.store / "traces" / racy["id"])
     with index.opened(None) as database:
         assert [run.id for run in runs.newest(database)] == [clean["id"]]
         assert database.rows(tables.findings.select()) == []
@@ -173,8 +177,8 @@ def test_the_migrations_make_the_tables_and_a_newer_store_is_refused(workspace, 
         context = MigrationContext.configure(connection, opts={"version_table": "agentsan_version"})
         assert compare_metadata(context, tables.metadata) == []
         assert context.get_current_revision() == tables.VERSION
-    with closing(sqlite3.connect(workspace.store / "index" / "agentsan.db")) as connection, connection:
-        connection.execute("update agentsan_version set version_num = '9999'")
+    with index.opened(None) as database, database.writing() as connection:
+        connection.exec_driver_sql("update agentsan_version set version_num = '9999'")
     assert "needs a newer agentsan" in cli("runs")[2]
 
 
@@ -287,8 +291,8 @@ def test_prune_by_age_and_by_count(workspace, cli):
     assert names(cli) == ["30d"]
 
 
-def test_a_database_is_shared_by_folders_and_a_pruned_run_stays_pruned(workspace, cli, monkeypatch):
-    url = f"sqlite:///{workspace.root}/team.db"
+def test_a_database_is_shared_by_folders_and_a_pruned_run_stays_pruned(workspace, store, cli, monkeypatch):
+    url = store if "://" in store else f"sqlite:///{workspace.root}/team.db"
     cli("analyze", "--save", "--store", url, foreign(workspace, 1, age=DAY, name="mine"))
     assert (workspace.path / ".agentsan" / ".gitignore").read_text() == "*\n"
     with monkeypatch.context() as elsewhere:
@@ -301,6 +305,7 @@ def test_a_database_is_shared_by_folders_and_a_pruned_run_stays_pruned(workspace
     assert names(cli, "--store", url) == ["theirs", "mine"]
 
 
+@in_a_folder
 def test_git_ignores_our_files_and_not_the_users(workspace, cli):
     workspace.write("kept/notes.txt", "")
     workspace.execute("git", "init", "-q")

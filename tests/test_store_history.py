@@ -12,6 +12,8 @@ from agentsan.store.durations import Durations
 from agentsan.store.importing import analyse_and_save
 from agentsan.store.location import Location
 
+pytestmark = pytest.mark.usefixtures("store")
+
 
 def remember(workspace, name, *seconds, **fields):
     durations = Durations(Location(workspace.store))
@@ -23,7 +25,7 @@ def remember(workspace, name, *seconds, **fields):
 def imported(workspace, seconds, labels=None):
     span = otlp.span("job", trace_id=1, span_id=1, start=10**18, end=10**18 + int(seconds * 1e9), values={})
     path = str(workspace.write("trace.json", otlp.line([span], {}).decode()))
-    (run,) = analyse_and_save(str(workspace.store), [path], settings.load(str(workspace.path)), labels or {}).runs
+    (run,) = analyse_and_save(None, [path], settings.load(str(workspace.path)), labels or {}).runs
     return run
 
 
@@ -80,7 +82,7 @@ def test_runs_of_the_python_api_are_predicted_when_they_are_indexed(workspace):
             with agentsan.run("request"): time.sleep(seconds)
     """
     assert workspace.execute(sys.executable, workspace.write("app.py", source)).returncode == 0
-    with index.opened(str(workspace.store)) as database:
+    with index.opened(None) as database:
         found = runs.newest(database)
     assert [run.predicted_seconds is not None for run in found] == [True] * 5 + [False] * 5
     assert [one.severity for one in found[0].findings] == ["note"]

@@ -14,11 +14,6 @@ from agentsan.store.rejection_rate import rejection_rates
 _clock = itertools.count(1_700_000_000)
 
 
-@pytest.fixture
-def store(workspace):
-    return str(workspace.store)
-
-
 def decide(store, plan_id, decision, *codes, **fields):
     problems = tuple(Problem(code, ("a", "b"), "file:x", "why") for code in codes)
     made = Decision(plan_id=plan_id, decision=decision, problems=problems, time=next(_clock), **fields)
