@@ -2,6 +2,7 @@ import os
 
 import pytest
 from programs import Workspace
+from store_fixtures import postgres_server, store  # noqa: F401
 
 os.environ.update(
     AGENTSAN_STRICT="1",
