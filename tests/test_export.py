@@ -52,7 +52,7 @@ def test_a_trip_through_a_receiver_loses_nothing(workspace, protocol, receiver):
     (workspace.path / "trace.pb").write_bytes(b"".join(received))
     remote = workspace.report("analyze", "trace.pb")
     assert (local.summary, local.stderr) == (["race f"], "")
-    assert remote.run == local.run | {"exit_status": None}
+    assert remote.run == local.run
     assert b"invoke_agent b" in b"".join(received)
 
 

@@ -64,8 +64,8 @@ def first_launch(words: Sequence[str], session: Mapping[str, Any]) -> tuple[Sequ
     return launch.words, launching.with_recorder(os.environ, inner)
 
 
-def collect(session: Mapping[str, Any], folder: Path, began: int) -> None:
-    """Adds a trace for each tracer's log, one for the commands that had none, and word of those still running."""
+def collect(session: Mapping[str, Any], folder: Path, began: int) -> Iterator[Path]:
+    """Yields the traces that it adds: of each tracer's log, of commands that had none, and of those still running."""
     private = Path(session["private"])
     pythons = {int(pid) for path in folder.glob("*-*") if (pid := path.name.partition("-")[0]).isdecimal()}
     if len(pythons) <= 1 and not (private.is_dir() and os.listdir(private)):
@@ -79,6 +79,7 @@ def collect(session: Mapping[str, Any], folder: Path, began: int) -> None:
     for name, lines in found.traces(lingering):
         with suppress(OSError):
             (folder / name).write_bytes(lines)
+            yield folder / name
 
 
 def _outlives(pid: int, ended: float, fed: bool) -> bool:

@@ -15,7 +15,7 @@ from agentsan.analysis.traces import files
 from agentsan.config import settings
 from agentsan.model import attributes, otlp
 from agentsan.model.findings import Report
-from agentsan.runner import children, commands, folders, labels, process
+from agentsan.runner import children, commands, folders, forwarding, labels, process
 from agentsan.store import contents, prediction, saved, sources
 from agentsan.store.durations import Durations
 from agentsan.store.location import Location
@@ -45,17 +45,19 @@ def run_command(words: Sequence[str], options: Options, warn: Callable[[str], No
     with sources.holding(folder), children.provided(trace=options.trace) as provisions:
         span = _CommandSpan(folder, described)
         span.write({})
-        chosen = provisions | {"watch": options.watch}
-        outcome = _record(command, _session(folder, described, config) | chosen) if folder else _plain(command)
+        traced: list[Path] = []
+        session = _session(folder, described, config) | provisions | {"watch": options.watch} if folder else None
+        outcome = _record(command, session, traced) if session else _plain(command)
         traces = [path for path in _listing(folder, "*" + attributes.TRACE_SUFFIX) if path.name != _COMMAND_FILE]
         ending = span.write(_ending(command, outcome, folder, len(traces)))
+        forwarding.forward(traced, ending)
         return _analyse_and_save(store, folder, traces, ending, config)
 
 
-def _record(command: Sequence[str], session: dict[str, Any]) -> process.Outcome:
+def _record(command: Sequence[str], session: dict[str, Any], traced: list[Path]) -> process.Outcome:
     began = time.time_ns()
     outcome = process.execute(*children.first_launch(command, session))
-    children.collect(session, Path(session["folder"]), began)
+    traced += children.collect(session, Path(session["folder"]), began)
     return outcome
 
 
