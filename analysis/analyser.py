@@ -65,22 +65,23 @@ class _Analysis:
     def _report(self, run: Scope, timeline: Timeline, spent: list[charges.Charge], losses: list[str]) -> RunReport:
         spend, status = charges.total(spent), self._command.get(attributes.EXIT_STATUS)
         calls = [charge.scope for charge in spent if spending.MODEL_CALLS in charge.amounts]
+        root = _root_of(run, timeline)
         return RunReport(
-            id=str(run.values.get(attributes.RUN_ID) if run.id else self._recording.id),
+            id=str((run.id and run.values.get(attributes.RUN_ID)) or self._recording.id),
             name=run.name or self._recording.id,
             prompt_version=_label(run, attributes.PROMPT_VERSION) or _prompt_version(calls),
             model=_label(run, attributes.MODEL) or _commonest(spending.model_of(call.values) for call in calls),
             plan_id=_label(run, attributes.PLAN_ID),
             started=round(timeline.process.epoch / 1e9 + run.start / 1e6, 6),
             wall_seconds=round((run.end - run.start) / 1e6, 6) if run.id else self._wall_seconds(),
-            predicted_seconds=run.number(attributes.PREDICTED_SECONDS),
+            predicted_seconds=run.number(attributes.PREDICTED_SECONDS) or root.number(attributes.PREDICTED_SECONDS),
             workspace=timeline.lineage.workspace,
             exit_status=status if isinstance(status, int) else None,
             blind_spots=tuple(dict.fromkeys([*self._blind_spots(run, timeline), *charges.unknowns(spent)])),
             losses=tuple(dict.fromkeys(losses)),
             usage=Usage(**{key: int(spend.get(key, 0)) for key in Usage.__slots__}),
             spend=spend,
-            budget=run.budget,
+            budget=root.budget | run.budget,
             findings=tuple(fingerprints.distinct(self._checks.findings[run])),
             ignored=tuple(self._checks.ignored[run]),
         )
@@ -123,6 +124,12 @@ class _Analysis:
         for process in processes:
             yield from process.losses
             yield from (spot.text for spot in process.blind_spots if spot.lossy)
+
+
+def _root_of(run: Scope, timeline: Timeline) -> Scope:
+    """Another producer's span that holds all of its trace, and whose limits are therefore the run's."""
+    tops = [scope for scope in timeline.scopes if scope.parent is run] if timeline.process.inferred else []
+    return tops[0] if len(tops) == 1 and tops[0].start <= run.start and tops[0].end >= run.end else run
 
 
 def _label(run: Scope, key: str) -> str | None:
