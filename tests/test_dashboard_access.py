@@ -63,7 +63,7 @@ class Provider(BaseHTTPRequestHandler):
 def port(workspace, store, monkeypatch):
     monkeypatch.setattr("gc.disable", lambda: None)
     main(["analyze", "--save", str(workspace.write("trace.json", request(run_of(1)).decode()))])
-    record_decision(store, Decision(plan_id="risky", decision="escalated", tasks={"subtasks": []}))
+    record_decision(store, Decision(plan_id="risky", decision="escalated", tasks={"subtasks": []}, plan={"waves": []}))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 

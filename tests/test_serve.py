@@ -182,6 +182,15 @@ def test_a_recorded_program_gets_the_findings_that_run_gave(workspace, place, re
     assert len([run for run in stored(str(place.store)) if run.workspace == str(workspace.path)]) == 2
 
 
+def test_what_the_tracer_saw_and_how_the_command_ended_arrive_too(workspace, place, receiver):
+    workspace.environment["OTEL_EXPORTER_OTLP_ENDPOINT"] = receiver.url
+    source = "import subprocess; together(write, lambda: subprocess.run(['cp', 'app.py', 'f'])); sys.exit(3)"
+    local = workspace.run(source, flags=["--name", "traced"])
+    received = run_named(place, receiver, "traced")
+    assert (local.summary, received.exit_status, received.losses) == (["race f"], 3, ())
+    assert [one.fingerprint for one in received.findings] == [one["fingerprint"] for one in local.findings]
+
+
 def test_off_loopback_it_demands_the_token_and_it_stops_cleanly(workspace):
     with serving(workspace, "--host", "0.0.0.0", "--token-file", workspace.write("token", "s3cret\n")) as receiver:
         for wrong in ({}, {"Authorization": "Bearer s3cre"}, {"Authorization": "Basic s3cret"}, {"Authorization": "é"}):

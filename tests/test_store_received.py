@@ -2,6 +2,7 @@
 
 import random
 import time
+from dataclasses import replace
 
 import pytest
 from receivers import request, run_of, span
@@ -12,7 +13,7 @@ from agentsan.cli import main
 from agentsan.config.settings import Settings
 from agentsan.dashboard import replay
 from agentsan.server import intake, jobs
-from agentsan.server.analyst import results_of
+from agentsan.server.analyst import file_all, results_of
 from agentsan.server.metrics import StoreMetrics
 from agentsan.store import approvals, counting, filing, groups, inbox, index, location, retention, runs, tables, tallies
 from agentsan.store.database import connect
@@ -180,6 +181,17 @@ def test_a_group_too_large_to_analyse_is_not_clean(desk, monkeypatch):
         desk.ahead += 0.1
     (run,) = desk.after(QUIET)
     assert run.verdict == "incomplete" and "only the newest part" in run.losses[0]
+
+
+def test_a_report_that_the_tables_refuse_holds_up_no_other(desk):
+    desk.send(run_of(1) + run_of(2))
+    desk.ahead += 2
+    taken = [result.group for result in desk.take()]
+    good, bad = jobs.analyse_all([(group.contents, True) for group in taken], Settings())
+    bad = replace(bad, runs=(replace(bad.runs[0], wall_seconds=None),))
+    file_all(desk.database, taken, [good, bad], Settings(), QUIET)
+    assert sorted(run.verdict for run in runs.newest(desk.database)) == ["findings", "incomplete"]
+    assert inbox.backlog(desk.database) == (0, 0)
 
 
 def test_received_runs_are_predicted_from_the_tables(desk):

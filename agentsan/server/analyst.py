@@ -5,7 +5,7 @@ from concurrent.futures import Executor, wait
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import exc
 
 from agentsan.config.settings import Settings
 from agentsan.server import jobs, workers
@@ -58,7 +58,7 @@ class Analyst:
         inbox.hold(self._database, set(claimed) - self._held, 0)
         inbox.hold(self._database, self._held - set(claimed), self._claim)
         outcomes = self._outcomes([(group.contents, group.is_whole) for group in taken])
-        filing.file(self._database, results_of(self._database, taken, outcomes, self._settings, self._options.quiet))
+        file_all(self._database, taken, outcomes, self._settings, self._options.quiet)
         self._health.analyses.inc(len(taken))
         return True
 
@@ -84,9 +84,24 @@ class Analyst:
             self._executor = self._exits.enter_context(workers.opened(self._options.scheduler, 1))
         future = self._executor.submit(jobs.analyse_all, batch, self._settings)
         while not wait([future], self._claim / 3).done and not future.cancelled():
-            with suppress(SQLAlchemyError):
+            with suppress(exc.SQLAlchemyError):
                 inbox.hold(self._database, self._held, self._claim)
         return future.result()
+
+
+def file_all(database: Database, taken: list[Group], outcomes: list[Outcome], settings: Settings, quiet: float) -> None:
+    """A report that the tables refuse must not hold up those that were taken with it."""
+    try:
+        filing.file(database, results_of(database, taken, outcomes, settings, quiet))
+    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError):  # No fault of any report.
+        raise
+    except Exception as error:
+        if len(taken) > 1:
+            for group, outcome in zip(taken, outcomes, strict=True):
+                file_all(database, [group], [outcome], settings, quiet)
+        else:
+            failed = jobs.failure((taken[0].contents, True), f"storing its report gave {type(error).__name__}")
+            filing.file(database, results_of(database, taken, [failed], settings, quiet))
 
 
 def results_of(

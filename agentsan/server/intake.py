@@ -1,5 +1,6 @@
 """Turns the body of an export request into parcels."""
 
+import codecs
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -55,7 +56,7 @@ def _parcel(bundle: str, members: list[Span], damage: set[str]) -> Parcel:
 
 def _decoded(body: bytes, content_type: str) -> list[Span]:
     try:
-        found = _from_json(body) if content_type == JSON else _from_protobuf(body)
+        found = _from_json(body.removeprefix(codecs.BOM_UTF8)) if content_type == JSON else _from_protobuf(body)
     except (ValueError, OverflowError, RecursionError) as error:
         raise Refusal(400, f"the body is not an OTLP export request ({error!s:.300})") from None
     limits.check_count(len(found))
