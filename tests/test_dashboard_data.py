@@ -78,6 +78,11 @@ def test_tables_of_the_first_version_get_their_budget_use(workspace):
     workspace.run("import agentsan; agentsan.spend(tokens=30)", flags=["--budget", "tokens=20"])
     assert list(selected(workspace).samples(BUDGET, ())[()]) == [1.5]
     connection = sqlite3.connect(workspace.store / "index" / "agentsan.db")
+    for table in ("bundles", "parcels", "links", "tallies", "counted"):
+        connection.execute(f"drop table {table}")
+    for table, column in (("sources", "received"), ("runs", "count_at"), ("decisions", "count_at")):
+        connection.executescript(f"drop index ix_{table}_{column}; alter table {table} drop {column}")
+    connection.execute("drop index ix_runs_name_started")
     connection.executescript("alter table runs drop budget_use; update agentsan_version set version_num = '0001'")
     connection.close()
     assert list(selected(workspace).samples(BUDGET, ())[()]) == [1.5]
