@@ -79,7 +79,7 @@ def test_another_virtual_environment(workspace):
     ("command", "reason"), [([sys.executable, "-I", "-c", "1"], "-I stops Python"), (["true"], "started no Python")]
 )
 def test_a_program_that_cannot_be_recorded_says_why(workspace, command, reason):
-    result = workspace.report("run", "--", *command)
+    result = workspace.report("run", "--no-trace", "--", *command)
     assert result.status == 67 and reason in result.run["losses"][0]
 
 
