@@ -7,6 +7,8 @@ import sys
 import textwrap
 from dataclasses import dataclass
 
+import warm_command
+
 AGENTSAN = [sys.executable, "-m", "agentsan"]
 
 #: `turn` and `next_turn` are a sequencer: they force an order by a way that the recorder cannot see.
@@ -73,7 +75,11 @@ class Workspace:
     def report(self, subcommand, *arguments, **options):
         output = self.root / "report.json"
         output.unlink(missing_ok=True)
-        done = self.agentsan(subcommand, "--format", "json", "--output", output, *arguments, **options)
+        words = [subcommand, "--format", "json", "--output", str(output), *map(str, arguments)]
+        if subcommand == "run" and not options:
+            done = warm_command.run(words, self.path, os.environ | self.environment)
+        else:
+            done = self.agentsan(*words, **options)
         assert output.exists(), done.stderr
         return Result(done.returncode, done.stdout, done.stderr, json.loads(output.read_text()))
 
