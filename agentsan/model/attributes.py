@@ -16,6 +16,12 @@ PROMPT_VERSION: Final = "agentsan.prompt.version"
 MODEL: Final = "agentsan.model"
 WORKSPACE: Final = "agentsan.workspace"
 PLAN_ID: Final = "agentsan.plan.id"
+WORKFLOW_ID: Final = "agentsan.workflow.id"
+WORKFLOW_MEMORY: Final = (
+    "agentsan.workflow.memory"  # Names the object that holds a thread, if it dies with its process.
+)
+SPECULATION: Final = "agentsan.speculation"  # On a candidate.
+CALLER: Final = "agentsan.caller"  # The file, line and function behind a call's own site.
 COMMUTATIVE: Final = "agentsan.commutative"  # On a run: the patterns whose writes its plan lets overlap.
 BRANCH_NAME: Final = "agentsan.branch.name"
 KIND: Final = "agentsan.kind"

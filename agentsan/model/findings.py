@@ -77,6 +77,22 @@ class Cancellation:
 
 
 @dataclass(frozen=True, slots=True)
+class Deed:
+    """An effect that a run of a workflow has made."""
+
+    workflow: str
+    memory: str  # The object that the workflow lives in, if it cannot outlast its process.
+    resource: str
+    arguments: str | None  # Digests, both.
+    key: str | None
+    evidence: tuple[Evidence, ...]
+
+    @property
+    def identity(self) -> tuple[str | None, ...]:
+        return self.workflow, self.memory, self.resource, self.arguments
+
+
+@dataclass(frozen=True, slots=True)
 class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
@@ -104,6 +120,8 @@ class RunReport:
     findings: tuple[Finding, ...] = ()
     ignored: tuple[Ignored, ...] = ()
     cancellations: tuple[Cancellation, ...] = ()
+    workflow_id: str | None = None
+    workflow_effects: tuple[Deed, ...] = ()
 
     @property
     def verdict(self) -> Verdict:
