@@ -49,6 +49,7 @@ class Strand:
     __slots__ = (
         *("entered", "holds", "id", "joined", "key", "kind", "last", "last_callback", "loop", "name", "pending"),
         *("blocked_at", "marks", "queued", "rested", "scope", "site", "step"),
+        *("consumes", "watcher", "woken_after"),
     )
 
     def __init__(self, kind: Kind, origin: Mark, name: str = "", site: Site = NOWHERE) -> None:
@@ -65,6 +66,9 @@ class Strand:
         self.blocked_at: Site | None = None
         self.entered: Mark | None = None
         self.last_callback: Strand | None = None
+        self.watcher: Any = None  # While it is being cancelled.
+        self.woken_after = 0  # Its last event before its current step was scheduled.
+        self.consumes = False  # It has taken an item from one of the program's queues.
 
     def start(self) -> "Strand":
         if not self.id:
@@ -81,6 +85,8 @@ class Strand:
     def record(self, tag: str, *fields: object) -> None:
         if not self.id:
             self.start()
+        if self.watcher is not None:
+            self.watcher.recording(tag)
         event = log.next_id()
         log.add((tag, event, self.id, log.now(), *fields))
         self.last = event
@@ -92,6 +98,8 @@ class Strand:
 
     def mark(self) -> Mark:
         self.marks += 1
+        if (watcher := self.watcher) is not None:
+            watcher.acting()
         if not self.id:
             if len(self.pending) == 1 and not self.holds:
                 return self.pending[0]

@@ -75,8 +75,12 @@ def begin_step(strand: Strand) -> None:
     if strand.entered is not looping.entered:
         strand.entered = looping.entered
         strand.join(looping.entered)
+    if strand.watcher is not None:
+        strand.watcher.stepping()
 
 
 def finish_step(strand: Strand, task: Any) -> None:
     if task._state != "PENDING":
+        if strand.watcher is not None:
+            strand.watcher.ended(task)
         strand.end()

@@ -43,6 +43,8 @@ class _Job:
 _pools = Attached(Pool)
 #: The pool behind each future.
 pool_of: Attached[list[Pool]] = Attached(list)
+#: The strand that is to finish each future.
+job_of: Attached[list[Strand]] = Attached(list)
 _awaited_at_exit = Relay()
 _results = Attached(Relay)
 
@@ -71,6 +73,7 @@ def _item_made(args: Args, result: object, note: object) -> None:
     if job is not None:
         setattr(args[0], _JOB, job)
         pool_of.of(args[0].future).append(job.pool)
+        job_of.of(args[0].future).append(job.strand)
 
 
 def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
