@@ -1,7 +1,7 @@
 """One unbroken stretch of one process's events, replayed and ready for the rules."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -16,7 +16,10 @@ from agentsan.model.resources import CWD, is_per_process
 
 
 class History:
-    def __init__(self, events: Sequence[AnyEvent], lineage: Lineage) -> None:
+    def __init__(
+        self, events: Sequence[AnyEvent], lineage: Lineage, also: Callable[[list[Access]], list[Access]] | None = None
+    ) -> None:
+        """`also` picks the accesses that need a stamp even if no other strand contends for them."""
         self.lineage = lineage
         of_type: dict[type, list[Any]] = defaultdict(list)
         for event in events:
@@ -33,6 +36,7 @@ class History:
 
         sides = [side for arena in self.arenas for side in (arena.left, arena.right)]
         wanted = _want([*sides, *chain.from_iterable(places), self.nested])
+        _want([also(self.accesses)] if also else [])
         self.order = Order(events)
         shields.settle(wanted, {release.hold: release for release in of_type[Release]}, self.order)
         self.arenas = guarantees.narrowed(self.arenas, self.accesses, self.order, lineage)
