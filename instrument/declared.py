@@ -1,10 +1,15 @@
 """Turns declarations and a call's arguments into what its scope records."""
 
 import hashlib
+import inspect
+import os
 from collections.abc import Mapping
+from typing import Any
 
+from agentsan.instrument import digests
 from agentsan.instrument.log import muted
 from agentsan.instrument.scopes import Values
+from agentsan.instrument.sites import Site
 from agentsan.model import attributes
 from agentsan.model.declarations import Claim, Declarations, fill
 
@@ -15,3 +20,17 @@ def resolve(declarations: Declarations, arguments: Mapping[str, object] | None) 
     if declarations.idempotency_key is None or not (keys := fill(declarations.idempotency_key, arguments)):
         return claims, {}
     return claims, {attributes.IDEMPOTENCY_KEY: hashlib.sha256(repr(keys).encode()).hexdigest()[:16]}
+
+
+def arguments_of(arguments: object) -> Values:
+    """What tells one call from another. A call whose arguments are too many to go through is like no other."""
+    if arguments is None:
+        return {}
+    digest = digests.of_call(arguments) if type(arguments) is dict else digests.of(arguments)
+    return {attributes.ARGUMENTS: digest or os.urandom(8).hex()}
+
+
+def site_of(function: Any) -> Site | None:
+    """A call's evidence is the function itself: its caller is often a framework, or a task's first step."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return None if code is None else (code.co_filename, code.co_firstlineno, code.co_qualname, "", "", 0, "")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from agentsan.instrument import meters, nesting
+from agentsan.instrument import meters, moments, nesting
 from agentsan.instrument.log import log, running
 from agentsan.instrument.sites import Site, here
 from agentsan.instrument.strands import Hold, active, current, scope_here
@@ -20,6 +20,8 @@ class Run:
     def __init__(self, run_id: str, recorder: Any, *, probed: bool, around: "Run | None" = None) -> None:
         self.id, self.recorder, self.probed, self.around = run_id, recorder, probed, around
         self.open = True
+        self.workflow: str | None = None  # The id that it was given, or that the run around it has.
+        self.has_threads = False  # Whether a framework's thread id has been seen in it.
         self.ledger: Any = None
         self.handle: Any = None
         self.on_end: Callable[[Scope], None] | None = None
@@ -95,11 +97,18 @@ class Scope:
         self._place(nest)
         if self.run.probed and logged:
             strand, parent = current(), self.parent.id if self.parent else 0
+            self._note_caller()
             self._record(Tag.ENTER, self.site, self.kind, self.name, parent, dict(self.values))
             self.id, self._step = strand.last, strand.step
             if claims and self.kind in (ScopeKind.TOOL, ScopeKind.ACCESS):
                 self._claims, self.declaring = claims, self
         return self
+
+    def _note_caller(self) -> None:
+        is_tool = self.kind is ScopeKind.TOOL  # Its site is where it is defined.
+        if attributes.CLAIMS[Mode.EFFECT] in self.values or self.values.get(attributes.HTTP_METHOD, "GET") != "GET":
+            if (caller := moments.caller_of(self.site, same_file=is_tool)) is not None:
+                self.values[attributes.CALLER] = caller
 
     def _record(self, tag: str, *fields: object) -> None:
         """The event goes in this run's ledger, whichever scope is current."""

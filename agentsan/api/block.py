@@ -7,7 +7,6 @@ from typing import Any, Generic, TypeVar
 from agentsan.config import fields
 from agentsan.instrument.patching import Args, Kwargs
 from agentsan.instrument.scopes import Scope, Values
-from agentsan.instrument.sites import Site
 from agentsan.instrument.strands import active
 from agentsan.instrument.wrapping import Opener, finish, scoped
 from agentsan.model import attributes
@@ -79,12 +78,6 @@ def is_bare(first: object) -> bool:
 
 def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", "call"))
-
-
-def site_of(function: Any) -> Site | None:
-    """A call's evidence is the function itself: its caller is often a framework, or a task's first step."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    return None if code is None else (code.co_filename, code.co_firstlineno, code.co_qualname, "", "", 0, "")
 
 
 def binder(function: Any) -> Callable[[Args, Kwargs], Mapping[str, object] | None]:

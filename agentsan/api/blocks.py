@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, overload
 
-from agentsan.api.block import Block, Decorated, binder, is_bare, limits, name_of, site_of
+from agentsan.api.block import Block, Decorated, binder, is_bare, limits, name_of
 from agentsan.instrument import declared
 from agentsan.instrument.log import log
 from agentsan.instrument.meters import Meter
@@ -49,7 +49,7 @@ class _Scoped(Block[None]):
         return scope
 
     def _opener(self, function: Any) -> Opener:
-        name, site = self._name or name_of(function), site_of(function)
+        name, site = self._name or name_of(function), declared.site_of(function)
         _check_arguments(self._declarations, function)
         bind = binder(function) if self._kind is ScopeKind.TOOL or self._declarations.arguments() else None
 
@@ -57,7 +57,7 @@ class _Scoped(Block[None]):
             declarations = self._declarations
             if not declarations.templates and self._kind is ScopeKind.TOOL:
                 declarations = parent.run.recorder.tools.get(name, declarations)
-            arguments = bind(args, kwargs) if bind and declarations.templates else {}
+            arguments = bind(args, kwargs) if bind else {}
             return None if arguments is None else self._open(parent, name, declarations, arguments, site)
 
         def opener(args: Args, kwargs: Kwargs) -> Scope | None:
@@ -75,8 +75,10 @@ class _Scoped(Block[None]):
         site: Site | None,
     ) -> Scope:
         claims, values = declared.resolve(declarations, arguments) if declarations.templates else ([], {})
-        if self._kind is ScopeKind.TOOL and _is_same_call(parent, name):
-            values[attributes.SAME_CALL] = True
+        if self._kind is ScopeKind.TOOL:
+            values |= declared.arguments_of(arguments)
+            if _is_same_call(parent, name):
+                values[attributes.SAME_CALL] = True
         scope = Scope(self._kind, name, parent, self._values | values)
         return scope.open(claims, site=site, nest=True, meter=Meter(name, self._enforced) if self._enforced else None)
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, overload
 
-from agentsan.api.block import Block, Decorated, is_bare, limits, name_of, site_of
+from agentsan.api.block import Block, Decorated, is_bare, limits, name_of
+from agentsan.instrument.declared import site_of
 from agentsan.instrument.scopes import Scope
 from agentsan.instrument.sites import here
 from agentsan.instrument.wrapping import Opener
@@ -43,6 +44,7 @@ def run(
     probes: bool = True,
     plan_id: str | None = None,
     store: str | None = None,
+    workflow_id: str | None = None,
 ) -> Block[Run]: ...
 def run(
     name: Any = None,
@@ -56,9 +58,11 @@ def run(
     probes: bool = True,
     plan_id: str | None = None,
     store: str | None = None,
+    workflow_id: str | None = None,
 ) -> Any:
     """Record one execution of a workflow, and report on it when it ends."""
     labels = {attributes.PROMPT_VERSION: prompt_version, attributes.MODEL: model, attributes.PLAN_ID: plan_id}
+    labels[attributes.WORKFLOW_ID] = None if workflow_id == "" else workflow_id
     values = limits(budget, predicted_seconds) | {key: str(one) for key, one in labels.items() if one is not None}
     request = Request(values, enforce=enforce, analyze=analyze, probes=probes, store=store)
     bare = is_bare(name)

@@ -18,6 +18,17 @@ class BudgetExceeded(Exception):
         return f"{self.owner} has used {self.spent:g} of its {self.limit:g} {self.dimension}, counting calls in flight"
 
 
+class Stale(Exception):
+    """A speculation's winner failed its revalidation, and must not be committed."""
+
+    def __init__(self, speculation: str, failed: tuple[str, ...]) -> None:
+        super().__init__(speculation, failed)
+        self.speculation, self.failed = speculation, failed
+
+    def __str__(self) -> str:
+        return f"speculation `{self.speculation}` is stale: {', '.join(self.failed)} did not hold"
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     import difflib
 

@@ -4,12 +4,13 @@ import functools
 import hashlib
 import inspect
 import json
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from agentsan.instrument import declared
 from agentsan.instrument.log import log, running
-from agentsan.instrument.patching import Args, Function, Kwargs
+from agentsan.instrument.patching import Args, Attached, Function, Kwargs
 from agentsan.instrument.scopes import FRAMEWORK, Scope, Values, current_scope
 from agentsan.instrument.wrapping import Opener, Reader, safely, scoped
 from agentsan.model import attributes
@@ -19,6 +20,7 @@ from agentsan.model.events import ScopeKind
 Describe = Callable[[Scope, Args, Kwargs], Scope | None]
 
 _WRAPPED = "_agentsan_wrapped"
+_memories = Attached(lambda: os.urandom(8).hex())
 
 
 def opener(describe: Describe) -> Opener:
@@ -77,19 +79,31 @@ def model_wrapper(describe: Describe, reader: Reader) -> Callable[[Function], Fu
     return functools.partial(scoped, opener=opener(describe), reader=reader)
 
 
-def agent(parent: Scope, name: object, version: object = None, kind: ScopeKind = ScopeKind.AGENT) -> Scope:
+def agent(
+    parent: Scope, name: object, version: object = None, kind: ScopeKind = ScopeKind.AGENT, thread: Values | None = None
+) -> Scope:
     values = {attributes.PROMPT_VERSION: str(version)} if version else {}
-    return Scope(kind, str(name or "agent"), parent, values).open()
+    parent.run.has_threads |= bool(thread)
+    return Scope(kind, str(name or "agent"), parent, values | (thread or {})).open()
+
+
+def thread(name: object, memory: object = None) -> Values:
+    """A framework's thread as a workflow. One that lives only in `memory` is not resumed by another process."""
+    if name is None or name == "":
+        return {}
+    lives_in = {} if memory is None else {attributes.WORKFLOW_MEMORY: _memories.of(memory)}
+    return {attributes.WORKFLOW_ID: str(name), **lives_in}
 
 
 def tool(parent: Scope, name: str, arguments: object) -> Scope:
     declarations = parent.run.recorder.tools.get(name)
-    if declarations is None:
-        return Scope(ScopeKind.TOOL, name, parent, {}).open()
     if isinstance(arguments, str):
-        arguments = _parsed(arguments) or dict.fromkeys(declarations.arguments(), arguments)
-    claims, values = declared.resolve(declarations, arguments if isinstance(arguments, Mapping) else {})
-    return Scope(ScopeKind.TOOL, name, parent, values).open(claims)
+        arguments = _parsed(arguments) or dict.fromkeys((declarations and declarations.arguments()) or [""], arguments)
+    values = declared.arguments_of(arguments)
+    if declarations is None:
+        return Scope(ScopeKind.TOOL, name, parent, values).open()
+    claims, keys = declared.resolve(declarations, arguments if isinstance(arguments, Mapping) else {})
+    return Scope(ScopeKind.TOOL, name, parent, values | keys).open(claims)
 
 
 def _parsed(text: str) -> object:
@@ -99,13 +113,13 @@ def _parsed(text: str) -> object:
         return None
 
 
-def model(parent: Scope, name: object, version: object, instructions: object) -> Scope:
+def model(parent: Scope, name: object, version: object, instructions: object, request: object) -> Scope:
     """With no version given, a digest of the instructions stands for one."""
     if not version and instructions:
         version = "sha-" + hashlib.sha256(str(instructions).encode(errors="replace")).hexdigest()[:8]
     values = {attributes.REQUEST_MODEL: name if isinstance(name, str) else None}
     values[attributes.PROMPT_VERSION] = str(version) if version else None
-    known = {key: value for key, value in values.items() if value}
+    known = {key: value for key, value in values.items() if value} | declared.arguments_of(request)
     return Scope(ScopeKind.MODEL, known.get(attributes.REQUEST_MODEL, ""), parent, known).open()
 
 

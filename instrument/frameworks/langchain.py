@@ -19,7 +19,15 @@ def _model(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     name = getattr(model, "model_name", None) or getattr(model, "model", None) or getattr(model, "model_id", None)
     version = hooks.version_in(getattr(kwargs.get("run_manager"), "metadata", None))
     first = messages[0] if isinstance(messages, list) and messages else None
-    return hooks.model(parent, name, version, getattr(first, "type", "") == "system" and getattr(first, "content", ""))
+    instructions = getattr(first, "type", "") == "system" and getattr(first, "content", "")
+    request = [_said(message) for message in messages] if isinstance(messages, list) else None
+    return hooks.model(parent, name, version, instructions, request)
+
+
+def _said(message: Any) -> object:
+    """A message without its ids, which are new each time."""
+    calls = [(call.get("name"), call.get("args")) for call in getattr(message, "tool_calls", None) or ()]
+    return getattr(message, "type", ""), getattr(message, "content", message), calls
 
 
 def _read(result: Any, values: Values) -> None:
@@ -38,7 +46,16 @@ def _read(result: Any, values: Values) -> None:
 
 def _graph(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     config = argument(args, kwargs, 2, "config") or {}
-    return hooks.agent(parent, config.get("run_name") or args[0].name, hooks.version_in(config.get("metadata")))
+    name, version = config.get("run_name") or args[0].name, hooks.version_in(config.get("metadata"))
+    return hooks.agent(parent, name, version, thread=_thread(args[0], config))
+
+
+def _thread(graph: Any, config: Any) -> Values:
+    bound = getattr(graph, "config", None) or {}
+    settings = {**(bound.get("configurable") or {}), **config, **(config.get("configurable") or {})}
+    saver = settings.get("__pregel_checkpointer") or getattr(graph, "checkpointer", None)
+    in_memory = any(base.__name__ == "InMemorySaver" for base in type(saver).__mro__)
+    return hooks.thread(settings.get("thread_id"), saver if in_memory else None)
 
 
 def _node(parent: Scope, args: Args, kwargs: Kwargs) -> Scope | None:

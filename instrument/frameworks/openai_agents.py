@@ -4,9 +4,13 @@ import functools
 import sys
 from typing import Any
 
+from agentsan.instrument import moments
+from agentsan.instrument.declared import site_of
 from agentsan.instrument.frameworks import hooks
-from agentsan.instrument.patching import Args, Kwargs, argument
+from agentsan.instrument.patching import Args, Kwargs, argument, observe
 from agentsan.instrument.scopes import Scope, Values
+from agentsan.instrument.sites import Site, here
+from agentsan.model.moments import Moment
 
 _BUILT_IN_TOOLS = {
     "ComputerAction": "computer",
@@ -19,7 +23,25 @@ _BUILT_IN_TOOLS = {
 
 def _agent(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     version = hooks.version_in(getattr(kwargs.get("run_config"), "trace_metadata", None))
-    return hooks.agent(parent, getattr(argument(args, kwargs, 1, "starting_agent"), "name", ""), version)
+    name = getattr(argument(args, kwargs, 1, "starting_agent"), "name", "")
+    return hooks.agent(parent, name, version, thread=_thread(kwargs))
+
+
+def _thread(options: Kwargs) -> Values:
+    if (session := options.get("session")) is not None:
+        in_memory = getattr(session, "db_path", None) == ":memory:"
+        return hooks.thread(getattr(session, "session_id", None), session if in_memory else None)
+    return hooks.thread(options.get("conversation_id") or getattr(options.get("run_config"), "group_id", None))
+
+
+def _deciding(args: Args, kwargs: Kwargs) -> Site:
+    return site_of(args[0].guardrail_function) or here()
+
+
+def _decided(args: Args, outcome: Any, site: Site | None) -> None:
+    """One that raises or is cancelled has not let the input pass either."""
+    passed = not getattr(getattr(outcome, "output", None), "tripwire_triggered", True)
+    moments.note(Moment.VERDICT, 0, site or here(), name=str(args[0].get_name()), passed=passed)
 
 
 def _tool(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
@@ -27,15 +49,15 @@ def _tool(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
 
 
 def _built_in_tool(name: str, parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
-    return hooks.tool(parent, getattr(getattr(kwargs.get("call"), "custom_tool", None), "name", name), {})
+    return hooks.tool(parent, getattr(getattr(kwargs.get("call"), "custom_tool", None), "name", name), None)
 
 
 def _model(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     prompt = kwargs.get("prompt")
     version = prompt.get("version") if isinstance(prompt, dict) else None
-    return hooks.model(
-        parent, getattr(args[0], "model", None), version, argument(args, kwargs, 1, "system_instructions")
-    )
+    instructions = argument(args, kwargs, 1, "system_instructions")
+    request = instructions, argument(args, kwargs, 2, "input"), prompt, kwargs.get("previous_response_id")
+    return hooks.model(parent, getattr(args[0], "model", None), version, instructions, request)
 
 
 def _read(result: Any, values: Values) -> None:
@@ -55,6 +77,8 @@ def observe_runner(run: Any) -> None:
     hooks.wrap(getattr(run, "AgentRunner", None), "run", _agent)
     hooks.wrap(run, "start_streaming", _agent)
     hooks.wrap(sys.modules.get("agents.run_internal.tool_execution"), "_invoke_function_tool_with_metadata", _tool)
+    if (guardrail := getattr(sys.modules.get("agents.guardrail"), "InputGuardrail", None)) is not None:
+        observe(guardrail, "run", _deciding, _decided, _decided)
     for action, name in _BUILT_IN_TOOLS.items():
         if (owner := getattr(sys.modules.get("agents.run_internal.tool_actions"), action, None)) is not None:
             hooks.wrap(owner, "execute", functools.partial(_built_in_tool, name))

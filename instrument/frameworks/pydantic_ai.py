@@ -13,7 +13,11 @@ from agentsan.model import attributes
 
 def _agent(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     version = hooks.version_in(kwargs.get("metadata")) or hooks.version_in(getattr(args[0], "_metadata", None))
-    return hooks.agent(parent, args[0].name, version)
+    return hooks.agent(parent, args[0].name, version, thread=_thread(kwargs.get("conversation_id")))
+
+
+def _thread(conversation: object) -> Values:
+    return {} if conversation == "new" else hooks.thread(conversation)
 
 
 def _tool(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
@@ -25,7 +29,14 @@ def _model(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     messages = argument(args, kwargs, 1, "messages") or [None]
     parts = getattr(messages[0], "parts", ())
     system = [part.content for part in parts if getattr(part, "part_kind", "") == "system-prompt"]
-    return hooks.model(parent, args[0].model_name, None, getattr(messages[-1], "instructions", None) or system)
+    instructions = getattr(messages[-1], "instructions", None) or system
+    said = [_said(part) for message in messages for part in getattr(message, "parts", ())]
+    return hooks.model(parent, args[0].model_name, None, instructions, (instructions, said))
+
+
+def _said(part: Any) -> object:
+    """A part without its ids and times, which are new each time."""
+    return [getattr(part, name, None) for name in ("part_kind", "content", "tool_name", "args")]
 
 
 def _read(response: Any, values: Values) -> None:

@@ -1,15 +1,18 @@
 """anyio on asyncio: task groups, worker threads, locks and memory streams."""
 
 import sys
+from types import FrameType
 from typing import Any
 
-from agentsan.instrument.order import locks, tasks
+from agentsan.instrument import moments
+from agentsan.instrument.order import cancels, locks, tasks
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.messages import channels
 from agentsan.instrument.order.pools import JobQueue
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
 from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import Kind
+from agentsan.model.moments import By
 
 
 class _Limit:
@@ -21,8 +24,39 @@ class _Limit:
 _limits = Attached(_Limit)
 
 
+#: The cancel scopes that the user's code has open, by id: they take no attribute and no weak reference.
+_blocks: dict[int, cancels.Block] = {}
+
+
+class _Inbox(JobQueue):
+    def _strand_for(self, item: Any) -> Strand:
+        strand = super()._strand_for(item)
+        if item is not None:
+            setattr(item[3], tasks.JOB, strand)
+        return strand
+
+
 def _worker_made(args: Args, result: object, note: object) -> None:
-    args[0].queue = JobQueue(args[0].queue.maxsize, function_at=1)
+    args[0].queue = _Inbox(args[0].queue.maxsize, function_at=1)
+
+
+def _entering(args: Args, kwargs: Kwargs) -> None:
+    if moments.called_by_user(("anyio.", "contextlib")):
+        _blocks[id(args[0])] = cancels.block_here()
+
+
+def _leaving(args: Args, kwargs: Kwargs) -> None:
+    if _blocks:
+        _blocks.pop(id(args[0]), None)
+
+
+def _delivering(frame: FrameType, task: Any, strand: Strand) -> None:
+    origin = frame.f_locals.get("origin")
+    block = _blocks.get(id(origin))
+    timed_out = "deadline exceeded" in str(getattr(origin, "_cancel_reason", ""))
+    is_host = task is getattr(origin, "_host_task", None)
+    by = By.TIMEOUT if timed_out else By.GROUP
+    cancels.cancel_task(task, strand, by, block if is_host else None, block and block.site)
 
 
 def _lock_of(condition: Any) -> locks.LockState | None:
@@ -43,6 +77,9 @@ def _returned(args: Args, kwargs: Kwargs) -> None:
 
 def observe_backend(backend: Any) -> None:
     tasks.observe_group(backend.TaskGroup)
+    tasks.cancellers["CancelScope._deliver_cancellation"] = _delivering
+    observe(backend.CancelScope, "__enter__", _entering)
+    observe(backend.CancelScope, "__exit__", _leaving)
     observe(backend.WorkerThread, "__init__", after=_worker_made)
     observe(backend.Lock, "__init__", after=locks.lock_made)
     observe(backend.Lock, "acquire", locks.asking, locks.lock_taken)

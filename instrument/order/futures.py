@@ -4,16 +4,20 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from agentsan.instrument import delays
+from agentsan.instrument import delays, moments
+from agentsan.instrument.order import cancels
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.order.pools import pool_of
-from agentsan.instrument.patching import Args, Kwargs, guarded, hide_frame, observe
+from agentsan.instrument.order.pools import job_of, pool_of
+from agentsan.instrument.patching import Args, Kwargs, caller, guarded, hide_frame, observe
 from agentsan.instrument.sites import here, name_of
 from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import Kind
+from agentsan.model.moments import By, Moment
 
 _MARK = "_agentsan_mark"
 _LAST_CALLBACK = "_agentsan_last_callback"
+_CANCELLED = "_agentsan_cancelled"
+_TIMED_OUT = "_agentsan_timed_out"
 
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
@@ -23,10 +27,29 @@ def _finishing(args: Args, kwargs: Kwargs) -> None:
 def _seen(future: Any) -> None:
     if future._state == "FINISHED":
         current().join(vars(future).get(_MARK))
+        _collect(future, _TIMED_OUT)
+
+
+def _collect(future: Any, flag: str) -> None:
+    """Whoever takes a job's outcome has not abandoned it. A done-callback only keeps the books."""
+    if flag in vars(future) and current().kind is not Kind.CALLBACK and (job := vars(future).pop(flag, None)):
+        moments.note(Moment.COLLECTED, job)
 
 
 def _returned(args: Args, result: object, note: object) -> None:
     _seen(args[0])
+    _collect(args[0], _CANCELLED)
+
+
+def _cancelling(args: Args, kwargs: Kwargs) -> bool:
+    # When one job of a `map` fails, it cancels the others only to drop those that have not begun.
+    return args[0]._state in ("PENDING", "RUNNING") and not caller().startswith("concurrent.futures")
+
+
+def _cancelled(args: Args, never_began: bool, asked: bool) -> None:
+    for job in job_of.get(args[0]) or () if asked and _CANCELLED not in vars(args[0]) else ():
+        args[0].__dict__[_CANCELLED] = job.key
+        cancels.cancel(job, By.REQUEST, began=not never_began)
 
 
 def _checked(args: Args, done: object, note: object) -> None:
@@ -35,8 +58,12 @@ def _checked(args: Args, done: object, note: object) -> None:
 
 
 def _raised(args: Args, error: BaseException, note: object) -> None:
-    if error is args[0]._exception:  # Not a wait that timed out.
-        _seen(args[0])
+    if error is args[0]._exception:
+        _returned(args, None, None)
+    elif isinstance(error, TimeoutError) and _TIMED_OUT not in vars(args[0]):
+        for job in job_of.get(args[0]) or ():
+            args[0].__dict__[_TIMED_OUT] = job.key
+            cancels.give_up(job)
 
 
 def _waited(args: Args, result: Any, note: object) -> None:
@@ -72,7 +99,8 @@ def observe_futures(module: Any) -> None:
     observe(future, "set_result", _finishing)
     observe(future, "set_exception", _finishing)
     observe(future, "result", delays.blocking, after=_returned, failed=_raised)
-    observe(future, "exception", after=_returned)
+    observe(future, "exception", after=_returned, failed=_raised)
+    observe(future, "cancel", _cancelling, _cancelled)
     observe(future, "done", after=_checked)
     add_done_callback, finished = future.add_done_callback, module._yield_finished_futures
 

@@ -34,6 +34,7 @@ def scheduled(function: Any, args: Any, in_turn: bool) -> Callback | None:
     future = args[0] if args and len(args) == 1 and _is_finished_future(args[0]) else None
     if (task := _task_behind(function)) is not None:
         strand = tasks.strand_of(task)
+        strand.woken_after = strand.last
         if future is not None:
             strand.join(tasks.cause_of_wakeup(future))
         return Callback(function, strand, task)
@@ -100,6 +101,7 @@ def _observe_running(loop: type) -> None:
 def observe_asyncio(asyncio: Any) -> None:
     tasks.install(asyncio)
     tasks.observe_group(asyncio.TaskGroup)
+    tasks.observe_cancellation(asyncio)
     observe(asyncio.Handle, "__init__", after=_handle_made)
     _observe_running(asyncio.BaseEventLoop)
     _observe_unknown_loops(asyncio)

@@ -3,21 +3,34 @@
 import abc
 import os
 import sys
+from collections.abc import Callable
+from types import FrameType, FunctionType
 from typing import Any
 
+from agentsan.instrument import moments
 from agentsan.instrument.log import log
-from agentsan.instrument.order import callbacks
+from agentsan.instrument.order import callbacks, cancels
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.patching import Args, Kwargs, argument, guarded, observe
-from agentsan.instrument.sites import here, name_of
+from agentsan.instrument.sites import Role, here, name_of, role_of
 from agentsan.instrument.strands import Mark, Relay, Strand, current
 from agentsan.model.events import Kind
+from agentsan.model.moments import By, Moment
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _STRAND = "_agentsan_strand"
 _MARK = "_agentsan_mark"
 _SEEN_BY = "_agentsan_seen_by"
 _REGISTERED = "_agentsan_registered"
+_BLOCK = "_agentsan_block"
+JOB = "_agentsan_job"  # On a future: the strand of the worker's job that is to finish it.
+
+#: By the function that calls `Task.cancel`: what else to do, given that function's frame, the task and its strand.
+cancellers: dict[str, Callable[[FrameType, Any, Strand], None]] = {
+    # A group interrupts its own block this way. Before Python 3.13 it does not always take that back.
+    "TaskGroup._on_task_done": lambda frame, task, strand: None,
+    "Timeout._on_timeout": lambda frame, task, strand: None,  # Seen already, even for a task older than the probes.
+}
 
 #: These wake a waiter when it may go on, which is not a message from whoever happened to wake it.
 _WAKERS = frozenset({"asyncio.locks", "asyncio.queues"})
@@ -69,9 +82,53 @@ def _finishing(args: Args, kwargs: Kwargs) -> None:
 
 
 def _cancelling(args: Args, kwargs: Kwargs) -> None:
+    future = args[0]
+    if future._state != "PENDING":
+        return
     # `shield` cancels its outer future to say that the inner task has ended.
-    if args[0]._state == "PENDING" and sys._getframe(2).f_code.co_name == "_inner_done_callback":
-        setattr(args[0], _MARK, current().mark())
+    if sys._getframe(2).f_code.co_name == "_inner_done_callback":
+        setattr(future, _MARK, current().mark())
+    elif (job := getattr(future, JOB, None)) is not None:
+        cancels.cancel(job, By.REQUEST)
+    elif (shielded := _shielded_by(future)) is not None:
+        cancels.give_up(shielded, By.REQUEST)
+
+
+def _shielded_by(future: Any) -> Strand | None:
+    for callback, _ in future._callbacks or ():
+        if type(callback) is FunctionType and callback.__qualname__ == "shield.<locals>._outer_done_callback":
+            cells = dict(zip(callback.__code__.co_freevars, callback.__closure__ or (), strict=True))
+            inner = cells["inner"].cell_contents if "inner" in cells else None
+            return getattr(inner, _STRAND, None) if inner is not None and inner._state == "PENDING" else None
+    return None
+
+
+def _cancelling_task(args: Args, kwargs: Kwargs) -> None:
+    task, caller = args[0], sys._getframe(2)
+    if task._state == "PENDING" and (strand := getattr(task, _STRAND, None)) is not None:
+        if (special := cancellers.get(caller.f_code.co_qualname)) is not None:
+            special(caller, task, strand)
+        else:
+            cancels.cancel_task(task, strand, cancels.cause_of(caller))
+
+
+def _expiring(args: Args, kwargs: Kwargs) -> None:
+    task = args[0]._task
+    if task._state == "PENDING" and (strand := getattr(task, _STRAND, None)) is not None:
+        cancels.cancel_task(task, strand, By.TIMEOUT, getattr(args[0], _BLOCK, None))
+
+
+def _listing(args: Args, kwargs: Kwargs) -> None:
+    if moments.called_by_user():
+        moments.note(Moment.CENSUS)
+
+
+def observe_cancellation(asyncio: Any) -> None:
+    observe(asyncio.Timeout, "__init__", lambda args, kwargs: setattr(args[0], _BLOCK, cancels.block_here()))
+    observe(asyncio.Timeout, "_on_timeout", _expiring)
+    observe(asyncio.Runner, "close", cancels.shutting_down, cancels.shut_down, cancels.shut_down)
+    observe(asyncio.tasks, "all_tasks", _listing)
+    asyncio.all_tasks = asyncio.tasks.all_tasks
 
 
 def _looking(args: Args, kwargs: Kwargs) -> None:
@@ -89,6 +146,9 @@ def _checking(args: Args, kwargs: Kwargs) -> None:
 
 
 def _registering(args: Args, kwargs: Kwargs) -> None:
+    strand = getattr(args[0], _STRAND, None)
+    if strand is not None and role_of(sys._getframe(2).f_globals) in (Role.USER, Role.LIBRARY):
+        moments.note(Moment.TRACKED, strand.key)
     if len(args) > 1 and type(args[1]).__name__ != "builtin_function_or_method":  # Not a task's own wake-up.
         registered = getattr(args[0], _REGISTERED, None) or {}
         registered[id(args[1])] = current().mark()
@@ -147,12 +207,14 @@ def install(asyncio: Any) -> None:
     futures, tasks = asyncio.futures, asyncio.tasks
     _observe_future(futures._PyFuture)
     _observe_promise(futures._PyFuture)
+    observe(tasks._PyTask, "cancel", _cancelling_task)
     if futures.Future is futures._PyFuture:
         return
     future, task = _twin(futures.Future), _twin(tasks.Task)
     _observe_future(future)
     _observe_promise(future)
     _observe_future(task)
+    observe(task, "cancel", _cancelling_task)
     asyncio.Future = futures.Future = future
     asyncio.Task = tasks.Task = task
     tasks._GatheringFuture = _twin(tasks._GatheringFuture, future)

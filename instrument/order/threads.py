@@ -1,21 +1,26 @@
 """Starting threads, and waiting for them to end."""
 
 import _thread
+import atexit
 import threading
 from typing import Any
 
-from agentsan.instrument.order import messages, thread_locks
+from agentsan.instrument import moments
+from agentsan.instrument.log import running
+from agentsan.instrument.order import cancels, messages, thread_locks
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.locks import client
-from agentsan.instrument.patching import Args, Attached, Kwargs, caller, observe
+from agentsan.instrument.patching import Args, Attached, Kwargs, caller, guarded, observe
 from agentsan.instrument.sites import Role, here, name_of
 from agentsan.instrument.strands import Mark, Relay, Strand, current, expected
 from agentsan.model.events import Kind
+from agentsan.model.moments import Moment
 
 
 class _Life:
     strand: Strand | None = None
     end: Mark | None = None
+    given_up = False
 
 
 _lives = Attached(_Life)
@@ -31,7 +36,8 @@ def _starting(args: Args, kwargs: Kwargs) -> None:
 
 
 def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
-    strand = _lives.of(args[0]).strand
+    # It is current before it starts, so that its start is kept for the run that it is in.
+    running.strand = strand = _lives.of(args[0]).strand
     return strand and strand.start()
 
 
@@ -47,6 +53,21 @@ def _joined(args: Args, result: object, note: object) -> None:
     if (life := _lives.get(args[0])) is not None and life.end is not None:
         # With no time, a pool's idle worker is never taken for what its owner was waiting for.
         current().join((*life.end[:4], 0) if caller().startswith("concurrent.futures") else life.end)
+
+
+def _waited(args: Args, result: object, note: object) -> None:
+    life = _lives.get(args[0])
+    if life is None or life.strand is None or life.end is not None:
+        _joined(args, result, note)
+    elif not life.given_up and moments.called_by_user():
+        life.given_up = True
+        cancels.give_up(life.strand)
+
+
+def _shutting_down(args: Args, kwargs: Kwargs) -> None:
+    moments.note(Moment.SHUTDOWN)
+    # Exit handlers come next, the last registered first. Whatever those wait for, the program has waited for.
+    atexit.register(guarded, moments.note, Moment.SHUTDOWN_OVER)
 
 
 def _checked(args: Args, alive: object, note: object) -> None:
@@ -81,11 +102,11 @@ def install() -> None:
     thread: Any = threading.Thread
     observe(thread, "start", _starting)
     thread._bootstrap_inner = as_strand(thread._bootstrap_inner, _enter, _leave)
-    observe(thread, "join", after=_joined)
+    observe(thread, "join", after=_waited)
     observe(thread, "is_alive", after=_checked)
     observe(threading, "enumerate", after=_counted)
     observe(threading, "active_count", after=_counted)
-    observe(threading, "_shutdown", after=_shut_down)
+    observe(threading, "_shutdown", _shutting_down, after=_shut_down)
     observe(_thread, "start_new_thread", _starting_bare, _started_bare, _started_bare)
     messages.observe_event(threading.Event)
     messages.observe_barrier(threading.Barrier, "_enter")

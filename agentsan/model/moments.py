@@ -1,0 +1,52 @@
+"""What a note can say. docs/trace-format.md gives each one's subject and values."""
+
+from enum import StrEnum
+from typing import Final
+
+
+class Moment:
+    """Plain strings, like the tags of events."""
+
+    # Logged by whoever stops waiting. The subject is the strand that is meant to stop.
+    CANCEL: Final = "cancel"
+    KILL: Final = "kill"
+    GAVE_UP: Final = "gave-up"  # A wait ended early, and the strand was not told.
+    COLLECTED: Final = "collected"  # Its result was taken after all.
+    # Logged just before a `CANCEL`. The subject is an event.
+    WOKEN: Final = "woken"  # The canceller's last event before its current step was scheduled.
+    BLOCK: Final = "block"  # The beginning of the block that is cancelled.
+    BLOCK_BEGINS: Final = "block-begins"  # A timeout, or one of the user's cancel scopes.
+
+    # Logged by a task that has been cancelled.
+    DELIVERED: Final = "delivered"
+    LINGERS: Final = "lingers"  # It has waited since.
+    SWALLOWED: Final = "swallowed"  # It is acting, and is no longer handling the cancellation.
+    CARRIED_ON: Final = "carried-on"  # It is doing so after having waited.
+    RESUMED: Final = "resumed"  # The cancelled block has ended, or `uncancel` was called.
+    STOPPED: Final = "stopped"
+
+    # What counts as waiting for a strand, and what does not.
+    SHUTDOWN: Final = "shutdown"
+    SHUTDOWN_OVER: Final = "shutdown-over"
+    TRACKED: Final = "tracked"  # The subject was given a done-callback.
+    CENSUS: Final = "census"  # The program listed the tasks that are still running.
+    OUTLIVED: Final = "outlived"
+
+    # But for the first, the subject is the speculation's own note.
+    SPECULATION: Final = "speculation"
+    CANDIDATE: Final = "candidate"
+    SELECT: Final = "select"
+    REVALIDATING: Final = "revalidating"
+    REVALIDATED: Final = "revalidated"
+    SPECULATION_OVER: Final = "speculation-over"
+
+    VERDICT: Final = "verdict"  # A framework's guardrail has decided.
+    CONSUMER: Final = "consumer"  # The strand has taken its first item from a queue.
+
+
+class By(StrEnum):
+    """What a cancellation came from."""
+
+    REQUEST = "request"
+    TIMEOUT = "timeout"
+    GROUP = "group"
