@@ -4,6 +4,7 @@ import abc
 from collections import deque
 from typing import Any
 
+from agentsan.instrument import moments
 from agentsan.instrument.order.locks import client
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, caller, observe
 from agentsan.instrument.sites import Role
@@ -78,6 +79,7 @@ def _got(args: Args, item: object, note: object) -> None:
     if (channel := channels.get(args[0])) is not None:
         newest = any(base.__name__ == "LifoQueue" for base in type(args[0]).__mro__)
         current().join(channel.take(item, newest=newest))
+        moments.consuming()
 
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
