@@ -6,11 +6,13 @@ if TYPE_CHECKING:
     from agentsan.api.notes import after, holding, signal, spend
     from agentsan.api.runs import run
     from agentsan.api.sharing import shared
-    from agentsan.model.errors import BudgetExceeded
+    from agentsan.api.speculating import speculation
+    from agentsan.model.errors import BudgetExceeded, Stale
 
 __version__ = "0.1.0"
 
 __all__ = ["BudgetExceeded", "access", "after", "branch", "holding", "run", "shared", "signal", "spend", "tool"]
+__all__ += ["Stale", "speculation"]
 
 _HOMES = {
     **dict.fromkeys(("access", "branch", "tool"), "api.blocks"),
@@ -18,6 +20,8 @@ _HOMES = {
     "run": "api.runs",
     "shared": "api.sharing",
     "BudgetExceeded": "model.errors",
+    "Stale": "model.errors",
+    "speculation": "api.speculating",
 }
 
 
