@@ -3,18 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from agentsan.analysis.aftermath import workflows
+from agentsan.analysis.aftermath.facts import Facts
+from agentsan.analysis.aftermath.record import Record
 from agentsan.analysis.causes import findings_from
 from agentsan.analysis.charges import Charge
 from agentsan.analysis.conflicts import Conflict, conflicts_in
-from agentsan.analysis.history import History
 from agentsan.analysis.ignoring import Ignoring
 from agentsan.analysis.overruns import overruns
 from agentsan.analysis.rules import (
     blocked_loop,
     budget_amplification,
     budget_exceeded,
+    duplicate_effect,
+    duplicate_work,
+    effect_after_cancel,
     lock_order_cycle,
+    loser_contamination,
+    orphan_branch,
+    premature_effect,
     rate_limit_exceeded,
+    shared_workspace,
+    stale_commit,
     undeclared_access,
     unregistered_resource,
     wall_time_blowup,
@@ -23,16 +33,22 @@ from agentsan.analysis.scopes import Scope, Scopes
 from agentsan.analysis.services import registered
 from agentsan.analysis.timeline import Timeline
 from agentsan.config.settings import Settings
-from agentsan.model import attributes, patterns
+from agentsan.model import attributes, patterns, resources, spending
 from agentsan.model.events import Mode
-from agentsan.model.findings import Finding, Ignored
+from agentsan.model.findings import Cancellation, Deed, Finding, Ignored
 from agentsan.model.registry import Registry
+
+_AFTERMATH = (loser_contamination, premature_effect, stale_commit, effect_after_cancel, orphan_branch, duplicate_effect)
 
 
 class Checks:
     def __init__(self, timelines: Sequence[Timeline], charges: Sequence[Charge], settings: Settings) -> None:
         self.findings: dict[Scope, list[Finding]] = defaultdict(list)
         self.ignored: dict[Scope, list[Ignored]] = defaultdict(list)
+        self.cancellations: dict[Scope, list[Cancellation]] = defaultdict(list)
+        self.deeds: dict[Scope, dict[Deed, None]] = defaultdict(dict)
+        self.threads: dict[Scope, str | None] = {}  # The id of a run's framework thread, if it has just one.
+        self._spenders = [one.scope for one in charges if one.amounts.keys() - {spending.TOOL_CALLS, spending.BRANCHES}]
         self._whole, workspace = timelines[0].scopes.whole, timelines[0].lineage.workspace
         self._ignoring = Ignoring(settings, workspace)
         self._registry = Registry(settings.resources, (settings.root or workspace) if workspace else "")
@@ -41,7 +57,10 @@ class Checks:
         for timeline in timelines:
             registered.apply(self._registry, timeline)
             for stretch in timeline.process.stretches:
-                self._check_state(History(stretch, timeline.lineage))
+                facts = Facts(Record(stretch, timeline.lineage), timeline.process, self._registry)
+                self._check_state(facts, self._check_workspaces(facts))
+                self._check_aftermath(facts)
+            self._find_threads(timeline.scopes)
             self._add_all(timeline.scopes, rate_limit_exceeded.find(timeline, self._registry))
             self._add_all(timeline.scopes, wall_time_blowup.find(timeline))
             self._add_all(timeline.scopes, blocked_loop.find(timeline))
@@ -50,10 +69,32 @@ class Checks:
             for finding in findings_from(conflicts):
                 self._file(run, finding, reason)
 
-    def _check_state(self, history: History) -> None:
-        scopes = history.lineage.scopes
+    def _check_workspaces(self, facts: Facts) -> set[str]:
+        """Gives the resources that candidates share. That their writes also race is the same fault."""
+        found = list(shared_workspace.find(facts))
+        self._add_all(facts.record.scopes, found)
+        return {resource for _, finding in found for resource in finding.resources}
+
+    def _check_aftermath(self, facts: Facts) -> None:
+        scopes = facts.record.scopes
+        for rule in _AFTERMATH:
+            self._add_all(scopes, rule.find(facts))
+        self._add_all(scopes, duplicate_work.find(facts, self._spenders))
+        for run, cancellation in facts.cancellations():
+            self.cancellations[self._run(scopes[run])].append(cancellation)
+        for run, deed in workflows.deeds_in(facts):
+            self.deeds[self._run(scopes[run])][deed] = None
+
+    def _find_threads(self, scopes: Scopes) -> None:
+        for scope in scopes:
+            if attributes.WORKFLOW_ID in scope.values and (workflow := workflows.workflow_of(scope)) is not None:
+                run = self._run(scope.run)
+                self.threads[run] = workflow[0] if self.threads.get(run, workflow[0]) == workflow[0] else None
+
+    def _check_state(self, facts: Facts, workspaces: set[str]) -> None:
+        history, scopes = facts.record.history, facts.record.scopes
         for conflict in conflicts_in(history):
-            if not self._commutes(conflict, scopes[conflict.run]):
+            if not self._commutes(conflict, scopes[conflict.run]) and not _is_among_rivals(conflict, facts, workspaces):
                 lines = (history.lineage.line(access) for access in conflict.witness)
                 files = (*(line[0] for line in lines), *(access.site.library_file for access in conflict.witness))
                 reason = self._ignoring.reason(conflict.rule.name, conflict.resources, files)
@@ -105,3 +146,9 @@ class Checks:
 
     def _run(self, run: Scope) -> Scope:
         return run if run.id else self._whole
+
+
+def _is_among_rivals(conflict: Conflict, facts: Facts, workspaces: set[str]) -> bool:
+    shown = (resources.shown(resource, facts.lineage.workspace) for resource in conflict.resources)
+    one, other = conflict.witness[-2:]
+    return not workspaces.isdisjoint(shown) and facts.speculations.are_rivals(one.scope, other.scope)

@@ -5,5 +5,7 @@ from typing import Final
 RULE_NAMES: Final = (
     *("race", "clobbered-state", "lost-update", "destructive-race", "lock-order-cycle"),
     *("undeclared-access", "unregistered-resource"),
+    *("shared-workspace", "loser-contamination", "premature-effect", "stale-commit"),
+    *("effect-after-cancel", "orphan-branch", "duplicate-effect", "duplicate-work"),
     *("budget-exceeded", "budget-amplification", "rate-limit-exceeded", "wall-time-blowup", "blocked-loop"),
 )

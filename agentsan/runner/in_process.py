@@ -4,9 +4,10 @@ import _thread
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from agentsan.config import settings
 from agentsan.instrument import scopes, spans
@@ -18,7 +19,7 @@ from agentsan.instrument.scopes import Scope, Values
 from agentsan.instrument.sites import Site
 from agentsan.instrument.wrapping import safely
 from agentsan.model import attributes
-from agentsan.model.events import ScopeKind
+from agentsan.model.events import Mode, ScopeKind, Tag
 from agentsan.model.findings import RunReport, Verdict
 from agentsan.runner import folders, labels
 
@@ -83,8 +84,32 @@ def _begin(name: str, request: Request, site: Site | None, workspace: str, confi
     # Under the command, the settings' budget and prediction are the whole program's.
     defaults = labels.of_settings(config) if parent is None else {}
     values = {attributes.RUN_ID: run.id, attributes.WORKSPACE: workspace, **defaults, **request.values}
+    run.workflow = values.get(attributes.WORKFLOW_ID) or next(_workflows_around(parent), None)
+    if run.workflow:
+        values[attributes.WORKFLOW_ID] = run.workflow
+        if request.analyze and not scopes.outermost:
+            _announce(run, run.workflow)
     meter = Meter(name, labels.budget_in(values)) if request.enforce else None
     return Scope(ScopeKind.RUN, name, parent, values, run).open(site=site, nest=True, meter=meter)
+
+
+def _workflows_around(scope: Scope | None) -> Iterator[str]:
+    while scope is not None:
+        if scope.kind is ScopeKind.RUN and (workflow := scope.values.get(attributes.WORKFLOW_ID)):
+            yield workflow
+        scope = scope.parent
+
+
+def _announce(run: scopes.Run, workflow: str) -> None:
+    with own_work():
+        from agentsan.store import workflows
+
+        if (source := _source(run)) is not None:
+            workflows.begin(source, workflow, run.id)
+
+
+def _source(run: scopes.Run) -> Path | None:
+    return Path(run.recorder.sink.path).parent if run.recorder.sink.path else None
 
 
 def _recorder(request: Request, workspace: str, config: settings.Settings) -> Recorder:
@@ -114,20 +139,36 @@ def _probe(recorder: Recorder) -> None:
 
 def _end(scope: Scope, config: settings.Settings) -> None:
     run = scope.run
-    run.open = False
+    run.open = urgent = False
     try:
         if run.ledger is not None:
             ledger, run.ledger = run.recorder.window.close(run.ledger), None
-            run.handle._analyse = functools.partial(_analyse, run.id, ledger, config)
+            run.handle._analyse = functools.partial(_analyse, run.id, ledger, config, _source(run))
+            # Later runs of its workflow must know what it did, whether or not anyone asks for its report.
+            urgent = bool(run.workflow or run.has_threads) and _has_effects(ledger)
     finally:
         with _guard:
             log.runs -= 1
             log.keeping -= run.probed
-    if not scopes.outermost and (report := run.handle.report) is not None and report.verdict is not Verdict.CLEAN:
+    report = run.handle.report if urgent or not scopes.outermost else None
+    if not scopes.outermost and report is not None and report.verdict is not Verdict.CLEAN:
         _print(report)
 
 
-def _analyse(run_id: str, ledger: Ledger, config: settings.Settings) -> RunReport:
+def _has_effects(ledger: Ledger) -> bool:
+    return bool(ledger.scopes) or any(event[0] == Tag.ACCESS and event[5] == Mode.EFFECT for event in ledger.events)
+
+
+def _analyse(run_id: str, ledger: Ledger, config: settings.Settings, source: Path | None) -> RunReport:
+    report = _analyse_alone(run_id, ledger, config)
+    if not report.workflow_id and not report.workflow_effects:
+        return report
+    from agentsan.runner import workflows
+
+    return workflows.with_earlier(report, source, config)
+
+
+def _analyse_alone(run_id: str, ledger: Ledger, config: settings.Settings) -> RunReport:
     from agentsan.analysis import live
 
     if ledger.scopes:

@@ -6,10 +6,18 @@ from agentsan.analysis.rules import (
     budget_exceeded,
     clobbered_state,
     destructive_race,
+    duplicate_effect,
+    duplicate_work,
+    effect_after_cancel,
     lock_order_cycle,
+    loser_contamination,
     lost_update,
+    orphan_branch,
+    premature_effect,
     race,
     rate_limit_exceeded,
+    shared_workspace,
+    stale_commit,
     undeclared_access,
     unregistered_resource,
     wall_time_blowup,
@@ -21,6 +29,8 @@ STATE_RULES = (destructive_race.RULE, lost_update.RULE, clobbered_state.RULE, ra
 
 _OTHERS = (
     *(lock_order_cycle, undeclared_access, unregistered_resource),
+    *(shared_workspace, loser_contamination, premature_effect, stale_commit),
+    *(effect_after_cancel, orphan_branch, duplicate_effect, duplicate_work),
     *(budget_exceeded, budget_amplification, rate_limit_exceeded, wall_time_blowup, blocked_loop),
 )
 

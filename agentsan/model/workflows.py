@@ -1,0 +1,13 @@
+"""What one run of a workflow has done that the next must not do again."""
+
+from dataclasses import dataclass
+
+from agentsan.model.findings import Deed
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    run_id: str
+    started: float  # Seconds since 1970.
+    ended: float
+    deeds: tuple[Deed, ...]

@@ -1,0 +1,1 @@
+"""What speculation, cancellation and retries leave behind: the facts that their rules share."""

@@ -1,0 +1,101 @@
+"""Finds the effects that one run makes more than once, and the likely reason."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from agentsan.analysis.aftermath.effects import Effect
+from agentsan.analysis.aftermath.facts import Facts
+from agentsan.analysis.events import Access
+from agentsan.analysis.scopes import Scope
+from agentsan.model import attributes
+from agentsan.model.events import ScopeKind
+
+_LOOKED_AT = 50
+
+
+class Cause(StrEnum):
+    RETRY = "retry"
+    RESUME = "resume"
+    QUEUE = "queue"
+    COORDINATOR = "coordinator"
+    REPEAT = "repeat"
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    first: Effect
+    second: Effect
+    cause: Cause
+    count: int
+
+
+def find(facts: Facts) -> Iterator[Repeat]:
+    alike: dict[object, list[Effect]] = defaultdict(list)
+    for effect in facts.effects.all:
+        comparable = effect.arguments is not None or not (effect.is_request or facts.lineage.inferred)
+        if comparable and not facts.effects.is_idempotent(effect):
+            # The requests of two calls of a tool are compared by comparing the calls.
+            alike[effect.call.run, effect.outer, effect.resource, effect.arguments].append(effect)
+    for effects in alike.values():
+        if any(effect.parts for effect in effects):  # Then a call that sent nothing had seen that it need not.
+            effects = [effect for effect in effects if effect.parts]
+        found = [Repeat(*pair, _cause(facts, *pair), len(effects)) for pair in _pairs(facts, effects)]
+        if meant := [repeat for repeat in found if not _is_meant(repeat)]:
+            yield min(meant, key=lambda repeat: list(Cause).index(repeat.cause))
+
+
+def _pairs(facts: Facts, effects: Sequence[Effect]) -> Iterator[tuple[Effect, Effect]]:
+    """Each effect that a service would act on afresh, with the latest one before it."""
+    keys = set()
+    for index, second in enumerate(effects):
+        if second.key is None or second.key not in keys:
+            earlier = reversed(effects[max(index - _LOOKED_AT, 0) : index])
+            if (first := next((one for one in earlier if _are_comparable(facts, one, second)), None)) is not None:
+                yield first, second
+        keys.add(second.key)
+
+
+def _are_comparable(facts: Facts, first: Effect, second: Effect) -> bool:
+    return first.occasion is not second.occasion and not facts.speculations.are_rivals(first.call.id, second.call.id)
+
+
+def _is_meant(repeat: Repeat) -> bool:
+    """Two keys, one after the other with nothing going wrong, say that two effects are wanted."""
+    return repeat.cause is Cause.REPEAT and None not in (repeat.first.key, repeat.second.key)
+
+
+def _cause(facts: Facts, first: Effect, second: Effect) -> Cause:
+    shared = set(second.call.upwards())
+    left = [scope for scope in first.call.upwards() if scope not in shared]
+    ordered = _is_ordered(facts, first, second)
+    threads = _thread(first.call), _thread(second.call)
+    if ordered and threads[0] and threads[1] and threads[0] is not threads[1]:
+        if threads[0].values[attributes.WORKFLOW_ID] == threads[1].values[attributes.WORKFLOW_ID]:
+            return Cause.RESUME
+    cancel = next(facts.cancels.above(first.event.strand), None)
+    abandoned = cancel is not None and cancel.note.time <= second.call.start
+    failed = first.failed or any(attributes.ERROR_TYPE in scope.values for scope in left)
+    consumers = _consumer(facts, first), _consumer(facts, second)
+    if all(consumers) and (consumers[0] != consumers[1] or not (failed or abandoned)):
+        return Cause.QUEUE
+    if abandoned or (failed and (ordered or first.call.end <= second.call.start)):
+        return Cause.RETRY
+    return Cause.REPEAT if ordered else Cause.COORDINATOR
+
+
+def _is_ordered(facts: Facts, first: Effect, second: Effect) -> bool:
+    if isinstance(first.event, Access) and isinstance(second.event, Access):
+        return facts.order.ordered(first.event, second.event)
+    return first.call.end <= second.call.start
+
+
+def _thread(call: Scope) -> Scope | None:
+    """The outermost invocation of a framework's thread that the call is in."""
+    found = [one for one in call.upwards() if one.kind is ScopeKind.AGENT and attributes.WORKFLOW_ID in one.values]
+    return found[-1] if found else None
+
+
+def _consumer(facts: Facts, effect: Effect) -> int:
+    return next((one for one in facts.lineage.upwards(effect.event.strand) if one in facts.effects.consumers), 0)

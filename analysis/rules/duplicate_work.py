@@ -1,0 +1,101 @@
+"""The rule `duplicate-work`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from agentsan.analysis.aftermath import citing
+from agentsan.analysis.aftermath.facts import Facts
+from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.rules.rule import Rule
+from agentsan.analysis.scopes import Scope
+from agentsan.model import attributes, spending
+from agentsan.model.events import Mode, ScopeKind
+from agentsan.model.findings import Finding, Severity
+
+EXPLANATION = """\
+Several branches make the same costly call with the same arguments. That is a model call, or a tool call that spends
+something, calls a model or takes a second. It is a note: the run is right, only dearer than it need be.
+
+```python
+await asyncio.gather(prices(), reviews())  # each begins with summarise(catalogue)
+```
+
+Make the call once and pass its result to both. If the repeats are samples that you choose among, make them candidates
+of one `agentsan.speculation`, which are never duplicates of each other.
+"""
+
+RULE = Rule("duplicate-work", "Several branches make the same costly call.", EXPLANATION)
+
+_SLOW = 1_000_000
+_LOOKED_AT = 50
+_CHANGES = [attributes.CLAIMS[mode] for mode in Mode if mode is not Mode.READ]
+
+
+def find(facts: Facts, spending_in: Sequence[Scope]) -> Iterator[tuple[int, Finding]]:
+    alike: dict[object, list[Scope]] = defaultdict(list)
+    for call in facts.record.scopes:
+        if call.kind in (ScopeKind.MODEL, ScopeKind.TOOL) and (digest := call.values.get(attributes.ARGUMENTS)):
+            alike[call.run, call.kind, call.name, str(digest)].append(call)
+    groups = [calls for calls in alike.values() if len(calls) > 1]
+    spenders = {above for scope in spending_in for above in scope.upwards()} if groups else set()
+    repeated: set[Scope] = set()
+    causes: dict[object, list[list[Scope]]] = defaultdict(list)
+    for calls in groups:  # Outer calls come first, and stand for those inside them.
+        costly = [call for call in calls if _is_costly(call, spenders) and repeated.isdisjoint(call.upwards())]
+        if len(apart := _in_other_branches(facts, costly)) > 1:
+            repeated.update(apart)
+            causes[apart[0].run, apart[0].name, facts.lineage.line(apart[0].enter)].append(apart)
+    for cause in causes.values():
+        yield cause[0][0].run.id, _finding(facts, cause)
+
+
+def _is_costly(call: Scope, spenders: set[Scope]) -> bool:
+    values = call.values
+    if attributes.ERROR_TYPE in values or spending.is_void(values) or any(key in values for key in _CHANGES):
+        return False
+    waited = (call.number(attributes.IMPORT_SECONDS) or 0) * 1e6
+    return call.kind is ScopeKind.MODEL or call in spenders or call.end - call.start - waited >= _SLOW
+
+
+def _in_other_branches(facts: Facts, calls: list[Scope]) -> list[Scope]:
+    """The first call that another branch repeats, and the repeats."""
+    for index, first in enumerate(calls[:_LOOKED_AT]):
+        if others := [call for call in calls[index + 1 :] if _are_apart(facts, first, call)]:
+            return [first, *others]
+    return []
+
+
+def _are_apart(facts: Facts, one: Scope, other: Scope) -> bool:
+    if facts.speculations.are_rivals(one.id, other.id) or one in other.upwards():
+        return False
+    overlap = one.strand != other.strand and one.start < other.end and other.start < one.end
+    siblings = facts.lineage.name(one.strand) != facts.lineage.name(other.strand)
+    return overlap or siblings or _branch(one) is not _branch(other)
+
+
+def _branch(call: Scope) -> Scope | None:
+    return next((one for one in call.upwards() if one.kind in (ScopeKind.BRANCH, ScopeKind.AGENT)), None)
+
+
+def _finding(facts: Facts, cause: list[list[Scope]]) -> Finding:
+    lineage, (first, second, *_) = facts.lineage, cause[0]
+    what = "model call" if first.kind is ScopeKind.MODEL else f"call of {first.name}"
+    repeats = [call for calls in cause for call in calls[1:]]
+    seconds = sum(call.end - call.start for call in repeats) / 1e6
+    lines = [citing.lines(lineage, call.enter, "call") for call in (first, second)]
+    consumers = {call.strand for call in (first, second)} <= facts.effects.consumers
+    return Finding(
+        rule=RULE.name,
+        severity=Severity.NOTE,
+        confidence=lineage.confidence,
+        resource=None,
+        message=f"the same {what} is made {len(cause[0])} times, by several branches",
+        fingerprint=fingerprint(RULE.name, lines[0], what),
+        evidence=(*lines[0], *lines[1]),
+        explanation="Both were taken from a queue." if consumers else "The branches do not share the result.",
+        failure_mode=f"{len(repeats)} call(s) and {seconds:.1f} s are spent on answers that the run has already.",
+        blast_radius=f"The budget and the time of run {first.run.name}.",
+        fix=f"make the call at {citing.place(lines[1])} once, before the branches start, and pass them its result.",
+        proof=f"Count the {what}s with those arguments, and check that there is one.",
+        details={"cause": "queue" if consumers else "coordinator", "repeats": len(repeats), "seconds": seconds},
+    )

@@ -1,0 +1,157 @@
+"""The rule `orphan-branch`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from agentsan.analysis.aftermath import citing
+from agentsan.analysis.aftermath.facts import Facts
+from agentsan.analysis.aftermath.record import is_users
+from agentsan.analysis.events import Access, Enter, Start
+from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.rules.rule import Rule
+from agentsan.model import attributes
+from agentsan.model.events import Kind, Mode, ScopeKind
+from agentsan.model.findings import Evidence, Finding, Severity
+from agentsan.model.moments import Moment
+
+EXPLANATION = """\
+A branch changes something, or has declared that it will, and the run ends without ever having waited for that.
+In another run it is cut off half way, and its failures reach nobody.
+
+```python
+asyncio.create_task(save(transcript))  # asyncio.run cancels it if it is not done in time
+```
+
+Await the task or put it in a task group; join the thread; wait for the child process. Any order will do, such as
+`Queue.join` or an event that the branch sets when it is done. The loop's own shutdown is not waiting.
+A child process that is still running when the program ends is reported whatever it has touched.
+
+Not reported: a thread that is no daemon, or a job of your own pool, for which Python waits at exit; a task that
+has finished and had a done-callback, or finished before the program looked at `all_tasks`; and what a branch did before
+it was cancelled. A task that only reads is a note.
+"""
+
+RULE = Rule("orphan-branch", "A branch that touches resources is never waited for.", EXPLANATION)
+
+_FIXES = {
+    Kind.TASK: "keep the task that starts at {} and await it, or start it in an asyncio.TaskGroup.",
+    Kind.THREAD: "join the thread that starts at {} before the run ends.",
+    Kind.JOB: "keep the future from {} and wait for its result before the run ends.",
+    Kind.PROCESS: "wait for the process that starts at {}; if it is not to finish, kill it first.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Touch:
+    event: Access | Enter
+    mode: Mode
+    resource: str
+
+
+def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
+    record = facts.record
+    outlived = {note.subject or note.strand for note in record.notes[Moment.OUTLIVED]} & record.starts.keys()
+    touched: dict[int, list[_Touch]] = {
+        strand: [] for strand in sorted(outlived) if record.starts[strand].parent not in outlived
+    }
+    if facts.whole and not facts.lineage.inferred and any(one.parent for one in record.starts.values()):
+        late = {one.access.id for one in facts.late}
+        for touch in _unwaited(facts):
+            if touch.event.id not in late and (start := _orphan(facts, touch, outlived)) is not None:
+                touched.setdefault(start.id, []).append(touch)
+    causes: dict[tuple[int, object], list[int]] = defaultdict(list)
+    for strand in touched:
+        causes[facts.run_of(record.starts[strand].scope), _line(facts, strand)].append(strand)
+    for (run, _), strands in causes.items():
+        touches = sorted((one for strand in strands for one in touched[strand]), key=_rank)
+        yield run, _finding(facts, record.starts[strands[0]], touches, outlived=strands[0] in outlived)
+
+
+def _line(facts: Facts, strand: int) -> tuple[str, int]:
+    site = facts.lineage.origin(strand)
+    return site.file, site.line
+
+
+def _rank(touch: _Touch) -> tuple[bool, bool, int]:
+    return touch.mode is Mode.READ, isinstance(touch.event, Enter), touch.event.id
+
+
+def _unwaited(facts: Facts) -> Iterator[_Touch]:
+    record, waited = facts.record, facts.waiting.by_program
+    for accesses in record.touches.values():
+        for access in accesses:
+            if not waited(access.strand, access.id) and not record.is_private(access):
+                yield _Touch(access, access.mode, access.resource)
+    for scope in record.scopes:
+        if scope.id and scope.kind is not ScopeKind.RUN and not waited(scope.strand, scope.id):
+            yield from (_Touch(scope.enter, mode, name) for mode, name in scope.claims if mode is not Mode.READ)
+
+
+def _orphan(facts: Facts, touch: _Touch, outlived: set[int]) -> Start | None:
+    """The outermost strand above the touch that nobody waits for, if the user is to blame for that."""
+    record, event = facts.record, touch.event
+    strand, at, chain = event.strand, event.id, list[Start]()
+    while not facts.waiting.by_program(strand, at):
+        start = record.starts.get(strand)
+        if start is None or record.serves(start) or not 0 < start.parent < strand:
+            return None
+        chain.append(start)
+        strand, at = start.parent, start.after
+    top = next((one for one in reversed(chain) if one.kind not in (Kind.CALLBACK, Kind.RELAY)), None)
+    if top is None or top.id in outlived:
+        return top
+    if not is_users(top) or not _has_ended(facts, top) or _is_given_up(facts, touch):
+        return None
+    if touch.mode is Mode.READ and top.kind is not Kind.TASK:
+        return None
+    if top.kind is Kind.THREAD or (top.kind is Kind.JOB and record.kind(top.parent) is not Kind.TASK):
+        return None if facts.waiting.at_all(event.strand, event.id) else top
+    return top
+
+
+def _has_ended(facts: Facts, start: Start) -> bool:
+    """A run that is killed, or still going, has had no chance to wait."""
+    run = facts.record.scopes[start.scope].run
+    return run.exit is not None if run.id else facts.process.closed and attributes.RUN_NAME in run.values
+
+
+def _is_given_up(facts: Facts, touch: _Touch) -> bool:
+    """What a cancelled branch had done is meant to be dropped, but its clean-up is meant to finish."""
+    cancel = next(facts.cancels.above(touch.event.strand), None)
+    if cancel is None:
+        return False
+    delivered = cancel.stages.get(Moment.DELIVERED)
+    cleans_up = delivered is not None and cancel.strand == touch.event.strand and touch.event.id > delivered.id
+    return not cleans_up or touch.mode is Mode.READ or any(one.cancel is cancel for one in facts.late)
+
+
+def _finding(facts: Facts, start: Start, touches: list[_Touch], *, outlived: bool) -> Finding:
+    lineage, first = facts.lineage, next(iter(touches), None)
+    branch = lineage.branch(first.event) if first else start.name or lineage.name(start.id)
+    started = lineage.started(start.id, branch) or (Evidence(branch, "start", lineage.script, 0, start.name),)
+    evidence = citing.once(started, lineage.evidence(first.event, first.mode) if first else ())
+    changes = [touch for touch in touches if touch.mode is not Mode.READ] or touches
+    what, fields = (
+        citing.subject((one.resource for one in changes), lineage.workspace) if first else ("", {"resource": None})
+    )
+    doing = f", which {citing.VERBS[first.mode]} {what}," if first else ""
+    noun = citing.NOUNS[start.kind]
+    return Finding(
+        rule=RULE.name,
+        severity=Severity.NOTE if first and first.mode is Mode.READ and not outlived else Severity.WARNING,
+        confidence=lineage.confidence,
+        message=f"{branch}{doing} " + ("outlives the program" if outlived else "is never waited for"),
+        fingerprint=fingerprint(RULE.name, started, branch),
+        evidence=evidence,
+        explanation=f"Nothing orders the end of the run after this {noun}'s work.",
+        failure_mode=(
+            "It goes on unwatched, and may change things after the run has been judged or started again."
+            if start.kind is Kind.PROCESS
+            else f"The run can end while {branch} is half done, and an error in it is lost."
+        ),
+        blast_radius=f"{what or 'Whatever it goes on to touch'}, and whatever expects {branch} to end with the run.",
+        fix=_FIXES.get(start.kind, _FIXES[Kind.TASK]).format(citing.place(started)),
+        proof=f"Make {branch} slow, and check that it has ended by the time that the run does.",
+        **fields,
+    )
