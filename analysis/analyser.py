@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from agentsan.analysis import charges, fingerprints
+from agentsan.analysis.aftermath import workflows
 from agentsan.analysis.checks import Checks
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
@@ -23,7 +24,9 @@ def analyse(
     """`labels` are span attributes that override each run's own, such as a budget given on the command line."""
     settings = settings or Settings()
     recordings = recordings_in(files, settings)
-    return Report(tuple(run for one in recordings for run in runs_of(one, settings, labels or {})))
+    return Report(
+        workflows.together([run for one in recordings for run in runs_of(one, settings, labels or {})], settings)
+    )
 
 
 def runs_of(recording: Recording, settings: Settings, labels: Mapping[str, Any]) -> list[RunReport]:
@@ -58,7 +61,7 @@ class _Analysis:
             self._report(run, timeline, spent[run], self._losses_of(run, timeline)) for run, timeline in self._inner
         ]
         whole = self._report(self._whole, self._timelines[0], spent[self._whole], list(self._losses()))
-        own = whole.findings or whole.ignored or whole.spend or whole.losses
+        own = whole.findings or whole.ignored or whole.spend or whole.losses or whole.workflow_effects
         damaged = self._recording.damage or any(len(one.losses) > (not one.closed) for one in self._processes)
         return [whole, *inner] if not inner or (own if self._has_whole else damaged) else inner
 
@@ -84,6 +87,9 @@ class _Analysis:
             budget=root.budget | run.budget,
             findings=tuple(fingerprints.distinct(self._checks.findings[run])),
             ignored=tuple(self._checks.ignored[run]),
+            cancellations=tuple(self._checks.cancellations[run]),
+            workflow_id=_label(run, attributes.WORKFLOW_ID) or self._checks.threads.get(run),
+            workflow_effects=tuple(self._checks.deeds[run]),
         )
 
     def _wall_seconds(self) -> float:

@@ -35,6 +35,7 @@ def _handle(options: argparse.Namespace) -> int:
         name=options.name,
         prompt_version=options.prompt_version,
         model=options.model,
+        workflow_id=options.workflow_id,
         budget=labels.budget(options),
         predicted_seconds=labels.prediction(options),
         trace=not options.no_trace,

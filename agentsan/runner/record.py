@@ -16,7 +16,7 @@ from agentsan.config import settings
 from agentsan.model import attributes, otlp
 from agentsan.model.findings import Report
 from agentsan.runner import children, commands, folders, forwarding, labels, process
-from agentsan.store import contents, prediction, saved, sources
+from agentsan.store import contents, prediction, saved, sources, workflows
 from agentsan.store.durations import Durations
 from agentsan.store.location import Location
 
@@ -34,6 +34,7 @@ class Options:
     predicted_seconds: float | None = None
     trace: bool = True  # Whether programs other than Python are traced.
     watch: Sequence[str] | None = ()  # Installed packages to watch as well as the project. None watches no memory.
+    workflow_id: str | None = None
 
 
 def run_command(words: Sequence[str], options: Options, warn: Callable[[str], None]) -> Report:
@@ -45,6 +46,8 @@ def run_command(words: Sequence[str], options: Options, warn: Callable[[str], No
     with sources.holding(folder), children.provided(trace=options.trace) as provisions:
         span = _CommandSpan(folder, described)
         span.write({})
+        if folder is not None and options.workflow_id:
+            workflows.begin(folder, options.workflow_id, run_id)
         traced: list[Path] = []
         session = _session(folder, described, config) | provisions | {"watch": options.watch} if folder else None
         outcome = _record(command, session, traced) if session else _plain(command)
@@ -85,7 +88,8 @@ def _analyse_and_save(
 
     signature = sources.signature([*_listing(folder, _COMMAND_FILE), *traces])
     found, durations = read(), Durations(store)
-    analysed = saved.Analysed(signature, contents.is_finished(found), analyse(found, config).runs)
+    final = contents.is_finished(found)
+    analysed = saved.Analysed(signature, final, workflows.with_earlier(folder, analyse(found, config).runs, config))
     analysed = prediction.with_history(analysed, durations, read, config)
     if folder is not None and folder.parent == store.traces and os.path.isdir(folder):
         saved.save(folder, analysed)
@@ -99,6 +103,7 @@ def _labels(run_id: str, command: Sequence[str], options: Options, config: setti
         attributes.RUN_NAME: options.name or commands.name_of(command),
         attributes.PROMPT_VERSION: options.prompt_version,
         attributes.MODEL: options.model,
+        attributes.WORKFLOW_ID: options.workflow_id or None,
         attributes.WORKSPACE: os.getcwd(),
     }
     return values | labels.of_settings(config) | labels.of_limits(options.budget, options.predicted_seconds)

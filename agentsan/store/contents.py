@@ -12,7 +12,7 @@ from agentsan.analysis.traces.spans import Span
 from agentsan.config import settings
 from agentsan.model import attributes
 from agentsan.model.errors import UsageError
-from agentsan.store import decisions, prediction, saved, sources
+from agentsan.store import decisions, prediction, saved, sources, workflows
 from agentsan.store.durations import Durations
 
 #: What `analyze --save` was told on its command line, which no trace holds.
@@ -42,7 +42,8 @@ def of_source(folder: Path, durations: Durations, *, afresh: bool) -> Contents:
         raise UsageError(traces[0].damage[0])
     plans, config = dict(_decisions(traces)), _settings(traces)
     final = folder.name.startswith(sources.IMPORT_PREFIX) or is_finished(traces)
-    analysed = saved.Analysed(signature, final, analyse(traces, config, _labels(folder)).runs)
+    runs = workflows.with_earlier(folder, analyse(traces, config, _labels(folder)).runs, config)
+    analysed = saved.Analysed(signature, final, runs)
     analysed = prediction.with_history(analysed, durations, lambda: sources.read(paths), config)
     if final and not plans:
         saved.save(folder, analysed)
