@@ -1,0 +1,211 @@
+"""`duplicate-effect` and `duplicate-work`, within a run and across the runs of a workflow."""
+
+import dataclasses
+import datetime
+import io
+import shutil
+import sys
+
+import pytest
+from batches import Batch, summary
+
+from agentsan.instrument import digests
+
+FIXES = {
+    "retry": ("duplicate-effect pay:1 retry", """
+        @agentsan.tool(effect="pay:{order}", idempotency_key="{order}" if SAFE else None)
+        def charge(order):
+            next_turn()
+            if _turn[0] == 1: raise TimeoutError
+        for attempt in range(3):
+            with contextlib.suppress(TimeoutError): charge(1); break
+    """),
+    "retry_of_a_method": ("duplicate-effect pay:1 retry", """
+        class Bank:
+            attempts = 0
+            @agentsan.tool(effect="pay:{order}", idempotency_key="{order}" if SAFE else None)
+            async def charge(self, order):
+                self.attempts += 1; next_turn()
+                if self.attempts == 1: await forever()
+        async def main(bank):
+            async with timed_out(): await bank.charge(1)
+            await bank.charge(order=1)
+        asyncio.run(main(Bank()))
+    """),
+    "retry_of_a_whole_step": ("duplicate-effect pay:1 retry", """
+        @agentsan.branch
+        async def step(attempt):
+            await pay(key="k" if SAFE else None)
+            if not attempt: raise OSError
+        for attempt in range(2):
+            with contextlib.suppress(OSError): asyncio.run(step(attempt))
+    """),
+    "coordinators": ("duplicate-effect pay:2 coordinator", """
+        async def coordinate(*orders):
+            for order in orders: await pay(order, order if SAFE else None)
+        async def main(): await asyncio.gather(coordinate(1, 2), coordinate(3, 2))
+        asyncio.run(main())
+    """),
+    "redelivery": ("duplicate-effect pay:1 queue", """
+        async def work(jobs):
+            while not jobs.empty(): await pay(order := await jobs.get(), order if SAFE else None)
+        async def main():
+            jobs = asyncio.Queue()
+            for order in (1, 2, 1): jobs.put_nowait(order)
+            await asyncio.gather(work(jobs), work(jobs))
+        asyncio.run(main())
+    """),
+    "repeat": ("duplicate-effect pay:1 repeat", """
+        for _ in range(2): asyncio.run(pay(key="k" if SAFE else None))
+    """),
+    "same_summary": ("duplicate-work coordinator", """
+        @agentsan.tool
+        def summarise(topic): agentsan.spend(tokens=100)
+        shared = SAFE and [summarise({"of": "catalogue"})]
+        for name in ("prices", "reviews"):
+            with agentsan.branch(name): shared or summarise({"of": "catalogue"})
+    """),
+}  # fmt: skip
+
+CLEAN = {
+    "other_arguments": """
+        class Letter:
+            def __init__(self, text): self.text = text
+        for text in ("a", "b", Letter("a"), Letter("b"), object(), object()): send(text=text)
+    """,
+    "refused_and_tried_again": """
+        @agentsan.tool(effect="pay:{order}")
+        def charge(order):
+            next_turn()
+            if _turn[0] == 1: raise ConnectionRefusedError
+        for attempt in range(2):
+            with contextlib.suppress(OSError): charge(1)
+    """,
+    "blocks_have_no_arguments": """
+        def notify():
+            with agentsan.access("slack:alerts", "effect"): pass
+        notify(); notify(); together(notify, notify)
+    """,
+    "one_call_with_two_effects": """
+        @agentsan.tool
+        def announce(text):
+            for _ in range(2):
+                with agentsan.access("slack:alerts", "effect"): pass
+        announce("a"); announce("b")
+    """,
+}  # fmt: skip
+
+BATCH = Batch(FIXES, CLEAN)
+reports = BATCH.fixture()
+
+
+@pytest.mark.parametrize("name", BATCH.sources)
+def test_program(reports, name):
+    BATCH.check(reports, name)
+
+
+PAYS = """
+    import agentsan
+    @agentsan.tool(effect="pay:{order}", idempotency_key="{order}" if SAFE else None)
+    def charge(order, card): pass
+    def checkout(): charge(7, {"number": "4111-secret"})
+"""
+
+
+def test_a_restart_under_the_command_pays_twice(workspace):
+    def start(*flags, mode="racy"):
+        return workspace.run(PAYS + "    checkout()", mode, flags=flags)
+
+    first, again = (start("--workflow-id", "order-7") for _ in range(2))
+    (finding,) = again.findings
+
+    assert (first.summary, summary(again.run), again.status) == ([], ["duplicate-effect pay:7 resume"], 66)
+    assert (finding["details"]["earlier_run"], again.run["workflow_id"]) == (first.run["id"], "order-7")
+    assert [start().summary, start("--workflow-id", "order-8").summary] == [[], []]
+    assert [start("--workflow-id", "keyed", mode="safe").summary for _ in range(2)] == [[], []]
+    assert not any(b"4111" in path.read_bytes() for path in workspace.store.rglob("*") if path.is_file())
+
+
+def test_traces_are_checked_together_and_deleted_runs_are_forgotten(workspace):
+    ids = [workspace.run(PAYS + "    checkout()", flags=["--workflow-id", "w"]).run["id"] for _ in range(2)]
+    runs = workspace.report("analyze", workspace.store / "traces").report["runs"]
+
+    assert {run["id"]: summary(run) for run in runs} == {ids[0]: [], ids[1]: ["duplicate-effect pay:7 resume"]}
+    shutil.rmtree(workspace.store / "traces")
+    (history,) = (workspace.store / "history").glob("workflow-*")
+    history.write_bytes(history.read_bytes()[:-20] + b'\n[1]\n\xff\n{"source": 3}')
+    assert workspace.judge(PAYS + "    checkout()", flags=["--workflow-id", "w"]) == []
+
+
+@pytest.mark.parametrize("probes", [True, False])
+def test_runs_in_one_process(workspace, probes):
+    source = f"""
+    for workflow in ("a", "b", None, None, "a"):
+        with agentsan.run("checkout", workflow_id=workflow, probes={probes}) as run: checkout()
+        print(len(run.report.findings), end="")
+    """
+    result = workspace.run(PAYS + source)
+    shutil.rmtree(workspace.store)
+
+    assert (result.stdout, result.summary) == ("00001", ["duplicate-effect pay:7"])
+    assert workspace.execute(sys.executable, "app.py").stdout == "00001"
+
+
+def test_a_run_that_is_killed_inside_the_call_still_counts(workspace):
+    source = """
+        import os, signal, sys, agentsan
+        @agentsan.tool(effect="pay:{order}")
+        def charge(order):
+            if "crash" in sys.argv: os.kill(os.getpid(), signal.SIGKILL)
+        with agentsan.run("checkout", workflow_id="order-7") as run: charge(7)
+        print([(one.rule, one.details["cause"]) for one in run.report.findings])
+    """
+    workspace.write("app.py", source)
+
+    assert workspace.execute(sys.executable, "app.py", "crash").returncode == -9
+    assert workspace.execute(sys.executable, "app.py").stdout == "[('duplicate-effect', 'resume')]\n"
+
+
+def test_the_registry_excuses_what_is_idempotent(workspace):
+    workspace.write("agentsan.toml", '[[resources]]\nid = "pay:*"\nidempotent = true\n')
+    assert workspace.judge(PAYS + "    checkout(); checkout()") == []
+
+
+@dataclasses.dataclass(slots=True)
+class Order:
+    number: int
+
+    def __repr__(self):
+        raise AssertionError("the program's own code must not run")
+
+
+class Cents(int):
+    pass
+
+
+def test_digests_tell_apart_what_differs_and_only_that():
+    def values():
+        day = datetime.date
+        return [
+            1,
+            "1",
+            b"2",
+            1.5,
+            True,
+            None,
+            [1],
+            {"a": 1},
+            Order(1),
+            Order(2),
+            day(2020, 1, 1),
+            day(2020, 1, 2),
+            10**5000,
+        ]
+
+    opaque, circle = [io.BytesIO(b"a"), io.BytesIO(b"b"), Cents(1), Cents(2)], []
+    circle.append(circle)
+
+    assert list(map(digests.of, values())) == list(map(digests.of, values()))
+    assert len(set(map(digests.of, values() + opaque))) == len(values() + opaque)
+    assert digests.of({"a": {1, 2}, "b": 2}) == digests.of({"b": 2, "a": {2, 1}})
+    assert digests.of(circle) is digests.of(list(range(10_000))) is None
