@@ -14,9 +14,7 @@ sent = []
 @agentsan.tool(effect="email:{to}")
 def send(to="ann", text="hello"): sent.append(text)
 @agentsan.tool(effect="pay:{order}", idempotency_key="{key}")
-async def pay(order=1, key=None, fail=None):
-    await asyncio.sleep(0)
-    if fail: raise fail.pop()
+async def pay(order=1, key=None): await asyncio.sleep(0)
 async def forever(): await asyncio.Event().wait()
 async def cancel(task):
     task.cancel()
@@ -60,8 +58,8 @@ class Batch:
         self.expected = {name: [] for name in self.sources}
         self.expected |= {f"{name}-racy": found.split("; ") for name, (found, _) in fixes.items()}
 
-    def fixture(self):
-        @pytest.fixture(scope="module", params=["in-process", "command"])
+    def fixture(self, *ways):
+        @pytest.fixture(scope="module", params=ways or ["in-process", "command"])
         def reports(request, tmp_path_factory):
             return self._run(Workspace(tmp_path_factory.mktemp("batch").resolve()), request.param)
 

@@ -1,4 +1,4 @@
-"""Signalled and outliving child processes, and how prompt clean-up must be, on made-up events with made-up times."""
+"""Signalled and outliving child processes, and how prompt clean-up must be. Where time matters, events are made up."""
 
 import itertools
 
@@ -142,3 +142,30 @@ def test_a_thread_that_is_told_to_stop_may_clean_up(seconds, late):
     story.end(job, story.main)
 
     assert found(story.report()) == [("effect-after-cancel", "file:status")] * late
+
+
+WAITS = {
+    "wait_for": "with contextlib.suppress(TimeoutError): await asyncio.wait_for(child.wait(), 0.001)",
+    "cancel": "task = asyncio.create_task(child.communicate()); await asyncio.sleep(0); task.cancel(); await asyncio.wait([task])",
+}
+
+
+@pytest.mark.parametrize("way", WAITS)
+@pytest.mark.parametrize("mode", ["racy", "safe"])
+def test_a_real_child_whose_wait_is_given_up(workspace, way, mode):
+    workspace.write(
+        "tidy.py",
+        "import os, time\nos.mkdir('ready')\nwhile not os.path.exists('go'): time.sleep(0.01)\nos.remove('f')",
+    )
+    source = f"""
+        import contextlib, signal
+        async def main():
+            child = await asyncio.create_subprocess_exec(sys.executable, "tidy.py", start_new_session=True)
+            while not os.path.exists("ready"): await asyncio.sleep(0.01)
+            {WAITS[way]}
+            if SAFE: os.killpg(child.pid, signal.SIGKILL); await child.wait(); return
+            os.mkdir("go")
+            while child.returncode is None: await asyncio.sleep(0.01)
+        asyncio.run(main())
+    """
+    assert workspace.judge(source, mode) == ([] if mode == "safe" else ["effect-after-cancel f"])

@@ -41,7 +41,8 @@ class Cancel:
 
     @property
     def timed_out(self) -> bool:
-        return any(one.note.values.get("by") == By.TIMEOUT for one in (self, self.root))
+        root = self.root
+        return By.TIMEOUT in (self.note.values.get("by"), root.note.values.get("by", None if root.told else By.TIMEOUT))
 
     @property
     def is_partial(self) -> bool:
@@ -78,7 +79,15 @@ class Cancels:
     def __init__(self, record: Record) -> None:
         self._record = record
         self.of: dict[int, list[Cancel]] = {}
-        self.all = list(self._requested())
+        requested = list(self._requested())
+        last_told = {cancel.strand: cancel.note.id for cancel in requested if cancel.told}
+        first = {cancel.strand: cancel for cancel in reversed(requested) if not cancel.told}
+        # A wait may be given up many times, and is often followed by a real cancellation, which then says it all.
+        self.all = [
+            one
+            for one in requested
+            if one.told or (one is first[one.strand] and one.note.id > last_told.get(one.strand, 0))
+        ]
         for cancel in self.all:
             self.of.setdefault(cancel.strand, []).append(cancel)
         self._add_stages()

@@ -24,7 +24,7 @@ class Late:
 
 class Lateness:
     def __init__(self, record: Record, cancels: Cancels, waiting: Waiting, effects: Effects) -> None:
-        self._record, self._cancels, self._waiting, self._effects = record, cancels, waiting, effects
+        self._record, self._cancels, self.waiting, self._effects = record, cancels, waiting, effects
         self._listens: dict[tuple[int, int], bool] = {}
         self._heard: dict[tuple[int, Cancel], Join | None] = {}
 
@@ -64,14 +64,14 @@ class Lateness:
         return effect.call.exit if effect.call.exit is not None and effect.is_request else access
 
     def _under(self, cancel: Cancel, access: Access, path: list[Start]) -> Late | None:
-        waited = self._waiting.by_program(access.strand, access.id)
+        waited = self.waiting.by_program(access.strand, access.id)
         actor: Kind | None = cancel.kind
         if cancel.note.what == Moment.KILL:
-            late = not self._is_dying(cancel, access)
+            late = not self._is_dying(cancel, access, waited)
         elif cancel.kind is Kind.JOB:
             late = not self._is_winding_down(cancel, access, waited)
         elif not cancel.told:
-            late = not waited
+            late = not waited or self._despite_owner(cancel, access)
         elif not path or path[-1].id > cancel.note.id:
             late, actor = self._carries_on(cancel, path[-1] if path else access, access), None
         else:
@@ -79,9 +79,20 @@ class Lateness:
             actor = next((start.kind for start in path if start.kind is not Kind.TASK), Kind.TASK)
         return Late(access, cancel, actor) if late else None
 
-    def _is_dying(self, cancel: Cancel, access: Access) -> bool:
+    def _despite_owner(self, cancel: Cancel, access: Access) -> bool:
+        """A child whose task was cancelled is not excused by somebody else's collecting it afterwards."""
+        if cancel.within is None or cancel.kind is not Kind.PROCESS:
+            return False
+        child = self._record.starts[cancel.strand]
+        return cancel.within.covers(child) and not self._is_drained(cancel.within, child, access)
+
+    def _is_dying(self, cancel: Cancel, access: Access, waited: bool) -> bool:
+        """A server that is told to stop, and waited for, may take its time over the files that it was keeping."""
+        if waited and self._is_own(cancel, access):
+            return True
         end = self._record.ends.get(access.strand)
-        return access.time - cancel.note.time <= BRIEF and end is not None and end.time - cancel.note.time <= PROMPT
+        stops = waited or (end is not None and end.time - cancel.note.time <= PROMPT)
+        return stops and access.time - cancel.note.time <= BRIEF
 
     def _carries_on(self, cancel: Cancel, act: Access | Start, access: Access) -> bool:
         """`act` is the task's own access, or its starting of the strand that made the access."""

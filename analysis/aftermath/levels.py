@@ -23,6 +23,7 @@ class Levels:
     def __init__(self, record: Record, cancels: Cancels, lateness: Lateness, late: Sequence[Late], whole: bool) -> None:
         self._record, self._cancels, self._lateness, self._whole = record, cancels, lateness, whole
         self._late: dict[Cancel, Late] = {}
+        self._overran = {one.access.strand for one in late}
         self._led_to: dict[Cancel, list[Cancel]] = defaultdict(list)
         for one in late:
             self._late.setdefault(one.cancel.root, one)
@@ -48,11 +49,16 @@ class Levels:
         if cancel.within is not None:
             named = start is not None and bool(start.name)
             return cancel.kind is Kind.TASK and cancel.told and not cancel.is_partial and named
+        if not cancel.told and cancel not in self._late and self._was_awaited(cancel.strand):
+            return False  # A poll.
         if cancel in self._late or cancel.kind is Kind.PROCESS:
             return True
         if cancel.is_partial:
             return cancel.since is not None and citing.is_users_line(cancel.note.site)
         return (start is not None and is_users(start)) or any(one.unit() is one for one in self._open(cancel))
+
+    def _was_awaited(self, strand: int) -> bool:
+        return (end := self._record.ends.get(strand)) is not None and self._lateness.waiting.by_program(strand, end.id)
 
     def _levels(self, cancel: Cancel) -> Cancellation:
         family = self._family(cancel)
@@ -96,7 +102,7 @@ class Levels:
             return True
         if (end is not None and not later(end, cancel.note)) or self._had_answered(strand, cancel):
             return True
-        if end is None:
+        if end is None or strand in self._overran:
             return False
         signals = (one for one in self._cancels.above(strand) if one.note.what == Moment.KILL)
         told = next((one.note for one in (*own, *signals) if one.told and one.kind is not Kind.JOB), None)

@@ -24,8 +24,8 @@ A thread cannot be interrupted: give it a `threading.Event` to check. Kill a chi
 `finally`. Let `CancelledError` through, or call `uncancel()` if the task is meant to go on.
 
 These count as cancelling: `Task.cancel`, timeouts, task groups, anyio's scopes, `Future.cancel`, a signal to a child,
-and a `result` or `join` that times out and is not tried again. A thread's request that is under way counts as made
-when its reply comes.
+and a `result`, `join` or `wait` that times out and is not tried again. A thread's request that is under way
+counts as made when its reply comes.
 
 Work that is shielded, or handed to another task, and then waited for does not count. Nor does clean-up:
 
@@ -33,7 +33,8 @@ Work that is shielded, or handed to another task, and then waited for does not c
 - what a task does in its handler before it next waits, and plain writes straight after that handler;
 - what the handler does within a second if it lets the cancellation through, and else within a quarter of one;
 - what a thread does within a second of being told to stop through an event or a queue;
-- what a signalled process does within a quarter of a second, if it then exits.
+- what a signalled process does within a quarter of a second, if it then exits; and, if it is waited for, whatever it
+  does to files that it had been changing.
 """
 
 RULE = Rule("effect-after-cancel", "A branch changes something after it was cancelled or timed out.", EXPLANATION)

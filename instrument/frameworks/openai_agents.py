@@ -56,7 +56,8 @@ def _model(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     prompt = kwargs.get("prompt")
     version = prompt.get("version") if isinstance(prompt, dict) else None
     instructions = argument(args, kwargs, 1, "system_instructions")
-    request = instructions, argument(args, kwargs, 2, "input"), prompt, kwargs.get("previous_response_id")
+    tools = [getattr(tool, "name", "") for tool in argument(args, kwargs, 4, "tools") or ()]
+    request = instructions, tools, argument(args, kwargs, 2, "input"), prompt, kwargs.get("previous_response_id")
     return hooks.model(parent, getattr(args[0], "model", None), version, instructions, request)
 
 

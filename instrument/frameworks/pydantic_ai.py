@@ -30,8 +30,10 @@ def _model(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     parts = getattr(messages[0], "parts", ())
     system = [part.content for part in parts if getattr(part, "part_kind", "") == "system-prompt"]
     instructions = getattr(messages[-1], "instructions", None) or system
+    offered = argument(args, kwargs, 3, "model_request_parameters")
+    tools = [tool.name for kind in ("function_tools", "output_tools") for tool in getattr(offered, kind, None) or ()]
     said = [_said(part) for message in messages for part in getattr(message, "parts", ())]
-    return hooks.model(parent, args[0].model_name, None, instructions, (instructions, said))
+    return hooks.model(parent, args[0].model_name, None, instructions, (instructions, said, tools))
 
 
 def _said(part: Any) -> object:

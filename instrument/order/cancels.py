@@ -49,6 +49,10 @@ def shut_down(args: Args, outcome: object, began: bool | None) -> None:
         note(Moment.SHUTDOWN_OVER)
 
 
+def is_shutting_down() -> bool:
+    return bool(_shutdown.depth)
+
+
 def cause_of(caller: FrameType) -> By:
     """By the function that called `cancel`."""
     if caller.f_code.co_name in ("_cancel_and_wait", "_on_timeout"):
