@@ -99,6 +99,7 @@ class How(StrEnum):
     IS = "is"  # This strand is the child of that name, such as `pid:7`.
     REAP = "reap"  # Has seen that child end.
     KILL = "kill"
+    GIVE_UP = "give-up"  # A wait for that child has timed out, or been cancelled.
     OUTLIVED = "outlived"  # That child was still running when the program ended.
     SEND = "send"  # Bytes, of which a reader gets all that have arrived.
     RECEIVE = "receive"

@@ -7,6 +7,7 @@ from agentsan.analysis.processes.channels import Channels
 from agentsan.analysis.processes.members import Member
 from agentsan.analysis.processes.weave import Weave
 from agentsan.model.events import How, Kind
+from agentsan.model.moments import Moment
 
 KILL, OUTLIVED = "kill", "outlived"
 
@@ -60,6 +61,8 @@ class Children:
             case How.KILL if child is not None and not child.end:
                 child.killed = True
                 self._note(link, link.strand, KILL, child.root)
+            case How.GIVE_UP if child is not None and not child.end:
+                self._note(link, link.strand, Moment.GAVE_UP, child.root)
             case How.OUTLIVED:
                 self._outlived(link, child)
 

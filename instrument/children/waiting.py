@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from agentsan.instrument.children.links import link
+from agentsan.instrument.order import cancels
 from agentsan.instrument.patching import Args, Kwargs, caller, observe, observed
 from agentsan.instrument.sites import here
 from agentsan.model.events import How
@@ -35,18 +36,25 @@ def _ended(args: Args, status: object, note: object) -> None:
         _reap(args[0].pid)
 
 
+def _gave_up(args: Args, error: BaseException, note: object) -> None:
+    if type(error).__name__ in ("TimeoutExpired", "CancelledError") and not cancels.is_shutting_down():
+        link(How.GIVE_UP, f"pid:{args[0].pid}", here())
+
+
 def _polled(args: Args, status: object, note: object) -> None:
     if caller() != "subprocess":  # It polls before it sends a signal.
         _ended(args, status, note)
 
 
 def observe_subprocess(subprocess: Any) -> None:
-    observe(subprocess.Popen, "wait", after=_ended)
+    observe(subprocess.Popen, "wait", after=_ended, failed=_gave_up)
+    observe(subprocess.Popen, "communicate", failed=_gave_up)
     observe(subprocess.Popen, "poll", after=_polled)
 
 
 def observe_asyncio(module: Any) -> None:
-    observe(module.Process, "wait", after=_ended)
+    observe(module.Process, "wait", after=_ended, failed=_gave_up)
+    observe(module.Process, "communicate", failed=_gave_up)
 
 
 def observe_uvloop(uvloop: Any) -> None:
