@@ -103,6 +103,8 @@ def _orphan(facts: Facts, touch: _Touch, outlived: set[int]) -> Start | None:
         return top
     if not is_users(top) or not _has_ended(facts, top) or _is_given_up(facts, touch):
         return None
+    if top.site.via == "uvloop.run":  # Its servers start their handlers as if the line that ran the loop had.
+        return None
     if touch.mode is Mode.READ and top.kind is not Kind.TASK:
         return None
     if top.kind is Kind.THREAD or (top.kind is Kind.JOB and record.kind(top.parent) is not Kind.TASK):
