@@ -64,11 +64,12 @@ class Request:
         """Takes the access back if it came to nothing, and gives the values that identify the request."""
         (start, rest), access, self._access = self.body.take(), self._access, 0
         if not access:
-            return {}
+            to_a_model = start and self._scope.kind is ScopeKind.MODEL
+            return {attributes.ARGUMENTS: services.digest(start + rest)} if to_a_model else {}
         document = bodies.document_in(start)
         if not self.left or counts_tokens or self._came_to_nothing(status or 0, start, document):
             attempts.take_back(access)
-            return {}
+            return {attributes.ARGUMENTS: services.digest(start + rest)} if counts_tokens else {}
         if self._mode is Mode.READ and not start:
             return {attributes.ARGUMENTS: services.digest("&".join(urls.query_of(self.url)))}
         key = self._key or next((one for name, one in document.items() if _IDEMPOTENCY.fullmatch(name)), None)
