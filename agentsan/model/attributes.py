@@ -21,6 +21,7 @@ WORKFLOW_MEMORY: Final = (
     "agentsan.workflow.memory"  # Names the object that holds a thread, if it dies with its process.
 )
 SPECULATION: Final = "agentsan.speculation"  # On a candidate.
+RETRIES: Final = "agentsan.retries"  # On a step that its framework runs again if it fails.
 CALLER: Final = "agentsan.caller"  # The file, line and function behind a call's own site.
 COMMUTATIVE: Final = "agentsan.commutative"  # On a run: the patterns whose writes its plan lets overlap.
 BRANCH_NAME: Final = "agentsan.branch.name"
