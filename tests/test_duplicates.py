@@ -11,7 +11,44 @@ from batches import Batch, summary
 
 from agentsan.instrument import digests
 
+SERVER = """
+        import http.server, urllib.request
+        @contextlib.contextmanager
+        def serving(*statuses):
+            statuses = list(statuses)
+            class Handler(http.server.BaseHTTPRequestHandler):
+                def do_POST(self):
+                    self.rfile.read(int(self.headers["Content-Length"]))
+                    self.send_response(statuses.pop(0)); self.send_header("Content-Length", "2"); self.end_headers(); self.wfile.write(b"{}")
+                def log_message(self, *args): pass
+            def post(path, body=b"{}", **headers):
+                request = urllib.request.Request(f"http://127.0.0.1:{server.server_port}/{path}", body, headers)
+                with contextlib.suppress(OSError), urllib.request.urlopen(request) as reply: return reply.read()
+            with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+                loop = thread(server.serve_forever, 0.01)
+                try: yield post
+                finally: server.shutdown(); loop.join()
+"""
+
 FIXES = {
+    "post_retried": ("duplicate-effect payments retry", SERVER + """
+        with serving(502, 200) as post:
+            while not post("payments", **({"Idempotency-Key": "k"} if SAFE else {})): pass
+    """),
+    "new_key_for_each_attempt": ("duplicate-effect payments retry", SERVER + """
+        with serving(500, 200) as post:
+            for attempt in "ab": post("payments", **{"Idempotency-Key": "k" if SAFE else attempt})
+    """),
+    "request_inside_a_tool": ("duplicate-effect pay:1 repeat", SERVER + """
+        @agentsan.tool(effect="pay:{order}")
+        def charge(order): post("payments", **({"Idempotency-Key": "k"} if SAFE else {}))
+        with serving(200, 200) as post: charge(1); charge(1)
+    """),
+    "same_prompt": ("duplicate-work coordinator", SERVER + """
+        with serving(200, 200) as post:
+            for name in ("prices", "reviews"):
+                with agentsan.branch(name): post("v1/chat/completions", name.encode() if SAFE else b"summarise")
+    """),
     "retry": ("duplicate-effect pay:1 retry", """
         @agentsan.tool(effect="pay:{order}", idempotency_key="{order}" if SAFE else None)
         def charge(order):
@@ -68,6 +105,14 @@ FIXES = {
 }  # fmt: skip
 
 CLEAN = {
+    "posts_that_are_refused": SERVER + """
+        with serving(429, 503, 200) as post:
+            while not post("payments"): pass
+    """,
+    "two_keys_mean_two_orders": SERVER + """
+        with serving(200, 200) as post:
+            for key in "ab": post("payments", **{"Idempotency-Key": key})
+    """,
     "other_arguments": """
         class Letter:
             def __init__(self, text): self.text = text

@@ -47,6 +47,13 @@ FIXES = {
         with agentsan.speculation("fix") as spec:
             together(bold, careful); spec.select("careful")
     """),
+    "hint_in_shared_memory": ("loser-contamination hint", """
+        memory = agentsan.shared({}, "memory:agent")
+        with agentsan.speculation("fix") as spec:
+            with spec.candidate("bold"): spec.defer(memory.update, hint=1) if SAFE else memory.update(hint=1)
+            with spec.candidate("careful"): memory.get("hint")
+            spec.select("careful")
+    """),
     "run_reads_the_loser": ("loser-contamination b", """
         with agentsan.speculation("fix") as spec:
             for name in "ab":
@@ -139,6 +146,17 @@ CLEAN = {
                 for name in "ab":
                     with spec.candidate(name): write(name); read(name)
                 spec.select(winner); spec.revalidate(intent=True); shutil.copy(winner, "best")
+    """,
+    "results_in_memory": """
+        results, plain = agentsan.shared({}, "memory:results"), {"best": 0}
+        async def attempt(spec, name):
+            with spec.candidate(name): await asyncio.sleep(0); results[name] = len(name); plain["best"] = name
+        async def main():
+            with agentsan.speculation("fix") as spec:
+                await asyncio.gather(attempt(spec, "a"), attempt(spec, "bb"))
+                spec.select(best := max(results, key=results.get)); spec.revalidate(intent=True)
+                send(text=(results[best], plain["best"]))
+        asyncio.run(main())
     """,
     "scratch_is_removed": """
         with agentsan.speculation("fix") as spec:

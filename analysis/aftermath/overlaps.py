@@ -1,6 +1,7 @@
 """For one access, the others that reach the same state."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from heapq import merge
 
 from agentsan.analysis.arenas import by_id
@@ -27,6 +28,11 @@ class Overlaps:
             groups |= {other: self._touches[other] for other in (name, *(self._below(pattern) if wide else ()))}
             self._found[key] = list(merge(*groups.values(), key=by_id))
         return self._found[key]
+
+    def between(self, access: Access, first: int, last: float = float("inf")) -> Iterator[Access]:
+        """Those with ids after `first`, up to and with `last`."""
+        found = self.of(access)
+        return map(found.__getitem__, range(*(bisect_right(found, bound, key=by_id) for bound in (first, last))))
 
     def _below(self, pattern: str) -> list[str]:
         stem = patterns.unescape(patterns.stem(pattern)) or pattern.partition(":")[0]

@@ -82,6 +82,8 @@ def _cause(facts: Facts, first: Effect, second: Effect) -> Cause:
         return Cause.QUEUE
     if abandoned or (failed and (ordered or first.call.end <= second.call.start)):
         return Cause.RETRY
+    if ordered and any(attributes.RETRIES in scope.values for scope in shared):
+        return Cause.RETRY
     return Cause.REPEAT if ordered else Cause.COORDINATOR
 
 

@@ -1,13 +1,11 @@
 """The rule `loser-contamination`."""
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 
 from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.speculations import Speculation
-from agentsan.analysis.arenas import by_id
 from agentsan.analysis.events import Access
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
@@ -34,6 +32,9 @@ RULE = Rule("loser-contamination", "The winner, or the run after selection, read
 
 Pair = tuple[Access, Access]
 
+#: A read that misses so many later writes races with them, and is reported for that. Later rounds go on for ever.
+_MOST_ERASURES = 4
+
 
 def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
     for speculation in facts.speculations.all:
@@ -55,8 +56,10 @@ def _losers_writes(speculation: Speculation) -> Iterator[Access]:
 
 def _reader(facts: Facts, speculation: Speculation, write: Access) -> Access | None:
     order, speculations = facts.order, facts.speculations
-    accesses, erased = speculations.overlaps.of(write), list[Access]()
-    for access in accesses[bisect_left(accesses, speculation.note.id, key=by_id) :]:
+    erased = list[Access]()
+    for access in speculations.overlaps.between(write, speculation.note.id):
+        if len(erased) > _MOST_ERASURES:
+            break
         if access.mode is not Mode.READ:
             if _erases(access, write) and access is not write and order.before(write, access):
                 rewritten = access.mode is Mode.WRITE and access.scope == write.scope

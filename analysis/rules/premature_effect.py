@@ -23,7 +23,8 @@ Something irreversible is done before it has been decided that it should be. The
 - A candidate of a speculation makes an effect and is not, or not yet, the winner.
 - A branch makes one, and is then cancelled by a strand that has just waited for its sibling: a check that ran beside
   it, a rival that finished first, or a member of its task group that failed.
-- An effect is unordered with the verdict of an OpenAI Agents input guardrail. It fires even if the guardrail passed.
+- An effect is unordered with the verdict of an OpenAI Agents input guardrail. It fires even if the guardrail passed,
+  except in a streamed run whose runner happened to see the verdict in time.
 
 ```python
 with spec.candidate("a"):

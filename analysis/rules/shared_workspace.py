@@ -69,7 +69,9 @@ def _with_rival(facts: Facts, speculation: Speculation, write: Access, overlaps:
 
 def _is_cleared(facts: Facts, first: Access, second: Access) -> bool:
     """Whether what one candidate wrote is removed or moved away before the other writes."""
-    removals = (one for one in facts.speculations.overlaps.of(first) if one.mode is Mode.DELETE)
+    removals = (
+        one for one in facts.speculations.overlaps.between(first, first.id, second.id) if one.mode is Mode.DELETE
+    )
     return any(facts.order.before(first, one) and facts.order.before(one, second) for one in removals)
 
 

@@ -1,12 +1,10 @@
 """The rule `stale-commit`."""
 
-from bisect import bisect_right
 from collections.abc import Iterator
 
 from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.speculations import Speculation
-from agentsan.analysis.arenas import by_id
 from agentsan.analysis.events import Access, Note
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
@@ -62,7 +60,8 @@ def _commits(facts: Facts, speculation: Speculation, access: Access) -> bool:
     if access.mode is Mode.EFFECT:
         return (effect := facts.effects.by_event.get(access.id)) is not None and effect.outer is None
     if access.mode is Mode.DELETE:
-        made = (one for one in facts.speculations.overlaps.of(access) if one.mode in (Mode.WRITE, Mode.APPEND))
+        earlier = facts.speculations.overlaps.between(access, speculation.note.id, access.id)
+        made = (one for one in earlier if one.mode in (Mode.WRITE, Mode.APPEND))
         if any(speculation in facts.speculations.places(one.scope) for one in made):
             return False
     return not facts.record.is_private(access)
@@ -81,13 +80,10 @@ def _outdated(facts: Facts, speculation: Speculation, commit: list[Access]) -> I
     """Each thing that the winner read, with a later change that nobody has looked at on its behalf."""
     if not commit:
         return
-    own = speculation.accesses[str(speculation.winner)]
+    own, committed = speculation.accesses[str(speculation.winner)], {one.id for one in commit}
     for read in {one.resource: one for one in own if one.mode is Mode.READ and one.id < commit[0].id}.values():
-        accesses, change = facts.speculations.overlaps.of(read), None
-        committed = {one.id for one in commit}
-        for access in accesses[
-            bisect_right(accesses, read.id, key=by_id) : bisect_right(accesses, commit[-1].id, key=by_id)
-        ]:
+        change = None
+        for access in facts.speculations.overlaps.between(read, read.id, commit[-1].id):
             if access.mode is Mode.READ:
                 late = change is not None and any(change.id < one.id < access.id for one in commit)
                 change = None if not late and _looks_again(facts, speculation, access) else change

@@ -79,12 +79,10 @@ def model_wrapper(describe: Describe, reader: Reader) -> Callable[[Function], Fu
     return functools.partial(scoped, opener=opener(describe), reader=reader)
 
 
-def agent(
-    parent: Scope, name: object, version: object = None, kind: ScopeKind = ScopeKind.AGENT, thread: Values | None = None
-) -> Scope:
+def agent(parent: Scope, name: object, version: object = None, thread: Values | None = None) -> Scope:
     values = {attributes.PROMPT_VERSION: str(version)} if version else {}
     parent.run.has_threads |= bool(thread)
-    return Scope(kind, str(name or "agent"), parent, values | (thread or {})).open()
+    return Scope(ScopeKind.AGENT, str(name or "agent"), parent, values | (thread or {})).open()
 
 
 def thread(name: object, memory: object = None) -> Values:

@@ -64,7 +64,8 @@ def _node(parent: Scope, args: Args, kwargs: Kwargs) -> Scope | None:
         return None
     if task.path and task.path[0] == "__pregel_push":  # A `Send` is a new branch; any other node is a step.
         parent.spend({spending.BRANCHES: 1})
-    return hooks.agent(parent, task.name, kind=ScopeKind.STEP)
+    retries = getattr(task, "retry_policy", None) or argument(args, kwargs, 1, "retry_policy")
+    return Scope(ScopeKind.STEP, str(task.name), parent, {attributes.RETRIES: True} if retries else {}).open()
 
 
 def observe_tools(module: Any) -> None:
