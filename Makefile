@@ -27,6 +27,7 @@ transparency: $(VENV)/.installed
 
 bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/analysis_scaling.py
+	$(BIN)/python benchmarks/aftermath_scaling.py
 	$(BIN)/python benchmarks/plan_scaling.py
 	$(BIN)/python benchmarks/hook_cost.py
 	$(BIN)/python benchmarks/memory_cost.py
