@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from agentsan.analysis.aftermath import workflows
 from agentsan.analysis.analyser import analyse
 from agentsan.analysis.traces.files import TraceFile
 from agentsan.analysis.traces.spans import Span
@@ -49,7 +50,7 @@ def analyse_spread(
     for number, report in reports:
         done[number] = report
         progress(len(done), len(parts))
-    return Report(tuple(run for number in sorted(done) for run in done[number].runs))
+    return Report(workflows.together([run for number in sorted(done) for run in done[number].runs], settings))
 
 
 def _work(span: Span) -> int:
