@@ -71,7 +71,8 @@ class Known:
 
 
 def _with(run: RunReport, finding: Finding, settings: Settings) -> RunReport:
-    if any(one.details.get("workflow_id") and one.resources == finding.resources for one in run.findings):
+    told = (*run.findings, *(one.finding for one in run.ignored))
+    if any(one.details.get("workflow_id") and one.resources == finding.resources for one in told):
         return run
     files = (line.file for line in finding.evidence)
     if (reason := Ignoring(settings, run.workspace).reason(finding.rule, finding.resources, files)) is not None:
