@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from agentsan.analysis import phrases
 from agentsan.analysis.conflicts import Conflict
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.catalogue import STATE_RULES
@@ -83,12 +84,20 @@ def _finding(cause: list[Conflict]) -> Finding:
         evidence=evidence,
         explanation=explanation,
         failure_mode=prose.failure_mode,
-        blast_radius=f"{what}, as used by {', '.join(branches)}, and whatever is made from it afterwards.",
+        blast_radius=f"{what}, as used by {phrases.listed(branches)}.",
         fix=prose.fix,
         proof=prose.proof,
         resources=tuple(resources.shown(one, lineage.workspace) for one in hit[:_LISTED_RESOURCES]),
         resource_count=len(hit),
+        details={"between": pair} if (pair := _only_pair(chief, cause)) else {},
     )
+
+
+def _only_pair(chief: Conflict, cause: list[Conflict]) -> list[str]:
+    """The two branches, if the whole cause lies between the same two: putting those in order would cure it."""
+    pair = [chief.lineage.branch(access) for access in chief.witness[-2:]]
+    alike = (set(map(one.lineage.branch, one.witness[-2:])) == set(pair) for one in cause)
+    return pair if pair[0] != pair[1] and all(alike) else []
 
 
 def _leaves(hit: set[str]) -> list[str]:

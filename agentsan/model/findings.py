@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Final
+
+#: How the reason for leaving a finding out tells a comment, or the baseline, from the settings.
+IN_SOURCE: Final = "; comment at "
+IN_BASELINE: Final = "in the baseline"
 
 
 class Severity(StrEnum):
@@ -133,6 +137,7 @@ class RunReport:
 @dataclass(frozen=True, slots=True)
 class Report:
     runs: tuple[RunReport, ...]
+    folder: str | None = field(default=None, compare=False)  # Where their traces are, if that is known.
 
     @property
     def verdict(self) -> Verdict:

@@ -1,4 +1,4 @@
-"""The report as JSON. docs/reports.md lists the keys."""
+"""The report as JSON. docs/command-line.md lists the keys."""
 
 import json
 from dataclasses import asdict

@@ -1,16 +1,16 @@
 """The report for a person at a terminal."""
 
-import linecache
-import os
 from collections import Counter
 from collections.abc import Iterator
 
-from agentsan.model.findings import Evidence, Finding, Report, RunReport, Severity, Verdict
+from agentsan.analysis import downstream
+from agentsan.analysis.phrases import printable
+from agentsan.analysis.reports.source_lines import place, source_line
+from agentsan.model.findings import Finding, Report, RunReport, Severity, Verdict
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "1;31", "1;32", "1;33", "1;36"
 _SEVERITY = {Severity.ERROR: _RED, Severity.WARNING: _YELLOW, Severity.NOTE: _CYAN}
 _VERDICT = {Verdict.FINDINGS: _RED, Verdict.INCOMPLETE: _YELLOW, Verdict.CLEAN: _GREEN}
-_LONGEST_SOURCE = 100
 
 
 def render(report: Report, *, colour: bool = False) -> str:
@@ -23,8 +23,7 @@ class _Writer:
         self._colour = colour
 
     def _paint(self, text: str, style: str = "") -> str:
-        # Names come from the program and its files, and must not be able to drive the terminal.
-        text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+        text = printable(text)
         return f"\x1b[{style}m{text}\x1b[0m" if self._colour and style else text
 
     def run(self, run: RunReport) -> Iterator[str]:
@@ -43,29 +42,22 @@ class _Writer:
     def _finding(self, finding: Finding, workspace: str) -> Iterator[str]:
         head = self._paint(f"{finding.severity}[{finding.rule}]", _SEVERITY[finding.severity])
         yield f"{head} {self._paint(finding.message, _BOLD)}"
-        rows = [(one.mode, one.branch, _place(one), _source(one, workspace)) for one in finding.evidence]
+        rows = [(one.mode, one.branch, place(one), source_line(one, workspace)) for one in finding.evidence]
         widths = [max((len(row[column]) for row in rows), default=0) for column in range(3)]
         for *cells, source in rows:
             padded = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
             yield f"  {self._paint(padded)}  {self._paint(source, _DIM)}".rstrip()
         if finding.explanation:
             yield f"  {self._paint(finding.explanation)}"
+        if reach := downstream.summary(finding):
+            yield f"  Downstream: {self._paint(reach)}."
         yield f"  {self._paint('Fix:', _GREEN)} {self._paint(finding.fix)}"
-
-
-def _place(evidence: Evidence) -> str:
-    return f"{evidence.file.rpartition('-packages/')[2]}:{evidence.line}" if evidence.file else evidence.symbol
-
-
-def _source(evidence: Evidence, workspace: str) -> str:
-    path = os.path.join(workspace, evidence.file)
-    text = linecache.getline(path, evidence.line).strip() if os.path.isfile(path) else ""
-    return text if len(text) <= _LONGEST_SOURCE else text[: _LONGEST_SOURCE - 3] + "..."
 
 
 def _outcome(run: RunReport) -> str:
     counts = Counter(finding.severity for finding in run.findings)
     words = [f"{counts[one]} {one}{'s' * (counts[one] > 1)}" for one in Severity if counts[one]]
+    words += [f"{len(run.ignored)} suppressed"] if run.ignored else []
     return ", ".join(words if run.verdict is Verdict.FINDINGS else [run.verdict, *words])
 
 

@@ -1,0 +1,87 @@
+"""Which findings an event has a part in. Each answer is a mask, with a bit for each finding."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from agentsan.analysis.events import Access, AnyEvent, Enter
+from agentsan.analysis.lineage import Lineage
+from agentsan.model import patterns, resources
+from agentsan.model.events import Trait
+from agentsan.model.findings import Finding
+
+_CALL = "call"  # The mode of evidence that is a call to a service, and no access.
+
+
+def recorded(resource: str, workspace: str) -> str:
+    """The reverse of `resources.shown`."""
+    if not workspace or not resources.is_file(resource) or resource.startswith("file:/"):
+        return resource
+    path = resource.removeprefix(resources.FILE)
+    return resources.FILE + (workspace if path == "." else f"{workspace.rstrip('/')}/{path}")
+
+
+def _at_stake(finding: Finding) -> Iterator[str]:
+    yield from finding.resources
+    if finding.resource and not 0 < finding.resource_count <= len(finding.resources):
+        yield finding.resource  # The list is cut short, and this is the folder that holds them all.
+
+
+class Stakes:
+    def __init__(self, findings: Sequence[Finding], lineage: Lineage) -> None:
+        self._lineage, self._all = lineage, (1 << len(findings)) - 1
+        self._named: dict[str, int] = defaultdict(int)
+        self._holding: dict[str, int] = defaultdict(int)  # By each folder above a resource.
+        self._cited: dict[tuple[str, int], int] = defaultdict(int)
+        self._calls = 0
+        self._known: dict[tuple[str, int], int] = {}
+        self._lines: dict[object, int] = {}
+        for index, finding in enumerate(findings):
+            for resource in (recorded(one, lineage.workspace) for one in _at_stake(finding)):
+                self._named[resource] |= 1 << index
+                for folder in resources.ancestors(resource):
+                    self._holding[folder] |= 1 << index
+            for line in finding.evidence:
+                self._cited[line.file, line.line] |= 1 << index
+                self._calls |= (line.mode == _CALL) << index
+        self._globs = [(one, mask) for one, mask in self._named.items() if patterns.is_glob(one)]
+
+    def on(self, access: Access) -> int:
+        """The findings whose resource this access overlaps."""
+        key = access.resource, access.traits & (Trait.WIDE | Trait.GLOB)
+        if (mask := self._known.get(key)) is None:
+            mask = 0
+            for found in self._overlapping(*key):
+                mask |= found
+            self._known[key] = mask
+        return mask
+
+    def _overlapping(self, resource: str, traits: int) -> Iterator[int]:
+        yield from (self._named.get(one, 0) for one in (resource, *resources.ancestors(resource)))
+        yield from (mask for glob, mask in self._globs if patterns.covers(glob, resource))
+        if traits & Trait.GLOB:
+            yield from (mask for one, mask in self._named.items() if patterns.covers(resource, one))
+        elif traits & Trait.WIDE:
+            yield self._holding.get(resource, 0)
+
+    def through_directory(self, access: Access) -> int:
+        return self._named.get(resources.CWD, 0) if access.traits & Trait.RELATIVE else 0
+
+    def called_at(self, enter: Enter) -> int:
+        return self._calls and self._calls & self._at(enter)
+
+    def onsets(self, events: Iterable[AnyEvent]) -> tuple[int, dict[int, int]]:
+        """The findings that cite no access; and by event, those whose first cited access it is."""
+        waiting, found = self._all, {}
+        for event in events:
+            if type(event) is Access and (mask := waiting & (self.on(event) | self.through_directory(event))):
+                if mask := mask & self._at(event):
+                    found[event.id] = mask
+                    if not (waiting := waiting & ~mask):
+                        break
+        return waiting, found
+
+    def _at(self, event: Access | Enter) -> int:
+        if (line := self._lineage.line(event)) not in self._lines:
+            first = self._lineage.evidence(event, "")[0]
+            self._lines[line] = self._cited.get((first.file, first.line), 0)
+        return self._lines[line]
