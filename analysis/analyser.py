@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from agentsan.analysis import charges, fingerprints
+from agentsan.analysis import charges, downstream, fingerprints
 from agentsan.analysis.aftermath import workflows
 from agentsan.analysis.checks import Checks
 from agentsan.analysis.scopes import Scope
@@ -52,6 +52,7 @@ class _Analysis:
                 run.values.update(labels)
         self._charges = [charge for timeline in self._timelines for charge in charges.charges_in(timeline)]
         self._checks = Checks(self._timelines, self._charges, settings)
+        downstream.widen(self._timelines, self._checks.findings)
 
     def reports(self) -> list[RunReport]:
         spent: dict[Scope, list[charges.Charge]] = defaultdict(list)

@@ -98,6 +98,8 @@ class Checks:
                 lines = (history.lineage.line(access) for access in conflict.witness)
                 files = (*(line[0] for line in lines), *(access.site.library_file for access in conflict.witness))
                 reason = self._ignoring.reason(conflict.rule.name, conflict.resources, files)
+                cited = (line for access in conflict.witness for line in history.lineage.evidence(access, ""))
+                reason = reason or self._ignoring.comment(conflict.rule.name, cited)
                 self._conflicts[self._run(scopes[conflict.run]), reason].append(conflict)
         self._add_all(scopes, lock_order_cycle.find(history))
         self._add_all(scopes, undeclared_access.find(history))
@@ -136,7 +138,7 @@ class Checks:
             self._seen.add(key)
             touched = finding.resources or filter(None, [finding.resource])
             reason = self._ignoring.reason(finding.rule, touched, (line.file for line in finding.evidence))
-            self._file(self._run(run), finding, reason)
+            self._file(self._run(run), finding, reason or self._ignoring.comment(finding.rule, finding.evidence))
 
     def _file(self, run: Scope, finding: Finding, reason: str | None) -> None:
         if reason is None:

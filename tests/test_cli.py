@@ -24,6 +24,7 @@ def test_the_text_report(workspace):
         '  read    transfer  app.py:12  await asyncio.to_thread(shutil.copytree, "inbox", "archive")\n'
         '  delete  cleanup   app.py:17  shutil.rmtree("inbox")\n'
         "  Both start at app.py:24 (asyncio.gather) and neither waits for the other.\n"
+        "  Downstream: writes to archive/ (20 files).\n"
         "  Fix: make cleanup wait for transfer.\n"
         "\n"
         "agentsan: 1 error (app.py, T)\n"

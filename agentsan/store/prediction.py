@@ -71,7 +71,8 @@ def _as_note(finding: Finding) -> Finding:
 
 
 def _with_note(run: RunReport, note: Finding, settings: Settings) -> RunReport:
-    reason = Ignoring(settings, run.workspace).reason(note.rule, (), (line.file for line in note.evidence))
+    ignoring, files = Ignoring(settings, run.workspace), (line.file for line in note.evidence)
+    reason = ignoring.reason(note.rule, (), files) or ignoring.comment(note.rule, note.evidence)
     if reason is None:
         return replace(run, findings=(*run.findings, note))
     return replace(run, ignored=(*run.ignored, Ignored(reason, note)))
