@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from streamlit.testing.v1 import AppTest
 
+from agentsan.analysis.audit.lanes import Activity
 from agentsan.dashboard import excerpts, recurrence, replay, snapshot, spreadsheet, waves
-from agentsan.dashboard.lanes import Activity
 from agentsan.dashboard.measures import BUDGET, FINDINGS
 from agentsan.dashboard.selection import Filters, select
 from agentsan.model.findings import Evidence

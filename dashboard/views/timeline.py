@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import streamlit as st
 
+from agentsan.analysis.audit.lanes import Activity, Bar, Lane
+from agentsan.analysis.audit.races import Race
 from agentsan.dashboard import replay
-from agentsan.dashboard.lanes import Activity, Bar, Lane
-from agentsan.dashboard.replay import Race, Replay
+from agentsan.dashboard.replay import Replay
 from agentsan.dashboard.views import charts, table
 from agentsan.dashboard.views.charts import Spec, layer, number
 from agentsan.model.findings import RunReport

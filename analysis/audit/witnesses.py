@@ -1,6 +1,7 @@
 """Finds, in a run's events, the two accesses that each of its races is between. A report holds only their lines."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cache
 
 from agentsan.analysis.conflicts import Conflict, conflicts_in
@@ -30,7 +31,7 @@ def _conflicts(timeline: Timeline, races: Sequence[Finding]) -> Iterator[Conflic
 
     def kept(event: AnyEvent) -> AnyEvent:
         if type(event) is not Access or not event.site.file or (path(event.site.file), event.site.line) in lines:
-            return event
+            return copy(event) if hasattr(event, "chain") else event  # A history stamps its events.
         return End(event.id, event.strand, event.time)  # No rule reads it, and order still passes through its id.
 
     for stretch in timeline.process.stretches:

@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import islice
 
 from agentsan.analysis import charges
 from agentsan.analysis.critical_path import FULL_POOL, LOCK_WAIT, Leg, Paths
-from agentsan.analysis.events import Acquire, End
+from agentsan.analysis.events import Acquire, End, Enter, Join, Sited, Start
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
 from agentsan.model.events import Kind, ScopeKind
@@ -22,7 +23,8 @@ class Activity(StrEnum):
 
 _BRANCHES = (ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.STEP)
 _CALLS = {ScopeKind.MODEL: Activity.MODEL, ScopeKind.TOOL: Activity.TOOL, ScopeKind.REQUEST: Activity.TOOL}
-_WORKERS = (Kind.TASK, Kind.THREAD, Kind.JOB)
+_WORKERS = (Kind.TASK, Kind.THREAD, Kind.JOB, Kind.PROCESS)
+_GENERATIONS = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,8 @@ class Bar:
 class Lane:
     name: str
     bars: list[Bar]  # The first is the branch's whole life.
+    strand: int  # The one that it began on.
+    scope: Scope | None  # None for a branch that nobody named.
     spend: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -45,16 +49,20 @@ class Lane:
 
 
 class Lanes:
-    """A branch that nobody named is a strand. `origin` is when the run began, in the timeline's microseconds."""
+    """A branch that nobody named is a strand. `origin` is when the run began, in the timeline's microseconds.
 
-    def __init__(self, timeline: Timeline, run: Scope, origin: int) -> None:
+    With `nested`, a strand inside a named branch has a lane too.
+    """
+
+    def __init__(self, timeline: Timeline, run: Scope, origin: int, *, nested: bool = False) -> None:
         self._timeline, self._run, self._origin = timeline, run, origin
-        self._own = self._lane(run.name or "main", run.start, run.end)
+        self._own = self._lane(run.name or "main", run.start, run.end, run.strand, run)
+        self._homes: dict[tuple[int, int], Lane] = {}
         self._of_scope: dict[int, Lane | None] = {}
         self._of_strand: dict[int, Lane] = {}
         self._named_on: dict[int, list[tuple[Scope, Lane]]] = {}
         self._add_branches()
-        self._add_strands()
+        self._add_strands(nested)
         self._add_calls()
         self._add_waits()
         for leg in Paths(timeline).of(run):
@@ -68,7 +76,29 @@ class Lanes:
         return [self._own, *sorted([*named, *self._of_strand.values()], key=lambda lane: lane.bars[0].start)]
 
     def at(self, strand: int, scope: int) -> Lane:
-        return self._of_scope.get(scope) or self._of_strand.get(strand) or self._own
+        if (lane := self._homes.get((strand, scope))) is None:
+            lane = self._homes[strand, scope] = self._nearest(strand, self._of_scope.get(scope))
+        return lane
+
+    def _nearest(self, strand: int, named: Lane | None) -> Lane:
+        """The nearest strand above that has a lane, if it was started within the named branch."""
+        for one in islice(self._timeline.lineage.upwards(strand), _GENERATIONS):
+            if (lane := self._of_strand.get(one)) is not None:
+                return lane if named is None or named is self._of_scope.get(self._started_in(one)) else named
+            if named is not None and one == named.strand:
+                break
+        return named or self._own
+
+    def of(self, event: Sited) -> Lane:
+        if isinstance(event, Acquire):
+            return self._during(event.strand, event.time)
+        return self.at(event.strand, event.id if isinstance(event, Enter) else event.scope)
+
+    def parent(self, lane: Lane) -> Lane:
+        if lane.scope is not None:
+            return self.at(lane.strand, lane.scope.enter.parent)
+        start = self._timeline.process.starts[lane.strand]
+        return self.at(start.parent if start.parent < start.id else 0, start.scope)
 
     def seconds(self, time: int) -> float:
         return (time - self._origin) / 1e6
@@ -76,26 +106,28 @@ class Lanes:
     def _bar(self, activity: Activity, name: str, start: int, end: int) -> Bar:
         return Bar(activity, name, self.seconds(start), self.seconds(end))
 
-    def _lane(self, name: str, start: int, end: int) -> Lane:
-        return Lane(name, [self._bar(Activity.BRANCH, name, start, end)])
+    def _lane(self, name: str, start: int, end: int, strand: int, scope: Scope | None) -> Lane:
+        return Lane(name, [self._bar(Activity.BRANCH, name, start, end)], strand, scope)
 
     def _add_branches(self) -> None:
         for scope in self._timeline.scopes:
             if scope.run is self._run and scope.kind in _BRANCHES:
-                self._of_scope[scope.id] = lane = self._lane(scope.name, scope.start, scope.end)
+                self._of_scope[scope.id] = lane = self._lane(scope.name, scope.start, scope.end, scope.strand, scope)
                 self._named_on.setdefault(scope.strand, []).append((scope, lane))
             elif scope.run is self._run:
                 self._of_scope[scope.id] = self._of_scope.get(scope.parent.id) if scope.parent else None
 
-    def _add_strands(self) -> None:
-        """A strand that only carries a named branch, or works inside one, has no lane of its own."""
+    def _add_strands(self, nested: bool) -> None:
+        """A strand that only carries a named branch has no lane of its own."""
         ends = {event.strand: event.time for event in self._timeline.events if type(event) is End}
+        busy = {event.strand for event in self._timeline.events if type(event) not in (Start, Join, End)}
         for start in self._timeline.process.starts.values():
-            unnamed = self._of_scope.get(start.scope, self._own) is None and start.id not in self._named_on
-            if unnamed and start.kind in _WORKERS:
+            wanted = start.scope in self._of_scope and (nested or self._of_scope[start.scope] is None)
+            idle = start.kind is Kind.THREAD and not start.name and start.id not in busy  # A pool's own thread.
+            if wanted and not idle and start.id not in self._named_on and start.kind in _WORKERS:
                 end = ends.get(start.id, self._run.end)
                 name = self._timeline.lineage.name_at(start.id, start.time, end)
-                self._of_strand[start.id] = self._lane(name, start.time, end)
+                self._of_strand[start.id] = self._lane(name, start.time, end, start.id, None)
 
     def _add_calls(self) -> None:
         for scope in self._timeline.scopes:
@@ -107,9 +139,12 @@ class Lanes:
             for wait in waits:
                 cause, length = (LOCK_WAIT, wait.waited) if isinstance(wait, Acquire) else (FULL_POOL, wait.length)
                 if self._timeline.lineage.run_at(wait) == self._run.id:
-                    inside = [lane for scope, lane in self._named_on.get(strand, ()) if scope.spans(wait.time)]
-                    lane = inside[-1] if inside else self._home(strand)
-                    lane.bars.append(self._bar(Activity.WAIT, cause, wait.time - length, wait.time))
+                    bar = self._bar(Activity.WAIT, cause, wait.time - length, wait.time)
+                    self._during(strand, wait.time).bars.append(bar)
+
+    def _during(self, strand: int, time: int) -> Lane:
+        inside = (lane for scope, lane in reversed(self._named_on.get(strand, ())) if scope.spans(time))
+        return next(inside, None) or self._home(strand)
 
     def _add_leg(self, leg: Leg) -> None:
         """A leg goes to the named branches on its strand, and what is left of it to the strand's own lane."""
@@ -123,5 +158,8 @@ class Lanes:
                 lane.bars.append(self._bar(Activity.CRITICAL, lane.name, start, end))
 
     def _home(self, strand: int) -> Lane:
+        return self.at(strand, self._started_in(strand))
+
+    def _started_in(self, strand: int) -> int:
         start = self._timeline.process.starts.get(strand)
-        return self.at(strand, start.scope if start else 0)
+        return start.scope if start else 0
