@@ -7,14 +7,26 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
+from agentsan.cli import rendering
 from agentsan.model.errors import UsageError
-from agentsan.model.findings import Report, Verdict
+from agentsan.model.findings import Report, Severity
 
 USAGE, FINDINGS, UNDECIDED = 2, 66, 67
 
+_FAILING = {"error": (Severity.ERROR,), "warning": (Severity.ERROR, Severity.WARNING), "never": ()}
+
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
+    """For a command that reports findings. It calls `check_destination` first, and returns what `deliver` does."""
+    add_destination_options(parser, rendering.FORMATS)
+    parser.add_argument("--baseline", metavar="FILE", help="known findings, which are counted but do not fail")
+    parser.add_argument("--update-baseline", action="store_true", help="write the findings to the baseline")
+    least = "the least severity that gives status 66; default: warning"
+    parser.add_argument("--fail-on", choices=tuple(_FAILING), default="warning", help=least)
+
+
+def add_destination_options(parser: argparse.ArgumentParser, formats: tuple[str, ...]) -> None:
+    parser.add_argument("--format", choices=formats, default="text", help="default: text")
     parser.add_argument("--output", metavar="FILE", help="write the report to this file")
     add_store_option(parser)
 
@@ -26,17 +38,59 @@ def add_store_option(parser: argparse.ArgumentParser) -> None:
 
 def check_destination(options: argparse.Namespace) -> None:
     """Better to fail before a long run than after it."""
-    if options.output in (None, "-"):
-        return
-    folder = os.path.dirname(options.output) or "."
-    if os.path.isdir(options.output):
-        raise UsageError(f"--output {options.output}: that is a folder; name a file")
+    if options.output not in (None, "-"):
+        _check_file("--output", options.output)
+    if getattr(options, "baseline", None) is not None:
+        from agentsan.cli import baseline
+
+        _check_file("--baseline", options.baseline)
+        if options.output and os.path.realpath(options.output) == os.path.realpath(options.baseline):
+            raise UsageError(f"--output {options.output}: that is the baseline; name another file")
+        options.known = baseline.load(options.baseline, updating=options.update_baseline)
+    elif getattr(options, "update_baseline", False):
+        raise UsageError("--update-baseline needs --baseline FILE")
+
+
+def _check_file(flag: str, path: str) -> None:
+    folder = os.path.dirname(path) or "."
+    if os.path.isdir(path or "."):
+        raise UsageError(f"{flag} {path}: that is a folder; name a file")
     if not os.path.isdir(folder):
-        raise UsageError(f"--output {options.output}: the folder {folder} does not exist")
+        raise UsageError(f"{flag} {path}: the folder {folder} does not exist")
 
 
-def deliver(report: Report, options: argparse.Namespace, stream: TextIO) -> None:
-    send(lambda colour: _render(report, options.format, colour=colour), options, stream)
+def deliver(
+    report: Report,
+    options: argparse.Namespace,
+    stream: TextIO,
+    *,
+    passing: int = 0,
+    traces: "rendering.Traces | None" = None,
+) -> int:
+    """Sends the report, and gives the exit status. With no finding, the program's own failure (`passing`) is that."""
+    failure = None
+    if options.baseline is not None:
+        report, failure = _against_baseline(report, options)
+    send(rendering.renderer(report, options, traces), options, stream)
+    if failure is not None:
+        raise failure
+    if any(finding.severity in _FAILING[options.fail_on] for run in report.runs for finding in run.findings):
+        return FINDINGS
+    return passing or (UNDECIDED if not report.runs or any(run.losses for run in report.runs) else 0)
+
+
+def _against_baseline(report: Report, options: argparse.Namespace) -> tuple[Report, UsageError | None]:
+    """A baseline that cannot be written must not cost the report."""
+    from agentsan.cli import baseline
+
+    if not options.update_baseline:
+        return baseline.apply(report, options.known), None
+    entries = baseline.updated(report, options.known)
+    try:
+        baseline.save(options.baseline, entries)
+    except UsageError as error:
+        return baseline.apply(report, options.known), error
+    return baseline.apply(report, entries), None
 
 
 def send(render: Callable[[bool], str], options: argparse.Namespace, stream: TextIO) -> None:
@@ -52,23 +106,10 @@ def send(render: Callable[[bool], str], options: argparse.Namespace, stream: Tex
     write(stream, render(_wants_colour(stream)))
 
 
-def _render(report: Report, form: str, *, colour: bool) -> str:
-    from agentsan.analysis.reports import as_json, as_text
-
-    return as_json.render(report) if form == "json" else as_text.render(report, colour=colour)
-
-
 def _wants_colour(stream: TextIO | None) -> bool:
     if os.environ.get("NO_COLOR") or stream is None:
         return False
     return bool(os.environ.get("FORCE_COLOR")) or (stream.isatty() and os.environ.get("TERM") != "dumb")
-
-
-def status_of(report: Report, *, passing: int = 0) -> int:
-    """With no finding, the program's own failure (`passing`) comes through."""
-    if report.verdict is Verdict.FINDINGS:
-        return FINDINGS
-    return passing or (UNDECIDED if report.verdict is Verdict.INCOMPLETE else 0)
 
 
 def write(stream: TextIO | None, text: str) -> None:

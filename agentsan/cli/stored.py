@@ -5,7 +5,7 @@ import re
 import sys
 from typing import Any
 
-from agentsan.cli import output
+from agentsan.cli import output, rendering
 from agentsan.model.errors import UsageError
 from agentsan.model.findings import Report
 
@@ -22,7 +22,7 @@ def add_to(subcommands: Any) -> None:
 
 
 def _add_runs(parser: argparse.ArgumentParser) -> None:
-    output.add_options(parser)
+    output.add_destination_options(parser, ("text", "json"))
     for column, flag in _FILTERS.items():
         parser.add_argument(flag, help=f"only runs with this {column.replace('_', ' ')}")
     parser.add_argument("--limit", metavar="N", help=f"at most N runs; default: {_TABLE_ROWS} as text, else all")
@@ -54,7 +54,7 @@ def _runs(options: argparse.Namespace) -> int:
     with index.opened(options.store, afresh=options.reindex) as database:
         found = runs.newest(database, limit=_TABLE_ROWS + 1 if abridged else limit, where=where)
     if options.format != "text":
-        output.deliver(Report(tuple(found)), options, sys.stdout)
+        output.send(rendering.renderer(Report(tuple(found)), options, None), options, sys.stdout)
         return 0
     shown = found[:_TABLE_ROWS] if abridged else found
     output.send(lambda colour: listing.table(shown), options, sys.stdout)
@@ -70,9 +70,9 @@ def _report(options: argparse.Namespace) -> int:
 
     output.check_destination(options)
     with index.opened(options.store) as database:
-        report = Report((runs.find(database, options.run),))
-    output.deliver(report, options, sys.stdout)
-    return output.status_of(report)
+        run = runs.find(database, options.run)
+        folder = database.location.traces / runs.source_of(database, run.id)
+    return output.deliver(Report((run,), str(folder)), options, sys.stdout)
 
 
 def _prune(options: argparse.Namespace) -> int:

@@ -1,0 +1,94 @@
+"""The baseline: a file of known findings, so that only new ones fail."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from agentsan.model.errors import UsageError
+from agentsan.model.findings import IN_BASELINE, Finding, Ignored, Report, RunReport, Severity
+from agentsan.store import publishing
+
+_SCHEMA = 1
+_WORST_FIRST = list(Severity)
+
+
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+    """It holds no line number or figure, so that the file changes only when the findings do."""
+
+    fingerprint: str
+    rule: str = ""
+    severity: Severity | None = None
+    run: str = ""
+    functions: tuple[str, ...] = ()
+    reason: str = ""  # A person's own, which updates keep.
+
+
+class _File(msgspec.Struct):
+    findings: list[Entry]
+    schema: int = _SCHEMA
+
+
+def load(path: str, *, updating: bool) -> list[Entry]:
+    try:
+        data = Path(path).read_bytes()
+        found = msgspec.convert(json.loads(data), _File) if data.strip() else _File([])
+    except FileNotFoundError:
+        if updating:
+            return []
+        raise UsageError(f"--baseline {path}: there is no such file; add --update-baseline to make it") from None
+    except OSError as error:
+        raise UsageError(f"--baseline {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--baseline {path}: this is not a baseline ({error}); mend it or delete it") from None
+    if found.schema > _SCHEMA:
+        raise UsageError(f"--baseline {path}: it has schema {found.schema}, which needs a newer agentsan")
+    return found.findings
+
+
+def apply(report: Report, entries: list[Entry]) -> Report:
+    known = {entry.fingerprint: entry for entry in sorted(entries, key=_gravity, reverse=True)}
+    return replace(report, runs=tuple(_without(run, known) for run in report.runs))
+
+
+def _gravity(one: Entry | Finding) -> int:
+    return _WORST_FIRST.index(one.severity or Severity.ERROR)
+
+
+def _without(run: RunReport, known: dict[str, Entry]) -> RunReport:
+    """A known warning that has become an error is new."""
+    new, old = [], []
+    for finding in run.findings:
+        if (entry := known.get(finding.fingerprint)) and _gravity(finding) >= _gravity(entry):
+            old.append(Ignored(f"{IN_BASELINE}: {entry.reason}" if entry.reason else IN_BASELINE, finding))
+        else:
+            new.append(finding)
+    return replace(run, findings=tuple(new), ignored=(*run.ignored, *old))
+
+
+def updated(report: Report, entries: list[Entry]) -> list[Entry]:
+    """Only a run that went to its end shows that a finding has gone, and only for runs of its name."""
+    cut_short = {run.name for run in report.runs if run.losses or run.exit_status}
+    whole = {run.name for run in report.runs} - cut_short
+    reasons = {entry.fingerprint: entry.reason for entry in entries if entry.reason}
+    found = sorted(((run, one) for run in report.runs for one in run.findings), key=lambda pair: -_gravity(pair[1]))
+    fresh = [_entry(finding, run, reasons.get(finding.fingerprint, "")) for run, finding in found]
+    merged = {(one.run, one.rule, one.fingerprint): one for one in entries if one.run not in whole}
+    merged |= {(one.run, one.rule, one.fingerprint): one for one in fresh}
+    return [merged[key] for key in sorted(merged)]
+
+
+def _entry(finding: Finding, run: RunReport, reason: str) -> Entry:
+    lines = (line for line in finding.evidence if not os.path.isabs(line.file))
+    functions = sorted({f"{line.file}:{line.symbol}" for line in lines})
+    return Entry(finding.fingerprint, finding.rule, finding.severity, run.name, tuple(functions), reason)
+
+
+def save(path: str, entries: list[Entry]) -> None:
+    text = json.dumps({"schema": _SCHEMA, "findings": msgspec.to_builtins(entries)}, indent=2) + "\n"
+    try:
+        publishing.replace(Path(os.path.realpath(path)), text.encode())
+    except OSError as error:
+        raise UsageError(f"--baseline {path} cannot be written ({error.strerror})") from None
