@@ -1,12 +1,13 @@
 """`agentsan analyze`."""
 
 import argparse
+import copy
 import gc
 import sys
 from functools import partial
 from typing import Any
 
-from agentsan.cli import labels, output, progress, workers
+from agentsan.cli import labels, output, progress, rendering, workers
 from agentsan.model.errors import UsageError
 
 
@@ -30,13 +31,16 @@ def _handle(options: argparse.Namespace) -> int:
     analyse = partial(analyse_spread, scheduler=options.scheduler, processes=options.workers, progress=progress.show)
     gc.disable()  # Analysis makes millions of objects and no cycles.
     config, given = settings.load(), labels.as_attributes(options)
+    traces = None
     if options.save:
         from agentsan.store.importing import analyse_and_save
 
         report = analyse_and_save(options.store, options.paths, config, given, analyse)
     else:
-        report = analyse(read_paths(options.paths), config, given)
+        files = read_paths(options.paths)
+        if options.format in rendering.AUDITS:  # Analysis empties its files, and a pipe cannot be read twice.
+            traces = copy.deepcopy(files), config
+        report = analyse(files, config, given)
     if not report.runs:
         raise UsageError(f"{', '.join(options.paths)}: the trace holds no run")
-    output.deliver(report, options, sys.stdout)
-    return output.status_of(report)
+    return output.deliver(report, options, sys.stdout, traces=traces)

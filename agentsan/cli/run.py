@@ -43,5 +43,4 @@ def _handle(options: argparse.Namespace) -> int:
     )
     gc.disable()  # Analysis makes millions of objects and no cycles.
     report = record.run_command(words[1:] if words[:1] == ["--"] else words, chosen, output.warn)
-    output.deliver(report, options, sys.stderr)
-    return output.status_of(report, passing=report.exit_status)
+    return output.deliver(report, options, sys.stderr, passing=report.exit_status)

@@ -94,7 +94,7 @@ def _analyse_and_save(
     if folder is not None and folder.parent == store.traces and os.path.isdir(folder):
         saved.save(folder, analysed)
         durations.save()
-    return Report(analysed.runs)
+    return Report(analysed.runs, str(folder) if folder else None)
 
 
 def _labels(run_id: str, command: Sequence[str], options: Options, config: settings.Settings) -> dict[str, Any]:
