@@ -29,6 +29,7 @@ bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/analysis_scaling.py
 	$(BIN)/python benchmarks/aftermath_scaling.py
 	$(BIN)/python benchmarks/plan_scaling.py
+	$(BIN)/python benchmarks/audit_cost.py
 	$(BIN)/python benchmarks/hook_cost.py
 	$(BIN)/python benchmarks/memory_cost.py
 	$(BIN)/python benchmarks/dashboard_pages.py
