@@ -1,0 +1,181 @@
+"""For each rule: do what its finding says, and the finding goes away without another taking its place."""
+
+import re
+import textwrap
+from typing import NamedTuple
+
+import pytest
+
+from agentsan.analysis.rules.catalogue import RULES
+
+
+class Case(NamedTuple):
+    rule: str
+    program: str
+    advice: str  # What the fix says. `<TEXT>` stands for the place of the line that holds TEXT.
+    edits: dict[str, str]  # The advice, followed: in the program or the settings.
+    settings: str = ""
+
+
+JOBS = """
+    import agentsan
+    async def main(): await asyncio.gather(job("a"), job("b"))
+    def start(**limits):
+        with agentsan.run("jobs", **limits): asyncio.run(main())
+"""
+CASES = {
+    "two writers": Case(
+        "race",
+        "async def job(name): write('out')\nstart()",
+        "give each its own copy of out",
+        {"write('out')": "write('out-' + name)"},
+    ),
+    "a reader and a writer": Case(
+        "race",
+        "def produce(): write()\ndef consume(): read()\ntogether(produce, consume)",
+        "make consume wait for produce",
+        {"together(produce, consume)": "together(produce); together(consume)"},
+    ),
+    "a changed directory": Case(
+        "race",
+        "os.makedirs('sub', exist_ok=True)\ndef move(): turn(); os.chdir('sub'); write('g')\ndef stay(): read(); next_turn()\ntogether(move, stay)",
+        "replace the chdir at <os.chdir> with absolute paths",
+        {"os.chdir('sub'); write('g')": "write(os.path.abspath('sub/g'))"},
+    ),
+    "read, think, write": Case(
+        "lost-update",
+        """
+        lock = asyncio.Lock()
+        async def job(name):
+            if True:
+                text = read()
+                await asyncio.sleep(0)
+                Path("f").write_text(text + name)
+        start()
+        """,
+        "hold one lock from the read at <return Path(name)> to the write at <text + name>",
+        {"if True:": "async with lock:"},
+    ),
+    "a scratch file": Case(
+        "clobbered-state",
+        "async def job(name): path = 'scratch'; write(path); await asyncio.sleep(0); read(path)\nstart()",
+        "give each branch its own scratch",
+        {"'scratch'": "'scratch-' + name"},
+    ),
+    "clean-up beside a reader": Case(
+        "destructive-race",
+        "def use(): read(); next_turn()\ndef tidy(): turn(); os.remove('f')\ntogether(use, tidy)",
+        "make tidy wait for use",
+        {"together(use, tidy)": "together(use); together(tidy)"},
+    ),
+    "opposite orders": Case(
+        "lock-order-cycle",
+        """
+        a = threading.Lock()
+        b = threading.Lock()
+        def one():
+            with a, b: next_turn()
+        def other():
+            turn()
+            with b, a: pass
+        together(one, other)
+        """,
+        "take the locks in one order at ",
+        {"with b, a": "with a, b"},
+    ),
+    "a stray write": Case(
+        "undeclared-access",
+        "with agentsan.branch('writer', writes=['out']): write('out'); write('cache')",
+        'add "cache" to writes= at <agentsan.branch>',
+        {"['out']": "['out', 'cache']"},
+    ),
+    "a shared log": Case(
+        "unregistered-resource",
+        "async def job(name):\n with open('log', 'a') as log: log.write(name)\nstart()",
+        'add [[resources]] with id = "log" to agentsan.toml',
+        {'id = "other"': 'id = "other"\n[[resources]]\nid = "log"'},
+        '[[resources]]\nid = "other"',
+    ),
+    "an endless loop": Case(
+        "budget-exceeded",
+        """
+        @agentsan.tool
+        def search(n): pass
+        try:
+            with agentsan.branch("looper", budget={"tool_calls": 3}):
+                for n in range(9): search(n)
+        except agentsan.BudgetExceeded: pass
+        """,
+        "give it enforce=True",
+        {": 3})": ": 3}, enforce=True)"},
+    ),
+    "a wide fan-out": Case(
+        "budget-amplification",
+        "async def job(name): agentsan.spend(tokens=60)\nstart(budget={'tokens': 100})",
+        "start fewer branches",
+        {', job("b")': ""},
+    ),
+    "a budget granted twice": Case(
+        "budget-amplification",
+        "async def job(name):\n with agentsan.branch(name, budget={'tokens': 90}): pass\nstart(budget={'tokens': 100})",
+        "give each branch at most 50 tokens",
+        {": 90}": ": 50}"},
+    ),
+    "too many at once": Case(
+        "rate-limit-exceeded",
+        """
+        limiter = asyncio.Semaphore(1)
+        @agentsan.tool(reads=["api:search"])
+        async def search(name): await asyncio.sleep(0.05)
+        async def job(name):
+            if True: await search(name)
+        start()
+        """,
+        "through one shared semaphore",
+        {"if True:": "async with limiter:"},
+        '[[resources]]\nid = "api:search"\nmax_concurrency = 1',
+    ),
+    "a hopeful prediction": Case(
+        "wall-time-blowup",
+        "with agentsan.branch('slow', predicted_seconds=0.01): time.sleep(0.1)",
+        "or correct the prediction",
+        {"=0.01": "=60"},
+    ),
+    "async in name only": Case(
+        "blocked-loop",
+        "async def job(name): time.sleep(1.2)\nstart()",
+        "use an async call at <time.sleep(1.2)>",
+        {"time.sleep(1.2)": "await asyncio.sleep(1.2)"},
+    ),
+}
+
+
+def judged(workspace, program, settings):
+    workspace.write("agentsan.toml", settings)
+    result = workspace.run(program)
+    assert result.report["exit_status"] == 0, result.stderr
+    return result
+
+
+def spelt_out(advice, source):
+    return re.sub(r"<(.*?)>", lambda text: f"app.py:{source[: source.index(text[1])].count(chr(10)) + 1}", advice)
+
+
+def edited(text, edits):
+    for old, new in edits.items():
+        text = text.replace(old, new)
+    return text
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_the_suggested_fix_works(workspace, case):
+    program = textwrap.dedent(JOBS) + textwrap.dedent(case.program)
+    (finding,) = judged(workspace, program, case.settings).findings
+    assert finding["rule"] == case.rule
+    assert spelt_out(case.advice, (workspace.path / "app.py").read_text()) in finding["fix"]
+    fixed = judged(workspace, edited(program, case.edits), edited(case.settings, case.edits))
+    assert (fixed.status, [one for one in fixed.findings if "predicted_from" not in one["details"]]) == (0, [])
+
+
+def test_every_rule_has_a_case():
+    assert {case.rule for case in CASES.values()} == set(RULES)
