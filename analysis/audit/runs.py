@@ -10,6 +10,7 @@ from agentsan.analysis.audit.parts import Part, parts_of
 from agentsan.analysis.audit.products import Product, products_of
 from agentsan.analysis.audit.races import Race, races_on
 from agentsan.analysis.audit.safe_paths import SafePath, SafePaths
+from agentsan.analysis.audit.speculations import Speculation, speculations_of
 from agentsan.analysis.timeline import Timeline
 from agentsan.analysis.traces.files import TraceFile
 from agentsan.config.settings import Settings
@@ -27,6 +28,7 @@ class Audit:
     paths: list[SafePath] = field(default_factory=list)
     products: list[Product] = field(default_factory=list)
     races: list[Race] = field(default_factory=list)
+    speculations: list[Speculation] = field(default_factory=list)
     branch_on: dict[Lane, Branch] = field(default_factory=dict)
     inferred: bool = False
 
@@ -57,6 +59,7 @@ def _mapped(audit: Audit, part: Part) -> Map:
     audit.fan_outs += found.fan_outs
     audit.products += products_of(found)
     audit.races += races
+    audit.speculations += speculations_of(found, lanes)
     audit.branch_on |= {lane: found.branch_on(lane) for lane in lanes.all()}
     audit.inferred |= part.timeline.process.inferred
     return found

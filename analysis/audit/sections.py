@@ -9,13 +9,15 @@ class Section(NamedTuple):
     rules: tuple[str, ...]
 
 
+SPECULATION_RULES = ("shared-workspace", "loser-contamination", "premature-effect", "stale-commit")
+
 SHARED_STATE = Section(
     "C",
     "Shared state",
     (
         *("race", "lost-update", "clobbered-state", "destructive-race", "lock-order-cycle"),
         *("undeclared-access", "unregistered-resource"),
-        *("shared-workspace", "loser-contamination", "premature-effect", "stale-commit"),
+        *SPECULATION_RULES,
     ),
 )
 CANCELLATION = Section("D", "Cancellation", ("effect-after-cancel", "orphan-branch"))

@@ -9,6 +9,7 @@ from agentsan.analysis.audit.branches import Branch, FanOut
 from agentsan.analysis.audit.runs import Audit
 from agentsan.analysis.overruns import amount
 from agentsan.analysis.phrases import counted, listed
+from agentsan.analysis.reports import audit_speculations
 from agentsan.analysis.reports.audit_findings import LEVELS, Register, levels
 from agentsan.analysis.reports.document import (
     Block,
@@ -45,6 +46,7 @@ def blocks(audit: Audit, register: Register, *, level: int) -> Iterator[Block]:
         yield from rest(len(audit.fan_outs), "fan-out")
     else:
         yield Paragraph("No branches ran side by side.", quiet=True)
+    yield from audit_speculations.table(audit, register, level)
     yield Heading(level, "Branches")
     groups = list(_groups(audit.roots))
     yield Table(_HEADS, [_row(group, depth, audit, register) for depth, group in groups[:_MOST_ROWS]])
@@ -92,13 +94,22 @@ def _row(group: list[Branch], depth: int, audit: Audit, register: Register) -> l
     cited = register.links(one for one in report.findings if any(branch.is_cited_by(one) for branch in group))
     return [
         Indented(depth, Strong(name)),
-        str(first.values.get(attributes.PURPOSE) or ""),
+        lines([str(first.values.get(attributes.PURPOSE) or ""), _candidacy(group, audit)]),
         lines(state),
         _touched(group, Mode.EFFECT, report.workspace),
         lines(list(_spent(group, report.budget if first.parent is None else _budget(first)))),
         lines(list(_cancellation(group, audit))),
         lines([Code(place(first.origin)) if first.origin else "", cited]),
     ]
+
+
+def _candidacy(group: list[Branch], audit: Audit) -> str:
+    for one in audit.speculations if attributes.SPECULATION in group[0].values else ():
+        if group[0] in one.candidates:
+            if all(branch.name != one.winner for branch in group):
+                return f"candidate of {one.name}, not selected"
+            return f"candidate of {one.name}, selected" + (f": {one.winner}" if len(group) > 1 else "")
+    return ""
 
 
 def coded(recorded: set[str], workspace: str, most: int = 4) -> Text:

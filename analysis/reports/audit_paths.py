@@ -6,6 +6,7 @@ from agentsan.analysis.audit import sections
 from agentsan.analysis.audit.guarantees import Guarantee
 from agentsan.analysis.audit.runs import Audit
 from agentsan.analysis.audit.safe_paths import SafePath
+from agentsan.analysis.reports import audit_speculations
 from agentsan.analysis.reports.audit_findings import Register
 from agentsan.analysis.reports.audit_map import coded, names, rest
 from agentsan.analysis.reports.document import Block, Bullets, Card, Paragraph, Strong, Text, joined
@@ -18,7 +19,7 @@ def blocks(audit: Audit, register: Register) -> Iterator[Block]:
     if audit.report.losses or not audit.roots:
         yield Paragraph("Nothing is shown to be safe, since the record of this run is not whole.", quiet=True)
         return
-    if not audit.paths:
+    if not audit.paths and not audit.speculations:
         yield Paragraph("No branches ran side by side.", quiet=True)
         return
     yield Paragraph(" ".join(_limits(audit)), quiet=True)
@@ -27,6 +28,7 @@ def blocks(audit: Audit, register: Register) -> Iterator[Block]:
         head = Strong(names(path.safe)), f", in a fan-out from {path.fan_out.parent.name}"
         yield Card("clean", [Paragraph(head), Bullets(list(_reasons(path, audit.report.workspace)))])
     yield from rest(len(safe), "fan-out", _MOST)
+    yield from audit_speculations.safe(audit)
     others = [path for path in audit.paths if len(path.safe) < len(path.fan_out.members)]
     if others:
         yield Paragraph("Not shown to be safe:")
