@@ -22,6 +22,14 @@ JOBS = """
     async def main(): await asyncio.gather(job("a"), job("b"))
     def start(**limits):
         with agentsan.run("jobs", **limits): asyncio.run(main())
+    CHECKS = dict.fromkeys(["intent", "state", "authority", "ownership", "preconditions"], True)
+    @agentsan.tool(effect="email:{to}")
+    def send(to): pass
+    def speculate():
+        with agentsan.speculation("s") as spec:
+            for name in "ab":
+                with spec.candidate(name): attempt(spec, name)
+            spec.select("b"); spec.revalidate(**CHECKS)
 """
 CASES = {
     "two writers": Case(
@@ -146,6 +154,82 @@ CASES = {
         "async def job(name): time.sleep(1.2)\nstart()",
         "use an async call at <time.sleep(1.2)>",
         {"time.sleep(1.2)": "await asyncio.sleep(1.2)"},
+    ),
+    "candidates in one place": Case(
+        "shared-workspace",
+        "def attempt(spec, name): Path('draft').write_text(name)\nspeculate()",
+        "put the candidate's name in what <Path('draft')> writes to",
+        {"'draft'": "'draft-' + name"},
+    ),
+    "a loser's note": Case(
+        "loser-contamination",
+        "def attempt(spec, name): write() if name == 'a' else read()\nspeculate()",
+        "with spec.defer",
+        {"write() if": "spec.defer(write) if"},
+    ),
+    "sent before selection": Case(
+        "premature-effect",
+        "def attempt(spec, name): send(name)\nspeculate()",
+        "hold the call at <send(name)> with spec.defer",
+        {"send(name)": "spec.defer(send, name)"},
+    ),
+    "an unchecked commit": Case(
+        "stale-commit",
+        """
+        with agentsan.speculation("s") as spec:
+            with spec.candidate("a"): pass
+            spec.select("a")
+            send("boss")
+        """,
+        'call spec.revalidate(...) before <send("boss")>',
+        {'send("boss")': 'spec.revalidate(**CHECKS); send("boss")'},
+    ),
+    "a swallowed cancellation": Case(
+        "effect-after-cancel",
+        """
+        async def job():
+            try: await asyncio.sleep(60)
+            except asyncio.CancelledError: pass
+            await asyncio.sleep(0.3); send("late")
+        async def main():
+            task = asyncio.create_task(job()); await asyncio.sleep(0); task.cancel(); await asyncio.wait([task])
+        start()
+        """,
+        "CancelledError",
+        {"CancelledError: pass": "CancelledError: raise"},
+    ),
+    "fire and forget": Case(
+        "orphan-branch",
+        "async def job(): write('out')\nasync def main(): asyncio.create_task(job()); await asyncio.sleep(0)\nstart()",
+        "keep the task that starts at <create_task> and await it",
+        {"asyncio.create_task": "await asyncio.create_task"},
+    ),
+    "a retried payment": Case(
+        "duplicate-effect",
+        """
+        @agentsan.tool(effect="pay:{order}")
+        def pay(order): raise TimeoutError
+        for attempt in range(2):
+            try: pay(7)
+            except TimeoutError: pass
+        """,
+        "idempotency",
+        {'"pay:{order}"': '"pay:{order}", idempotency_key="{order}"'},
+    ),
+    "one summary, made twice": Case(
+        "duplicate-work",
+        """
+        @agentsan.tool
+        def summarise(text): agentsan.spend(tokens=100)
+        async def job(name):
+            with agentsan.branch(name): summarise("catalogue")
+        start()
+        """,
+        "once, before the branches start",
+        {
+            '(name): summarise("catalogue")': "(name): summary",
+            "async def job": 'summary = summarise("catalogue")\nasync def job',
+        },
     ),
 }
 
