@@ -15,7 +15,7 @@ from agentsan.model.events import Mode, Trait
 class Guarantee(Enum):
     """From the strongest to none. The value completes a sentence about the resources."""
 
-    READ = "only read"
+    READ = "only read by these branches"
     ORDER = "a start, a wait or a message orders every change with every other access"
     APPENDS = "only appended to side by side, and appends commute"
     LOCK = "one lock is held on both sides of every unordered pair of accesses"

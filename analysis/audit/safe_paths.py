@@ -40,13 +40,16 @@ class SafePaths:
         safe = [member for member in innocent if unproved.isdisjoint(touched[member])]
         users = Counter(resource for some in touched.values() for resource in some)
         changed = set().union(*(_touched(member, *CHANGES) for member in fan_out.members))
+        beside = fan_out.parent.touched(*CHANGES) if len(fan_out.members) == 1 else set()
         shared: dict[Guarantee, set[str]] = defaultdict(set)
         own = set()
         for resource in set().union(*(touched[member] for member in safe)):
-            if (guarantee := self._of(resource)) not in (Guarantee.READ, Guarantee.ORDER):
-                shared[guarantee].add(resource)
-            elif resource not in changed:
+            guarantee = self._of(resource)
+            guarded = guarantee not in (Guarantee.READ, Guarantee.ORDER)
+            if resource not in changed and not (guarded and resource in beside):
                 shared[Guarantee.READ].add(resource)
+            elif guarded:
+                shared[guarantee].add(resource)
             elif users[resource] == 1:
                 own.add(resource)
             elif guarantee is Guarantee.ORDER:  # Otherwise it is a lock file, or scratch.
