@@ -72,7 +72,7 @@ def _widened(finding: Finding, reached: _Reached, workspace: str) -> Finding:
 
 def _sentence(found: Mapping[str, list[str]]) -> str:
     if not found[READERS]:
-        return "Nothing that was recorded reads it afterwards, so what is left there is for whoever comes next."
+        return "No branch was seen to read it afterwards."
     text = f"It feeds {phrases.listed(found[READERS])}"
     if onward := _onward(found[BRANCHES], found[RESOURCES], found[EFFECTS]):
         text += f", and from there: {onward}"
@@ -122,9 +122,9 @@ class _Flow:
             self._hold(access.strand, access.scope, taken)
         mask |= taken
         if (here := taken if access.mode is Mode.READ else mask) and (here := here & self._within(access.scope)):
-            held = here & self._held(access)
-            self._note(access, here & ~held, LATER_BRANCHES, LATER_EFFECTS)
-            self._note(access, held, BRANCHES, EFFECTS)
+            held, own = here & self._held(access), on if access.mode is Mode.EFFECT else 0
+            self._note(access, here & ~held & ~own, LATER_BRANCHES, LATER_EFFECTS)
+            self._note(access, held & ~own, BRANCHES, EFFECTS)
             self._write(access, held & ~on)
         return mask
 

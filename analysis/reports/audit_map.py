@@ -134,11 +134,12 @@ def _spent(group: list[Branch], budget: dict[str, float]) -> Iterator[str]:
 
 
 def _cancellation(group: list[Branch], audit: Audit) -> Iterator[Text]:
-    known = {branch.name for branch in group} | {name for branch in group for name, _, _ in branch.lines}
+    known = {lane.name for branch in group for lane in branch.lanes}
+    known |= {name for branch in group for name, _, _ in branch.lines}
     for one in audit.report.cancellations:
         if one.branch in known:
             proved = [label.lower() for label, level in zip(LEVELS, levels(one), strict=True) if level]
-            which = f"{one.count:,} named {one.branch} cancelled" if one.count > 1 else "cancelled"
+            which = f"{one.branch} cancelled" + (f" ({one.count:,} alike)" if one.count > 1 else "")
             yield f"{which}; " + ("all four levels proved" if all(levels(one)) else f"proved only: {', '.join(proved)}")
     if not all(branch.waited_for for branch in group):
         yield "its end is not waited for"
