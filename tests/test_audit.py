@@ -11,9 +11,11 @@ from documents import row, sections, valid_sarif
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
+from agentsan.analysis.audit.runs import audits_of
 from agentsan.analysis.audit.sections import SECTIONS
 from agentsan.analysis.reports import as_markdown
 from agentsan.analysis.rules.catalogue import RULES
+from agentsan.config.settings import Settings
 from agentsan.model.findings import Cancellation, Report, RunReport
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -168,8 +170,9 @@ def test_nothing_is_safe_in_a_damaged_or_missing_record(workspace):
     trace.write_text(trace.read_text() + '{"resourceSpans": [')
     found = sections(workspace.agentsan("report", "last", "--format", "markdown").stdout)
     assert ("Incomplete:" in found[""], "Nothing is shown to be safe" in found["B"]) == (True, True)
-    done = workspace.agentsan("run", "--format", "markdown", "--", "true")
-    assert (done.returncode, "There is no map" in sections(done.stderr)["A"]) == (67, True)
+    elsewhere = Report((RunReport(id="1", name="r"),))
+    found = sections(as_markdown.render(elsewhere, audits_of(elsewhere, [], Settings())))
+    assert ("There is no map" in found["A"], "Nothing is shown to be safe" in found["B"]) == (True, True)
 
 
 def test_one_change_that_cures_several_findings_comes_first(workspace):

@@ -178,6 +178,7 @@ def test_sarif(workspace):
 
 
 def test_sarif_says_that_a_record_is_incomplete(workspace):
-    done = workspace.agentsan("run", "--format", "sarif", "--output", "-", "--", "true")
+    workspace.run("os.kill(os.getpid(), 9)")
+    done = workspace.agentsan("analyze", workspace.store, "--format", "sarif")
     (run,) = valid_sarif(done.stdout)["runs"]
     assert (done.returncode, run["results"], run["invocations"][0]["executionSuccessful"]) == (67, [], False)
