@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Final
 
+from agentsan.model.staging import Staging
+
 #: How the reason for leaving a finding out tells a comment, or the baseline, from the settings.
 IN_SOURCE: Final = "; comment at "
 IN_BASELINE: Final = "in the baseline"
@@ -126,6 +128,7 @@ class RunReport:
     cancellations: tuple[Cancellation, ...] = ()
     workflow_id: str | None = None
     workflow_effects: tuple[Deed, ...] = ()
+    sandbox: Staging | None = None  # On the first run of what `agentsan sandbox` reports.
 
     @property
     def verdict(self) -> Verdict:

@@ -35,6 +35,7 @@ class Options:
     trace: bool = True  # Whether programs other than Python are traced.
     watch: Sequence[str] | None = ()  # Installed packages to watch as well as the project. None watches no memory.
     workflow_id: str | None = None
+    steering: Mapping[str, Any] | None = None  # The sandbox's script for the program.
 
 
 def run_command(words: Sequence[str], options: Options, warn: Callable[[str], None]) -> Report:
@@ -49,7 +50,8 @@ def run_command(words: Sequence[str], options: Options, warn: Callable[[str], No
         if folder is not None and options.workflow_id:
             workflows.begin(folder, options.workflow_id, run_id)
         traced: list[Path] = []
-        session = _session(folder, described, config) | provisions | {"watch": options.watch} if folder else None
+        chosen = provisions | {"watch": options.watch, "steering": options.steering}
+        session = _session(folder, described, config) | chosen if folder else None
         outcome = _record(command, session, traced) if session else _plain(command)
         traces = [path for path in _listing(folder, "*" + attributes.TRACE_SUFFIX) if path.name != _COMMAND_FILE]
         ending = span.write(_ending(command, outcome, folder, len(traces)))

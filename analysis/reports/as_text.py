@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from agentsan.analysis import downstream
 from agentsan.analysis.phrases import printable
+from agentsan.analysis.reports import staging_text
 from agentsan.analysis.reports.source_lines import place, source_line
 from agentsan.model.findings import Finding, Report, RunReport, Severity, Verdict
 
@@ -30,6 +31,7 @@ class _Writer:
         for finding in run.findings:
             yield from self._finding(finding, run.workspace)
             yield ""
+        yield from map(self._paint, staging_text.of_sandbox(run.sandbox))
         for one in run.ignored:
             yield self._paint(f"ignored[{one.finding.rule}] {one.finding.message} ({one.reason})", _DIM)
         for spot in run.blind_spots:
@@ -51,6 +53,7 @@ class _Writer:
             yield f"  {self._paint(finding.explanation)}"
         if reach := downstream.summary(finding):
             yield f"  Downstream: {self._paint(reach)}."
+        yield from (f"  {self._paint(line)}" for line in staging_text.of_finding(finding))
         yield f"  {self._paint('Fix:', _GREEN)} {self._paint(finding.fix)}"
 
 
