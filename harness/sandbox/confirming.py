@@ -1,0 +1,88 @@
+"""Proves a finding by forcing each order of its accesses, in at most three reruns.
+
+A difference counts only if each side of it was seen twice. The recorded run is the twin of one rerun, and the third
+rerun repeats the other. So a timestamp or a random name, which differs anyway, proves nothing.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from agentsan.harness.sandbox.orders import CannotForce, Order, orders_of
+from agentsan.harness.sandbox.outcomes import Outcome
+from agentsan.harness.sandbox.recorded import Recorded
+from agentsan.harness.sandbox.stage import Take
+from agentsan.instrument.steering.script import BROKEN, KEPT, Script
+from agentsan.model.findings import Finding
+from agentsan.model.staging import Confirmation, Result
+
+_LEAST_PATIENCE = 5.0
+_LISTED_DIFFERENCES = 20
+
+
+def why_not_forced(take: Take) -> str | None:
+    if take.timed_out:
+        return "the program did not finish in time"
+    for index in range(len(take.script.pauses)):
+        if take.board.has(BROKEN.format(index)):
+            return "while one side was held back, the other never came; something unseen may order them"
+        if not take.board.has(KEPT.format(index)):
+            return "the program took another path, and did not reach these accesses"
+    return None
+
+
+class Trial:
+    def __init__(self, finding: Finding, recorded: Recorded, rerun: Callable[[Script], Take]) -> None:
+        self._finding, self._recorded, self._rerun = finding, recorded, rerun
+        self._reruns = 0
+        self.bad_script: Script | None = None
+
+    def hold(self) -> Confirmation:
+        try:
+            verdict = self._compare(*orders_of(self._finding, self._recorded))
+        except CannotForce as error:
+            verdict = Confirmation(Result.NOT_FORCED, str(error))
+        return replace(verdict, reruns=self._reruns)
+
+    def _compare(self, unseen: Order, seen: Order) -> Confirmation:
+        recorded = Outcome(self._recorded.take, self._finding)
+        outcomes = {unseen: self._force(unseen), seen: self._force(seen)}
+        if not (differing := outcomes[unseen].differing(outcomes[seen])):
+            return _no_difference(outcomes[unseen], outcomes[seen])
+        repeated, steady = unseen, differing - recorded.differing(outcomes[seen])
+        if not steady:
+            # The twins would now be neighbours in time, and a clock that ticks between the pairs would pass for proof.
+            matching = differing - recorded.differing(outcomes[unseen])
+            repeated, steady = seen, {aspect for aspect in matching if not recorded.could_be_a_clock(aspect)}
+        if steady:
+            steady -= self._force(repeated).differing(outcomes[repeated])
+        if not steady:
+            names = ", ".join(one.what for one in outcomes[unseen].against(outcomes[seen], differing)[:3])
+            return Confirmation(Result.UNSTEADY, f"what differs ({names}) also differs between runs in one order")
+        good, bad = sorted(outcomes, key=lambda order: (outcomes[order].failed, order.suspect))
+        differences, self.bad_script = outcomes[bad].against(outcomes[good], steady), outcomes[bad].take.script
+        return Confirmation(
+            Result.CONFIRMED,
+            "the outcome depends on the order",
+            good_order=good.text,
+            bad_order=bad.text,
+            differences=tuple(differences[:_LISTED_DIFFERENCES]),
+            difference_count=len(differences),
+        )
+
+    def _force(self, order: Order) -> Outcome:
+        first = self._recorded.take
+        patience = round(_LEAST_PATIENCE + 3 * first.seconds, 1)
+        self._reruns += 1
+        take = self._rerun(
+            Script(pauses=order.pauses, patience=patience, seed=first.script.seed, faults=first.script.faults)
+        )
+        if reason := why_not_forced(take):
+            raise CannotForce(f"{order.text}: {reason}")
+        return Outcome(take, self._finding)
+
+
+def _no_difference(one: Outcome, other: Outcome) -> Confirmation:
+    reason = "both orders were forced, and gave the same files, exit status and exceptions"
+    if printed := one.printed_against(other):
+        reason += f"; only what they printed differs: {printed[0]} against {printed[1]}"
+    return Confirmation(Result.SAME_OUTCOME, reason)

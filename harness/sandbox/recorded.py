@@ -1,0 +1,97 @@
+"""Reads a take's traces for what its report does not hold: the very accesses behind a finding, and its effects."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from agentsan.analysis.conflicts import Conflict, conflicts_in
+from agentsan.analysis.events import Access
+from agentsan.analysis.history import History
+from agentsan.analysis.timeline import Timeline
+from agentsan.analysis.traces.recordings import recordings_in
+from agentsan.config import settings
+from agentsan.harness.sandbox.stage import Take
+from agentsan.instrument.steering import survey
+from agentsan.model import resources
+from agentsan.model.events import Mode, Trait
+from agentsan.model.findings import Finding
+from agentsan.store import sources
+
+_REMOTE = ("http://", "https://")
+
+
+class Recorded:
+    def __init__(self, take: Take) -> None:
+        self.take = take
+
+    @cached_property
+    def _timelines(self) -> list[Timeline]:
+        recordings = recordings_in(sources.read(sources.trace_files(self.take.traces)), settings.load())
+        return [
+            Timeline(process, (one.command.values if one.command else {}) | process.labels)
+            for one in recordings
+            for process in one.processes()
+        ]
+
+    @cached_property
+    def _conflicts(self) -> list[tuple[Conflict, History]]:
+        histories = [History(stretch, one.lineage) for one in self._timelines for stretch in one.process.stretches]
+        return [(conflict, history) for history in histories for conflict in conflicts_in(history)]
+
+    @cached_property
+    def _sightings(self) -> dict[tuple[str, int, str, str], list[survey.Sighting]]:
+        return survey.read(self.take.board)
+
+    def _accesses(self) -> Iterator[tuple[Timeline, Access]]:
+        return ((one, event) for one in self._timelines for event in one.events if type(event) is Access)
+
+    def behind(self, finding: Finding) -> tuple[Conflict, History] | None:
+        cited = {(line.file, line.line, line.mode) for line in finding.evidence}
+
+        def is_cited(conflict: Conflict) -> bool:
+            lines = (conflict.lineage.evidence(access, access.mode.value)[0] for access in conflict.witness)
+            return conflict.rule.name == finding.rule and all((one.file, one.line, one.mode) in cited for one in lines)
+
+        def distance(found: tuple[Conflict, History]) -> tuple[bool, ...]:
+            hit = {resources.shown(one, found[0].lineage.workspace) for one in found[0].resources}
+            return hit.isdisjoint(finding.resources), found[0].severity is not finding.severity, found[0].by_listing
+
+        return min((one for one in self._conflicts if is_cited(one[0])), key=distance, default=None)
+
+    def sighting(self, access: Access, history: History) -> survey.Sighting | None:
+        """The survey and the trace agree on what was done where, and on how often it had been done before."""
+        # A use of the working directory is a copy, with the same id, of the access that went through it.
+        logged = next(one for one in history.accesses if one.id == access.id)
+        alike = [(line, one) for line, one in self._accesses() if _key(one) == _key(logged)]
+        alike.sort(key=lambda found: found[0].process.epoch + found[1].time * 1000)
+        sightings = self._sightings.get(_key(logged), [])
+        if len(sightings) != len(alike):
+            return None
+        return next(seen for seen, (_, one) in zip(sightings, alike, strict=True) if one is logged)
+
+    def effects(self) -> Counter[tuple[str, str, int]]:
+        """By resource, file and line: all that changed something beyond the sandbox's files."""
+        return Counter(
+            (access.resource, *_place(line, access))
+            for line, access in self._accesses()
+            if access.mode is Mode.EFFECT or (access.mode is not Mode.READ and access.resource.startswith(_REMOTE))
+        )
+
+    def moved_old_folder(self, workspace: str) -> str | None:
+        """A folder of the real workspace that the program renamed by itself. `shutil.move` copes without renaming."""
+        for _, access in self._accesses():
+            path = access.resource.removeprefix(resources.FILE)
+            moved = access.traits & Trait.MOVE and access.mode is Mode.DELETE and access.site.via != "shutil.move"
+            if moved and path.startswith(workspace + "/") and os.path.isdir(path) and not os.path.islink(path):
+                return resources.relative_path(path, workspace)
+        return None
+
+
+def _key(access: Access) -> tuple[str, int, str, str]:
+    return access.site.file, access.site.line, access.mode.value, access.resource
+
+
+def _place(timeline: Timeline, access: Access) -> tuple[str, int]:
+    line = timeline.lineage.evidence(access, access.mode.value)[0]
+    return line.file, line.line
