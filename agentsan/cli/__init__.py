@@ -6,6 +6,7 @@ import sys
 _MODULES = {
     "run": "run",
     "analyze": "analyze",
+    "sandbox": "sandbox",
     "plan": "plan",
     "mcp": "plan",
     **dict.fromkeys(("runs", "report", "prune"), "stored"),
