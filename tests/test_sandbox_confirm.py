@@ -1,0 +1,156 @@
+"""`--confirm` and `--replay`."""
+
+import os
+import pty
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from sandboxes import confirmation, differences, needs_bubblewrap, sandbox, snapshot, without_bubblewrap
+
+pytestmark = needs_bubblewrap
+
+CORPUS = sorted((Path(__file__).parent / "corpus" / "files").glob("*_racy.py"))
+
+
+def replay(workspace, result):
+    _, *words = shlex.split(confirmation(result)["replay"])
+    return workspace.report(*words)
+
+
+@pytest.mark.parametrize("program", CORPUS, ids=lambda path: path.stem)
+def test_each_racy_program_is_confirmed(workspace, program):
+    shutil.copy(program, workspace.path)
+    before = snapshot(workspace.path)
+    result = workspace.report("sandbox", "--confirm", program.name)
+    assert result.status == 66
+    assert differences(result)
+    assert snapshot(workspace.path) == before
+
+
+#: Each adds one to the file `n` twice. The sequencer is not used: a pause could not get past it.
+COUNTERS = {
+    "asyncio-locks-uvloop": """
+        import uvloop
+        lock = asyncio.Lock()
+        async def add():
+            async with lock:
+                await asyncio.sleep(0)
+                n = int(read("n"))
+            async with lock:
+                await asyncio.to_thread(Path("n").write_text, str(n + 1))
+        async def main(): await asyncio.gather(add(), add())
+        uvloop.run(main())
+        """,
+    "declared-tool": """
+        import agentsan
+        remote = [0]
+        @agentsan.tool(reads=["crm:n"], writes=["crm:n"])
+        async def add():
+            n = remote[0]
+            await asyncio.sleep(0)
+            remote[0] = n + 1
+        async def main(): await asyncio.gather(add(), add())
+        asyncio.run(main())
+        Path("n").write_text(str(remote[0]))
+        """,
+}
+
+
+@pytest.mark.parametrize("name", COUNTERS)
+def test_a_lost_update_is_shown(workspace, name):
+    workspace.write("n", "0")
+    result = sandbox(workspace, COUNTERS[name], "--confirm")
+    result.run["findings"][:] = [one for one in result.findings if not one["resource"].startswith("memory:")]
+    assert differences(result) == {"n": ("'2'", "'1'")}
+
+
+@pytest.mark.parametrize("plain", [False, True], ids=["bubblewrap", "plain"])
+def test_a_replay_gives_the_bad_outcome(workspace, plain):
+    if plain:
+        without_bubblewrap(workspace)
+    workspace.write("n", "0")
+    source = """
+        lock = threading.Lock()
+        def add():
+            with lock: n = int(read("n"))
+            with lock:
+                with open("n", "w") as file:
+                    file.write(str(n + 1))
+        together(add, add)
+        print(read("n")); sys.exit(read("n") != "2")
+        """
+    result = sandbox(workspace, source, "--confirm")
+    assert differences(result) == {"exit status": ("0", "1"), "n": ("'2'", "'1'")}
+    for _ in range(2):
+        again = replay(workspace, result)
+        assert (again.stdout, again.report["exit_status"], again.run["losses"]) == ("1\n", 1, [])
+    workspace.write("app.py", "print('rewritten')")
+    stale = replay(workspace, result)
+    assert stale.status == 67
+    assert "could not be replayed" in stale.run["losses"][0]
+
+
+def test_an_exception_in_a_thread_is_an_outcome_and_reruns_get_the_same_input(workspace):
+    workspace.write("f", "x")
+    source = """
+        name = input()
+        together(lambda: read(name), lambda: os.remove(name))
+        """
+    found = differences(sandbox(workspace, source, "--confirm", input="f\n"))
+    assert found == {"exception": ("none", "FileNotFoundError: [Errno 2] No such file or directory: 'f'")}
+
+
+HARMLESS = """
+    import uuid
+    async def work(name):
+        write()
+        with open("log", "a") as log: log.write(name + "\\n")
+    async def main(): await asyncio.gather(work("a"), work("b"))
+    asyncio.run(main())
+    """
+
+
+def test_a_harmless_race_is_not_confirmed(workspace):
+    assert confirmation(sandbox(workspace, HARMLESS, "--confirm"))["result"] == "same-outcome"
+
+
+def test_what_differs_anyway_is_no_proof(workspace):
+    noise = "Path('stamp').write_text(str(time.time_ns())); write(uuid.uuid4().hex); tempfile.mkstemp()\n"
+    assert confirmation(sandbox(workspace, HARMLESS + noise, "--confirm"))["result"] == "unsteady"
+
+
+def test_an_order_that_cannot_be_forced_is_said_to_be_so(workspace):
+    source = """
+        def first(): Path("f").write_text("a"); next_turn()
+        def second(): turn(); Path("f").write_text("b")
+        together(first, second)
+        """
+    verdict = confirmation(sandbox(workspace, source, "--confirm"))
+    assert verdict["result"] == "not-forced"
+    assert "the other never came" in verdict["reason"]
+
+
+SENDER = """
+    import agentsan
+    @agentsan.tool(effect="email:{to}")
+    def send(to): pass
+    async def work(text): Path("f").write_text(text)
+    async def main(): await asyncio.gather(work("a"), work("b"))
+    asyncio.run(main()); send("ops")
+    """
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome", "count"), [(None, "not-tried", 1), ("n", "not-tried", 1), ("y", "confirmed", 4)]
+)
+def test_effects_are_repeated_only_with_consent(workspace, answer, outcome, count):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, f"{answer}\n".encode())
+    given = {"stdin": terminal} if answer else {"input": "y\n"}
+    result = sandbox(workspace, SENDER, "--allow-network", "--confirm", **given)
+    os.close(keyboard), os.close(terminal)
+    assert confirmation(result)["result"] == outcome
+    assert [(one["resource"], one["count"]) for one in result.run["sandbox"]["effects"]] == [("email:ops", count)]
+    assert ("Go on?" in result.stderr) == bool(answer)
