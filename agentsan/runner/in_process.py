@@ -24,6 +24,8 @@ from agentsan.model.findings import RunReport, Verdict
 from agentsan.runner import folders, labels
 
 _guard = _thread.RLock()
+#: The last of these hears of each run that is not clean, in place of standard error.
+listeners: list[Callable[[RunReport], None]] = []
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,7 @@ def _end(scope: Scope, config: settings.Settings) -> None:
             log.keeping -= run.probed
     report = run.handle.report if urgent or not scopes.outermost else None
     if not scopes.outermost and report is not None and report.verdict is not Verdict.CLEAN:
-        _print(report)
+        (listeners[-1] if listeners else _print)(report)
 
 
 def _has_effects(ledger: Ledger) -> bool:
