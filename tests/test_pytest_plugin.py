@@ -1,0 +1,146 @@
+"""`pytest --agentsan`, as a project would use it."""
+
+import re
+import sys
+
+import pytest
+
+SHARED = """\
+import asyncio, threading
+from pathlib import Path
+import agentsan, pytest
+LOCK = threading.Lock()
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch): monkeypatch.chdir(tmp_path)
+
+def write(): Path("out").write_text("x")
+def locked():
+    with LOCK: write()
+def together(work):
+    threads = [threading.Thread(target=work) for _ in range(2)]
+    for one in threads: one.start()
+    for one in threads: one.join()
+async def edit():
+    text = Path("out").read_text()
+    await asyncio.sleep(0)
+    Path("out").write_text(text + "x")
+async def edits(parallel):
+    write()
+    if parallel: await asyncio.gather(edit(), edit())
+    else: await asyncio.create_task(edit()); await asyncio.create_task(edit())
+"""
+
+SUITE = """
+import unittest, pytest_asyncio
+
+def test_racy_fails(): together(write)
+def test_locked_passes(): together(locked)
+def test_own_failure_fails(): together(write); assert 1 == 2
+def test_inner_run_fails():
+    with agentsan.run("inner"): together(write)
+
+@pytest.mark.agentsan(expect="race out")
+def test_expected_passes(): together(write)
+@pytest.mark.agentsan(expect=["race"])
+def test_missing_fails(): together(locked)
+@pytest.mark.agentsan(expect=["race other"])
+def test_other_resource_fails(): together(write)
+@pytest.mark.agentsan(check=False)
+def test_unchecked_passes(): together(write)
+@pytest.mark.agentsan(expect=["rase"])
+def test_misspelt_rule_fails(): pass
+@pytest.mark.agentsan(budgets={})
+def test_misspelt_key_fails(): pass
+
+@pytest.mark.agentsan(budget={"tokens": 10})
+class TestBudget:
+    def test_over_fails(self): agentsan.spend(tokens=11)
+    @pytest.mark.agentsan(budget={"tokens": 20})
+    def test_within_passes(self): agentsan.spend(tokens=11)
+    @pytest.mark.agentsan(predicted_seconds=0.001, expect="wall-time-blowup")
+    def test_slow_passes(self): threading.Event().wait(1.1)
+
+def test_fixture_passes(agentsan_findings):
+    assert agentsan_findings() == []
+    together(write)
+    assert [(one.rule, one.resource) for one in agentsan_findings()] == [("race", "file:out")]
+def test_after_the_fixture_fails(agentsan_findings):
+    assert agentsan_findings() == []
+    together(write)
+
+@pytest_asyncio.fixture
+async def asyncio_setup(): write(); yield; write()
+@pytest.mark.asyncio
+async def test_asyncio_fails(asyncio_setup): await edits(True)
+@pytest.mark.asyncio
+async def test_asyncio_passes(asyncio_setup): await edits(False)
+
+@pytest.fixture(scope="module")
+def anyio_backend(): return "asyncio"
+@pytest.fixture(scope="module")
+async def long_lived(anyio_backend): yield
+@pytest.mark.anyio
+async def test_anyio_fails(long_lived): await edits(True)
+@pytest.mark.anyio
+async def test_anyio_passes(long_lived): await edits(False)
+@pytest.mark.anyio
+@pytest.mark.agentsan(budget={"tokens": 10})
+async def test_anyio_budget_fails(long_lived): agentsan.spend(tokens=11)
+
+class TestUnit(unittest.IsolatedAsyncioTestCase):
+    async def test_unittest_fails(self): await edits(True)
+    async def test_unittest_passes(self): await edits(False)
+"""
+
+PYTEST = [sys.executable, "-m", "pytest", "-rA", "-p", "no:cacheprovider", "--strict-markers"]
+PLUGINS = ["agentsan.pytest_plugin", "pytest_asyncio.plugin", "anyio.pytest_plugin", "xdist.plugin"]
+
+
+def run_pytest(workspace, source, *flags, autoload=False):
+    workspace.write("test_it.py", SHARED + source)
+    if not autoload:  # The frameworks in our environment bring slow plugins of their own.
+        workspace.environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": ",".join(PLUGINS)}
+    done = workspace.execute(*PYTEST, f"--basetemp={workspace.root / 'tmp'}", *flags)
+    return done, {name: word for word, name in re.findall(r"^(PASSED|FAILED|ERROR) \S*::(\w+)", done.stdout, re.M)}
+
+
+@pytest.mark.parametrize("flags", [(), ("-n", "2")], ids=["one-process", "xdist"])
+def test_each_test_is_a_run(workspace, flags):
+    done, outcomes = run_pytest(workspace, SUITE, "--agentsan", *flags)
+    names = re.findall(r"def (test_\w+)", SUITE)
+    assert outcomes == {name: "FAILED" if name.endswith("fails") else "PASSED" for name in names}, done.stdout
+    for text in (
+        "error[race] out is written by two write branches",
+        "error[lost-update] an update to out can be lost",
+        "error[budget-exceeded]",
+        "Captured agentsan call",
+        "expected race, and it was not found",
+        "did you mean `race`?",
+        "did you mean `budget`?",
+    ):
+        assert text in done.stdout
+    assert "IncompleteRun" not in done.stdout
+    assert "Captured stderr" not in done.stdout
+    assert "test_it.py::test_racy_fails" in workspace.agentsan("runs", "--limit", "100").stdout
+
+
+def test_the_project_s_settings_apply_in_any_folder(workspace):
+    workspace.write("agentsan.toml", "[budget]\ntokens = 5\n")
+    done, outcomes = run_pytest(workspace, "def test_it(): agentsan.spend(tokens=6)", "--agentsan")
+    assert outcomes == {"test_it": "FAILED"}, done.stdout
+
+
+def test_installed_and_off_it_loads_nothing(workspace):
+    source = """
+import sys
+@pytest.mark.agentsan(budget={"tokens": 1})
+def test_off():
+    together(write)
+    assert sorted(name for name in sys.modules if name.startswith("agentsan")) == ["agentsan", "agentsan.pytest_plugin"]
+def test_fixture(agentsan_findings): pass
+"""
+    done, outcomes = run_pytest(workspace, source, autoload=True)
+    assert outcomes == {"test_off": "PASSED"}, done.stdout
+    assert "agentsan_findings needs pytest --agentsan" in done.stdout
+    assert not workspace.store.exists()
