@@ -1,4 +1,7 @@
-"""agentsan: a sanitizer for parallel AI agents. docs/api.md describes what is exported here."""
+"""agentsan: a sanitizer for parallel AI agents. docs/api.md describes what is exported here.
+
+PYTEST_DONT_REWRITE, or pytest warns that it cannot rewrite a plugin which `agentsan run` has already imported.
+"""
 
 TYPE_CHECKING = False  # Importing `typing` for this would slow every start of the command.
 if TYPE_CHECKING:
