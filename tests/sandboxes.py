@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -10,6 +11,12 @@ import pytest
 from programs import PRELUDE
 
 needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+
+
+def mounts_overlays():
+    return (
+        bool(shutil.which("bwrap")) and b"--overlay" in subprocess.run(["bwrap", "--help"], capture_output=True).stdout
+    )
 
 
 def sandbox(workspace, source, *flags, **options):
@@ -47,11 +54,17 @@ def without_bubblewrap(workspace):
     workspace.environment["PATH"] = str(Path(sys.executable).parent)
 
 
-def with_old_bubblewrap(workspace):
-    """The real one, less the options that came with version 0.11."""
-    script = workspace.root / "bin" / "bwrap"
+def as_ordinary_user(workspace):
+    """With no capability, and a user id that is not root's, whoever runs the tests."""
+    execute = workspace.execute
+    user = ["unshare", "--map-user=1000", "--map-group=1000"]
+    workspace.execute = lambda *command, **options: execute(*user, *command, **options)
+
+
+def with_mount_refused(workspace):
+    """bubblewrap then has to mount the overlay itself."""
+    script = workspace.root / "bin" / "mount"
     script.parent.mkdir()
-    refusal = 'case "$*" in *--overlay-src*) echo "bwrap: Unknown option --overlay-src" >&2; exit 1;; esac'
-    script.write_text(f'#!/bin/sh\n{refusal}\nexec {shutil.which("bwrap")} "$@"\n')
+    script.write_text("#!/bin/sh\nexit 1\n")
     script.chmod(0o755)
     workspace.environment["PATH"] = f"{script.parent}:{os.environ['PATH']}"

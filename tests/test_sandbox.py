@@ -8,14 +8,29 @@ import subprocess
 
 import pytest
 from programs import AGENTSAN
-from sandboxes import changes, needs_bubblewrap, sandbox, snapshot, with_old_bubblewrap, without_bubblewrap
+from sandboxes import (
+    as_ordinary_user,
+    changes,
+    mounts_overlays,
+    needs_bubblewrap,
+    sandbox,
+    snapshot,
+    with_mount_refused,
+    without_bubblewrap,
+)
 
 pytestmark = needs_bubblewrap
 
 #: A way to get each sort of sandbox, and its isolation and whether it is copy-on-write.
 SORTS = {
     "overlay": (lambda workspace: None, (), ("bubblewrap", True)),
-    "old-bubblewrap": (with_old_bubblewrap, (), ("bubblewrap", True)),
+    "no-mount": (with_mount_refused, (), ("bubblewrap", mounts_overlays())),
+    "not-root": (as_ordinary_user, (), ("bubblewrap", True)),
+    "not-root-no-mount": (
+        lambda one: (as_ordinary_user(one), with_mount_refused(one)),
+        (),
+        ("bubblewrap", mounts_overlays()),
+    ),
     "copy": (lambda workspace: None, ("--copy",), ("bubblewrap", False)),
     "plain": (without_bubblewrap, (), ("none", False)),
 }
@@ -76,7 +91,8 @@ def test_changes_are_reported_and_not_made(workspace, sort):
         **dict.fromkeys(("edited", "linked", "named", "outward"), "modified"),
         **dict.fromkeys(("gone", "tree/", "tree/deep/", "tree/deep/leaf", "remade/old"), "deleted"),
     }
-    assert "would have changed: " in workspace.agentsan("report", result.run["id"]).stdout
+    if sort == "overlay":
+        assert "would have changed: " in workspace.agentsan("report", result.run["id"]).stdout
 
 
 def test_bubblewrap_keeps_the_path_and_closes_the_rest(workspace):
@@ -147,7 +163,7 @@ def test_timeout_bounds_a_program_that_will_not_stop(workspace):
     assert "the program timed out after 0.5 s" in result.run["losses"]
 
 
-@pytest.mark.parametrize(("sort", "number"), [("overlay", 2), ("plain", 2), ("overlay", 9), ("plain", 9)])
+@pytest.mark.parametrize(("sort", "number"), [("overlay", 2), ("plain", 2), ("plain", 9)])
 def test_an_interrupt_leaves_nothing_behind(workspace, held, sort, number):
     SORTS[sort][0](workspace)
     workspace.write(

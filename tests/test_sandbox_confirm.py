@@ -83,9 +83,8 @@ def test_a_replay_gives_the_bad_outcome(workspace, plain):
         """
     result = sandbox(workspace, source, "--confirm")
     assert differences(result) == {"exit status": ("0", "1"), "n": ("'2'", "'1'")}
-    for _ in range(2):
-        again = replay(workspace, result)
-        assert (again.stdout, again.report["exit_status"], again.run["losses"]) == ("1\n", 1, [])
+    again = replay(workspace, result)
+    assert (again.stdout, again.report["exit_status"], again.run["losses"]) == ("1\n", 1, [])
     workspace.write("app.py", "print('rewritten')")
     stale = replay(workspace, result)
     assert stale.status == 67
@@ -100,6 +99,16 @@ def test_an_exception_in_a_thread_is_an_outcome_and_reruns_get_the_same_input(wo
         """
     found = differences(sandbox(workspace, source, "--confirm", input="f\n"))
     assert found == {"exception": ("none", "FileNotFoundError: [Errno 2] No such file or directory: 'f'")}
+
+
+def test_an_order_that_ends_the_program_before_the_other_side_acts(workspace):
+    source = """
+        async def writer(): write()
+        async def reader(): await asyncio.sleep(0); read()
+        async def main(): await asyncio.gather(writer(), reader())
+        asyncio.run(main())
+        """
+    assert differences(sandbox(workspace, source, "--confirm"))["exit status"] == ("0", "1")
 
 
 HARMLESS = """

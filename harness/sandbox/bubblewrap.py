@@ -18,13 +18,17 @@ UPPER, COPY, TMP, EXCHANGE = "upper", "copy", "tmp", "exchange"
 
 #: Root keeps its way with other people's files, and loses the power to undo a mount.
 _ROOT_KEEPS = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_NET_BIND_SERVICE")
-_MOUNT = 'cd "$0" && mount -t overlay -o userxattr,lowerdir=lower,upperdir=upper,workdir=work overlay copy && exec "$@"'
+#: Without `volatile`, every unmount waits for the whole disk to be synced.
+_OPTIONS = "volatile,userxattr,lowerdir=lower,upperdir=upper,workdir=work"
+_MOUNT = f'cd "$0" && mount -t overlay -o {_OPTIONS} overlay copy && exec "$@"'
 _PACKAGE = Path(__file__).parents[2]
 
 
 class Layer(Enum):
-    OVERLAY = auto()
-    OVERLAY_BY_HAND = auto()  # bubblewrap has mounted overlays itself only since 0.11.
+    """Best first."""
+
+    OVERLAY_BY_HAND = auto()
+    OVERLAY = auto()  # By bubblewrap 0.11 or later, where it alone may make a user namespace.
     COPY = auto()
 
 
@@ -52,7 +56,7 @@ class Walls:
         words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--bind", folder / TMP, "/tmp"]
         words += _keeping("/tmp", [*self._needed(), *os.environ.values()])
         if not self.network:  # The sockets in /run lead to Docker, databases and the desktop, network or no network.
-            words += ["--unshare-net", "--tmpfs", "/run", *_keeping("/run", self._needed())]
+            words += ["--unshare-net", *["--tmpfs", "/run"] * os.path.isdir("/run"), *_keeping("/run", self._needed())]
         if self.layer is Layer.OVERLAY:
             words += ["--overlay-src", self.workspace, "--overlay", folder / UPPER, folder / "work", self.workspace]
         else:

@@ -11,7 +11,7 @@ from agentsan.harness.sandbox.orders import CannotForce, Order, orders_of
 from agentsan.harness.sandbox.outcomes import Outcome
 from agentsan.harness.sandbox.recorded import Recorded
 from agentsan.harness.sandbox.stage import Take
-from agentsan.instrument.steering.script import BROKEN, KEPT, Script
+from agentsan.instrument.steering.script import BEGUN, BROKEN, HELD, Script
 from agentsan.model.findings import Finding
 from agentsan.model.staging import Confirmation, Result
 
@@ -25,7 +25,8 @@ def why_not_forced(take: Take) -> str | None:
     for index in range(len(take.script.pauses)):
         if take.board.has(BROKEN.format(index)):
             return "while one side was held back, the other never came; something unseen may order them"
-        if not take.board.has(KEPT.format(index)):
+        # The side that was held need not have gone on: the other may have brought the program down first.
+        if not (take.board.has(HELD.format(index)) and take.board.has(BEGUN.format(index))):
             return "the program took another path, and did not reach these accesses"
     return None
 

@@ -13,7 +13,7 @@ from agentsan.instrument.log import log, muted, running
 from agentsan.instrument.patching import Args, observe
 from agentsan.instrument.sites import Role, role_of
 from agentsan.instrument.steering.points import Gate
-from agentsan.instrument.steering.script import BROKEN, DONE, KEPT, Board, Script
+from agentsan.instrument.steering.script import BEGUN, BROKEN, DONE, HELD, KEPT, Board, Script
 from agentsan.instrument.steering.survey import call_around
 from agentsan.instrument.steering.taps import POLL_SECONDS, Guide, Wait
 from agentsan.instrument.strands import Strand
@@ -35,6 +35,7 @@ class Pauses(Guide):
             if point in (pause.gate, pause.access) and not self._is_decided(index):
                 # The pauses form a chain, so whoever has come this far is past what the earlier ones wait for.
                 self._finish_before(index)
+                self._board.flag(HELD.format(index))
                 can_wait = point == pause.gate or pause.may_block or not mid_step
                 return self._wait(index, self._patience if can_wait else 0)
         return None
@@ -64,6 +65,7 @@ class Pauses(Guide):
         for index, pause in enumerate(self._pauses):
             if point == pause.after:
                 self._under_way.add(index)
+                self._board.flag(BEGUN.format(index))
                 with muted():
                     _thread.start_new_thread(self._finish_when_over, (index, _Operation(resource)))
 

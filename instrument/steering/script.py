@@ -9,7 +9,8 @@ from agentsan.instrument.log import muted
 
 SURVEY, RAISED, TOOLS = "survey", "raised", "tools"
 #: One empty file for each pause or fault, by its index.
-DONE, KEPT, BROKEN, FIRED = "done-{}", "kept-{}", "broken-{}", "fired-{}"
+BEGUN, DONE = "begun-{}", "done-{}"  # Of the access that is waited for.
+HELD, KEPT, BROKEN, FIRED = "held-{}", "kept-{}", "broken-{}", "fired-{}"
 FAULTS = ("timeout", "error", "cancel")
 
 
