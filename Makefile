@@ -32,6 +32,7 @@ bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/audit_cost.py
 	$(BIN)/python benchmarks/hook_cost.py
 	$(BIN)/python benchmarks/memory_cost.py
+	$(BIN)/python benchmarks/sandbox_start.py
 	$(BIN)/python benchmarks/dashboard_pages.py
 	$(BIN)/python benchmarks/receiver_load.py
 	$(BIN)/uv run -q --isolated --no-project --with logfire --with-editable ".[otlp]" python benchmarks/decorator_cost.py
