@@ -38,9 +38,9 @@ def start(session: dict[str, Any]) -> None:
     strands.current().start()
     if is_child:
         children.join_family(session, recorder)
-    if steering := session.get("steering"):
+    if session.get("steering"):
         from agentsan.instrument.steering.start import steer
 
-        steer(steering)
+        steer(session)
     running.importing += log.now()  # Our start-up is no part of the program's time.
     recorder.sink.flush()
