@@ -12,6 +12,7 @@ from sandboxes import confirmation, differences, needs_bubblewrap, sandbox, snap
 pytestmark = needs_bubblewrap
 
 CORPUS = sorted((Path(__file__).parent / "corpus" / "files").glob("*_racy.py"))
+CORPUS.append(Path(__file__).parent / "corpus" / "processes" / "shell_transfer_cleanup_racy.py")
 
 
 def replay(workspace, result):
@@ -42,6 +43,12 @@ COUNTERS = {
                 await asyncio.to_thread(Path("n").write_text, str(n + 1))
         async def main(): await asyncio.gather(add(), add())
         uvloop.run(main())
+        """,
+    "process-pool": """
+        def add(_):
+            n = int(read("n") or 0)
+            Path(f"{_}.tmp").write_text(str(n + 1)); os.replace(f"{_}.tmp", "n")
+        with futures.ProcessPoolExecutor(2) as pool: list(pool.map(add, "ab"))
         """,
     "declared-tool": """
         import agentsan

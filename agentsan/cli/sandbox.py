@@ -31,6 +31,7 @@ def add_to(subcommands: Any) -> None:
     add("--yes", action="store_true", help="repeat effects that leave the sandbox without asking")
     add("--require-isolation", action="store_true", help="refuse to run without bubblewrap")
     add("--copy", action="store_true", help="copy the folder in full, even where copy-on-write is available")
+    add("--no-trace", action="store_true", help="read child commands' lines, and do not use strace")
     output.add_options(parser)
     labels.add_options(parser)
     add("-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="as python -m does")
@@ -72,6 +73,7 @@ def _request(options: argparse.Namespace) -> "Request":
             model=options.model,
             budget=labels.budget(options),
             predicted_seconds=labels.prediction(options),
+            trace=not options.no_trace,
         ),
         allow_network=options.allow_network,
         require_isolation=options.require_isolation,

@@ -16,7 +16,7 @@ def follow_order() -> None:
     """Called before that code is imported, so that its locks and pools are seen being made. Nothing is kept yet."""
     if not log.on:
         strands.begin()
-        probes.install()
+        probes.install(children=False)  # Spelt as the recorder spells it, or its cache would let both calls through.
         log.on = True
 
 

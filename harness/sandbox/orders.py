@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from agentsan.analysis.arenas import Reach
+from agentsan.analysis.arenas import Reach, by_id
 from agentsan.analysis.events import Access
 from agentsan.analysis.history import History
 from agentsan.harness.sandbox.recorded import Recorded
@@ -64,7 +64,7 @@ class _Planner:
         """The other end of the write's own spell, if it has one. Left free, that would suffer the same race."""
         order, furthest = self._history.order, write
         arenas = (arena.left for arena in self._history.arenas if arena.reach is Reach.SAME)
-        accesses = next(one for one in arenas if one[0].resource == write.resource)
+        accesses = next(one for one in arenas if one[0].resource == write.resource and write.id in map(by_id, one))
         for access in reversed(accesses) if backwards else accesses:
             if access.id != write.id and order.before(*((access, write) if backwards else (write, access))):
                 if access.mode is not Mode.READ or order.ordered(access, rival):
@@ -74,6 +74,8 @@ class _Planner:
 
     def _order(self, chain: Sequence[Access], suspect: bool) -> Order:
         sightings, pauses = [self._sighting(access) for access in chain], []
+        if len({one.point for one in sightings}) < len(chain):
+            raise CannotForce("it would take a pause inside a command that is not Python")
         # A declared read is logged when its call ends. To come between it and the write, take the call's start for it.
         if len(chain) == 3 and (opening := sightings[0].opening) is not None and opening == sightings[2].opening:
             sightings[0] = sightings[0]._replace(point=opening.point, turn=opening.turn)
@@ -84,7 +86,7 @@ class _Planner:
 
     def _sighting(self, access: Access) -> Sighting:
         if (sighting := self._recorded.sighting(access, self._history)) is None:
-            raise CannotForce(f"{self._words(access)} is made where no pause can be put, such as in another program")
+            raise CannotForce(f"{self._words(access)} is made where no pause can be put")
         return sighting
 
     def _words(self, access: Access) -> str:

@@ -4,17 +4,19 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 from agentsan.analysis.conflicts import Conflict, conflicts_in
-from agentsan.analysis.events import Access
+from agentsan.analysis.events import Access, Link
 from agentsan.analysis.history import History
 from agentsan.analysis.timeline import Timeline
 from agentsan.analysis.traces.recordings import recordings_in
 from agentsan.config import settings
 from agentsan.harness.sandbox.stage import Take
 from agentsan.instrument.steering import survey
+from agentsan.instrument.steering.script import STARTS
 from agentsan.model import resources
-from agentsan.model.events import Mode, Trait
+from agentsan.model.events import TRACED, How, Mode, Trait
 from agentsan.model.findings import Finding
 from agentsan.store import sources
 
@@ -62,13 +64,28 @@ class Recorded:
     def sighting(self, access: Access, history: History) -> survey.Sighting | None:
         """The survey and the trace agree on what was done where, and on how often it had been done before."""
         # A use of the working directory is a copy, with the same id, of the access that went through it.
-        logged = next(one for one in history.accesses if one.id == access.id)
-        alike = [(line, one) for line, one in self._accesses() if _key(one) == _key(logged)]
+        logged: Access | Link | None = next(one for one in history.accesses if one.id == access.id)
+        if access.site.library_symbol == TRACED:
+            logged = self._start_of(access, history)
+        if logged is None:
+            return None
+        key, kind = _key(logged), type(logged)
+        events: Iterator[tuple[Timeline, Any]] = ((line, one) for line in self._timelines for one in line.events)
+        alike = [(line, one) for line, one in events if type(one) is kind and _key(one) == key]
         alike.sort(key=lambda found: found[0].process.epoch + found[1].time * 1000)
-        sightings = self._sightings.get(_key(logged), [])
+        sightings = self._sightings.get(key, [])
         if len(sightings) != len(alike):
             return None
         return next(seen for seen, (_, one) in zip(sightings, alike, strict=True) if one is logged)
+
+    def _start_of(self, access: Access, history: History) -> Link | None:
+        """Where Python asked for the command that made this access."""
+        timeline = next(one for one in self._timelines if one.lineage is history.lineage)
+        forks = {one.id: one for one in timeline.events if isinstance(one, Link) and one.how is How.FORK}
+        start = timeline.process.starts.get(access.strand)
+        while start is not None and not (start.after in forks and forks[start.after].site.line):
+            start = timeline.process.starts.get(start.parent) if start.parent < start.id else None
+        return forks[start.after] if start is not None else None
 
     def effects(self) -> Counter[tuple[str, str, int]]:
         """By resource, file and line: all that changed something beyond the sandbox's files."""
@@ -79,17 +96,20 @@ class Recorded:
         )
 
     def moved_old_folder(self, workspace: str) -> str | None:
-        """A folder of the real workspace that the program renamed by itself. `shutil.move` copes without renaming."""
+        """A folder of the real workspace that the program renamed by itself. `shutil.move` and `mv` can do without."""
         for _, access in self._accesses():
             path = access.resource.removeprefix(resources.FILE)
             moved = access.traits & Trait.MOVE and access.mode is Mode.DELETE and access.site.via != "shutil.move"
+            moved = moved and access.site.library_symbol != TRACED
             if moved and path.startswith(workspace + "/") and os.path.isdir(path) and not os.path.islink(path):
                 return resources.relative_path(path, workspace)
         return None
 
 
-def _key(access: Access) -> tuple[str, int, str, str]:
-    return access.site.file, access.site.line, access.mode.value, access.resource
+def _key(event: Access | Link) -> tuple[str, int, str, str]:
+    if isinstance(event, Link):
+        return event.site.file, event.site.line, STARTS if event.how is How.FORK else "", event.name
+    return event.site.file, event.site.line, event.mode.value, event.resource
 
 
 def _place(timeline: Timeline, access: Access) -> tuple[str, int]:

@@ -5,13 +5,13 @@ import atexit
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import FrameType
 
 from agentsan.instrument.log import log, muted, running
 from agentsan.instrument.patching import Args, observe
-from agentsan.instrument.sites import Role, role_of
+from agentsan.instrument.sites import Role, Site, role_of
 from agentsan.instrument.steering.points import Gate
 from agentsan.instrument.steering.script import BEGUN, BROKEN, DONE, HELD, KEPT, Board, Script
 from agentsan.instrument.steering.survey import call_around
@@ -26,6 +26,7 @@ class Pauses(Guide):
     def __init__(self, board: Board, script: Script) -> None:
         self._board, self._pauses, self._patience = board, script.pauses, int(script.patience * 1e6)
         self._under_way: set[int] = set()
+        self._commands: dict[int, int] = {}  # The strand that started the command which a pause waits for.
         atexit.register(self._finish_before, len(self._pauses))
         observe(os, "_exit", lambda args, kwargs: self._finish_before(len(self._pauses)))
         os.register_at_fork(after_in_child=self._under_way.clear)
@@ -56,23 +57,32 @@ class Pauses(Guide):
         return over
 
     def entered(self, strand: Strand, gate: Gate) -> None:
-        self._watch(gate.point, "")
+        self._watch(gate.point, lambda: _Operation("").is_over)
 
     def accessed(self, strand: Strand, gate: Gate, fields: Args) -> None:
-        self._watch(gate.point, fields[2])
+        self._watch(gate.point, lambda: _Operation(fields[2]).is_over)
 
-    def _watch(self, point: str, resource: str) -> None:
-        for index, pause in enumerate(self._pauses):
-            if point == pause.after:
-                self._under_way.add(index)
-                self._board.flag(BEGUN.format(index))
-                with muted():
-                    _thread.start_new_thread(self._finish_when_over, (index, _Operation(resource)))
+    def started(self, strand: Strand, gate: Gate, site: Site, name: str) -> None:
+        for index in self._watch(gate.point, lambda: lambda: False):
+            self._commands[index] = strand.key
 
-    def _finish_when_over(self, index: int, operation: "_Operation") -> None:
+    def reaped(self, strand: Strand) -> None:
+        for index in [index for index, starter in self._commands.items() if starter == strand.key]:
+            self._board.flag(DONE.format(index))
+
+    def _watch(self, point: str, ending: Callable[[], Wait]) -> list[int]:
+        indexes = [index for index, pause in enumerate(self._pauses) if point == pause.after]
+        for index in indexes:
+            self._under_way.add(index)
+            self._board.flag(BEGUN.format(index))
+            with muted():
+                _thread.start_new_thread(self._finish_when_over, (index, ending()))
+        return indexes
+
+    def _finish_when_over(self, index: int, is_over: Wait) -> None:
         running.muted = True
-        deadline = log.now() + self._patience // 2  # A file may stay open for good.
-        while not operation.is_over() and log.now() < deadline:
+        deadline = log.now() + self._patience // 2  # A file may stay open for good, and a command run for good.
+        while not is_over() and log.now() < deadline and not self._board.has(DONE.format(index)):
             _sleep(POLL_SECONDS)
         self._board.flag(DONE.format(index))
 

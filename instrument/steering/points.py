@@ -46,13 +46,14 @@ class Track:
 
 
 class Points:
-    def __init__(self, board: Board, workspace: str) -> None:
-        self._workspace = workspace
+    def __init__(self, board: Board, workspace: str, origin: str) -> None:
+        self._board, self._workspace = board, workspace
         self._tracks: dict[int, Track] = {}
         self._turns = itertools.count(1)
         words = "worker" if "--multiprocessing-fork" in sys.orig_argv else self._stable(" ".join(sys.orig_argv[1:]))
         names = (digest(f"{words} {number}") for number in itertools.count())
         self._root = self._forked = Track(next(name for name in names if board.flag(f"process-{name}")), None)
+        self.begun(None, origin)
         os.register_at_fork(before=self._forking, after_in_child=self._become_child)
 
     def track(self, strand: Strand | None) -> Track:
@@ -60,6 +61,14 @@ class Points:
 
     def born(self, strand: Strand) -> None:
         self._tracks[strand.key] = self._child(f"{strand.kind} {strand.name} {self._line(strand.site)}")
+
+    def asked_for(self, key: str, point: str) -> None:
+        """A child or a pool's job is named after the point that asked for it, whichever process it comes to run in."""
+        self._board.post(f"name-{digest(key)}", digest(point))
+
+    def begun(self, strand: Strand | None, key: str) -> None:
+        for name in self._board.posted(f"name-{digest(key)}"):
+            self.track(strand).name = name
 
     def at(self, strand: Strand, site: Site, what: str) -> Gate:
         track, line = self.track(strand), self._line(site)

@@ -11,6 +11,7 @@ SURVEY, RAISED, TOOLS = "survey", "raised", "tools"
 #: One empty file for each pause or fault, by its index.
 BEGUN, DONE = "begun-{}", "done-{}"  # Of the access that is waited for.
 HELD, KEPT, BROKEN, FIRED = "held-{}", "kept-{}", "broken-{}", "fired-{}"
+STARTS = "start"  # In place of a mode, for the starting of a command.
 FAULTS = ("timeout", "error", "cancel")
 
 
@@ -68,5 +69,6 @@ class Board:
 
     def posted(self, name: str) -> Iterator[Any]:
         if self.has(name):
-            with open(f"{self._folder}/{name}", "rb") as file:
-                yield from (json.loads(line) for line in file if line.endswith(b"\n"))
+            with muted(), open(f"{self._folder}/{name}", "rb") as file:
+                lines = file.readlines()
+            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))

@@ -13,19 +13,18 @@ from agentsan.instrument.steering.survey import Survey
 from agentsan.instrument.steering.taps import Guide, Taps
 
 
-def steer(values: dict[str, Any]) -> None:
-    script = Script.of(values)
+def steer(session: dict[str, Any]) -> None:
+    script = Script.of(session["steering"])
     board = Board(script.folder)
     with muted():
         if script.fence:
             fence.install(script.fence)
         uncaught.install(board)
         if script.survey or script.pauses or script.faults or script.seed is not None:
-            _tap(board, script)
+            _tap(board, script, Points(board, script.workspace, session.get("origin") or ""))
 
 
-def _tap(board: Board, script: Script) -> None:
-    points = Points(board, script.workspace)
+def _tap(board: Board, script: Script, points: Points) -> None:
     guides: list[Guide] = [] if script.seed is None else [Shaking(script.seed)]
     if script.survey:
         guides.append(Survey(board, points))

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args
 from agentsan.instrument.scopes import Scope
+from agentsan.instrument.sites import Site
 from agentsan.instrument.steering.points import Gate, Points
-from agentsan.instrument.steering.script import SURVEY, Board
+from agentsan.instrument.steering.script import STARTS, SURVEY, Board
 from agentsan.instrument.steering.taps import Guide
 from agentsan.instrument.strands import Hold, Strand, scope_here
 from agentsan.model.events import ScopeKind, Trait
@@ -51,9 +52,14 @@ class Survey(Guide):
         site, mode, resource = fields[:3]
         whole_call = fields[_TRAITS] & Trait.DECLARED or call_around() is not None
         earlier = self._before_scope.get(fields[_SCOPE], []) if whole_call else []
+        self._post(strand, gate, (site[0], site[1], mode, resource), earlier)
+
+    def started(self, strand: Strand, gate: Gate, site: Site, name: str) -> None:
+        self._post(strand, gate, (site[0], site[1], STARTS, name), [])
+
+    def _post(self, strand: Strand, gate: Gate, key: tuple[str, int, str, str], earlier: list[Stop]) -> None:
         stops, opening = earlier + self._stops(strand, gate), earlier[-1] if earlier else None
         loop = f"{os.getpid()}/{strand.loop}" if strand.loop else ""
-        key = site[0], site[1], mode, resource
         self._board.post(SURVEY, Sighting(key, log.wall(), gate.point, gate.turn, loop, stops, opening))
 
     def _stops(self, strand: Strand, gate: Gate) -> list[Stop]:

@@ -4,10 +4,8 @@ A thread waits where it is. A task waits between two of its steps, while its loo
 would either stall its neighbours, or let them in where no real schedule can.
 """
 
-import _thread
 import contextvars
 import functools
-import os
 import sys
 import threading
 import time
@@ -15,14 +13,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentsan.instrument.imports import when_imported
-from agentsan.instrument.log import log, muted, own_work, running
+from agentsan.instrument.log import log, muted, new_guard, own_work, running
 from agentsan.instrument.order import thread_locks
 from agentsan.instrument.order.callbacks import Callback
-from agentsan.instrument.patching import Args, Function, Kwargs, guarded, hide_frame, observe
-from agentsan.instrument.sites import here
+from agentsan.instrument.patching import Args, Function, Kwargs, guarded, hide_frame, observe, observed
+from agentsan.instrument.sites import Site, here
 from agentsan.instrument.steering.points import Gate, Points
 from agentsan.instrument.strands import Hold, Strand, current
-from agentsan.model.events import Tag, Trait
+from agentsan.model.events import How, Tag, Trait
 from agentsan.model.resources import basename
 
 POLL_SECONDS = 0.002
@@ -44,6 +42,12 @@ class Guide:
     def accessed(self, strand: Strand, gate: Gate, fields: Args) -> None:
         """The access has been logged, with these fields. As a rule it is about to be made."""
 
+    def started(self, strand: Strand, gate: Gate, site: Site, name: str) -> None:
+        """The strand is about to start another program."""
+
+    def reaped(self, strand: Strand) -> None:
+        """The strand has seen a program end."""
+
     def locked(self, strand: Strand, hold: Hold) -> None:
         """The strand has begun this critical section."""
 
@@ -51,10 +55,9 @@ class Guide:
 class Taps:
     def __init__(self, points: Points, guides: Sequence[Guide]) -> None:
         self._points, self._guides = points, guides
-        self._guard = _thread.RLock()
+        self._guard = new_guard()
 
     def install(self) -> None:
-        os.register_at_fork(after_in_child=lambda: setattr(self, "_guard", _thread.RLock()))
         observe(Strand, "__init__", after=lambda args, result, note: self._points.born(args[0]))
         observe(Strand, "take", self._taking)
         _replace(Strand, "record", self._record)
@@ -63,6 +66,7 @@ class Taps:
             observe(lock, "acquire", self._asking)
             observe(lock, "__enter__", self._asking)
         when_imported("fcntl", lambda fcntl: observe(fcntl, "flock", self._asking))
+        when_imported("multiprocessing.synchronize", self._tap_process_locks)
         when_imported("asyncio", lambda asyncio: self._tap_loop(asyncio.BaseEventLoop, asyncio.Lock, asyncio.Semaphore))
         when_imported("uvloop", lambda uvloop: self._tap_loop(uvloop.Loop))
         when_imported("anyio._backends._asyncio", lambda anyio: self._tap_locks(anyio.Lock, anyio.Semaphore))
@@ -70,6 +74,13 @@ class Taps:
     def _tap_loop(self, loop: type, *locks: type) -> None:
         _replace(loop, "call_soon", self._call_soon)
         self._tap_locks(*locks)
+
+    def _tap_process_locks(self, module: Any) -> None:
+        observe(module.SemLock, "__enter__", self._asking)
+        observe(module.SemLock, "_make_methods", after=lambda args, *_: observe_acquire(args[0]))
+
+        def observe_acquire(lock: Any) -> None:
+            lock.acquire = observed(lock.acquire, self._asking)
 
     def _tap_locks(self, *locks: Any) -> None:
         for lock in locks:
@@ -119,6 +130,9 @@ class Taps:
         self._points.track(args[0]).asked = None
 
     def _record(self, record: Function, strand: Strand, tag: str, *fields: Any) -> None:
+        if tag == Tag.LINK and not running.muted:
+            self._link(record, strand, fields)
+            return
         if tag not in (Tag.ACCESS, Tag.ENTER) or running.muted:
             record(strand, tag, *fields)
             return
@@ -133,6 +147,22 @@ class Taps:
                     guide.entered(strand, gate)
                 else:
                     guide.accessed(strand, gate, fields)
+
+    def _link(self, record: Function, strand: Strand, fields: Args) -> None:
+        """What another program does cannot be paused, but its start can."""
+        site, how, key, _, _, name = fields[:6]
+        gate = self._stand(strand, self._points.at(strand, site, how)) if how in (How.FORK, How.QUEUE) else None
+        with self._guard:
+            record(strand, Tag.LINK, *fields)
+            if gate is not None:
+                self._points.asked_for(key, gate.point)
+            elif how == How.BEGIN:
+                self._points.begun(strand, key)
+            for guide in self._guides:
+                if gate is not None and how == How.FORK:
+                    guide.started(strand, gate, site, name)
+                elif how == How.REAP:
+                    guide.reaped(strand)
 
     def _call_soon(self, call_soon: Function, loop: Any, *args: Any, **kwargs: Any) -> Any:
         held = guarded(self._hold_step, args) if args else None
