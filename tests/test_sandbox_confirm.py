@@ -1,9 +1,11 @@
 """`--confirm` and `--replay`."""
 
+import http.server
 import os
 import pty
 import shlex
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -50,6 +52,27 @@ COUNTERS = {
             Path(f"{_}.tmp").write_text(str(n + 1)); os.replace(f"{_}.tmp", "n")
         with futures.ProcessPoolExecutor(2) as pool: list(pool.map(add, "ab"))
         """,
+    "memory-of-tasks": """
+        total = 0
+        async def add():
+            global total
+            n = total
+            await asyncio.sleep(0)
+            total = n + 1
+        async def main(): await asyncio.gather(add(), add())
+        asyncio.run(main())
+        Path("n").write_text(str(total))
+        """,
+    "memory-of-threads": """
+        total = 0
+        def add():
+            global total
+            n = total
+            time.sleep(0)
+            total = n + 1
+        together(add, add)
+        Path("n").write_text(str(total))
+        """,
     "declared-tool": """
         import agentsan
         remote = [0]
@@ -68,8 +91,7 @@ COUNTERS = {
 @pytest.mark.parametrize("name", COUNTERS)
 def test_a_lost_update_is_shown(workspace, name):
     workspace.write("n", "0")
-    result = sandbox(workspace, COUNTERS[name], "--confirm")
-    result.run["findings"][:] = [one for one in result.findings if not one["resource"].startswith("memory:")]
+    result = sandbox(workspace, COUNTERS[name], "--confirm", *["--no-watch"] * (name == "declared-tool"))
     assert differences(result) == {"n": ("'2'", "'1'")}
 
 
@@ -170,3 +192,21 @@ def test_effects_are_repeated_only_with_consent(workspace, answer, outcome, coun
     assert confirmation(result)["result"] == outcome
     assert [(one["resource"], one["count"]) for one in result.run["sandbox"]["effects"]] == [("email:ops", count)]
     assert ("Go on?" in result.stderr) == bool(answer)
+
+
+def test_a_request_leaves_only_with_the_network_on(workspace):
+    received = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(self.path)
+            self.send_response(204), self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/orders"
+        source = f"import urllib.request\nurllib.request.urlopen({url!r}, b'')"
+        closed, opened = sandbox(workspace, source), sandbox(workspace, source, "--allow-network")
+        server.shutdown()
+    assert (closed.status, closed.run["sandbox"]["effects"], received) == (1, [], ["/orders"])
+    assert [one["resource"] for one in opened.run["sandbox"]["effects"]] == [url]

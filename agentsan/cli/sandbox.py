@@ -5,7 +5,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from agentsan.cli import labels, output
+from agentsan.cli import labels, output, watch
 from agentsan.model.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def add_to(subcommands: Any) -> None:
     add("--no-trace", action="store_true", help="read child commands' lines, and do not use strace")
     output.add_options(parser)
     labels.add_options(parser)
+    watch.add_options(parser)
     add("-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="as python -m does")
     add("command", nargs=argparse.REMAINDER, help="the script or command, and its arguments")
     parser.set_defaults(handle=_handle)
@@ -74,6 +75,7 @@ def _request(options: argparse.Namespace) -> "Request":
             budget=labels.budget(options),
             predicted_seconds=labels.prediction(options),
             trace=not options.no_trace,
+            watch=watch.packages(options),
         ),
         allow_network=options.allow_network,
         require_isolation=options.require_isolation,

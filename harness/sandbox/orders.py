@@ -12,6 +12,7 @@ from agentsan.instrument.steering.script import Pause
 from agentsan.instrument.steering.survey import Sighting, Stop
 from agentsan.model.events import Mode, Trait
 from agentsan.model.findings import Finding
+from agentsan.model.memory import Part
 
 
 class CannotForce(Exception):
@@ -58,6 +59,8 @@ class _Planner:
         return (outside, inside) if overlapped else (inside, outside)
 
     def _began(self, access: Access) -> int:
+        if access.traits & Trait.WATCHED and (start := self._history.lineage.starts.get(access.strand)) is not None:
+            return start.time if access.pattern == Part.BASE else access.time
         return self._history.lineage.scopes[access.scope].start if access.traits & Trait.DECLARED else access.time
 
     def _furthest_read(self, write: Access, rival: Access, *, backwards: bool) -> Access:
@@ -82,6 +85,8 @@ class _Planner:
         for index, (awaited, held) in enumerate(pairwise(sightings)):
             if not self._history.order.before(chain[index], chain[index + 1]):
                 pauses.append(_pause(held, awaited, not_before=sightings[0].turn if index else 0))
+        if len(pauses) == 2 and sightings[0].late:  # The read shows only in that its branch has come to the write.
+            pauses[0] = pauses[0]._replace(after=pauses[1].gate)
         return Order(", then ".join(map(self._words, chain)), tuple(pauses), suspect)
 
     def _sighting(self, access: Access) -> Sighting:
@@ -109,5 +114,5 @@ def _pause(held: Sighting, awaited: Sighting, not_before: int) -> Pause:
 
     gate = next((stop for stop in held.stops if stop.turn > not_before and suits(stop)), None)
     if gate is None:
-        raise CannotForce("its task has no `await` at which it could be paused")
+        raise CannotForce("there is no `await` or other point at which to pause between them")
     return Pause(gate.point, held.point, awaited.point, may_block=not same_loop)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from agentsan.analysis.conflicts import Conflict, conflicts_in
-from agentsan.analysis.events import Access, Link
+from agentsan.analysis.events import Access, Link, Note
 from agentsan.analysis.history import History
 from agentsan.analysis.timeline import Timeline
 from agentsan.analysis.traces.recordings import recordings_in
@@ -15,7 +15,7 @@ from agentsan.config import settings
 from agentsan.harness.sandbox.stage import Take
 from agentsan.instrument.steering import survey
 from agentsan.instrument.steering.script import STARTS
-from agentsan.model import resources
+from agentsan.model import resources, services
 from agentsan.model.events import TRACED, How, Mode, Trait
 from agentsan.model.findings import Finding
 from agentsan.store import sources
@@ -89,9 +89,12 @@ class Recorded:
 
     def effects(self) -> Counter[tuple[str, str, int]]:
         """By resource, file and line: all that changed something beyond the sandbox's files."""
+        notes = ((line, one) for line in self._timelines for one in line.events if isinstance(one, Note))
+        never_sent = {(line, note.subject) for line, note in notes if note.what == services.VOID}
         return Counter(
             (access.resource, *_place(line, access))
             for line, access in self._accesses()
+            if (line, access.id) not in never_sent
             if access.mode is Mode.EFFECT or (access.mode is not Mode.READ and access.resource.startswith(_REMOTE))
         )
 

@@ -35,6 +35,9 @@ class Pauses(Guide):
         for index, pause in enumerate(self._pauses):
             if point in (pause.gate, pause.access) and not self._is_decided(index):
                 # The pauses form a chain, so whoever has come this far is past what the earlier ones wait for.
+                if index and self._pauses[index - 1].after == pause.gate:
+                    self._board.flag(BEGUN.format(index - 1))
+                    self._under_way.add(index - 1)
                 self._finish_before(index)
                 self._board.flag(HELD.format(index))
                 can_wait = point == pause.gate or pause.may_block or not mid_step

@@ -37,6 +37,7 @@ class Track:
         self.counts: Counter[str] = Counter()
         self.task: Any = None
         self.step: Gate | None = None
+        self.steps: dict[int, Gate] = {}  # Its earlier steps, by id. The beginning of a thread or a job is step 0.
         self.awaiting: str | None = None
         self.asked: Gate | None = None  # Where it last set out to take a lock.
 

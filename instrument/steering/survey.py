@@ -12,8 +12,9 @@ from agentsan.instrument.steering.script import STARTS, SURVEY, Board
 from agentsan.instrument.steering.taps import Guide
 from agentsan.instrument.strands import Hold, Strand, scope_here
 from agentsan.model.events import ScopeKind, Trait
+from agentsan.model.memory import Part
 
-_TRAITS, _SCOPE = 3, 8  # Among an access's fields.
+_TRAITS, _STEP, _PART, _SCOPE = 3, 5, 7, 8  # Among an access's fields.
 
 
 class Stop(NamedTuple):
@@ -32,6 +33,7 @@ class Sighting(NamedTuple):
     loop: str
     stops: list[Stop]  # Earliest first.
     opening: Stop | None  # The start of the call that it stands for, if it is logged only as that call ends.
+    late: bool = False  # A read of memory that is logged only with its write-back.
 
 
 class Survey(Guide):
@@ -50,6 +52,9 @@ class Survey(Guide):
 
     def accessed(self, strand: Strand, gate: Gate, fields: Args) -> None:
         site, mode, resource = fields[:3]
+        if fields[_TRAITS] & Trait.WATCHED and fields[_PART] == Part.BASE:
+            self._post_late(strand, gate, (site[0], site[1], mode, resource), fields[_STEP])
+            return
         whole_call = fields[_TRAITS] & Trait.DECLARED or call_around() is not None
         earlier = self._before_scope.get(fields[_SCOPE], []) if whole_call else []
         self._post(strand, gate, (site[0], site[1], mode, resource), earlier)
@@ -59,8 +64,13 @@ class Survey(Guide):
 
     def _post(self, strand: Strand, gate: Gate, key: tuple[str, int, str, str], earlier: list[Stop]) -> None:
         stops, opening = earlier + self._stops(strand, gate), earlier[-1] if earlier else None
-        loop = f"{os.getpid()}/{strand.loop}" if strand.loop else ""
-        self._board.post(SURVEY, Sighting(key, log.wall(), gate.point, gate.turn, loop, stops, opening))
+        self._board.post(SURVEY, Sighting(key, log.wall(), gate.point, gate.turn, _loop(strand), stops, opening))
+
+    def _post_late(self, strand: Strand, gate: Gate, key: tuple[str, int, str, str], step: int) -> None:
+        track = self._points.track(strand)
+        then = track.step if step and step == strand.step else track.steps.get(step)
+        stops, turn = ([Stop(then.point, then.turn, "", True, False)], then.turn) if then else ([], 0)
+        self._board.post(SURVEY, Sighting(key, log.wall(), gate.point, turn, _loop(strand), stops, None, late=True))
 
     def _stops(self, strand: Strand, gate: Gate) -> list[Stop]:
         def stop(at: Gate, lock: str = "", *, own: bool = True) -> Stop:
@@ -72,6 +82,10 @@ class Survey(Guide):
         return [*sorted(locks, key=lambda one: one.turn), *([stop(step)] if step else []), stop(gate)]
 
 
+def _loop(strand: Strand) -> str:
+    return f"{os.getpid()}/{strand.loop}" if strand.loop else ""
+
+
 def call_around() -> Scope | None:
     """The request or the `access` block whose whole length an access made now stands for."""
     scope: Scope | None = scope_here()
@@ -81,7 +95,9 @@ def call_around() -> Scope | None:
 def read(board: Board) -> dict[tuple[str, int, str, str], list[Sighting]]:
     """The sightings of each kind of access, in the order in which they were made."""
     found: dict[tuple[str, int, str, str], list[Sighting]] = {}
-    for key, time, point, turn, loop, stops, opening in sorted(board.posted(SURVEY), key=lambda row: row[1]):
-        one = Sighting(tuple(key), time, point, turn, loop, [Stop(*row) for row in stops], opening and Stop(*opening))
+    for key, time, point, turn, loop, stops, opening, late in sorted(board.posted(SURVEY), key=lambda row: row[1]):
+        one = Sighting(
+            tuple(key), time, point, turn, loop, [Stop(*row) for row in stops], opening and Stop(*opening), late
+        )
         found.setdefault(one.key, []).append(one)
     return found

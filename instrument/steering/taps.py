@@ -14,10 +14,10 @@ from typing import Any
 
 from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, muted, new_guard, own_work, running
-from agentsan.instrument.order import thread_locks
+from agentsan.instrument.order import boundary, thread_locks
 from agentsan.instrument.order.callbacks import Callback
 from agentsan.instrument.patching import Args, Function, Kwargs, guarded, hide_frame, observe, observed
-from agentsan.instrument.sites import Site, here
+from agentsan.instrument.sites import NOWHERE, Site, here
 from agentsan.instrument.steering.points import Gate, Points
 from agentsan.instrument.strands import Hold, Strand, current
 from agentsan.model.events import How, Tag, Trait
@@ -60,6 +60,7 @@ class Taps:
     def install(self) -> None:
         observe(Strand, "__init__", after=lambda args, result, note: self._points.born(args[0]))
         observe(Strand, "take", self._taking)
+        observe(boundary, "call", self._beginning)
         _replace(Strand, "record", self._record)
         _replace(Callback, "__call__", self._call_back)
         for lock in (thread_locks._StandIn, threading.Semaphore):
@@ -118,6 +119,10 @@ class Taps:
                 while not over():
                     _sleep(POLL_SECONDS)
         return gate
+
+    def _beginning(self, args: Args, kwargs: Kwargs) -> None:
+        if not (strand := current()).loop:
+            self._points.track(strand).steps[0] = self._stand(strand, self._points.at(strand, NOWHERE, "begin"))
 
     def _asking(self, args: Args, kwargs: Kwargs) -> None:
         strand = current()
@@ -196,7 +201,13 @@ class Taps:
                 again = functools.partial(callback, *args)
                 loop, context = asyncio.get_running_loop(), contextvars.copy_context()
                 return _when(loop, over, lambda: loop.call_soon(again, context=context))
-        return call(callback, *args)
+        track = self._points.track(strand)
+        gate = track.step
+        try:
+            return call(callback, *args)
+        finally:
+            if gate is not None:
+                track.steps[strand.step] = gate
 
 
 def _when(loop: Any, over: Wait, proceed: Callable[[], object]) -> object:
