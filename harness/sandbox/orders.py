@@ -67,7 +67,9 @@ class _Planner:
         """The other end of the write's own spell, if it has one. Left free, that would suffer the same race."""
         order, furthest = self._history.order, write
         arenas = (arena.left for arena in self._history.arenas if arena.reach is Reach.SAME)
-        accesses = next(one for one in arenas if one[0].resource == write.resource and write.id in map(by_id, one))
+        accesses = next(
+            (one for one in arenas if one[0].resource == write.resource and write.id in map(by_id, one)), []
+        )
         for access in reversed(accesses) if backwards else accesses:
             if access.id != write.id and order.before(*((access, write) if backwards else (write, access))):
                 if access.mode is not Mode.READ or order.ordered(access, rival):

@@ -14,7 +14,8 @@ STATUS, EXCEPTION = "exit status", "exception"
 #: A file's presence is an aspect of its own, since it can be steady while what the file holds is not.
 _HOLDS, _IS_THERE = "file:", "name:"
 _LONGEST = 70
-_TIME = re.compile(r"\d[-:]\d\d|\d{6}")
+#: Dates, times, and digests, which may be of either: a commit's is.
+_TIME = re.compile(r"\d[-:]\d\d|\d{6}|[0-9a-f]{8}|\.git/")
 
 
 class Outcome:

@@ -4,18 +4,19 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from operator import itemgetter
 
 from agentsan.analysis.conflicts import Conflict, conflicts_in
-from agentsan.analysis.events import Access, Link, Note
+from agentsan.analysis.events import Access, Link
 from agentsan.analysis.history import History
 from agentsan.analysis.timeline import Timeline
+from agentsan.analysis.traces.batches import Process
 from agentsan.analysis.traces.recordings import recordings_in
 from agentsan.config import settings
 from agentsan.harness.sandbox.stage import Take
 from agentsan.instrument.steering import survey
 from agentsan.instrument.steering.script import STARTS
-from agentsan.model import resources, services
+from agentsan.model import resources
 from agentsan.model.events import TRACED, How, Mode, Trait
 from agentsan.model.findings import Finding
 from agentsan.store import sources
@@ -26,15 +27,24 @@ _REMOTE = ("http://", "https://")
 class Recorded:
     def __init__(self, take: Take) -> None:
         self.take = take
+        #: As they were logged, with their times. A timeline drops requests that never left, and rewrites SQL's.
+        self._logged: list[tuple[int, Process, Access | Link]] = []
 
     @cached_property
     def _timelines(self) -> list[Timeline]:
         recordings = recordings_in(sources.read(sources.trace_files(self.take.traces)), settings.load())
-        return [
-            Timeline(process, (one.command.values if one.command else {}) | process.labels)
-            for one in recordings
-            for process in one.processes()
-        ]
+        timelines = []
+        for one in recordings:
+            for process in one.processes():
+                events = (event for stretch in process.stretches for event in stretch)
+                self._logged += [
+                    (process.epoch + event.time * 1000, process, event)
+                    for event in events
+                    if isinstance(event, Access | Link)
+                ]
+                timelines.append(Timeline(process, (one.command.values if one.command else {}) | process.labels))
+        self._logged.sort(key=itemgetter(0))
+        return timelines
 
     @cached_property
     def _conflicts(self) -> list[tuple[Conflict, History]]:
@@ -63,38 +73,30 @@ class Recorded:
 
     def sighting(self, access: Access, history: History) -> survey.Sighting | None:
         """The survey and the trace agree on what was done where, and on how often it had been done before."""
-        # A use of the working directory is a copy, with the same id, of the access that went through it.
-        logged: Access | Link | None = next(one for one in history.accesses if one.id == access.id)
-        if access.site.library_symbol == TRACED:
-            logged = self._start_of(access, history)
+        process = next(one.process for one in self._timelines if one.lineage is history.lineage)
+        own = {event.id: event for _, owner, event in self._logged if owner is process}
+        logged = self._start_of(access, process, own) if access.site.library_symbol == TRACED else own.get(access.id)
         if logged is None:
             return None
-        key, kind = _key(logged), type(logged)
-        events: Iterator[tuple[Timeline, Any]] = ((line, one) for line in self._timelines for one in line.events)
-        alike = [(line, one) for line, one in events if type(one) is kind and _key(one) == key]
-        alike.sort(key=lambda found: found[0].process.epoch + found[1].time * 1000)
-        sightings = self._sightings.get(key, [])
+        key = _key(logged)
+        alike, sightings = [one for _, _, one in self._logged if _key(one) == key], self._sightings.get(key, [])
         if len(sightings) != len(alike):
             return None
-        return next(seen for seen, (_, one) in zip(sightings, alike, strict=True) if one is logged)
+        return next(seen for seen, one in zip(sightings, alike, strict=True) if one is logged)
 
-    def _start_of(self, access: Access, history: History) -> Link | None:
+    def _start_of(self, access: Access, process: Process, own: dict[int, Access | Link]) -> Link | None:
         """Where Python asked for the command that made this access."""
-        timeline = next(one for one in self._timelines if one.lineage is history.lineage)
-        forks = {one.id: one for one in timeline.events if isinstance(one, Link) and one.how is How.FORK}
-        start = timeline.process.starts.get(access.strand)
+        forks = {one.id: one for one in own.values() if isinstance(one, Link) and one.how is How.FORK}
+        start = process.starts.get(access.strand)
         while start is not None and not (start.after in forks and forks[start.after].site.line):
-            start = timeline.process.starts.get(start.parent) if start.parent < start.id else None
+            start = process.starts.get(start.parent) if start.parent < start.id else None
         return forks[start.after] if start is not None else None
 
     def effects(self) -> Counter[tuple[str, str, int]]:
         """By resource, file and line: all that changed something beyond the sandbox's files."""
-        notes = ((line, one) for line in self._timelines for one in line.events if isinstance(one, Note))
-        never_sent = {(line, note.subject) for line, note in notes if note.what == services.VOID}
         return Counter(
             (access.resource, *_place(line, access))
             for line, access in self._accesses()
-            if (line, access.id) not in never_sent
             if access.mode is Mode.EFFECT or (access.mode is not Mode.READ and access.resource.startswith(_REMOTE))
         )
 

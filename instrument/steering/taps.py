@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentsan.instrument.imports import when_imported
-from agentsan.instrument.log import log, muted, new_guard, own_work, running
+from agentsan.instrument.log import log, muted, new_guard, own_work
 from agentsan.instrument.order import boundary, thread_locks
 from agentsan.instrument.order.callbacks import Callback
 from agentsan.instrument.patching import Args, Function, Kwargs, guarded, hide_frame, observe, observed
@@ -135,10 +135,10 @@ class Taps:
         self._points.track(args[0]).asked = None
 
     def _record(self, record: Function, strand: Strand, tag: str, *fields: Any) -> None:
-        if tag == Tag.LINK and not running.muted:
+        if tag == Tag.LINK:
             self._link(record, strand, fields)
             return
-        if tag not in (Tag.ACCESS, Tag.ENTER) or running.muted:
+        if tag not in (Tag.ACCESS, Tag.ENTER):
             record(strand, tag, *fields)
             return
         site, sort, name, traits = fields[:4]
