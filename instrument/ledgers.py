@@ -61,6 +61,13 @@ class Window:
             self._trim()
         return full
 
+    def so_far(self, ledger: Ledger) -> Ledger:
+        """What `close` would give now, of a run that goes on."""
+        view = self.close(self.open())  # It reaches back to the start of the oldest open run.
+        view.events = ledger.events[:]
+        view.peers = [peer for peer in view.peers if peer is not ledger]
+        return view
+
     def _trim(self) -> None:
         oldest = next(iter(self._open), None)
         if oldest is None:

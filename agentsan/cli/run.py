@@ -5,7 +5,7 @@ import gc
 import sys
 from typing import Any
 
-from agentsan.cli import labels, output, watch
+from agentsan.cli import output, program
 
 
 def add_to(subcommands: Any) -> None:
@@ -17,11 +17,7 @@ def add_to(subcommands: Any) -> None:
         allow_abbrev=False,
     )
     output.add_options(parser)
-    labels.add_options(parser)
-    watch.add_options(parser)
-    parser.add_argument("--no-trace", action="store_true", help="read child commands' lines, and do not use strace")
-    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="as python -m does")
-    parser.add_argument("command", nargs=argparse.REMAINDER, help="the script or command, and its arguments")
+    program.add_options(parser)
     parser.set_defaults(handle=_handle)
 
 
@@ -29,18 +25,6 @@ def _handle(options: argparse.Namespace) -> int:
     from agentsan.runner import record
 
     output.check_destination(options)
-    words = ["-m", *options.module, *options.command] if options.module else options.command
-    chosen = record.Options(
-        store=options.store,
-        name=options.name,
-        prompt_version=options.prompt_version,
-        model=options.model,
-        workflow_id=options.workflow_id,
-        budget=labels.budget(options),
-        predicted_seconds=labels.prediction(options),
-        trace=not options.no_trace,
-        watch=watch.packages(options),
-    )
     gc.disable()  # Analysis makes millions of objects and no cycles.
-    report = record.run_command(words[1:] if words[:1] == ["--"] else words, chosen, output.warn)
+    report = record.run_command(program.words(options), program.recording(options), output.warn)
     return output.deliver(report, options, sys.stderr, passing=report.exit_status)

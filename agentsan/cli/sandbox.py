@@ -5,7 +5,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from agentsan.cli import labels, output, watch
+from agentsan.cli import output, program
 from agentsan.model.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
@@ -31,12 +31,8 @@ def add_to(subcommands: Any) -> None:
     add("--yes", action="store_true", help="repeat effects that leave the sandbox without asking")
     add("--require-isolation", action="store_true", help="refuse to run without bubblewrap")
     add("--copy", action="store_true", help="copy the folder in full, even where copy-on-write is available")
-    add("--no-trace", action="store_true", help="read child commands' lines, and do not use strace")
     output.add_options(parser)
-    labels.add_options(parser)
-    watch.add_options(parser)
-    add("-m", dest="module", nargs=argparse.REMAINDER, metavar="MODULE", help="as python -m does")
-    add("command", nargs=argparse.REMAINDER, help="the script or command, and its arguments")
+    program.add_options(parser)
     parser.set_defaults(handle=_handle)
 
 
@@ -50,33 +46,21 @@ def _handle(options: argparse.Namespace) -> int:
         output.write(
             sys.stderr, "".join(f"{_printable(line)}\n" for line in staging_text.of_sandbox(report.runs[0].sandbox))
         )
-    output.deliver(report, options, sys.stderr)
-    return output.status_of(report, passing=report.exit_status)
+    return output.deliver(report, options, sys.stderr, passing=report.exit_status)
 
 
 def _request(options: argparse.Namespace) -> "Request":
     from agentsan.config import fields
     from agentsan.harness.sandbox import replays
     from agentsan.harness.sandbox.request import Request
-    from agentsan.runner import record
 
     if options.repeat < 1:
         raise UsageError(f"--repeat {options.repeat}: expected 1 or more")
     if options.replay and (options.confirm or options.repeat > 1 or options.seed is not None):
         raise UsageError("--replay forces one schedule, so it does not go with --confirm, --repeat or --seed")
-    words = ["-m", *options.module, *options.command] if options.module else options.command
     return Request(
-        words=words[1:] if words[:1] == ["--"] else words,
-        options=record.Options(
-            store=options.store,
-            name=options.name,
-            prompt_version=options.prompt_version,
-            model=options.model,
-            budget=labels.budget(options),
-            predicted_seconds=labels.prediction(options),
-            trace=not options.no_trace,
-            watch=watch.packages(options),
-        ),
+        words=program.words(options),
+        options=program.recording(options),
         allow_network=options.allow_network,
         require_isolation=options.require_isolation,
         copy=options.copy,

@@ -46,7 +46,4 @@ class HostedRun:
 
     def _so_far(self, run: scopes.Run) -> RunReport:
         with own_work():
-            window = run.recorder.window
-            view = window.close(window.open())
-            view.events = run.ledger.events[:]
-            return in_process._analyse(run.id, view, self._config)
+            return in_process._analyse_alone(run.id, run.recorder.window.so_far(run.ledger), self._config)

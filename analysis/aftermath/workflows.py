@@ -75,6 +75,8 @@ def _with(run: RunReport, finding: Finding, settings: Settings) -> RunReport:
     if any(one.details.get("workflow_id") and one.resources == finding.resources for one in told):
         return run
     files = (line.file for line in finding.evidence)
-    if (reason := Ignoring(settings, run.workspace).reason(finding.rule, finding.resources, files)) is not None:
+    ignoring = Ignoring(settings, run.workspace)
+    reason = ignoring.reason(finding.rule, finding.resources, files) or ignoring.comment(finding.rule, finding.evidence)
+    if reason is not None:
         return replace(run, ignored=(*run.ignored, Ignored(reason, finding)))
     return replace(run, findings=tuple(fingerprints.distinct([*run.findings, finding])))

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from agentsan.model.moments import Moment
-
 from agentsan.analysis.audit.branches import Branch, Map
 from agentsan.analysis.audit.lanes import Lanes
 from agentsan.analysis.events import Note
 from agentsan.model.findings import Evidence
+from agentsan.model.moments import Moment
 
 
 @dataclass(slots=True)

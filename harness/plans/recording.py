@@ -68,10 +68,7 @@ class Recording:
 
     def _findings_so_far(self, scope: Scope) -> tuple[Finding, ...]:
         with own_work():
-            window = scope.run.recorder.window
-            snapshot = window.close(window.open())  # It reaches back to the start of the oldest open run.
-            snapshot.events = scope.run.ledger.events[:]
-            snapshot.peers = [peer for peer in snapshot.peers if peer is not scope.run.ledger]
+            snapshot = scope.run.recorder.window.so_far(scope.run.ledger)
             return live.of_events(scope.run.id, snapshot, log.epoch, self._settings).findings
 
 
