@@ -90,6 +90,24 @@ def test_cancel_is_a_real_cancellation(workspace):
     assert result.stdout.splitlines() == ["fetched", "True 1", "uploaded", "True 1", "late"]
 
 
+def test_injection_brings_out_duplicate_and_late_effects(workspace):
+    source = """
+        import agentsan
+        @agentsan.tool(effect="pay:{invoice}")
+        def pay(invoice): pass
+        @agentsan.tool
+        def fetch(): pass
+        def job(): fetch(); pay(8)
+        async def main(): await asyncio.wait([asyncio.create_task(asyncio.to_thread(job))])
+        try: pay(7)
+        except TimeoutError: pay(7)
+        asyncio.run(main())
+        """
+    assert sandbox(workspace, source).summary == []
+    result = sandbox(workspace, source, "--inject", "timeout:pay", "--inject", "cancel:fetch")
+    assert result.summary == ["duplicate-effect pay:7", "effect-after-cancel pay:8"]
+
+
 def test_an_injection_that_struck_nothing_is_not_clean(workspace):
     result = sandbox(workspace, "import agentsan\nagentsan.tool('send')(print)()", "--inject", "error:sent")
     assert result.status == 67

@@ -1,13 +1,12 @@
 """Makes a tool fail after it has done its work, as when a reply is lost. Each fault strikes one call."""
 
+import _thread
 import copy
 import functools
-import threading
 from typing import Any
 
 from agentsan.instrument import wrapping
 from agentsan.instrument.imports import when_imported
-from agentsan.instrument.log import muted
 from agentsan.instrument.patching import Function, hide_frame
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.instrument.steering.points import Points, Track
@@ -98,16 +97,16 @@ def _cancel(task: Any) -> None:
     if asyncio._get_running_loop() is task.get_loop():
         task.cancel()
         return
-    delivered = threading.Event()
+    # The recorder cannot see a bare lock. An event would look as if the program had told this thread to stop.
+    delivered = _thread.allocate_lock()
+    delivered.acquire()
 
     def cancel() -> None:
         task.cancel()
-        delivered.set()
+        delivered.release()
 
     task.get_loop().call_soon_threadsafe(cancel)
-    with muted():
-        delivered.wait(_DELIVERY_SECONDS)
-    delivered.wait(0)  # Recorded, so that what this thread does next is known to come after the cancellation.
+    delivered.acquire(timeout=_DELIVERY_SECONDS)
 
 
 def _failure(sort: str, tool: str) -> BaseException:
