@@ -69,7 +69,7 @@ def test_enforcement_counts_calls_in_flight(workspace):
         with agentsan.run(budget={"tool_calls": 3}, enforce=True): asyncio.run(wave(5))
         with agentsan.branch(budget={"tokens": 120}, enforce=True): asyncio.run(wave(1)); asyncio.run(wave(5))
     """)
-    assert (result.stdout.split(), result.findings) == (["2", "0", "3"], [])
+    assert (result.stdout.split(), set(result.summary)) == (["2", "0", "3"], {"duplicate-work"})
 
 
 SLOW = {

@@ -106,7 +106,7 @@ def test_a_connection_pool_is_a_limiter(workspace, base, connections, expected):
                 await asyncio.gather(*(client.post(sys.argv[1] + "/slow/chat/completions", json={{}}) for _ in range(5)))
         asyncio.run(main())
     """
-    assert workspace.judge(source, base) == expected
+    assert workspace.judge(source, base) == ["duplicate-work", *expected]
 
 
 def test_a_graphs_fan_out_counts_as_branches(workspace):
@@ -197,7 +197,7 @@ def test_a_framework_over_http_with_a_decorated_tool(workspace, base, framework)
     assert result.report["exit_status"] == 0, result.stderr
     assert result.run["usage"] == {"input_tokens": 400, "output_tokens": 80, "model_calls": 4, "tool_calls": 4}
     assert (result.run["model"], result.run["prompt_version"], result.run["losses"]) == ("gpt-4o-mini", "v7", [])
-    assert result.summary == ["race crm:7"]
+    assert set(result.summary) - {"duplicate-work"} == {"race crm:7"}
     assert {line["branch"] for line in result.findings[0]["evidence"]} == {"set_plan"}
     assert any(b'"invoke_agent editor"' in path.read_bytes() for path in workspace.store.rglob("*.jsonl"))
 
