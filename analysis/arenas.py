@@ -32,8 +32,16 @@ class Arena:
 
 
 def arenas_of(by_resource: dict[str, list[Access]]) -> list[Arena]:
-    candidates = (*_same(by_resource), *_below(by_resource), *_globbed(by_resource), *_names(by_resource))
-    return [arena for arena in candidates if _contended(arena)]
+    reach = Trait.WIDE | Trait.GLOB | Trait.LISTING
+    far = [access for accesses in by_resource.values() for access in accesses if access.traits & reach]
+    wide, globs, listings = (_having(far, trait) for trait in (Trait.WIDE, Trait.GLOB, Trait.LISTING))
+    candidates = (
+        _same(by_resource),
+        _below(by_resource, wide),
+        _globbed(by_resource, globs),
+        _names(by_resource, listings),
+    )
+    return [arena for some in candidates for arena in some if _contended(arena)]
 
 
 def working_directory(accesses: Sequence[Access], by_resource: dict[str, list[Access]]) -> list[Access]:
@@ -65,8 +73,7 @@ def _same(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
             yield Arena(resource, Reach.SAME, accesses, accesses)
 
 
-def _below(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
-    wide = _having(by_resource, Trait.WIDE)
+def _below(by_resource: dict[str, list[Access]], wide: dict[str, list[Access]]) -> Iterator[Arena]:
     if not wide:
         return
     below: dict[str, list[Access]] = defaultdict(list)
@@ -78,8 +85,7 @@ def _below(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
         yield Arena(resource, Reach.BELOW, wide[resource], sorted(accesses, key=by_id))
 
 
-def _globbed(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
-    globs = _having(by_resource, Trait.GLOB)
+def _globbed(by_resource: dict[str, list[Access]], globs: dict[str, list[Access]]) -> Iterator[Arena]:
     ordered = sorted(by_resource) if globs else []
     for glob, accesses in globs.items():
         stem = patterns.unescape(patterns.stem(glob)) or glob.partition(":")[0]
@@ -96,8 +102,7 @@ def _reaches(glob: str, access: Access) -> bool:
     return patterns.covers(glob, access.resource)
 
 
-def _names(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
-    listings = _having(by_resource, Trait.LISTING)
+def _names(by_resource: dict[str, list[Access]], listings: dict[str, list[Access]]) -> Iterator[Arena]:
     changes: dict[str, list[Access]] = defaultdict(list)
     for resource, accesses in by_resource.items() if listings else ():
         if (folder := resources.parent(resource)) in listings and not _private(accesses):
@@ -111,12 +116,11 @@ def _names(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
             yield Arena(folder, Reach.NAMES, alike, _matching(accesses, pattern))
 
 
-def _having(by_resource: dict[str, list[Access]], trait: int) -> dict[str, list[Access]]:
+def _having(accesses: list[Access], trait: int) -> dict[str, list[Access]]:
     found = defaultdict(list)
-    for resource, accesses in by_resource.items():
-        for access in accesses:
-            if access.traits & trait:
-                found[resource].append(access)
+    for access in accesses:
+        if access.traits & trait:
+            found[access.resource].append(access)
     return dict(found)
 
 

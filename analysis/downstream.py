@@ -8,7 +8,6 @@ All findings are followed in one pass, each as one bit of a mask.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 
 from agentsan.analysis import phrases
 from agentsan.analysis.events import Access, Enter, Join, Start
@@ -26,7 +25,6 @@ LATER_BRANCHES, LATER_EFFECTS = "later_branches", "later_effects"
 
 _PARTS = READERS, BRANCHES, RESOURCES, EFFECTS, LATER_BRANCHES, LATER_EFFECTS
 _HOLDERS = ScopeKind.BRANCH, ScopeKind.AGENT
-_GENERATIONS = 40
 _LISTED = 20
 _Reached = dict[str, set[str]]
 
@@ -133,7 +131,7 @@ class _Flow:
         self._holders[next(named, strand)] |= mask
 
     def _held(self, access: Access) -> int:
-        mask, strands = 0, islice(self._lineage.upwards(access.strand), _GENERATIONS)
+        mask, strands = 0, self._lineage.family(access.strand)
         for holder in (*self._timeline.scopes[access.scope].upwards(), *strands):
             mask |= self._holders.get(holder, 0)
         return mask

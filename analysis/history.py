@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from agentsan.analysis import arenas, lock_files, lock_graph, shields
-from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, FileLock, Release
+from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, FileLock, Note, Release
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
 from agentsan.analysis.scratch_files import is_scratch
@@ -36,8 +36,9 @@ class History:
 
         sides = [side for arena in self.arenas for side in (arena.left, arena.right)]
         wanted = _want([*sides, *chain.from_iterable(places), self.nested])
-        _want([also(self.accesses)] if also else [])
-        self.order = Order(events)
+        further = _want([also(self.accesses)] if also else [])
+        notes = sum(note.chain == WANTED for note in of_type[Note])
+        self.order = Order(events, len(wanted) + len(further) + notes + len(of_type[Release]))
         shields.settle(wanted, {release.hold: release for release in of_type[Release]}, self.order)
         self.arenas = guarantees.narrowed(self.arenas, self.accesses, self.order, lineage)
         self.arenas += [arenas.as_cwd_arena(relative, direct) for relative, direct in places if direct]

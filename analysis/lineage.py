@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from agentsan.analysis.events import Acquire, Enter, Site, Sited, Start
 from agentsan.analysis.scopes import Scopes
@@ -14,6 +15,8 @@ from agentsan.model.resources import relative_path
 Line = tuple[str, int, str, int]
 
 _NO_SITE = Site()
+#: How many generations of strands one branch may span.
+_GENERATIONS = 40
 
 
 class Lineage:
@@ -22,6 +25,7 @@ class Lineage:
         self.confidence = Confidence.INFERRED if inferred else Confidence.HIGH
         self.workspace = workspace
         self.spaces: dict[int, int] = {}  # For each strand outside the first process, whose memory it has.
+        self._families: dict[int, tuple[int, ...]] = {}
         self._origins: dict[int, Site] = {}
 
     def upwards(self, strand: int) -> Iterator[int]:
@@ -30,6 +34,15 @@ class Lineage:
             yield strand
             start = self.starts.get(strand)
             strand = start.parent if start is not None and start.parent < strand else 0
+
+    def family(self, strand: int) -> tuple[int, ...]:
+        """The strand and its nearest ancestors."""
+        start = self.starts.get(strand)
+        if start is None or not 0 < start.parent < strand:
+            return (strand,)
+        if (above := self._families.get(start.parent)) is None:
+            above = self._families[start.parent] = tuple(islice(self.upwards(start.parent), _GENERATIONS - 1))
+        return strand, *above
 
     def origin(self, strand: int) -> Site:
         """The user's line that started this strand, or the work that it belongs to."""

@@ -1,8 +1,8 @@
 """Replays the order events, so that any two stamped events can be compared in constant time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from agentsan.analysis.clocks import Clocks, Frontier, Node
 from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, Join, LoopClosed, Note, Release, Stamped, Start
@@ -13,58 +13,50 @@ One = TypeVar("One", Access, Acquire)
 
 _NOTHING: Knowledge = (0, -1, 0)
 _FEW_CHAINS = 6
-_STAMPED = (Access, Release, Acquire, Note)
+_STAMPED = frozenset({Access, Release, Acquire, Note})
 
 
 class Order:
     """Stamps the events that are marked `WANTED`. The rest only pass order along, and cost no room in any clock."""
 
-    def __init__(self, events: Sequence[AnyEvent]) -> None:
-        self._clocks = Clocks(sum(1 for event in events if getattr(event, "chain", 0) == WANTED))
+    def __init__(self, events: Sequence[AnyEvent], wanted: int | None = None) -> None:
+        """`wanted` is at least the number of such events, if the caller knows."""
+        self._clocks = Clocks(len(events) if wanted is None else wanted)
         self._tips: list[int] = []
         self._folded: dict[int, tuple[Node, Node]] = {}
         self._replay(events)
         self._folded.clear()
 
-    def _replay(self, events: Sequence[AnyEvent]) -> None:
-        uses: dict[int, int] = {}
-        for event in events:
-            if type(event) is Start or type(event) is Join:
-                uses[event.after] = uses.get(event.after, 0) + 1
+    def _replay(self, events: Sequence[Any]) -> None:
+        """This loop sees every event, so it makes no call for the commonest: a strand that extends its own chain."""
+        uses = dict(Counter([event.after for event in events if type(event) is Join or type(event) is Start]))
         strands: dict[int, Knowledge] = {}
         on_loop: dict[int, dict[int, None]] = defaultdict(dict)
         marks: dict[int, Knowledge] = {}
+        tips, known_to = self._tips, strands.get
         for event in events:
-            if type(event) is Start or type(event) is Join:
+            kind, strand = type(event), event.strand
+            if kind in _STAMPED:
+                if event.chain == WANTED:
+                    clock, chain, last = known_to(strand, _NOTHING)
+                    if chain < 0 or tips[chain] != last:
+                        clock, chain = self._fold_once(clock, chain, last) if chain >= 0 else clock, len(tips)
+                        tips.append(0)
+                    event.chain, event.knows, tips[chain] = chain, clock, event.id
+                    strands[strand] = clock, chain, event.id
+                    if kind is Access and event.loop:
+                        on_loop[event.loop][strand] = None
+            elif kind is Join or kind is Start:
                 after = event.after
                 uses[after] = left = uses[after] - 1
                 known = marks.get(after, _NOTHING) if left else marks.pop(after, _NOTHING)
-                if type(event) is Join:
-                    known = self._join(strands.get(event.strand, _NOTHING), known, event.strand)
-                strands[event.strand] = known
-            elif isinstance(event, _STAMPED) and event.chain == WANTED:
-                strands[event.strand] = self._stamp(event, strands.get(event.strand, _NOTHING))
-                if type(event) is Access and event.loop:
-                    on_loop[event.loop][event.strand] = None
-            elif type(event) is LoopClosed:
-                for strand in on_loop.pop(event.loop, ()):
-                    strands[event.strand] = self._join(
-                        strands.get(event.strand, _NOTHING), strands[strand], event.strand
-                    )
+                mine = known_to(strand, known) if kind is Join else known
+                strands[strand] = known if mine is known else self._join(mine, known, strand)
+            elif kind is LoopClosed:
+                for other in on_loop.pop(event.loop, ()):
+                    strands[strand] = self._join(known_to(strand, _NOTHING), strands[other], strand)
             if event.id in uses:
-                marks[event.id] = strands.get(event.strand, _NOTHING)
-
-    def _stamp(self, event: Stamped, known: Knowledge) -> Knowledge:
-        clock, chain, last = known
-        if chain >= 0 and self._tips[chain] == last:
-            self._tips[chain] = event.id
-        else:
-            if chain >= 0:
-                clock = self._fold_once(clock, chain, last)
-            chain = len(self._tips)
-            self._tips.append(event.id)
-        event.chain, event.knows = chain, clock
-        return clock, chain, event.id
+                marks[event.id] = known_to(strand, _NOTHING)
 
     def _fold_once(self, clock: Node, chain: int, last: int) -> Node:
         """All but one of a fan-out's children find their parent's chain taken. Let them share one clock."""
@@ -75,7 +67,8 @@ class Order:
 
     def _join(self, mine: Knowledge, theirs: Knowledge, strand: int) -> Knowledge:
         (clock, chain, last), (other_clock, other_chain, other_last) = mine, theirs
-        clock = self._clocks.merge(clock, other_clock, strand)
+        if other_clock is not clock:
+            clock = self._clocks.merge(clock, other_clock, strand)
         if chain == other_chain or chain < 0 or other_chain < 0:
             return clock, max(chain, other_chain), max(last, other_last)
         if self._tips[chain] != last:

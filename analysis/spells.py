@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 from agentsan.analysis import watched
 from agentsan.analysis.events import Access, Held
@@ -12,9 +11,6 @@ from agentsan.analysis.shields import loop_step
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import Part
 from agentsan.model.resources import CWD, GIT
-
-#: How many generations of strands one branch may span.
-_DEPTH = 40
 
 Spell = tuple[Access, Access]
 
@@ -47,7 +43,7 @@ class _Finder:
     """
 
     def __init__(self, order: Order, lineage: Lineage) -> None:
-        self._before, self._upwards = order.before, lineage.upwards
+        self._before, self._family = order.before, lineage.family
         self._reads: dict[int, Access] = {}
         self._writes: dict[int, Access] = {}
         self._written_back: set[int] = set()  # Both ends of every update.
@@ -56,13 +52,14 @@ class _Finder:
         self._read_backs: list[tuple[int, Spell]] = []
 
     def find(self, accesses: Sequence[Access]) -> Spells:
-        family: list[int] = [0]
+        family: tuple[int, ...] = (0,)
+        read, write = Mode.READ, Mode.WRITE  # Looking up a member is slow in Python 3.11.
         for access in accesses:
             if access.strand != family[0]:
-                family = list(islice(self._upwards(access.strand), _DEPTH)) or [0]
-            if access.mode is Mode.WRITE:
+                family = self._family(access.strand)
+            if access.mode is write:
                 self._write(access, family)
-            elif access.mode is Mode.READ and not access.traits & Trait.LISTING:
+            elif access.mode is read and not access.traits & Trait.LISTING:
                 self._read(access, family)
         return Spells(
             [spell for owner, spell in self._updates if self._owns(owner, spell[1])],
@@ -76,14 +73,14 @@ class _Finder:
     def _owns(self, owner: int, write: Access) -> bool:
         return owner == write.strand or owner not in self._coordinators
 
-    def _read(self, read: Access, family: list[int]) -> None:
+    def _read(self, read: Access, family: tuple[int, ...]) -> None:
         owner, write = self._nearest(self._writes, read, family)
         if write is not None and write.id not in self._written_back:
             self._read_backs.append((owner, (write, read)))
         for strand in family:
             self._reads[strand] = read
 
-    def _write(self, write: Access, family: list[int]) -> None:
+    def _write(self, write: Access, family: tuple[int, ...]) -> None:
         owner, read = self._nearest(self._reads, write, family)
         # A new working directory is not computed from the old one, and git does its own reading. A read is used up
         # by its first write-back.
@@ -94,14 +91,14 @@ class _Finder:
                 self._written_back.update((read.id, write.id))
         self._note(write, family)
 
-    def _note(self, write: Access, family: list[int]) -> None:
+    def _note(self, write: Access, family: tuple[int, ...]) -> None:
         for strand in family:
             last = self._writes.get(strand)
             if last is not None and strand not in self._coordinators and not self._before(last, write):
                 self._coordinators.add(strand)
             self._writes[strand] = write
 
-    def _nearest(self, latest: dict[int, Access], access: Access, family: list[int]) -> tuple[int, Access | None]:
+    def _nearest(self, latest: dict[int, Access], access: Access, family: tuple[int, ...]) -> tuple[int, Access | None]:
         below = access.id
         for strand in family:
             # Ids grow with time. A sibling that was already running is a peer, not the branch's next step.
@@ -119,7 +116,7 @@ class _WatchedFinder(_Finder):
         self._bases: dict[int, Access] = {}
         self._misses: dict[int, Access] = {}
 
-    def _read(self, read: Access, family: list[int]) -> None:
+    def _read(self, read: Access, family: tuple[int, ...]) -> None:
         if watched.part(read) == Part.BASE:
             self._bases[read.strand] = read
             return
@@ -134,7 +131,7 @@ class _WatchedFinder(_Finder):
         if watched.part(read) == Part.HANDED_OUT:
             self._reads.update(dict.fromkeys(family, read))
 
-    def _write(self, write: Access, family: list[int]) -> None:
+    def _write(self, write: Access, family: tuple[int, ...]) -> None:
         if watched.is_set(write) and self._nearest(self._misses, write, family)[1] is not None:
             self._written_back.add(write.id)  # It fills a cache.
             self._note(write, family)

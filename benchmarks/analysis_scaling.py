@@ -67,7 +67,11 @@ def analyse(store):
 
 def main():
     linear = True
-    print("| Shape | Events | Seconds | Peak MB | Events ratio | Time ratio | Memory ratio |\n" + "|---" * 7 + "|")
+    print(
+        "| Shape | Events | Seconds | Events a second | Peak MB | Events ratio | Time ratio | Memory ratio |\n"
+        + "|---" * 8
+        + "|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for shape in sys.argv[1:] or SHAPES:
             stores = [record(Path(scratch), shape, tasks) for tasks in (SMALL, LARGE)]
@@ -75,7 +79,10 @@ def main():
             slower, larger = large[0] / small[0], large[1] / small[1]
             linear &= shape in KNOWN_OVER or max(slower, larger) <= LIMIT * many / few / 10
             ratios = f"{many / few:.1f} | {slower:.1f} | {larger:.1f}"
-            print(f"| {shape} | {many:,} | {large[0]:.1f} | {large[2]:.0f} | {ratios} |", flush=True)
+            print(
+                f"| {shape} | {many:,} | {large[0]:.1f} | {many / large[0]:,.0f} | {large[2]:.0f} | {ratios} |",
+                flush=True,
+            )
     return 0 if linear else 1
 
 

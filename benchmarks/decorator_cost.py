@@ -1,4 +1,4 @@
-"""What a decorated call costs, beside a bare SDK span and `logfire.instrument`. Needs `pip install logfire`.
+"""What a decorated call costs, beside Logfire, Langfuse, OpenInference and a bare SDK span. `make bench` has them.
 
 Each contender runs in a process of its own and exports over OTLP/HTTP to a receiver in this one. The figure is
 the whole process's processor time, exporting threads included, for a long run less a short one.
@@ -12,8 +12,8 @@ import threading
 import timeit
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-FEW, MANY, REPEATS = 1_000, 21_000, 3
-CONTENDERS = ("agentsan", "sdk", "logfire")
+FEW, MANY, REPEATS = 1_000, 11_000, 2
+CONTENDERS = ("agentsan", "sdk", "logfire", "langfuse", "openinference")
 
 
 def work(customer):
@@ -32,13 +32,26 @@ def contend(name, calls):
         logfire.configure(send_to_logfire=False, console=False, metrics=False)
         repeat(logfire.instrument()(work), calls)
         logfire.shutdown()
+    elif name == "langfuse":
+        import langfuse
+
+        address = os.environ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"].removesuffix("/v1/traces")
+        client = langfuse.Langfuse(public_key="benchmark", secret_key="benchmark", base_url=address)
+        repeat(langfuse.observe(as_type="tool")(work), calls)
+        client.shutdown()
     else:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.trace import TracerProvider, export
 
         provider = TracerProvider()
         provider.add_span_processor(export.BatchSpanProcessor(OTLPSpanExporter()))
-        repeat(provider.get_tracer("benchmark").start_as_current_span("work")(work), calls)
+        tracer = provider.get_tracer("benchmark")
+        if name == "openinference":
+            from openinference.instrumentation import OITracer, TraceConfig
+
+            repeat(OITracer(tracer, TraceConfig()).tool(work), calls)
+        else:
+            repeat(tracer.start_as_current_span("work")(work), calls)
         provider.shutdown()
 
 

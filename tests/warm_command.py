@@ -50,7 +50,8 @@ if __name__ == "__main__":
     import agentsan.cli.dispatch
     import agentsan.cli.run
     import agentsan.instrument.strace.records
-    import agentsan.runner.record  # noqa: F401
+    import agentsan.runner.record
+    import agentsan.runner.reporting  # noqa: F401
 
     for line in sys.stdin:
         if not (child := os.fork()):

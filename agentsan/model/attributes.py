@@ -86,6 +86,7 @@ ENV_STRICT: Final = "AGENTSAN_STRICT"
 ENV_SESSION: Final = "AGENTSAN_SESSION"
 
 TRACE_SUFFIX: Final = ".otlp.jsonl"
+COMMAND_FILE: Final = "command" + TRACE_SUFFIX
 
 
 def numbers_under(prefix: str, values: Mapping[str, object]) -> dict[str, float]:

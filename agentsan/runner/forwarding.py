@@ -4,9 +4,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from agentsan.analysis.traces import files
-from agentsan.store import sources
-
 _SPANS_A_REQUEST = 4
 
 
@@ -14,7 +11,9 @@ def forward(traced: Sequence[Path], ending: bytes) -> None:
     """A collector that does not answer delays the report by a few seconds at most."""
     if not any(name.startswith("OTEL_EXPORTER_OTLP_") for name in os.environ):
         return
+    from agentsan.analysis.traces import files
     from agentsan.instrument import export, spans
+    from agentsan.store import sources
 
     if (exporter := export.from_environment()) is None:
         return

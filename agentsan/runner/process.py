@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from agentsan.model.errors import UsageError
@@ -20,13 +20,19 @@ class Outcome:
     signal: str | None  # The signal that ended the program, or that it was sent through us.
 
 
-def execute(command: Sequence[str], environment: Mapping[str, str]) -> Outcome:
+def execute(
+    command: Sequence[str], environment: Mapping[str, str], meanwhile: Callable[[], object] = lambda: None
+) -> Outcome:
     relay = _SignalRelay()
     # A signal that we were told to ignore, as under nohup, stays ignored for the program too.
     heeded = [number for number in _FORWARDED if signal.getsignal(number) is not signal.SIG_IGN]
     previous = {number: signal.signal(number, relay.receive) for number in heeded}
     try:
-        code = relay.attach(_start(command, environment)).wait()
+        child = relay.attach(_start(command, environment))
+        try:
+            meanwhile()
+        finally:
+            code = child.wait()
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

@@ -10,18 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agentsan.analysis.analyser import analyse
-from agentsan.analysis.traces import files
 from agentsan.config import settings
 from agentsan.model import attributes, otlp
 from agentsan.model.findings import Report
 from agentsan.runner import children, commands, folders, forwarding, labels, process
-from agentsan.store import contents, prediction, saved, sources, workflows
-from agentsan.store.durations import Durations
+from agentsan.store import sources
 from agentsan.store.location import Location
 
 _PACKAGE = Path(__file__).parents[1]
-_COMMAND_FILE = "command" + attributes.TRACE_SUFFIX
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,20 +44,29 @@ def run_command(words: Sequence[str], options: Options, warn: Callable[[str], No
         span = _CommandSpan(folder, described)
         span.write({})
         if folder is not None and options.workflow_id:
+            from agentsan.store import workflows
+
             workflows.begin(folder, options.workflow_id, run_id)
         traced: list[Path] = []
         chosen = provisions | {"watch": options.watch, "steering": options.steering}
         session = _session(folder, described, config) | chosen if folder else None
         outcome = _record(command, session, traced) if session else _plain(command)
-        traces = [path for path in _listing(folder, "*" + attributes.TRACE_SUFFIX) if path.name != _COMMAND_FILE]
+        traces = _listing(folder, "*-*" + attributes.TRACE_SUFFIX)
         ending = span.write(_ending(command, outcome, folder, len(traces)))
         forwarding.forward(traced, ending)
-        return _analyse_and_save(store, folder, traces, ending, config)
+        return _reporter()(store, folder, traces, ending, config)
+
+
+def _reporter() -> Callable[..., Report]:
+    """The analyser takes as long to load as a Python does to start, so it is loaded while the program runs."""
+    from agentsan.runner.reporting import analyse_and_save
+
+    return analyse_and_save
 
 
 def _record(command: Sequence[str], session: dict[str, Any], traced: list[Path]) -> process.Outcome:
     began = time.time_ns()
-    outcome = process.execute(*children.first_launch(command, session))
+    outcome = process.execute(*children.first_launch(command, session), meanwhile=_reporter)
     traced += children.collect(session, Path(session["folder"]), began)
     return outcome
 
@@ -78,25 +83,6 @@ def _ending(command: Sequence[str], outcome: process.Outcome, folder: Path | Non
         attributes.PROCESSES: processes,
         attributes.LOSSES: losses if processes or losses else [commands.why_nothing_recorded(command)],
     }
-
-
-def _analyse_and_save(
-    store: Location, folder: Path | None, traces: list[Path], ending: bytes, config: settings.Settings
-) -> Report:
-    """The report is left beside the traces for the next reader to index: opening the tables would slow every run."""
-
-    def read() -> list[files.TraceFile]:
-        return [files.parse(_COMMAND_FILE, ending), *sources.read(traces)]
-
-    signature = sources.signature([*_listing(folder, _COMMAND_FILE), *traces])
-    found, durations = read(), Durations(store)
-    final = contents.is_finished(found)
-    analysed = saved.Analysed(signature, final, workflows.with_earlier(folder, analyse(found, config).runs, config))
-    analysed = prediction.with_history(analysed, durations, read, config)
-    if folder is not None and folder.parent == store.traces and os.path.isdir(folder):
-        saved.save(folder, analysed)
-        durations.save()
-    return Report(analysed.runs, str(folder) if folder else None)
 
 
 def _labels(run_id: str, command: Sequence[str], options: Options, config: settings.Settings) -> dict[str, Any]:
@@ -151,6 +137,6 @@ class _CommandSpan:
         )
         line = otlp.line([span], {"service.name": "agentsan"})
         if self._folder is not None:
-            with suppress(OSError), open(self._folder / _COMMAND_FILE, "ab") as file:
+            with suppress(OSError), open(self._folder / attributes.COMMAND_FILE, "ab") as file:
                 file.write(line)
         return line

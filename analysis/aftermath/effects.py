@@ -93,10 +93,9 @@ class Effects:
 
     def _logged(self) -> Iterator[Effect]:
         record, calls = self._record, set()
-        for access in record.history.accesses:
-            if access.mode is Mode.EFFECT:
-                calls.add(call := record.scopes[access.scope])
-                yield Effect(access, access.resource, call)
+        for access in record.effects:
+            calls.add(call := record.scopes[access.scope])
+            yield Effect(access, access.resource, call)
         first, last = (record.events[0].id, record.events[-1].id) if record.events else (0, 0)
         for scope in record.scopes:
             if scope.exit is None and scope.kind in (ScopeKind.TOOL, ScopeKind.ACCESS) and scope not in calls:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from agentsan.analysis.arenas import by_id
 from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, End, Join, Note, Start
 from agentsan.analysis.history import History
 from agentsan.analysis.lineage import Lineage
@@ -30,12 +31,14 @@ class Record:
         for what in _NEVER_ORDERED:
             for note in self.notes[what]:
                 note.chain = UNSTAMPED
+        effect = Mode.EFFECT
+        self.effects = sorted((one for one in events if type(one) is Access and one.mode is effect), key=by_id)
         self.history = History(events, lineage, self._needs_stamp)
 
     def _needs_stamp(self, accesses: Sequence[Access]) -> list[Access]:
         if self.notes[Moment.SPECULATION]:
             return [access for access in accesses if not access.traits & Trait.WATCHED]
-        return [access for access in accesses if access.mode is Mode.EFFECT]
+        return self.effects
 
     @cached_property
     def touches(self) -> dict[str, list[Access]]:

@@ -18,7 +18,7 @@ _time = attrgetter("time")
 
 
 def without_needless(arenas: list[Arena], accesses: Sequence[Access], order: Order, lineage: Lineage) -> list[Arena]:
-    guesses = [access for access in accesses if access.pattern == Role.GUESSED]
+    guesses = [access for access in accesses if access.pattern and access.pattern == Role.GUESSED]
     if not guesses:
         return arenas
     # By name alone, since the server may have a working directory of its own.
