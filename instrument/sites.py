@@ -75,7 +75,8 @@ def locate(*, skip_housekeeping: bool = False) -> Site | None:
     frame: FrameType | None = sys._getframe(1)
     library = callee = work = None
     while frame is not None:
-        role = role_of(frame.f_globals)
+        file = frame.f_globals.get("__file__")  # A framework's stack is deep, so a call for each frame would tell.
+        role = _roles[file] if type(file) is str and file in _roles else role_of(frame.f_globals)
         if role is _USER:
             if skip_housekeeping and _inside_log_handler(frame):
                 return None

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import inspect
 import json
+import marshal
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -117,8 +118,16 @@ def model(parent: Scope, name: object, version: object, instructions: object, re
         version = "sha-" + hashlib.sha256(str(instructions).encode(errors="replace")).hexdigest()[:8]
     values = {attributes.REQUEST_MODEL: name if isinstance(name, str) else None}
     values[attributes.PROMPT_VERSION] = str(version) if version else None
-    known = {key: value for key, value in values.items() if value} | declared.arguments_of(request)
+    known = {key: value for key, value in values.items() if value} | declared.arguments_of(_packed(request))
     return Scope(ScopeKind.MODEL, known.get(attributes.REQUEST_MODEL, ""), parent, known).open()
+
+
+def _packed(request: object) -> object:
+    """A conversation is sent again with each call, so plain data takes the quick way to a digest."""
+    try:
+        return request and marshal.dumps(request, 2)  # Later versions depend on which objects are shared.
+    except ValueError:
+        return request
 
 
 def version_in(metadata: object) -> object:

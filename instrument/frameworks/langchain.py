@@ -20,7 +20,7 @@ def _model(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     version = hooks.version_in(getattr(kwargs.get("run_manager"), "metadata", None))
     first = messages[0] if isinstance(messages, list) and messages else None
     instructions = getattr(first, "type", "") == "system" and getattr(first, "content", "")
-    request = ([_said(message) for message in messages], kwargs.get("tools")) if isinstance(messages, list) else None
+    request = (list(map(_said, messages)), kwargs.get("tools")) if isinstance(messages, list) else None
     return hooks.model(parent, name, version, instructions, request)
 
 

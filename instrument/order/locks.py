@@ -27,6 +27,7 @@ _WRAPPERS = (
     "SemaphoreAdapter.",
     "Queue.put",
 )
+_OURS, _USER = Role.OURS, Role.USER  # Looking up a member is slow in Python 3.11.
 #: Handing on a pooled connection is no message.
 _CONNECTION_POOLS = ("sqlalchemy.util.queue", "psycopg_pool")
 
@@ -61,7 +62,7 @@ def _client_frame() -> FrameType:
     frame = sys._getframe(1)
     while frame.f_back is not None:
         role = role_of(frame.f_globals)
-        if role is not Role.OURS and (role is Role.USER or not frame.f_code.co_qualname.startswith(_WRAPPERS)):
+        if role is not _OURS and (role is _USER or not frame.f_code.co_qualname.startswith(_WRAPPERS)):
             break
         frame = frame.f_back
     return frame
