@@ -18,7 +18,7 @@ from shapes import SHAPES
 from agentsan.model import attributes
 
 AGENTSAN = [sys.executable, "-m", "agentsan"]
-KNOWN_OVER = {"pipeline"}  # Measured, and a little over the limit. docs/development.md says why.
+KNOWN_OVER = {"pipeline"}  # Measured, and a little over the limit. docs/benchmarks.md says why.
 SMALL, LARGE, LIMIT, REPEATS = 10_000, 100_000, 12, 3
 
 

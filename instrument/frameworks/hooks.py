@@ -122,7 +122,7 @@ def model(parent: Scope, name: object, version: object, instructions: object, re
     return Scope(ScopeKind.MODEL, known.get(attributes.REQUEST_MODEL, ""), parent, known).open()
 
 
-def _packed(request: object) -> object:
+def _packed(request: Any) -> object:
     """A conversation is sent again with each call, so plain data takes the quick way to a digest."""
     try:
         return request and marshal.dumps(request, 2)  # Later versions depend on which objects are shared.
