@@ -239,4 +239,4 @@ def test_a_busy_port_and_a_missing_extra_are_named(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert main(["serve"]) == main(["analyze", "--scheduler", "tcp://127.0.0.1:1", "x"]) == 2
     error = capsys.readouterr().err
-    assert "'agentsan[server]'" in error and "'agentsan[dask]'" in error
+    assert "pip install '.[server]'" in error and "pip install '.[dask]'" in error

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agentsan.cli import listening, output, stored, workers
-from agentsan.model.errors import UsageError
+from agentsan.model.errors import UsageError, installing
 
 _PORT = 4318
 _TOKEN = "AGENTSAN_TOKEN"
@@ -78,7 +78,7 @@ def _require_extra() -> None:
         try:
             import_module(name)
         except ImportError:
-            raise UsageError(f"serve needs {name}: pip install 'agentsan[server]'") from None
+            raise UsageError(f"serve needs {name}: {installing('server')}") from None
 
 
 def _period(age: str, flag: str) -> float:

@@ -29,6 +29,11 @@ class Stale(Exception):
         return f"speculation `{self.speculation}` is stale: {', '.join(self.failed)} did not hold"
 
 
+def installing(extra: str) -> str:
+    """agentsan is on no index, where its name could be anybody's package."""
+    return f"run `pip install '.[{extra}]'` in agentsan's checkout"
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     import difflib
 

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from multiprocessing.connection import wait
 from typing import Any
 
-from agentsan.model.errors import UsageError
+from agentsan.model.errors import UsageError, installing
 
 _CONNECT_SECONDS = 15
 _OBJECTS_A_COLLECTION = 100_000
@@ -25,7 +25,7 @@ def cores() -> int:
 
 def require_dask() -> None:
     if find_spec("distributed") is None:
-        raise UsageError("--scheduler needs Dask: pip install 'agentsan[dask]'")
+        raise UsageError(f"--scheduler needs Dask: {installing('dask')}")
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import sqlalchemy
 from sqlalchemy import URL, ColumnElement, Connection, Engine, Select, func, select
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
-from agentsan.model.errors import UsageError
+from agentsan.model.errors import UsageError, installing
 from agentsan.store import tables
 from agentsan.store.location import INDEX, Location
 
@@ -101,7 +101,7 @@ def _engine(url: URL) -> Engine:
             patience = {} if "connect_timeout" in url.query else {"connect_timeout": _CONNECT_SECONDS}
             return sqlalchemy.create_engine(url, pool_pre_ping=True, connect_args=patience)
         except ImportError as error:
-            advice = "pip install 'agentsan[postgres]'"
+            advice = installing("postgres")
             raise UsageError(f"a PostgreSQL store needs the driver {error.name or 'psycopg'}: {advice}") from None
     # The driver's own transactions leave out CREATE TABLE and take the write lock too late, so `writing` begins ours.
     engine = sqlalchemy.create_engine(url, connect_args={"timeout": _PATIENCE_SECONDS, "isolation_level": None})
