@@ -84,4 +84,4 @@ def unknowns(charges: Iterable[Charge]) -> Iterator[str]:
         if spending.COST not in call.amounts and any(spending.COST in one.budget for one in call.scope.upwards())
     }
     for model in sorted(unpriced):
-        yield f"the cost of {model}: genai-prices has no price for it, or is not installed (agentsan[cost])"
+        yield f"the cost of {model}: genai-prices has no price for it, or is not installed (the `cost` extra)"

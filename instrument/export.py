@@ -28,7 +28,7 @@ def from_environment() -> "Export | None":
         module = importlib.import_module(f"opentelemetry.exporter.otlp.proto.{transport}.trace_exporter")
         return Export(module.OTLPSpanExporter())
     except ImportError:
-        log.blind_spot("spans are not exported: install agentsan[otlp] in the program's environment")
+        log.blind_spot("spans are not exported: install agentsan's `otlp` extra in the program's environment")
     except Exception as error:
         log.blind_spot(f"spans are not exported: the OTLP settings gave {type(error).__name__}")
     return None

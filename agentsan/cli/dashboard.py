@@ -7,11 +7,11 @@ from importlib.util import find_spec
 from typing import Any
 
 from agentsan.cli import listening, output, progress
-from agentsan.model.errors import UsageError
+from agentsan.model.errors import UsageError, installing
 
 _PORT = 8501
 _RUNS = 120
-_INSTALL = "pip install 'agentsan[dashboard]'"
+_INSTALL = "pip install '.[dashboard]'  # in agentsan's checkout"
 
 
 def add_to(subcommands: Any) -> None:
@@ -33,7 +33,7 @@ def _dashboard(options: argparse.Namespace) -> int:
     address = listening.address_of(options)
     address.listen().close()
     if not _is_installed():
-        raise UsageError(f"the dashboard needs Streamlit, pandas and SciPy: {_INSTALL}")
+        raise UsageError(f"the dashboard needs Streamlit, pandas and SciPy: {installing('dashboard')}")
     from agentsan.dashboard import server
 
     server.serve(options.store, address.port, address.host)

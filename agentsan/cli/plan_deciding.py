@@ -13,7 +13,7 @@ from agentsan.cli import output, plan_output
 from agentsan.config import fields
 from agentsan.harness.plans import as_text, documents, task_files
 from agentsan.harness.plans.proposer import Model
-from agentsan.model.errors import UsageError
+from agentsan.model.errors import UsageError, installing
 
 _KEY = "AGENTSAN_API_KEY"
 
@@ -83,6 +83,6 @@ def mcp(options: argparse.Namespace) -> int:
     try:
         from agentsan.harness.plans import mcp_server
     except ImportError:
-        raise UsageError("this needs the mcp package; install it with: pip install 'agentsan[mcp]'") from None
+        raise UsageError(f"this needs the mcp package: {installing('mcp')}") from None
     asyncio.run(mcp_server.serve(tool, __version__))
     return 0

@@ -14,7 +14,7 @@ import msgspec
 
 from agentsan.analysis.traces import spans, transcripts, transcripts_records
 from agentsan.analysis.traces.spans import Span
-from agentsan.model.errors import UsageError
+from agentsan.model.errors import UsageError, installing
 
 _SUFFIXES = (".jsonl", ".json", ".ndjson", ".pb", ".binpb", ".otlp", ".gz")
 
@@ -152,7 +152,7 @@ def _parse_binary(data: bytes, file: TraceFile) -> str:
         except ValueError as error:
             problem = str(error)
         except ImportError:
-            raise UnreadableTrace(f"{file.name}: reading protobuf needs `pip install 'agentsan[otlp]'`") from None
+            raise UnreadableTrace(f"{file.name}: reading protobuf needs a library: {installing('otlp')}") from None
     if not file.spans and b'"resourceSpans"' in data:
         return _parse_json(data, file)
     if problem:
