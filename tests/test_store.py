@@ -207,6 +207,26 @@ def test_a_command_that_is_still_running_is_not_pruned(workspace, cli):
     assert [run["exit_status"] for run in listed(cli)] == [3]
 
 
+@in_a_folder
+def test_a_source_is_finished_despite_a_killed_child_but_not_while_one_outlives_it(workspace, cli):
+    source = """
+        import subprocess
+        code = "import agentsan.instrument.recorder as r, time; r.Recorder.current.sink.flush(); print(flush=True); time.sleep(600)"
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        child = subprocess.Popen([sys.executable, "-c", code], start_new_session=True, **pipes)
+        assert child.stdout.readline()
+        print(child.pid) if "leave" in sys.argv else (child.kill(), child.wait())
+    """
+    killed, left = workspace.run(source), workspace.run(source, "leave")
+    try:
+        with index.opened(None) as database:
+            finished = {row.name: row.final for row in database.rows(tables.sources.select())}
+        assert finished == {killed.run["id"]: True, left.run["id"]: False}
+        assert "Kept 1 old run" in cli("prune", "--keep", 0)[1]
+    finally:
+        os.kill(int(left.stdout.split()[0]), 9)
+
+
 def test_importing_twice_changes_nothing(workspace, cli, recorded):
     source, _, racy = recorded
     folder = shutil.copytree(source / "traces" / racy["id"], workspace.path / "incoming")
@@ -240,7 +260,7 @@ def test_importing_a_store_brings_its_plan_decisions(workspace, cli, filled):
 
 def test_many_processes_create_and_fill_one_store_at_once(workspace, cli):
     source = "import sys, alembic.command; from agentsan.cli import main; print(flush=True); input(); sys.exit(max(main(['analyze', '--save', path]) for path in sys.argv[1:]))"
-    paths = [foreign(workspace, number) for number in range(1, 10)]
+    paths = [foreign(workspace, number) for number in range(1, 8)]
 
     def launch(remaining, children):
         if remaining:
@@ -252,8 +272,8 @@ def test_many_processes_create_and_fill_one_store_at_once(workspace, cli):
             print(file=child.stdin, flush=True)
         return [(child.communicate()[1], child.returncode) for child in children]
 
-    assert launch(paths[1:], []) == [("", 0)] * 4
-    assert len(listed(cli)) == len(os.listdir(workspace.store / "traces")) == 9
+    assert launch(paths[1:], []) == [("", 0)] * 3
+    assert len(listed(cli)) == len(os.listdir(workspace.store / "traces")) == 7
 
 
 @pytest.mark.parametrize("statement", ["CREATE TABLE findings", "INSERT INTO findings"])

@@ -56,9 +56,14 @@ def _unsettled(analysed: saved.Analysed) -> dict[str, float]:
 
 
 def is_finished(traces: Iterable[TraceFile]) -> bool:
-    """Each file has one writer, whose last span says that it is the last."""
-    endings = [any(map(_is_ending, reversed(file.spans))) for file in traces]
-    return bool(endings) and all(endings)
+    """Each file has one writer, whose last span says that it is the last.
+
+    A child that was killed never says so. Once the command has ended, only one that is still alive can add more.
+    """
+    endings = {file.name: next(filter(_is_ending, reversed(file.spans)), None) for file in traces}
+    if any(span is not None and span.name == attributes.COMMAND_SPAN for span in endings.values()):
+        return not any(sources.has_live_writer(Path(name)) for name, span in endings.items() if span is None)
+    return bool(endings) and None not in endings.values()
 
 
 def _is_ending(span: Span) -> bool:

@@ -74,13 +74,17 @@ def locked(folder: Path, how: int) -> Iterator[None]:
 
 
 def is_being_written(folder: Path) -> bool:
-    """Only this machine's processes can be seen. Each names its file after its id."""
     try:
         with locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            ids = [path.name.partition("-")[0] for path in folder.glob("*.otlp.jsonl")]
+            return any(map(has_live_writer, folder.glob("*.otlp.jsonl")))
     except OSError as error:
         return isinstance(error, BlockingIOError)
-    return any(_is_alive(int(one)) for one in ids if one.isdecimal())
+
+
+def has_live_writer(path: Path) -> bool:
+    """Only this machine's processes can be seen. Each names its file after its id."""
+    process = path.name.partition("-")[0]
+    return process.isdecimal() and _is_alive(int(process))
 
 
 def _is_alive(process: int) -> bool:
