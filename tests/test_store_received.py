@@ -1,11 +1,13 @@
 """Received spans and the totals behind the metrics, step by step, on both databases."""
 
+import json
 import random
 import time
 from dataclasses import replace
 
 import pytest
 from receivers import request, run_of, span
+from store_fixtures import in_a_folder
 
 from agentsan.analysis.analyser import analyse
 from agentsan.analysis.traces import files
@@ -61,6 +63,7 @@ class Desk:
 @pytest.fixture
 def desk(store, monkeypatch):
     monkeypatch.setattr("gc.disable", lambda: None)
+    monkeypatch.setattr("agentsan.server.analyst._REST", 0)  # It is a multiple of a measured time.
     location.locate(store).make(location.INDEX)
     with connect(location.locate(store)) as database:
         made, now = Desk(database), time.time()
@@ -124,6 +127,17 @@ def test_runs_of_one_workflow_go_to_one_analysis(desk):
     desk.ahead += QUIET
     (result,) = desk.take()
     assert sorted(result.group.versions) == ["process:p", f"trace:{1:032x}", f"trace:{2:032x}"]
+
+
+@in_a_folder
+def test_no_workflow_and_threads_in_different_memories_join_nothing(desk):
+    threads = [{"agentsan.workflow.id": "1", "agentsan.workflow.memory": memory} for memory in "aab"]
+    desk.send([span(trace, 1, **values) for trace, values in enumerate(threads, 1)])
+    desk.send([span(4, 1, agentsan_process_id="p", agentsan_batch_events=json.dumps(threads[2:]))])
+    desk.send([span(trace, 1, agentsan_workflow_id="") for trace in (5, 6)])
+    desk.ahead += QUIET
+    joined = sorted(sorted(bundle[-1] for bundle in result.group.versions) for result in desk.take())
+    assert joined == [["1", "2"], ["3", "p"], ["5"], ["6"]]
 
 
 def test_an_analysis_that_was_overtaken_is_dropped(desk):

@@ -13,8 +13,11 @@ from agentsan.analysis.traces.spans import Span
 from agentsan.model import attributes
 from agentsan.model.events import ScopeKind
 
-_WORKFLOW_ID = "agentsan.workflow.id"
-_WORKFLOW_IN_EVENTS = re.compile(rf'"{re.escape(_WORKFLOW_ID)}":\s*("(?:[^"\\]|\\.)*"|-?\d{{1,100}})')
+_VALUE = r'":\s*("(?:[^"\\]|\\.)*"|-?\d{1,100})'
+#: The recorder writes a workflow's memory, if it has one, straight after its id.
+_WORKFLOW_IN_EVENTS = re.compile(
+    rf'"{re.escape(attributes.WORKFLOW_ID)}{_VALUE}(?:,\s*"{re.escape(attributes.WORKFLOW_MEMORY)}{_VALUE})?'
+)
 _LONGEST_KEY = 64
 
 
@@ -29,10 +32,16 @@ def keys_of(span: Span) -> Iterator[str]:
         yield _key("trace", span.trace_id)
     if attributes.RUN_ID in values:
         yield _key("run", values[attributes.RUN_ID])
-    if _WORKFLOW_ID in values:
-        yield _key("workflow", values[_WORKFLOW_ID])
+    yield from _workflow_key(values.get(attributes.WORKFLOW_ID), values.get(attributes.WORKFLOW_MEMORY))
     if isinstance(events := values.get(attributes.BATCH_EVENTS), str):  # A run that was killed has no span.
-        yield from (_key("workflow", _literal(text)) for text in _WORKFLOW_IN_EVENTS.findall(events))
+        for texts in _WORKFLOW_IN_EVENTS.findall(events):
+            yield from _workflow_key(*map(_literal, texts))
+
+
+def _workflow_key(workflow: object, memory: object) -> Iterator[str]:
+    """Every process may have a thread "1" in its memory. To join them all would make one group without end."""
+    if workflow:
+        yield _key("workflow", f"{workflow} in {memory}" if memory else workflow)
 
 
 def _literal(text: str) -> object:
