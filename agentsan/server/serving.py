@@ -5,6 +5,7 @@ import logging
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable
 
 import uvicorn
@@ -39,8 +40,9 @@ def serve(listener: socket.socket, options: Options, announce: Callable[[], None
         upkeep = Upkeep(database, options.retention, health)
         server = _server(Routes(database, options, health, upkeep))
         analysts = [Analyst(database, options, config, health, stopping) for _ in range(options.workers)]
-        for work in (upkeep.run, *(analyst.run for analyst in analysts)):
-            threading.Thread(target=work, daemon=True).start()
+        threads = [threading.Thread(target=analyst.run, daemon=True) for analyst in analysts]
+        for thread in (threading.Thread(target=upkeep.run, daemon=True), *threads):
+            thread.start()
         gc.freeze()
         gc.set_threshold(_OBJECTS_A_COLLECTION)
         for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has stopped.
@@ -51,6 +53,14 @@ def serve(listener: socket.socket, options: Options, announce: Callable[[], None
         finally:
             stopping.set()
             workers.dismiss()
+            _wait_for(threads if options.scheduler is None else [])
+
+
+def _wait_for(analysts: list[threading.Thread]) -> None:
+    """Each closes its pool, which would complain if Python exited in the middle."""
+    deadline = time.monotonic() + _STOPPING_SECONDS
+    for thread in analysts:
+        thread.join(deadline - time.monotonic())
 
 
 def _place(store: str | None) -> location.Location:

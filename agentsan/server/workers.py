@@ -15,7 +15,7 @@ from typing import Any
 
 from agentsan.model.errors import UsageError, installing
 
-_CONNECT_SECONDS = 15
+_CONNECT_SECONDS, _CLOSING_SECONDS = 15, 10
 _OBJECTS_A_COLLECTION = 100_000
 
 
@@ -52,6 +52,9 @@ def _local(processes: int) -> Iterator[Executor]:
     pool = ProcessPoolExecutor(processes, context, _start_worker, (watched,))
     try:
         yield pool
+        # If Python exits while a pool is closing, it may print a traceback. A broken one may never close.
+        (closing := threading.Thread(target=pool.shutdown, daemon=True)).start()
+        closing.join(_CLOSING_SECONDS)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         lifeline.close()
