@@ -1,9 +1,11 @@
 import os
+import sys
 
 import pytest
 from programs import Workspace
 from store_fixtures import postgres_server, store  # noqa: F401
 
+sys.dont_write_bytecode = False  # Or every process that a test starts may compile each library again.
 os.environ.update(
     AGENTSAN_STRICT="1",
     LANGSMITH_TRACING_V2="false",
