@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+import psutil
 from programs import AGENTSAN
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -25,6 +26,13 @@ def until(condition, seconds=120):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return found
+
+
+def has_ended(child):
+    try:
+        return not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def span(trace, own, parent=0, start=0, end=1, name="work", **values):
@@ -59,8 +67,7 @@ class Receiver:
 
     @property
     def log(self):
-        self._log.seek(0)
-        return self._log.read()
+        return os.pread(self._log.fileno(), 2**24, 0).decode()  # To seek would move the receiver's place too.
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", urlsplit(self.url).port, timeout=120)
@@ -100,7 +107,8 @@ class Receiver:
 
 @contextmanager
 def process(command, workspace, **options):
-    environment = os.environ | workspace.environment
+    # uv installs no bytecode, and compiling SQLAlchemy or Dask afresh would be most of each process's time.
+    environment = os.environ | workspace.environment | {"PYTHONDONTWRITEBYTECODE": ""}
     with subprocess.Popen(list(map(str, command)), cwd=workspace.path, env=environment, text=True, **options) as child:
         try:
             yield child

@@ -3,14 +3,16 @@
 import json
 import re
 import shutil
-import socket
 import subprocess
 import sys
+import time
 import urllib.request
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
+import psutil
 import pytest
 import yaml
 from receivers import process, request, serving, span, until
@@ -75,8 +77,6 @@ def panels(name):
 
 class Prometheus:
     def __init__(self, workspace, receivers):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._address = f"127.0.0.1:{probe.getsockname()[1]}"
         config = yaml.safe_load((GRAFANA / "prometheus" / "prometheus.yml").read_text())
         config["global"]["scrape_interval"], config["rule_files"] = "1s", [str(GRAFANA / "prometheus" / "alerts.yml")]
         (job,) = config["scrape_configs"]
@@ -84,10 +84,16 @@ class Prometheus:
         job["static_configs"] = [{"targets": [one.url.removeprefix("http://") for one in receivers]}]
         flags = {
             "config.file": workspace.write("prometheus.yml", yaml.safe_dump(config)),
-            "web.listen-address": self._address,
+            "web.listen-address": "127.0.0.1:0",
         }
         flags |= {"storage.tsdb.path": workspace.root / "tsdb", "log.level": "error"}
         self.command = ["prometheus", *(f"--{name}={value}" for name, value in flags.items())]
+
+    def find(self, child):
+        """It does not say which port it took."""
+        sockets = psutil.Process(child.pid).net_connections
+        (port,) = until(lambda: [one.laddr.port for one in sockets() if one.status == psutil.CONN_LISTEN])
+        self._address = f"127.0.0.1:{port}"
 
     def query(self, expression, keys=("prompt_version", "rule", "decision"), **variables):
         for name, value in variables.items():
@@ -106,6 +112,12 @@ class Prometheus:
 
         until(holds)
 
+    def shows(self, expected, look):
+        """On a busy machine a scrape can time out, which blanks the figures until the next."""
+        with suppress(AssertionError):
+            return until(lambda: look() == expected)
+        assert look() == expected
+
 
 def fill(workspace, store, receiver):
     workspace.environment |= {
@@ -113,6 +125,7 @@ def fill(workspace, store, receiver):
         "OTEL_EXPORTER_OTLP_HEADERS": "Authorization=Bearer%20s3cret",
         "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip",
         "OTEL_EXPORTER_OTLP_TIMEOUT": "100",
+        "OTEL_BSP_SCHEDULE_DELAY": "100000",  # One batch, so that no run is counted before its labels come.
     }
     assert workspace.execute(sys.executable, workspace.write("app.py", PROGRAM)).stderr == ""
     trace = workspace.write("cli.json", request([span(1, 1)]).decode())
@@ -134,7 +147,8 @@ def test_every_panel_gives_the_right_figure_through_a_prune_and_the_loss_of_a_re
     with serving(workspace) as first, serving(workspace) as second:
         first.headers = {"Authorization": "Bearer s3cret"}
         prometheus = Prometheus(workspace, [first, second])
-        with process(prometheus.command, workspace):
+        with process(prometheus.command, workspace) as child:
+            prometheus.find(child)
             prometheus.sees("sum(up) == 2")
             fill(workspace, store, first)
             prometheus.sees("sum(agentsan_runs_total) == 18 and sum(agentsan_plan_decisions_total) == 12")
@@ -145,34 +159,39 @@ def test_every_panel_gives_the_right_figure_through_a_prune_and_the_loss_of_a_re
 
             assert "Deleted 9 runs" in workspace.agentsan("prune", "--keep", 0).stdout
             second.process.kill()
-            prometheus.sees("sum(agentsan_runs_total) == 9")
+            prometheus.sees(f"sum(agentsan_runs_total) == 9 and min(timestamp(agentsan_runs_total)) > {time.time()}")
             check_agents(prometheus)
 
 
 def check_agents(prometheus):
-    found = {title: prometheus.query(expression) for title, expression in panels("agents").items()}
-    assert found == {title: pytest.approx(figures) for title, figures in EXPECTED.items()}
-    assert prometheus.query(panels("agents")["Finding rate"], prompt_version="v2", workflow="support") == {"": 3 / 4}
+    queries = panels("agents")
+    assert queries.keys() == EXPECTED.keys()
+    for title, figures in EXPECTED.items():
+        prometheus.shows(pytest.approx(figures), partial(prometheus.query, queries[title]))
+    narrowed = partial(prometheus.query, queries["Finding rate"], prompt_version="v2", workflow="support")
+    prometheus.shows({"": 3 / 4}, narrowed)
 
 
 def check_receivers(prometheus, *receivers):
+    def above_zero(expression):
+        """A rate depends on how long this took, so only its sign is certain."""
+        figures = prometheus.query(expression, ("instance", "status", "stage"))
+        return {key for key, value in figures.items() if value > 0} if figures else None
+
     prometheus.sees("sum(agentsan_receiver_spans_total) == 40 and sum(agentsan_backlog) == 0")
-    found = {
-        title: prometheus.query(one, ("instance", "status", "stage")) for title, one in panels("receivers").items()
-    }
     busy, idle = (one.url.removeprefix("http://") for one in receivers)
-    # A rate depends on how long this took, so only which of them are above zero is certain.
-    assert {title: {key for key, value in figures.items() if value > 0} for title, figures in found.items()} == {
+    calm = ("Rejected spans a second", "Waiting for analysis", "Analysis overdue by", "Faults a second")
+    expected = {
         "Spans a second": {busy},
         "Requests a second": {"200"},
         "Time to answer, 99th percentile": {busy},
         "Memory": {busy, idle},
-        **{
-            title: set()
-            for title in ("Rejected spans a second", "Waiting for analysis", "Analysis overdue by", "Faults a second")
-        },
+        **{title: set() for title in calm},
     }
-    assert all(found.values())
+    queries = panels("receivers")
+    assert queries.keys() == expected.keys()
+    for title, keys in expected.items():
+        prometheus.shows(keys, partial(above_zero, queries[title]))
 
 
 @needs_prometheus

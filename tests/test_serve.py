@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import signal
 import socket
 import sys
@@ -14,7 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 from programs import Workspace
-from receivers import request, run_of, serving, span, stored, until
+from receivers import has_ended, request, run_of, serving, span, stored, until
 
 from agentsan.cli import main
 
@@ -182,6 +183,27 @@ def test_a_recorded_program_gets_the_findings_that_run_gave(workspace, place, re
     assert len([run for run in stored(str(place.store)) if run.workspace == str(workspace.path)]) == 2
 
 
+def test_an_effect_that_a_later_run_of_the_workflow_repeats_is_found(workspace, place, receiver):
+    source = """
+        import agentsan
+        @agentsan.tool(effect="pay:{order}")
+        def charge(order): pass
+        charge(7)
+    """
+    names = {"first": "order-7", "other": "order-8", "again": "order-7"}
+    for name, workflow in names.items():
+        local = workspace.run(source, flags=["--name", name, "--workflow-id", workflow])
+        for path in workspace.store.glob("traces/*/*.jsonl"):
+            assert {receiver.post(line).status for line in path.read_bytes().splitlines()} == {200}
+        shutil.rmtree(workspace.store)  # As on another machine, so that only the receiver can know.
+        assert local.findings == []
+        receiver.settle()
+    first, other, again = (run_named(place, receiver, name) for name in names)
+    assert (first.verdict, other.verdict) == ("clean", "clean")
+    assert [(one.rule, one.details["earlier_run"]) for one in again.findings] == [("duplicate-effect", first.id)]
+    assert receiver.total("agentsan_findings_total", rule="duplicate-effect") == 1
+
+
 def test_what_the_tracer_saw_and_how_the_command_ended_arrive_too(workspace, place, receiver):
     workspace.environment["OTEL_EXPORTER_OTLP_ENDPOINT"] = receiver.url
     source = "import subprocess; together(write, lambda: subprocess.run(['cp', 'app.py', 'f'])); sys.exit(3)"
@@ -191,8 +213,9 @@ def test_what_the_tracer_saw_and_how_the_command_ended_arrive_too(workspace, pla
     assert [one.fingerprint for one in received.findings] == [one["fingerprint"] for one in local.findings]
 
 
-def test_off_loopback_it_demands_the_token_and_it_stops_cleanly(workspace):
-    with serving(workspace, "--host", "0.0.0.0", "--token-file", workspace.write("token", "s3cret\n")) as receiver:
+def test_off_loopback_it_demands_the_token_deletes_what_is_old_and_stops_cleanly(workspace):
+    flags = ["--host", "0.0.0.0", "--token-file", workspace.write("token", "s3cret\n"), "--retention", "0.1s"]
+    with serving(workspace, *flags) as receiver:
         for wrong in ({}, {"Authorization": "Bearer s3cre"}, {"Authorization": "Basic s3cret"}, {"Authorization": "é"}):
             receiver.headers = wrong
             refusal = receiver.post(request(run_of(1)))
@@ -201,10 +224,12 @@ def test_off_loopback_it_demands_the_token_and_it_stops_cleanly(workspace):
         receiver.headers = {"Authorization": "bearer s3cret"}
         receiver.send(run_of(2))
         receiver.counts(1)
+        until(lambda: not stored(str(workspace.store)))
+        receiver.counts(1)
         children = psutil.Process(receiver.process.pid).children()
         receiver.process.send_signal(signal.SIGTERM)
         assert (receiver.process.wait(120), receiver.log) == (0, "")
-    until(lambda: all(not one.is_running() or one.status() == "zombie" for one in children))
+    until(lambda: all(map(has_ended, children)))
 
 
 @pytest.mark.parametrize(

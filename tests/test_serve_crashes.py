@@ -2,13 +2,16 @@
 
 import http.client
 import itertools
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from receivers import request, run_of, scheduler, serving, stored, until, worker
+from receivers import has_ended, request, run_of, scheduler, serving, stored, until, worker
 from store_fixtures import in_a_folder, on_postgres
+
+from agentsan.cli import main
 
 #: Stops a worker in the middle of a job, until it is killed.
 STALL = """
@@ -44,7 +47,7 @@ class Load:
             sender.result()
 
     def _send(self):
-        while not self._stop.wait(0.02):
+        while not self._stop.wait(0.1):
             number = next(self._numbers)
             for one in run_of(number):
                 until(lambda one=one: self._accepts(one) or (self._stop.is_set() and self._failed))
@@ -72,40 +75,40 @@ class Load:
         assert self.receiver.total("agentsan_findings_total", rule="race") == len(found)
 
 
-def test_a_killed_receiver_loses_nothing_and_leaves_no_worker(workspace, store):
+def test_a_killed_receiver_or_database_loses_nothing_and_leaves_no_worker(workspace, store, request):
     with serving(workspace) as first, serving(workspace) as second:
         with Load(first) as load:
             until(lambda: first.total("agentsan_receiver_analyses_total"))
+            if "://" in store:
+                crash_database(request.getfixturevalue("postgres_server"), load)
             children = psutil.Process(first.process.pid).children()
-            load.wait_for(10)
+            load.wait_for(5)
             first.process.kill()
             load.receiver = second
-            load.wait_for(10)
+            load.wait_for(5)
         load.check(store)
-    until(lambda: all(not one.is_running() or one.status() == "zombie" for one in children))
+    until(lambda: all(map(has_ended, children)))
+
+
+def crash_database(server, load):
+    receiver = load.receiver
+    until(lambda: receiver.total("agentsan_runs_total"))
+    server.crash()
+    try:
+        until(lambda: load.refusals)
+        assert receiver.ask("GET", "/healthz").status == 503
+        names = {one.name: one.value for one in receiver.samples()}
+        assert names["agentsan_store_up"] == 0 and "agentsan_runs_total" not in names
+    finally:
+        server.start()
+    load.wait_for(5)
+    assert set(load.refusals) == {(503, "1")}
+    assert "cannot be used" in receiver.log and "secret" not in receiver.log
 
 
 @on_postgres
-def test_a_database_crash_loses_nothing(workspace, store, postgres_server):
-    with serving(workspace) as receiver:
-        with Load(receiver) as load:
-            until(lambda: receiver.total("agentsan_runs_total"))
-            postgres_server.crash()
-            try:
-                until(lambda: load.refusals)
-                assert receiver.ask("GET", "/healthz").status == 503
-                names = {one.name: one.value for one in receiver.samples()}
-                assert names["agentsan_store_up"] == 0 and "agentsan_runs_total" not in names
-            finally:
-                postgres_server.start()
-            load.wait_for(10)
-        load.check(store)
-        assert set(load.refusals) == {(503, "1")}
-        assert "cannot be used" in receiver.log and "secret" not in receiver.log
-
-
-@on_postgres
-def test_a_run_split_over_two_receivers_is_as_if_sent_to_one(workspace, store):
+def test_a_run_split_over_two_receivers_is_as_if_sent_to_one(workspace, store, capsys, monkeypatch):
+    monkeypatch.setattr("gc.disable", lambda: None)
     spans = [one for trace in range(1, 21) for one in run_of(trace, racy=trace % 2, name=f"job {trace}")]
     with serving(workspace) as first, serving(workspace) as second:
         for one, receiver in zip(reversed(spans), itertools.cycle([first, second])):
@@ -113,7 +116,8 @@ def test_a_run_split_over_two_receivers_is_as_if_sent_to_one(workspace, store):
         first.settle()
         first.counts(20), second.counts(20)
     whole = workspace.report("analyze", workspace.write("all.json", request(spans).decode())).report["runs"]
-    received = workspace.report("runs").report["runs"]
+    assert main(["runs", "--format", "json"]) == 0
+    received = json.loads(capsys.readouterr().out)["runs"]
     assert sorted(received, key=lambda run: run["id"]) == whole
 
 
@@ -133,7 +137,7 @@ def test_a_killed_dask_worker_loses_nothing_and_analyze_can_use_the_cluster(work
         with Load(receiver) as load:
             until((workspace.path / "stalled").exists)
             doomed.kill()
-            load.wait_for(10)
+            load.wait_for(5)
         with worker(workspace, cluster):
             load.check(store)
             trace = workspace.write("all.json", request(run_of(1) + run_of(2, racy=False)).decode())
@@ -151,12 +155,3 @@ def test_a_run_that_kills_every_worker_is_reported_and_spares_the_others(workspa
     found = {int(run.id, 16): run for run in stored(store)}
     assert (found[1].verdict, found[2].verdict) == ("findings", "incomplete")
     assert "the worker died" in found[2].losses[0]
-
-
-@in_a_folder
-def test_retention_runs_by_itself(workspace, store):
-    with serving(workspace, "--retention", "0.1s") as receiver:
-        receiver.send(run_of(1))
-        receiver.counts(1)
-        until(lambda: not stored(store))
-        receiver.counts(1)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from receivers import request, run_of, span
+from receivers import request, run_of, span, stored
 
 from agentsan.analysis.analyser import analyse
 from agentsan.analysis.traces.files import read_paths
@@ -39,7 +39,7 @@ def test_a_large_analysis_shows_progress_and_can_be_saved(workspace):
     result = workspace.report("analyze", "--save", "--workers", 2, workspace.write("all.json", request(spans).decode()))
     assert (result.status, len(result.report["runs"])) == (0, 10)
     assert result.stderr.startswith("[---") and result.stderr.endswith("#] 10/10\n")
-    assert len(workspace.report("runs").report["runs"]) == 10
+    assert len(stored(str(workspace.store))) == 10
 
 
 def test_a_small_analysis_starts_no_worker_and_says_nothing(workspace):

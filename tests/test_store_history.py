@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from store_fixtures import in_a_folder
 
 from agentsan.config import settings
 from agentsan.model import otlp
@@ -67,6 +68,7 @@ def test_the_note_can_be_ignored(workspace):
     assert (run.findings, [one.reason for one in run.ignored]) == ((), ["varies"])
 
 
+@in_a_folder
 def test_run_adds_to_history_and_notes_a_blowup_without_failing(workspace):
     remember(workspace, "app.py", *[0.01] * 4)
     assert workspace.run("pass").run["predicted_seconds"] is None
@@ -75,6 +77,7 @@ def test_run_adds_to_history_and_notes_a_blowup_without_failing(workspace):
     assert [(one["rule"], one["severity"]) for one in late.findings] == [("wall-time-blowup", "note")]
 
 
+@in_a_folder
 def test_runs_of_the_python_api_are_predicted_when_they_are_indexed(workspace):
     source = """
         import agentsan, time

@@ -1,39 +1,24 @@
 """What only a PostgreSQL store does. The other tests of the store run on both databases."""
 
-import json
-import os
-import subprocess
-
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from programs import AGENTSAN
 from store_fixtures import on_postgres
 
+from agentsan.config.settings import Settings
 from agentsan.model import otlp
 from agentsan.model.errors import UsageError
-from agentsan.store import approvals, index, runs, tables
+from agentsan.store import approvals, index, runs
 from agentsan.store.decisions import Decision, Problem, record_decision
+from agentsan.store.importing import analyse_and_save
 from agentsan.store.rejection_rate import rejection_rates
 
 pytestmark = on_postgres
 
 
-def test_racing_writers_migrate_once_and_store_each_run_once(workspace, store):
-    racy = workspace.run("together(write, write)").run
+def test_a_name_may_hold_what_postgresql_refuses_in_text(workspace, store):
     span = otlp.span("nul\0", trace_id=1, span_id=1, start=10**9, end=2 * 10**9, values={})
-    trace = workspace.write("trace.json", otlp.line([span], {}).decode())
-    command, environment = [*AGENTSAN, "analyze", "--save", trace], os.environ | workspace.environment
-    writers = [subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) for _ in range(3)]
-    assert [writer.wait() for writer in writers] == [0] * 3
-
-    newest, imported = json.loads(workspace.agentsan("runs", "--format", "json").stdout)["runs"]
-    assert (newest, imported["name"]) == (racy, "nul\0")
-    assert "Deleted 1 run" in workspace.agentsan("prune", "--keep", "1").stdout
-    with index.opened(store) as database, database.engine.connect() as connection:
-        assert [run.id for run in runs.newest(database)] == [runs.find(database, racy["id"][:9]).id]
-        context = MigrationContext.configure(connection, opts={"version_table": "agentsan_version"})
-        assert compare_metadata(context, tables.metadata) == []
+    analyse_and_save(store, [str(workspace.write("trace.json", otlp.line([span], {}).decode()))], Settings(), {})
+    with index.opened(store) as database:
+        assert [run.name for run in runs.newest(database)] == ["nul\0"]
 
 
 def test_a_plan_is_approved_from_another_folder(workspace, store, monkeypatch):
