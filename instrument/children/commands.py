@@ -95,12 +95,12 @@ def _is_executable(path: str) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
 
 
-def head(path: str) -> str:
+def head(path: str, size: int = _HEAD) -> str:
     try:
         if not os.path.isfile(path):
             return ""
         with open(path, "rb") as file:
-            return file.read(_HEAD).decode(errors="replace")
+            return file.read(size).decode(errors="replace")
     except (OSError, ValueError):
         return ""
 

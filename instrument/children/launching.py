@@ -20,8 +20,9 @@ _CALLS = """?open openat ?openat2 ?creat ?rename ?renameat renameat2 ?unlink unl
     exit_group ?pipe pipe2 bind listen getsockname connect""".split()
 #: Reads and writes say when a child and its parent talk, but slow a busy program, so only those who may talk pay.
 SPEECH = ("write", "writev", "?sendfile", "splice")
-CONVERSATION = (*SPEECH, "read")
+CONVERSATION = (*SPEECH, "read", "sendmsg", "recvmsg")
 
+_LONGEST_WORD = "131072"  # The kernel's limit. A shell's line must be read to its end, where the `wait` is.
 _HERE = os.path.dirname(__file__)
 
 
@@ -36,7 +37,7 @@ def tracer_words(strace: str, log: str, extra: tuple[str, ...] = ()) -> list[str
     """`-DDD` makes the tracer a detached grandchild, so that the command keeps its process id, status and signals."""
     raw = ["-e", "raw=" + ",".join(extra)] if extra else []  # Raw, so that no data reaches the log.
     calls = [*_CALLS, *extra, "dup", "?dup2", "dup3"] if extra else _CALLS
-    options = ["-DDD", "-f", "--seccomp-bpf", "-q", "-y", "-ttt", "-s", "4096", "-e", "signal=none", *raw]
+    options = ["-DDD", "-f", "--seccomp-bpf", "-q", "-y", "-ttt", "-s", _LONGEST_WORD, "-e", "signal=none", *raw]
     return [strace, *options, "-e", "trace=" + ",".join(calls), "-o", log, "--"]
 
 

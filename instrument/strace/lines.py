@@ -59,7 +59,7 @@ def calls_in(lines: Iterable[bytes]) -> list[Call]:
     calls: list[Call] = []
     begun: dict[int, Call] = {}
     for line in lines:
-        if (parts := _LINE.match(line.decode("latin-1").rstrip("\n"))) is None:
+        if (parts := _LINE.match(line.decode("latin-1").rstrip("\n"))) is None or b"\0" in line:
             continue
         call, rest = Call(int(parts[1]), int(parts[2] + parts[3]) * 1000), parts[4]
         if rest.startswith("+++ "):

@@ -14,8 +14,11 @@ _INTERPRETERS = re.compile(r"node|nodejs|deno|bun|tsx|ruby|java|php|dotnet|pytho
 #: Other programs list folders to find their own modules and settings, and care for no other name.
 _LISTERS = frozenset("ls find fd cp mv tar rsync zip grep rg ag du tree diff scp node nodejs deno bun".split())
 _LONE_AMPERSAND = r"(?<![&>|<])&(?![&>])"
-_WAIT = r"(?:^|[\s;&|({])wait(?=$|[\s;)}])"
-_GLOB = r"[^\s;&|()<>\"'=$]*[*?][^\s;&|()<>\"']*"
+_WAIT = r"(?:^|[\s;&|({])wait(?=$|[\s;)}&|<>])"
+_COMMENT = r"(?m:^[ \t]*#.*)"
+_HEREDOC = r"(?<!<)<<-?[ \t]*['\"\\]?(\w+)['\"]?(.*\n)(?s:.*?)(?:(?m:^\t*\1$)|\Z)"
+_NOT_EXPANDED = rf"""\\.|'[^']*'|"(?:[^"\\]|\\.)*+"|\$[*?]|\$\{{[^}}\n]*\}}|{_COMMENT}"""
+_LONGEST_SCRIPT = 1 << 22
 
 
 class Waiting(Enum):
@@ -48,7 +51,7 @@ class Program:
     def _text(self) -> str | None:
         """The shell's script, or None if it comes down a pipe."""
         if self.script:
-            return head(self.script) or None
+            return head(self.script, _LONGEST_SCRIPT) or None
         return self._given.operands[0] if self._given.has("-c") and self._given.operands else None
 
     @cached_property
@@ -59,7 +62,7 @@ class Program:
     def waiting(self) -> Waiting:
         if self._text is None:
             return Waiting.ANYWHERE
-        text = re.sub(r"(?m)^\s*#.*", "", self._text)
+        text = re.sub(_COMMENT, "", self._text)
         if (first := re.search(_WAIT, text)) is None:
             return Waiting.ANYWHERE if re.search(r"(^|[\s;])(source|eval|\.)\s", text) else Waiting.NEVER
         rest = text[first.end() :]
@@ -76,8 +79,7 @@ class Program:
     def listed_names(self) -> str | None:
         """A regular expression for the names that its listings depend on: "" for all, None for none."""
         if self.is_shell:
-            text = re.sub(r"'[^']*'|\$[*?]|\$\{[^}]*\}|(?m:^\s*#.*)", " ", self._text or "")
-            globs = [part for word in re.findall(_GLOB, text) for part in word.split("/") if re.search("[*?]", part)]
+            globs = _globs_in(self._text or "")
             return _any_of(globs, r"(?!\.)") if globs else None
         if self.kind not in _LISTERS:
             return None
@@ -113,6 +115,19 @@ class Program:
 
 
 _BINARIES = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
+
+
+def _globs_in(script: str) -> list[str]:
+    """These reach the trace. So URLs, options, assignments and quoted text are left out: they may hold secrets."""
+    text = re.sub(_NOT_EXPANDED, _blanked, re.sub(_HEREDOC, r" \2", script))
+    words = (word for word in re.split(r"[\s;&|()<>`]+", text) if not re.search("^-|://|=", word))
+    parts = (part for word in words for part in word.split("/") if re.search("[*?]", part))
+    return [part.replace("\0", "*") for part in parts]
+
+
+def _blanked(found: re.Match[str]) -> str:
+    """Quotes that hold a command, as in "$(cat *.md)", may hold globs too. Other text stands for any name."""
+    return " ".join(["\0", *re.findall(r"\$\(([^()'\"]*)\)", found[0]), "\0"]) if "$(" in found[0] else "\0"
 
 
 def _any_of(globs: list[str], prefix: str) -> str:
