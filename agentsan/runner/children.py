@@ -59,8 +59,8 @@ def first_launch(words: Sequence[str], session: Mapping[str, Any]) -> tuple[Sequ
     if command is None or is_python or not launching.can_trace(session, command):
         return words, launching.with_recorder(os.environ, session)
     inner = {**session, "traced": True, "origin": "", "family": launching.TOP}
-    is_shell = command.script or os.path.basename(words[0]) in commands.SHELLS
-    launch = launching.traced(session, command, launching.TOP, extra=() if is_shell else launching.CONVERSATION)
+    extra = () if command.is_plain_shell else launching.CONVERSATION
+    launch = launching.traced(session, command, launching.TOP, extra=extra)
     return launch.words, launching.with_recorder(os.environ, inner)
 
 

@@ -12,6 +12,7 @@ SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash"})
 _HEAD = 65536
 _NEW_PYTHON = r"python3\.(1[1-9]|[2-9]\d)t?"
 _STARTS_PYTHON = r"python|\.py\b|\b(pytest|uvx?|uvicorn|gunicorn|poetry|pipenv|pipx|pdm|hatch|conda|tox|nox)\b"
+_STARTS_INTERPRETER = r"\b(node|nodejs|npm|npx|pnpm|yarn|deno|bun|tsx|ruby|java|php|dotnet)\b"
 #: A traced process cannot gain privileges, or be traced by anyone else.
 _UNTRACEABLE = (
     r"(?m)^[^#\n]*?(?:^|[\s;&|(`/])(sudo|su|doas|pkexec|runuser|mount|umount|fusermount3?|passwd|crontab|ping|podman"
@@ -49,6 +50,13 @@ class Command(NamedTuple):
     @property
     def may_start_python(self) -> bool:
         return re.search(_STARTS_PYTHON, self._text()) is not None
+
+    @property
+    def is_plain_shell(self) -> bool:
+        """A shell that names no interpreter, and so starts nothing that talks to children of its own."""
+        names = self.script.partition("\n")[0][2:].split() or self.words[:1]
+        is_shell = any(os.path.basename(name) in SHELLS for name in names)
+        return is_shell and re.search(_STARTS_INTERPRETER, self._text()) is None
 
     @property
     def is_traceable(self) -> bool:

@@ -63,10 +63,20 @@ def _fetch() -> None:
         posix.close(spare + index)
 
 
+def _is_channel(end: str) -> bool:
+    """A terminal counts if it was made for this command, and not if its parent has it too."""
+    if not end.startswith("/dev/pts/"):
+        return end.startswith(("pipe:", "socket:"))
+    try:
+        return all(end != posix.readlink(f"/proc/{posix.getppid()}/fd/{number}") for number in range(3))
+    except OSError:
+        return False
+
+
 def _announce(token: str) -> None:
     """Tells the reader of the tracer's log whose command begins here, how its clock lies, and which pipes it has."""
     ends = ((number, posix.readlink(f"/proc/self/fd/{number}")) for number in _descriptors())
-    pipes = ",".join(f"{number}={end}" for number, end in ends if end.startswith(("pipe:", "socket:")))
+    pipes = ",".join(f"{number}={end}" for number, end in ends if _is_channel(end))
     offset = max(time.time_ns() - time.monotonic_ns() for _ in range(3))
     try:
         posix.chdir(f"{MARKER}{token}/{offset}/{pipes}")

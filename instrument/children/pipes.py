@@ -1,4 +1,4 @@
-"""Bytes that pass between processes, through pipes and local sockets. Whoever reads comes after whoever wrote."""
+"""Bytes that pass between processes, through pipes, terminals and local sockets. A reader comes after the writer."""
 
 import _io
 import functools
@@ -21,6 +21,7 @@ from agentsan.model.events import How
 
 #: Their bytes are messages, which are matched one by one; or they only wake a loop.
 _FRAMED = ("multiprocessing.", "subprocess", "asyncio.selector_events", "asyncio.unix_events")
+_TERMINAL_MASTER, _TIOCGPTN = 0x502, 0x80045430  # Linux's /dev/ptmx, and the request for a terminal's number.
 
 
 def keys_of(descriptor: int) -> list[str]:
@@ -32,7 +33,17 @@ def keys_of(descriptor: int) -> list[str]:
         return []
     if stat.S_ISSOCK(status.st_mode):
         return [f"socket:[{inode}]" for inode in (status.st_ino, peer_of(status.st_ino)) if inode]
+    if stat.S_ISCHR(status.st_mode) and status.st_rdev == _TERMINAL_MASTER and sys.platform == "linux":
+        return _terminal_behind(descriptor)
     return [f"pipe:[{status.st_ino}]"] if stat.S_ISFIFO(status.st_mode) else []
+
+
+def _terminal_behind(master: int) -> list[str]:
+    import fcntl
+
+    with suppress(OSError):
+        return [f"/dev/pts/{int.from_bytes(fcntl.ioctl(master, _TIOCGPTN, bytes(4)), sys.byteorder)}"]
+    return []
 
 
 def _send(keys: list[str]) -> None:

@@ -34,6 +34,7 @@ def install(session: dict[str, Any], recorder: Recorder) -> None:
         *(("uvloop", one.observe_uvloop) for one in (spawning, waiting)),
         ("multiprocessing.util", spawning.observe_multiprocessing),
         ("multiprocessing.process", waiting.observe_multiprocessing),
+        ("multiprocessing.connection", waiting.observe_sentinels),
         ("asyncio.subprocess", waiting.observe_asyncio),
         ("socket", pipes.observe_sockets),
         ("asyncio.streams", pipes.observe_streams),

@@ -110,7 +110,7 @@ def _fork_exec(args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs, Callable[[Any]
     report = os.dup(errors)  # The original closes as the launcher starts; this one, as the command does.
     extra = launching.SPEECH if talks else ()
     outputs = [key for end in (args[9], args[11]) if end > 2 for key in pipes.keys_of(end)]
-    facts = {"fed": talks and to_child >= 0, "outputs": outputs}
+    facts = {"fed": talks and to_child >= 0, "outputs": outputs, "inputs": pipes.keys_of(args[6])}
     how = {"extra": extra, "errors": report, "default_signals": bool(restore), "facts": facts}
     started = _prepare(names, words, folder, environment, wrap=plain, **how)
     if started is None or not started.launch.launched:

@@ -13,6 +13,8 @@ from agentsan.model.events import How
 _ENDING = {_signal.SIGTERM, _signal.SIGKILL, _signal.SIGINT, _signal.SIGHUP, _signal.SIGQUIT}
 #: These collect any child that happens to have ended, on behalf of nobody.
 _BYSTANDERS = ("subprocess", "multiprocessing.")
+#: multiprocessing's children that have not been missed yet: by process id, its parent's and its sentinel.
+_started: dict[int, tuple[int, int]] = {}
 
 
 def _reap(pid: object) -> None:
@@ -55,6 +57,7 @@ def observe_subprocess(subprocess: Any) -> None:
 def observe_asyncio(module: Any) -> None:
     observe(module.Process, "wait", after=_ended, failed=_gave_up)
     observe(module.Process, "communicate", failed=_gave_up)
+    module.Process.returncode = property(observed(module.Process.returncode.fget, after=_ended))
 
 
 def observe_uvloop(uvloop: Any) -> None:
@@ -70,10 +73,36 @@ def observe_multiprocessing(module: Any) -> None:
         if (child := args[0]._popen) is not None and child.returncode is not None:
             _reap(child.pid)
 
+    def started(args: Args, result: object, note: object) -> None:
+        _started[args[0].pid] = os.getpid(), args[0].sentinel
+
+    def counted(args: Args, active: list[Any], before: dict[int, int]) -> None:
+        for pid in before.keys() - {child.pid for child in active}:
+            _started.pop(pid, None)
+            _reap(pid)
+
     process = module.BaseProcess
+    observe(module, "active_children", lambda args, kwargs: _sentinels(), counted)
+    observe(process, "start", after=started)
     observe(process, "join", after=looked)
     observe(process, "is_alive", after=looked)
     process.exitcode = property(observed(process.exitcode.fget, after=looked))
+
+
+def _sentinels() -> dict[int, int]:
+    me = os.getpid()
+    return {pid: sentinel for pid, (parent, sentinel) in _started.copy().items() if parent == me}
+
+
+def observe_sentinels(connection: Any) -> None:
+    def woken(args: Args, ready: list[Any], note: object) -> None:
+        numbers = [one for one in ready if isinstance(one, int)]
+        if numbers and not caller().startswith((*_BYSTANDERS, "concurrent.")):
+            latest = {sentinel: pid for pid, sentinel in _sentinels().items()}  # Descriptors are used again.
+            for number in numbers:
+                _reap(latest.get(number))
+
+    observe(connection, "wait", after=woken)
 
 
 def install() -> None:

@@ -18,6 +18,8 @@ def guess(entry: Mapping[str, Any], journal: Journal, workspace: str) -> None:
     flow, name = Flow(journal), program_of(entry["words"])
     flow.link(How.BEGIN, entry["token"])
     flow.link(How.IS, f"pid:{entry['pid']}" if entry["pid"] else entry["token"])
+    for pipe in entry.get("inputs", ()):
+        flow.link(How.RECEIVE, pipe)
     for pipe in entry.get("outputs", ()):
         flow.link(How.SPEAK, pipe)
     # One that is sent its input may wait for it, and when it does what is then anyone's guess.

@@ -16,7 +16,7 @@ _PATHS = re.compile(r'"((?:[^"\\]|\\.)*+)"|<((?:[^<>\\]|\\.)*+)>')
 _ESCAPE = re.compile(rb"\\([0-7]{1,3}|x[0-9a-f]{2}|.)", re.DOTALL)
 _LETTERS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"f": b"\f", b"v": b"\v"}
 #: These matter when they return. The rest matter when they begin, since the tracer then holds the caller still.
-_WAITS = frozenset({"wait4", "waitid", "read", "flock", "fcntl"})
+_WAITS = frozenset({"wait4", "waitid", "read", "recvmsg", "flock", "fcntl"})
 
 
 @dataclass(slots=True)

@@ -19,6 +19,7 @@ from agentsan.instrument.strace.tracees import Job, Tracee
 from agentsan.model.events import How, Mode, Tag
 
 _BOOT = "/instrument/boot"
+_READS = ("read", "recvmsg")
 
 
 class Tree:
@@ -34,7 +35,7 @@ class Tree:
             **dict.fromkeys(("wait4", "waitid"), self._waited),
             **dict.fromkeys(("exit_group", EXITED), self._ended),
             **dict.fromkeys(("chdir", "fchdir"), self._moved),
-            **dict.fromkeys(("write", "writev", "sendfile", "splice", "read"), self._talked),
+            **dict.fromkeys(("write", "writev", "sendfile", "splice", "sendmsg", *_READS), self._talked),
             **dict.fromkeys(("bind", "getsockname", "listen", "connect"), self._networked),
             "execve": self._executed,
             "kill": self._killed,
@@ -111,7 +112,7 @@ class Tree:
 
     def _is_under_test(self, tracee: Tracee, program: Program) -> bool:
         starts = program.is_interpreter or (tracee.token == TOP and not program.is_shell and tracee.git is None)
-        return tracee.is_top and starts
+        return tracee.is_top and starts and self._sees_writes  # Or else what its children tell it is unseen.
 
     def _site(self, tracee: Tracee) -> tuple[str, int, str, str, str, int, str]:
         site = tracee.program.site("", self._workspace) if tracee.program else ("", 0, "", "", "", 0, "")
@@ -208,11 +209,12 @@ class Tree:
         found = re.fullmatch(r"0|0x[0-9a-f]{1,8}", arguments[2 % len(arguments) if call.name == "splice" else 0])
         if tracee.flow is None or found is None or call.result == 0:
             return
-        descriptor, reads = int(found[0], 0), call.name == "read"
+        descriptor, reads = int(found[0], 0), call.name in _READS
         end, line = tracee.ends.get(descriptor, ""), tracee.lineage()
         if not reads and end in line[-1].outputs:
             tracee.flow.link(How.SEND, end)
-        if descriptor <= 2 and tracee.is_top and not end.startswith("/"):  # To or from a parent that is traced too.
+        # To or from a parent that is traced too. node's `fork` gives its child a socket for messages, as number 3.
+        if tracee.is_top and (end.startswith("socket:") if descriptor == 3 else descriptor < 3 and end[:1] != "/"):
             for above in (one.parent.flow for one in line[:-1] if one.owns_flow and one.parent and one.parent.flow):
                 tracee.flow.join(above) if reads else above.join(tracee.flow)
 
