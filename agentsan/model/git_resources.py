@@ -5,11 +5,16 @@ import re
 
 from agentsan.model.resources import GIT, relative_path
 
-_INSIDE = re.compile(r"(.*?)/\.git/((?:modules/.+?/)?)(?:worktrees/([^/]+)/)?(index|HEAD|config|refs/.+)")
+_FOLDER = r"(?:\.git|/\.bare)"
+_INSIDE = re.compile(rf"(.*?{_FOLDER})/((?:modules/.+?/)?)(?:worktrees/([^/]+)/)?(index|HEAD|config|refs/.+)")
+#: A bare repository is known by its name. Worktrees are often kept inside one, so only git's own entries count.
+_IN_BARE = re.compile(
+    rf"{_FOLDER}/(?:objects|refs|logs|worktrees|hooks|info|packed-refs|config|shallow|gc|\w*HEAD)(?:[/.]|$)"
+)
 
 
 def is_inside_git(path: str) -> bool:
-    return "/.git/" in path or path.endswith("/.git")
+    return "/.git/" in path or path.endswith("/.git") or _IN_BARE.search(path) is not None
 
 
 def named(top: str, part: str, workspace: str) -> str:
@@ -20,9 +25,10 @@ def of_file(path: str, workspace: str) -> str | None:
     """Each worktree has an index and a HEAD of its own, and shares the rest."""
     if (found := _INSIDE.fullmatch(path)) is None:
         return None
-    top, module, worktree, part = found.groups()
+    folder, module, worktree, part = found.groups()
+    top = folder.removesuffix("/.git")
     if worktree:
-        top = _top_of_worktree(f"{top}/.git/{module}worktrees/{worktree}")
+        top = _top_of_worktree(f"{folder}/{module}worktrees/{worktree}")
     elif module:
         top += "/" + module.removeprefix("modules/").rstrip("/")
     return named(top, "stash" if part == "refs/stash" else part, workspace)
@@ -34,8 +40,8 @@ def _top_of_worktree(folder: str) -> str:
 
 def main_checkout(top: str) -> str:
     """The checkout whose stash a worktree shares."""
-    main, found, _ = _pointer(top + "/.git").removeprefix("gitdir: ").partition("/.git/worktrees/")
-    return os.path.normpath(os.path.join(top, main)) if found else top
+    main, found, _ = _pointer(top + "/.git").removeprefix("gitdir: ").rpartition("/worktrees/")
+    return os.path.normpath(os.path.join(top, main)).removesuffix("/.git") if found else top
 
 
 def _pointer(path: str) -> str:

@@ -25,6 +25,10 @@ def git(place: Place, words: list[str]) -> list[str] | None:
     return _Command(place, rest).run(name)
 
 
+def is_dry_run(name: str, options: Options) -> bool:
+    return options.has("--dry-run", "--help", "-h") or (options.has("-n") and name in ("clean", "rm", "mv", "add"))
+
+
 class _Command:
     def __init__(self, place: Place, words: list[str]) -> None:
         self._place, self._options = place, parse(words, _VALUED)
@@ -38,9 +42,8 @@ class _Command:
             return [patterns.escape(self._top)] if options.has("--show-toplevel") else None
         if name == "ls-files":
             return [_pathspec(one) for one in options.operands] or ["*"]
-        if options.has("--dry-run", "--help", "-h") or (options.has("-n") and name in ("clean", "rm", "mv", "add")):
-            return None
-        self._change(name, options)
+        if not is_dry_run(name, options):
+            self._change(name, options)
         return None
 
     def _change(self, name: str, options: Options) -> None:
@@ -69,6 +72,10 @@ class _Command:
             case "worktree":
                 if options.operands[:1] in (["remove"], ["move"]):
                     self._place.touch(Mode.DELETE, options.operands[1:2], Trait.WIDE)
+            case "merge" | "rebase" | "pull" | "cherry-pick" | "revert" | "am":
+                self._note(Mode.WRITE, "index")
+                self._note(Mode.WRITE, "HEAD")
+                self._place.blind(f"what `git {name}` changes")
             case _:
                 self._place.blind(f"what `git {name if name.replace('-', '').isalpha() else '...'}` changes")
 

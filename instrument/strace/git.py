@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from agentsan.model import git_resources
 from agentsan.model.events import Mode
 from agentsan.shell import options
+from agentsan.shell.git import is_dry_run
 
 #: Some of these refresh the index if nobody else has it, and gc moves refs about, but none changes what is there.
 _READ_ONLY = frozenset(
@@ -24,7 +25,8 @@ class Git:
         self._given = options.parse(rest, _VALUED)
         self._folder = os.path.join(folder, *outer.values("-C"))
         action = self._given.operands[:1]
-        self.is_read_only = self.name in _READ_ONLY or (self.name == "stash" and action in (["list"], ["show"]))
+        looks = self.name in _READ_ONLY or (self.name == "stash" and action in (["list"], ["show"]))
+        self.is_read_only = looks or is_dry_run(self.name, self._given)
         self.label = f"git {self.name}" if re.fullmatch("[a-z-]{1,30}", self.name) else "git"
         self._seen: set[tuple[Mode, str]] = set()
 
@@ -33,7 +35,8 @@ class Git:
         resource = git_resources.of_file(path.removesuffix(".lock"), workspace)
         if resource is None and path.endswith("/logs/refs/stash"):
             resource = git_resources.of_file(path.replace("/logs/refs/", "/refs/"), workspace)
-        if resource is None:
+        # Other commands keep only their own branch's section there, as worktrees that work apart all do.
+        if resource is None or (path.endswith("/config.lock") and self.name not in ("config", "remote")):
             return
         modes = [Mode.READ] if self._relies_on(resource) else []
         for mode in [*modes, Mode.WRITE] if path.endswith(".lock") else modes:

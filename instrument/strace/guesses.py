@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from agentsan.instrument.children.commands import SHELLS, head, program_of
@@ -37,16 +37,18 @@ def _read(words: list[str], folder: str, workspace: str) -> tuple[list[tuple[Mod
     if os.path.basename(words[0]) in SHELLS and len(words) > 1 and (script := head(os.path.join(folder, words[1]))):
         words = [words[0], "-c", script, *words[1:]]
     reading = reader.read(shlex.join(words), folder, on_disk=True)
-    return [one for access in reading.accesses for one in _as_events(access, workspace)], reading.blind_spots
+    # A delete that takes only some files is not checked: the line hides which.
+    certain = [access for access in reading.accesses if not access.checkout and not access.spares]
+    hidden = ["which files it discards"] if len(certain) < len(reading.accesses) else []
+    return [_as_event(access, workspace) for access in certain], [*reading.blind_spots, *hidden]
 
 
-def _as_events(access: Any, workspace: str) -> Iterator[tuple[Mode, str, int]]:
+def _as_event(access: Any, workspace: str) -> tuple[Mode, str, int]:
     literal = patterns.unescape(access.pattern)
     if access.pattern.startswith(GIT):
         top, _, part = ("/" + literal.removeprefix(GIT)).rpartition("/")
         top = git_resources.main_checkout(top) if part == "stash" else top
-        yield access.mode, git_resources.named(top, part, workspace), Trait.DECLARED
-    elif not access.checkout and not access.spares:  # Such a delete takes only some files, and the line hides which.
-        glob = patterns.is_glob(access.pattern)
-        traits = access.traits & ~Trait.LISTING if access.traits & Trait.WIDE else access.traits
-        yield access.mode, access.pattern if glob else literal, traits | Trait.DECLARED | glob * Trait.GLOB
+        return access.mode, git_resources.named(top, part, workspace), Trait.DECLARED
+    glob = patterns.is_glob(access.pattern)
+    traits = access.traits & ~Trait.LISTING if access.traits & Trait.WIDE else access.traits
+    return access.mode, access.pattern if glob else literal, traits | Trait.DECLARED | glob * Trait.GLOB
