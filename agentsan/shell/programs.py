@@ -154,7 +154,8 @@ def _dd(place: Place, words: list[str]) -> None:
 def _link(place: Place, words: list[str]) -> None:
     if len(operands := parse(words).operands) > 1:
         *sources, target = operands
-        place.touch(Mode.WRITE, [_inside(target, one) for one in sources] if place.is_folder(target) else [target])
+        links = [_inside(target, one) for one in sources] if place.is_folder(target) else [target]
+        place.touch(Mode.WRITE, links, link=True)
 
 
 PROGRAMS: dict[str, Program] = {

@@ -56,12 +56,12 @@ class Place:
             return patterns.normalise(FILE + path, follow_links=self.on_disk)
         return patterns.normalise(posixpath.join(patterns.normalise(FILE + folder, follow_links=self.on_disk), name))
 
-    def touch(self, mode: Mode, words: list[str], traits: int = 0, checkout: str = "") -> None:
+    def touch(self, mode: Mode, words: list[str], traits: int = 0, checkout: str = "", *, link: bool = False) -> None:
         for word in words:
             if word in ("", "-") or ((FILE + word).startswith(_HARMLESS) and not word.startswith(_SHARED_MEMORY)):
                 continue
-            # Deleting a link leaves what it points to.
-            if (resource := self.resource(word, last_link=mode is not Mode.DELETE)) is None:
+            # Making or deleting a link leaves what it points to.
+            if (resource := self.resource(word, last_link=not link and mode is not Mode.DELETE)) is None:
                 self.blind(f"a {mode} of a path that is known only when the command runs")
             else:
                 self.reading.accesses.append(Access(mode, resource, traits, checkout))
