@@ -1,5 +1,6 @@
 """Resources: `scheme:path`, hierarchical on `/`."""
 
+import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -7,6 +8,10 @@ FILE: Final = "file:"
 GIT: Final = "git:"
 ENV: Final = "env:"
 CWD: Final = "process:cwd"
+
+_TOOLS_OWN = re.compile(
+    r"/(?:\.(?:pytest|mypy|ruff)_cache(?:/|$)|pytest-of-[^/]+(?:/garbage-|(?:/[^/]+(?:/\.lock)?)?$))"
+)
 
 
 def is_file(resource: str) -> bool:
@@ -35,6 +40,11 @@ def looks_like_lock(path: str) -> bool:
     """A hint only: `uv.lock` is data. A file counts as a lock when it is also used as one."""
     name = basename(path).lower()
     return name.endswith((".lock", ".lck", ".pid", "-lock", "_lock")) or name in ("lock", "lockfile")
+
+
+def is_tools_own(path: str) -> bool:
+    """Test runners and checkers share these between their runs, and look after them themselves."""
+    return _TOOLS_OWN.search(path) is not None
 
 
 def relative_path(path: str, workspace: str) -> str:

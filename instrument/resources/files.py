@@ -16,7 +16,7 @@ from agentsan.instrument.resources.paths import Target, forget_folders, resolve
 from agentsan.instrument.sites import Role, Site, locate, role_of
 from agentsan.model.events import Mode, Trait
 from agentsan.model.git_resources import is_inside_git, of_file
-from agentsan.model.resources import FILE
+from agentsan.model.resources import FILE, is_tools_own
 
 _TMPFILE = getattr(os, "O_TMPFILE", -1)
 
@@ -27,6 +27,8 @@ def _touch(mode: Mode, target: Target, site: Site, traits: int = 0, pattern: str
             resource = mode is Mode.WRITE and of_file(target.path, family.workspace)
         if resource:
             record(mode, resource, site)
+        return
+    if is_tools_own(target.path):
         return
     if target.link:
         record(Mode.READ, FILE + target.link, site)
@@ -64,7 +66,8 @@ def _opened(path: Any, mode: object, flags: int) -> None:
     modes = _modes(flags, watched=call.watched and (mode is not None or call.delegated))
     for one in modes:
         _touch(one, target, site, traits if one is not Mode.READ else Trait.OPENING)
-    call.opened = None if is_inside_git(target.path) else (FILE + target.path, site, flags, modes)
+    ignored = is_inside_git(target.path) or is_tools_own(target.path)
+    call.opened = None if ignored else (FILE + target.path, site, flags, modes)
 
 
 def _modes(flags: int, watched: bool) -> tuple[Mode, ...]:

@@ -10,7 +10,7 @@ from agentsan.instrument.strace.lines import Call
 from agentsan.instrument.strace.tracees import Tracee
 from agentsan.model.events import Mode, Tag, Trait
 from agentsan.model.git_resources import is_inside_git
-from agentsan.model.resources import FILE, looks_like_lock
+from agentsan.model.resources import FILE, is_tools_own, looks_like_lock
 
 _NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))(/|$)")
 _INSTALLED = re.compile(r"/(usr|lib\w*|s?bin|etc|opt|nix|snap|var/lib)/|.*/(site-packages|node_modules|lib/python3)")
@@ -56,7 +56,8 @@ class FileCalls:
     def touch(self, tracee: Tracee, flow: Flow, mode: Mode, path: str, traits: int = 0, pattern: str = "") -> None:
         ours = path.startswith(self._workspace + "/") or path == self._workspace
         inside = path[len(self._workspace) :] if ours else path
-        if not path.startswith("/") or _NOT_FILES.match(path) or is_inside_git(path) or _CACHES.match(inside):
+        is_cache = _CACHES.match(inside) or is_tools_own(path)
+        if is_cache or not path.startswith("/") or _NOT_FILES.match(path) or is_inside_git(path):
             return
         if mode is not Mode.READ or not _INSTALLED.match("." + inside if ours else path):
             self._log(tracee, flow, mode, FILE + path.removesuffix(" (deleted)"), traits, pattern)
