@@ -1,5 +1,7 @@
 """The merged record as it grows, with what each of its strands inherits from other processes."""
 
+from collections import defaultdict
+
 from agentsan.analysis.events import Access, Acquire, AnyEvent, Enter, Held, Join, Link, Release, Site, Start
 from agentsan.analysis.processes.members import Numbers
 from agentsan.model.events import Grip, Kind
@@ -10,7 +12,7 @@ class Weave:
         self.numbers, self.time = numbers, 0
         self.events: list[AnyEvent] = []
         self.starts: dict[int, Start] = {}
-        self.last: dict[int, int] = {}  # Each strand's latest event.
+        self.last: dict[int, int] = defaultdict(int)  # Each strand's latest event. A damaged record may lack it.
         self.spaces: dict[int, int] = {}  # Each strand's memory, environment and working directory.
         self.scopes: dict[int, int] = {}  # The scope that asked for a strand, for its events that name none.
         self._lent: dict[int, tuple[Held, ...]] = {}  # By strand: locks that are held in another process.

@@ -78,7 +78,7 @@ def describe(
     candidates: Iterable[str], words: list[str], folder: str, environment: Mapping[str, str]
 ) -> Command | None:
     """None if no candidate can be executed, so that the call is left to fail in its own way."""
-    for executable in candidates if words and os.path.isdir(folder) else ():
+    for executable in candidates if words and os.path.isdir(folder) and os.access(folder, os.X_OK) else ():
         if _is_executable(path := os.path.join(folder, executable)):
             text = head(path)
             if not text.startswith("#!"):

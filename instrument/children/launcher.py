@@ -63,20 +63,26 @@ def _fetch() -> None:
         posix.close(spare + index)
 
 
-def _is_channel(end: str) -> bool:
+def terminal_key(path: str) -> str:
+    """Terminals' numbers are used again at once."""
+    return f"{path}@{posix.stat(path).st_ctime_ns}"
+
+
+def _channel(descriptor: int) -> str:
     """A terminal counts if it was made for this command, and not if its parent has it too."""
-    if not end.startswith("/dev/pts/"):
-        return end.startswith(("pipe:", "socket:"))
     try:
-        return all(end != posix.readlink(f"/proc/{posix.getppid()}/fd/{number}") for number in range(3))
+        end = posix.readlink(f"/proc/self/fd/{descriptor}")
+        if not end.startswith("/dev/pts/"):
+            return end if end.startswith(("pipe:", "socket:")) else ""
+        inherited = any(end == posix.readlink(f"/proc/{posix.getppid()}/fd/{number}") for number in range(3))
+        return "" if inherited else terminal_key(end)
     except OSError:
-        return False
+        return ""
 
 
 def _announce(token: str) -> None:
     """Tells the reader of the tracer's log whose command begins here, how its clock lies, and which pipes it has."""
-    ends = ((number, posix.readlink(f"/proc/self/fd/{number}")) for number in _descriptors())
-    pipes = ",".join(f"{number}={end}" for number, end in ends if _is_channel(end))
+    pipes = ",".join(f"{number}={end}" for number in _descriptors() if (end := _channel(number)))
     offset = max(time.time_ns() - time.monotonic_ns() for _ in range(3))
     try:
         posix.chdir(f"{MARKER}{token}/{offset}/{pipes}")

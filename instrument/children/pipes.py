@@ -41,8 +41,11 @@ def keys_of(descriptor: int) -> list[str]:
 def _terminal_behind(master: int) -> list[str]:
     import fcntl
 
+    from agentsan.instrument.children.launcher import terminal_key
+
     with suppress(OSError):
-        return [f"/dev/pts/{int.from_bytes(fcntl.ioctl(master, _TIOCGPTN, bytes(4)), sys.byteorder)}"]
+        number = int.from_bytes(fcntl.ioctl(master, _TIOCGPTN, bytes(4)), sys.byteorder)
+        return [terminal_key(f"/dev/pts/{number}")]
     return []
 
 

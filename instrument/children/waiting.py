@@ -51,6 +51,8 @@ def _polled(args: Args, status: object, note: object) -> None:
 def observe_subprocess(subprocess: Any) -> None:
     observe(subprocess.Popen, "wait", after=_ended, failed=_gave_up)
     observe(subprocess.Popen, "communicate", failed=_gave_up)
+    # After Ctrl-C, leaving the `with` block does not call `wait`.
+    observe(subprocess.Popen, "__exit__", after=lambda args, result, note: _ended(args, args[0].returncode, note))
     observe(subprocess.Popen, "poll", after=_polled)
 
 
