@@ -1,12 +1,19 @@
 """Shell commands, git and other programs, traced or read."""
 
 import json
+import random
 import shutil
+import subprocess
 import sys
 from textwrap import dedent
 
 import pytest
 from programs import twins
+
+from agentsan.instrument.children import launching
+from agentsan.instrument.strace import lines
+from agentsan.instrument.strace.flows import Journal
+from agentsan.instrument.strace.tree import Tree
 
 needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 SH = """
@@ -64,11 +71,17 @@ TRACED = {
         uvloop.run(main())
         """,
     ),
-    "background jobs": ("race out", """sh("echo a > out & " + "wait; " * SAFE + "echo b > out & wait")"""),
+    "background jobs": (
+        "race out",
+        """sh("echo a > out & " + " " * 5000 + "wait||exit; " * SAFE + "echo b > out & wait")""",
+    ),
     "a job that ends early": ("race out", """sh("echo a > out & sleep 0.3; " + "wait; " * SAFE + "cat out; wait")"""),
     "xargs": (
         "race out",
-        """sh(f"printf 'a\\\\nb\\\\n' | xargs {'' if SAFE else '-P2'} -I% sh -c 'sleep 1; echo % > out'")""",
+        """
+        os.mkfifo("meet"); Path("jobs").write_text("true\\ntrue" if SAFE else "cat meet\\necho > meet")
+        sh(f"xargs {'' if SAFE else '-P2'} -I% sh -c '%; echo > out' < jobs")
+        """,
     ),
     "flock": (
         "lost-update f",
@@ -140,8 +153,33 @@ def test_correct_commands_draw_no_alarm(workspace):
         sh("find d -name '*.tmp' | xargs rm; (echo y > p; echo go) | (read word; cat p) & wait")
         in_turn(*[lambda: sh("echo a >> log; touch stamp; mkdir -p out; t=$(mktemp); sort f > $t; rm $t; ls d")] * 2)
         in_turn(lambda: sh("ls"), lambda: sh("echo y > f"))
+        os.makedirs("pytest-of-me/.pytest_cache")
+        in_turn(*[lambda: (write("pytest-of-me/.pytest_cache/v"), sh("ln -sfn a pytest-of-me/pytest-current"))] * 2)
+
+        import pty
+        for line in (b"cat f > g; echo E''ND\\n", b"cat f > g; exit\\n"):
+            ours, theirs = pty.openpty()
+            shell, heard = subprocess.Popen(["sh"], stdin=theirs, stdout=theirs, stderr=theirs), b""
+            os.close(theirs); write(); os.write(ours, line)
+            try:
+                while b"END" not in heard: heard += os.read(ours, 999)
+            except OSError: pass
+            read("g"); shell.kill(); shell.wait(); os.close(ours)
     """
     assert workspace.judge(SH + dedent(source)) == []
+
+
+def test_correct_commands_draw_no_alarm_when_read(workspace):
+    source = """
+        in_turn(lambda: sh("ln -s f one"), lambda: sh("ln -s f other"))
+        first = subprocess.Popen("echo > g", shell=True, stdout=subprocess.PIPE)
+        sh("cat; cat g", stdin=first.stdout); first.wait()
+        async def poll():
+            child = await asyncio.create_subprocess_exec("cp", "f", "g")
+            while child.returncode is None: await asyncio.sleep(0.002)
+        asyncio.run(poll()); read("g")
+    """
+    assert workspace.judge(SH + dedent(source), flags=["--no-trace"]) == []
 
 
 @needs_strace
@@ -150,7 +188,11 @@ def test_correct_commands_draw_no_alarm(workspace):
     [
         (
             """
-            git("worktree add ../a"); git("worktree add ../b")
+            git("clone --bare . ../r.git")
+            def apart(name): git(f"worktree add -b {name} {name}", "../r.git"); git(f"commit --allow-empty -m {name}", f"../r.git/{name}")
+            in_turn(lambda: apart("a"), lambda: apart("b"))
+            in_turn(lambda: (git("worktree add ../a"), git("branch -u b a", "../r.git")), lambda: git("branch -u a b", "../r.git"))
+            git("worktree add ../b")
             def lane(name): Path(name, "f").write_text(name); git("stash", name); git("stash pop", name)
             in_turn(lambda: lane("../a"), lambda: lane("../b"))
             """,
@@ -163,7 +205,7 @@ def test_correct_commands_draw_no_alarm(workspace):
                 for n in "12":
                     write(name + n)
                     with lock: git("add " + name + n); git("commit -m m")
-            in_turn(lambda: lane("a"), lambda: lane("b"), lambda: (git("status"), git("log"), git("diff"), git("stash list")))
+            in_turn(lambda: lane("a"), lambda: lane("b"), lambda: (git("status"), git("log"), git("diff"), git("stash list"), git("add -n .")))
             """,
             [],
         ),
@@ -186,9 +228,10 @@ def test_git(workspace, source, expected):
 
 
 def test_what_cannot_be_read_is_a_blind_spot(workspace):
-    result = workspace.run(SH + "sh('perl -e 1 hunter2')", flags=["--no-trace"])
-    assert result.run["blind_spots"] == [
-        "child process `perl` was not traced, and its command line does not show what `perl` does"
+    result = workspace.run(SH + "sh('perl -e 1 hunter2; git checkout -- f || true')", flags=["--no-trace"])
+    assert sorted(result.run["blind_spots"]) == [
+        f"child process `perl` was not traced, and its command line does not show {what}"
+        for what in ("what `perl` does", "which files it discards")
     ]
 
 
@@ -218,11 +261,13 @@ def test_a_node_program(workspace, how, expected):
     workspace.write(
         "agent.mjs",
         f"""
-        import {{ exec }} from "node:child_process"; import {{ promisify }} from "node:util"; import fs from "node:fs";
-        const a = () => promisify(exec)("sleep 1; echo a > out"), b = () => promisify(exec)("echo b > out");
+        import {{ exec, fork }} from "node:child_process"; import {{ promisify }} from "node:util"; import fs from "node:fs";
+        const a = () => promisify(exec)("echo a > out"), b = () => promisify(exec)("echo b > out");
         fs.writeFileSync("out", ""); {how}; fs.readFileSync("out");
+        const child = fork("child.js").on("message", () => {{ fs.readFileSync("told"); child.disconnect() }});
         """,
     )
+    workspace.write("child.js", 'require("fs").writeFileSync("told", ""); process.on("message", () => {}).send(1)')
     result = workspace.report("run", "--", "node", "agent.mjs")
     assert (result.summary, result.report["exit_status"]) == (expected, 0)
     assert any("node" in spot for spot in result.run["blind_spots"])
@@ -247,6 +292,28 @@ def test_a_traced_server_is_ordered_by_its_requests(workspace, mode, expected):
         write(); call(); read(); both(call, read); server.kill(); server.wait()
     """
     assert workspace.judge(SH + dedent(source), mode) == expected
+
+
+@needs_strace
+def test_a_damaged_log_is_read_as_far_as_it_goes(tmp_path):
+    log, line = (
+        tmp_path / "log",
+        "cd /proc/agentsan/top/0/x; cd $PWD; sh -c 'echo > a & wait; mv a b; ls *; ln -s b c; rm b'",
+    )
+    tracer = [word for word in launching.tracer_words("strace", str(log)) if word != "-DDD"]
+    if subprocess.run([*tracer, "sh", "-c", line], cwd=tmp_path).returncode:
+        pytest.skip("strace is not permitted")
+    whole, chance, accesses = log.read_bytes().splitlines(), random.Random(0), 0
+    for _ in range(30):
+        damaged = list(whole)
+        for index in chance.sample(range(len(whole)), len(whole) // 10):
+            cut = chance.randrange(len(whole[index]))
+            extra = chance.choice([b"\0", b"\\", b'"', b"<", b"\xff", b"9" * 30, chance.choice(whole)])
+            damaged[index] = whole[index][:cut] + extra + whole[index][cut:] * chance.randrange(2)
+        journal = Journal(0)
+        Tree(journal, str(tmp_path), 0, (), 0).follow(lines.calls_in(damaged)).survivors()
+        accesses += sum(f"file:{tmp_path}/b" in event for event in journal.events)
+    assert accesses
 
 
 TRANSPARENT = """
@@ -295,6 +362,7 @@ def test_secrets_stay_out_of_the_store(workspace, flags):
     source = """
         key = "hunter" + "2"
         both(*[lambda: sh(f"KEY={key} perl -e 1 -- --token {key} https://u:{key}@localhost/ > out", env={"K": key})] * 2)
+        sh(f'echo *.py https://localhost/{key}?a -p{key}* "Bearer {key}?" <<END\\n{key}*\\nEND')
         subprocess.run([sys.executable, "-c", "pass", key], env={"K": key})
     """
     result = workspace.run(SH + dedent(source), flags=flags)

@@ -58,20 +58,10 @@ EVERY_METHOD = {
 }
 
 FORKED = {
-    name: (
+    "queue": (
         "race f",
-        f"channel = {make}; children = run(context, (tell, {tell})); SAFE and {hear}; read(); SAFE or {hear}; finish(children)",
-    )
-    for name, (make, tell, hear) in {
-        "queue": ("context.Queue()", "channel, 'put', 1", "channel.get()"),
-        "simple queue": ("context.SimpleQueue()", "channel, 'put', 1", "channel.get()"),
-        "pipe": ("context.Pipe()", "channel[0], 'send', 1", "channel[1].recv()"),
-        "event": ("context.Event()", "channel, 'set'", "channel.wait()"),
-        "semaphore": ("context.Semaphore(0)", "channel, 'release'", "channel.acquire()"),
-        "barrier": ("context.Barrier(2)", "channel, 'wait'", "channel.wait()"),
-        "manager's queue": ("context.Manager().Queue()", "channel, 'put', 1", "channel.get()"),
-    }.items()
-} | {
+        "q = context.Queue(); children = run(context, (tell, q, 'put', 1)); SAFE and q.get(); read(); SAFE or q.get(); finish(children)",
+    ),
     "task_done": (
         "race f",
         "q = context.JoinableQueue(); children = run(context, (consume, q)); write(); q.put(1); SAFE and q.join(); read(); finish(children)",
@@ -163,6 +153,25 @@ def test_every_start_method(workspace, source, arguments, expected, method):
 @twins(FORKED)
 def test_order_crosses_the_boundary(workspace, source, arguments, expected):
     assert judge(workspace, source, *arguments) == expected
+
+
+def test_every_way_of_hearing_from_a_child_creates_order(workspace):
+    source = """
+        from multiprocessing.connection import wait
+        manager, (near, far) = context.Manager(), context.Pipe()
+        for channel, say, hear in [
+            (context.SimpleQueue(), ("put", 1), "get"), (manager.Queue(), ("put", 1), "get"), (far, ("send", 1), "recv"),
+            (context.Event(), ("set",), "wait"), (context.Semaphore(0), ("release",), "acquire"), (context.Barrier(2), ("wait",), "wait"),
+        ]:
+            children = run(context, (tell, channel, *say))
+            getattr(near if channel is far else channel, hear)(); read(); finish(children)
+        manager.shutdown()
+        children = run(context, [write]); wait([children[0].sentinel]); read(); finish(children)
+        run(context, [write])
+        while mp.active_children(): time.sleep(0.002)
+        read()
+    """
+    assert judge(workspace, source) == []
 
 
 def test_a_child_works_and_spends_for_the_branch_that_started_it(workspace):

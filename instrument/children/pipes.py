@@ -1,6 +1,7 @@
 """Bytes that pass between processes, through pipes, terminals and local sockets. A reader comes after the writer."""
 
 import _io
+import errno
 import functools
 import os
 import stat
@@ -82,6 +83,11 @@ def _read(args: Args, result: object, note: object) -> None:
         _receive(args[0].keys, result)
 
 
+def _hung_up(keys: list[str], error: BaseException) -> None:
+    if isinstance(error, OSError) and error.errno == errno.EIO:  # As a terminal reports the end of its file.
+        _receive(keys, b"")
+
+
 _HOOKS = {
     "write": observed(forward(_io.FileIO.write), _writing),
     **{name: observed(forward(getattr(_io.FileIO, name)), after=_read) for name in ("read", "readinto")},
@@ -133,7 +139,12 @@ def install() -> None:
     import io
 
     observe(os, "write", lambda args, kwargs: _send(_keys_for(args)))
-    observe(os, "read", after=lambda args, data, note: _receive(_keys_for(args), data))
+    observe(
+        os,
+        "read",
+        after=lambda args, data, note: _receive(_keys_for(args), data),
+        failed=lambda args, error, note: _hung_up(_keys_for(args), error),
+    )
     observe(builtins, "open", after=_opened)
     io.open = _io.open = builtins.open
 
