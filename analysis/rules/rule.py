@@ -95,10 +95,15 @@ class StateRule(Rule):
     judges_watched: bool = False  # Whether it applies to memory that nobody asked to have checked.
 
 
+def _bare(party: Party) -> str:
+    """A branch with no name is "a process" or "a thread"."""
+    return party.branch.removeprefix("a ")
+
+
 def both(one: Party, other: Party) -> str:
-    return f"two {one.branch} branches" if one.branch == other.branch else f"{one.branch} and {other.branch}"
+    return f"two {_bare(one)} branches" if one.branch == other.branch else f"{one.branch} and {other.branch}"
 
 
 def another(one: Party, other: Party) -> str:
     """How to name `other` in a sentence that has named `one`."""
-    return f"another {other.branch} branch" if one.branch == other.branch else other.branch
+    return f"another {_bare(other)} branch" if one.branch == other.branch else other.branch
