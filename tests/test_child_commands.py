@@ -380,4 +380,5 @@ def test_a_plan_command_keeps_to_what_it_declared(workspace, flags, command, exp
     done = workspace.agentsan("plan", "run", "--format", "json", *flags, "tasks.json")
     (run,) = json.loads(done.stdout)["runs"]
     assert [f"{one['rule']} {one['resource'].removeprefix('file:')}" for one in run["findings"]] == expected
+    assert all(one["file"] == "tasks.json" for finding in run["findings"] for one in finding["evidence"])
     assert (done.returncode, run["blind_spots"]) == (66 if expected else 0, [])

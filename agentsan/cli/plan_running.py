@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import signal
 from dataclasses import replace
 
@@ -27,16 +28,17 @@ def run(options: argparse.Namespace) -> int:
         return plan_deciding.report(check, options)
     try:
         with children.provided(trace=not options.no_trace) as tracing:
-            done = asyncio.run(_interruptible(check, replace(chosen, tracing=tracing)))
+            done = asyncio.run(_interruptible(check, replace(chosen, tracing=tracing), options.file))
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
     plan_output.deliver(done, as_text.execution, options)
     return _status(done)
 
 
-async def _interruptible(check: plan.Check, options: executor.Options) -> plan.Execution:
+async def _interruptible(check: plan.Check, options: executor.Options, file: str) -> plan.Execution:
     """Commands have sessions of their own, so a signal reaches them only by cancelling the run, as Ctrl-C does."""
-    task = asyncio.create_task(executor.execute(check, None, options))
+    site = (os.path.abspath(file), 0, "", "", "", 0, "")  # The declarations are there, not in any code.
+    task = asyncio.create_task(executor.execute(check, None, options, site))
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
