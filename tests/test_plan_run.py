@@ -155,7 +155,7 @@ def test_nothing_starts_unless_all_can():
 
 
 def test_an_approval_is_for_one_exact_plan(workspace):
-    work = [subtask(name, writes=["x"], command=f"touch {name}") for name in "ab"]
+    work = [subtask(name, writes=["x", name], command=f"touch {name}") for name in "ab"]
     file = saved(workspace, tasks(*work, risk_level="high"))
     status, waiting = run(workspace, file)
     assert (status, os.listdir()) == (67, ["tasks.json"])
