@@ -230,3 +230,21 @@ def test_a_rejection_names_the_other_problems_too(after, waves, code):
     work = subtask("a", writes=["db:x"]), subtask("b", writes=["db:x"], after=after)
     check = plan.check(tasks(*work, waves=waves, shared_resources=["db:y"], risk_level="high"))
     assert (check.decision, codes(check)) == ("rejected", sorted([code, "high-risk", "unregistered-resource"]))
+
+
+@pytest.mark.parametrize(
+    ("command", "stored"),
+    [
+        ("curl -H 'Authorization: Bearer hunter2' https://u:hunter2@h/p?api_key=hunter2&n=1", "curl -H 'Authorization: Bearer ***' https://u:***@h/p?api_key=***&n=1"),
+        ("GITHUB_TOKEN=hunter2 deploy --password hunter2; rm -r out", "GITHUB_TOKEN=*** deploy --password ***; rm -r out"),
+        (["deploy", "--api-key", "hunter2", "sk-hunter2hunter2hunter2"], ["deploy", "--api-key", "***", "***"]),
+        ("count-tokens a.txt --token $(rm x) > tokens.txt", "count-tokens a.txt --token $(rm x) > tokens.txt"),
+    ],
+)  # fmt: skip
+def test_a_stored_command_loses_its_secrets(workspace, command, stored):
+    workspace.write("tasks.json", json.dumps({"objective": "o", "subtasks": [{"id": "a", "command": command}]}))
+    workspace.agentsan("plan", "check", "tasks.json")
+    (trace,) = workspace.store.rglob("*.otlp.jsonl")
+    text = trace.read_text().replace("\\", "")
+    assert "hunter2" not in text
+    assert json.dumps(stored, separators=(",", ":")) in text.replace('", "', '","')

@@ -5,7 +5,7 @@ import sys
 from dataclasses import asdict, dataclass, replace
 
 from agentsan.config import fields, settings
-from agentsan.harness.plans import checker, task_files
+from agentsan.harness.plans import checker, redaction, task_files
 from agentsan.harness.plans.checker import Answer, Check
 from agentsan.harness.plans.problems import OnConflict
 from agentsan.harness.plans.tasks import Tasks
@@ -64,7 +64,7 @@ def record(check: Check, store: str | None, *, proposed: bool | None = None) -> 
         prompt_version=tasks.prompt_version,
         model=tasks.model,
         risk=tasks.risk.value,
-        tasks=task_files.as_document(tasks) | {"plan": tasks.plan},
+        tasks=redaction.of_document(task_files.as_document(tasks)) | {"plan": tasks.plan},
         plan=check.plan and asdict(check.plan),
     )
     try:
