@@ -1,5 +1,9 @@
 """multiprocessing's processes, pipes and queues."""
 
+import _socket
+import os
+import stat
+import sys
 import zlib
 from collections import deque
 from typing import Any
@@ -7,12 +11,13 @@ from typing import Any
 from agentsan.instrument.children import links, process_pools
 from agentsan.instrument.children.links import link
 from agentsan.instrument.log import running
-from agentsan.instrument.patching import Args, Kwargs, guarded, observe
+from agentsan.instrument.patching import Args, Attached, Kwargs, guarded, observe
 from agentsan.instrument.sites import here, name_of
 from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import How, Kind
 
 _TOKEN = "agentsan"
+_channels: Attached[list[int]] = Attached(list)
 
 
 def _starting(args: Args, kwargs: Kwargs) -> None:
@@ -34,19 +39,39 @@ def observe_process(module: Any) -> None:
     observe(module.BaseProcess, "_bootstrap", _beginning)
 
 
-def _message(data: Any) -> str:
+def _message(connection: Any, data: Any) -> str:
     """Messages are told apart by their content. Of several that are alike, the first sent is the first taken."""
-    return f"message:{zlib.crc32(data):08x}"
+    if not (known := _channels.of(connection)) and not connection.closed:
+        known.append(_channel(connection.fileno()))
+    return f"message:{sum(known[:1])}:{zlib.crc32(data):08x}"
+
+
+def _channel(descriptor: int) -> int:
+    """A number that both ends can find out: a pipe's inode, or the process that called a manager."""
+    if stat.S_ISFIFO((status := os.fstat(descriptor)).st_mode):
+        return status.st_ino
+    if not stat.S_ISSOCK(status.st_mode) or sys.platform != "linux":
+        return 0
+    end = _socket.socket(fileno=descriptor)
+    try:
+        end.setblocking(True)  # As a connection always is; a default timeout would have changed that.
+        is_named = end.family == _socket.AF_UNIX and (end.getsockname() or end.getpeername())
+        if not is_named:
+            return 0
+        caller = end.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED) if end.getsockname() else os.getpid()
+        return int(caller)
+    finally:
+        end.detach()
 
 
 def _received(args: Args, data: Any, note: object) -> None:
     if data is not None:
         process_pools.receiving()
-        link(How.TAKE, _message(data.getvalue()))
+        link(How.TAKE, _message(args[0], data.getvalue()))
 
 
 def observe_connections(module: Any) -> None:
-    observe(module.Connection, "_send_bytes", lambda args, kwargs: link(How.POST, _message(args[1])))
+    observe(module.Connection, "_send_bytes", lambda args, kwargs: link(How.POST, _message(args[0], args[1])))
     observe(module.Connection, "_recv_bytes", after=_received)
 
 
