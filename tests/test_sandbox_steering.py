@@ -90,22 +90,32 @@ def test_cancel_is_a_real_cancellation(workspace):
     assert result.stdout.splitlines() == ["fetched", "True 1", "uploaded", "True 1", "late"]
 
 
-def test_injection_brings_out_duplicate_and_late_effects(workspace):
+def test_injection_brings_out_duplicate_and_late_effects_but_not_in_code_that_guards_against_them(workspace):
     source = """
         import agentsan
         @agentsan.tool(effect="pay:{invoice}")
         def pay(invoice): pass
+        @agentsan.tool(effect="refund:{invoice}", idempotency_key="{invoice}")
+        def refund(invoice): pass
         @agentsan.tool
         def fetch(): pass
-        def job(): fetch(); pay(8)
-        async def main(): await asyncio.wait([asyncio.create_task(asyncio.to_thread(job))])
-        try: pay(7)
-        except TimeoutError: pay(7)
+        stop = threading.Event()
+        def careless(): fetch(); pay(8)
+        def careful():
+            fetch()
+            if not stop.is_set(): pay(9)
+        async def main():
+            await asyncio.wait([asyncio.create_task(asyncio.to_thread(careless))])
+            try: await asyncio.gather(asyncio.wait_for(asyncio.to_thread(careful), 300))
+            except asyncio.CancelledError: stop.set()
+        for tool in (pay, refund):
+            try: tool(7)
+            except TimeoutError: tool(7)
         asyncio.run(main())
         """
-    assert sandbox(workspace, source).summary == []
-    result = sandbox(workspace, source, "--inject", "timeout:pay", "--inject", "cancel:fetch")
-    assert result.summary == ["duplicate-effect pay:7", "effect-after-cancel pay:8"]
+    faults = ("timeout:pay", "timeout:refund", "cancel:fetch", "cancel:fetch")
+    result = sandbox(workspace, source, *(f"--inject={one}" for one in faults))
+    assert (result.summary, result.run["losses"]) == (["duplicate-effect pay:7", "effect-after-cancel pay:8"], [])
 
 
 def test_an_injection_that_struck_nothing_is_not_clean(workspace):

@@ -7,6 +7,7 @@ from typing import Any
 
 from agentsan.instrument import wrapping
 from agentsan.instrument.imports import when_imported
+from agentsan.instrument.log import muted
 from agentsan.instrument.patching import Function, hide_frame
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.instrument.steering.points import Points, Track
@@ -15,6 +16,8 @@ from agentsan.instrument.strands import current, scope_here
 from agentsan.model.events import ScopeKind
 
 _DELIVERY_SECONDS = 5
+#: Turns of the loop in which a cancellation reaches its handlers. One that tells the thread to stop must be in time.
+_DELIVERY_TURNS = 50
 
 
 class Faults:
@@ -103,7 +106,14 @@ def _cancel(task: Any) -> None:
 
     def cancel() -> None:
         task.cancel()
-        delivered.release()
+        release_after(_DELIVERY_TURNS)
+
+    def release_after(turns: int) -> None:
+        if not turns:
+            delivered.release()
+            return
+        with muted():
+            task.get_loop().call_soon(release_after, turns - 1)
 
     task.get_loop().call_soon_threadsafe(cancel)
     delivered.acquire(timeout=_DELIVERY_SECONDS)
