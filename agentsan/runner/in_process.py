@@ -26,6 +26,8 @@ from agentsan.runner import folders, labels
 _guard = _thread.RLock()
 #: The last of these hears of each run that is not clean, in place of standard error.
 listeners: list[Callable[[RunReport], None]] = []
+#: What a host, such as pytest, has every run carry for now.
+hosts_values: Values = {}
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def _begin(name: str, request: Request, site: Site | None, workspace: str, confi
     run.on_end = functools.partial(_end, config=config)
     # Under the command, the settings' budget and prediction are the whole program's.
     defaults = labels.of_settings(config) if parent is None else {}
-    values = {attributes.RUN_ID: run.id, attributes.WORKSPACE: workspace, **defaults, **request.values}
+    values = {attributes.RUN_ID: run.id, attributes.WORKSPACE: workspace, **defaults, **hosts_values, **request.values}
     run.workflow = values.get(attributes.WORKFLOW_ID) or next(_workflows_around(parent), None)
     if run.workflow:
         values[attributes.WORKFLOW_ID] = run.workflow

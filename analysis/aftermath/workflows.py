@@ -22,7 +22,8 @@ def workflow_of(scope: Scope) -> tuple[str, str] | None:
     chosen = next((one for one in named if one.kind is ScopeKind.RUN), named[-1] if named else None)
     if chosen is None:
         return None
-    return str(chosen.values[attributes.WORKFLOW_ID]), str(chosen.values.get(attributes.WORKFLOW_MEMORY) or "")
+    memory = chosen.values.get(attributes.WORKFLOW_MEMORY) or chosen.run.values.get(attributes.WORKFLOW_MEMORY)
+    return str(chosen.values[attributes.WORKFLOW_ID]), str(memory or "")
 
 
 def deeds_in(facts: Facts) -> Iterator[tuple[int, Deed]]:
