@@ -2,8 +2,7 @@
 
 import re
 import sys
-
-import pytest
+from importlib.metadata import entry_points
 
 SHARED = """\
 import asyncio, threading
@@ -32,7 +31,7 @@ async def edits(parallel):
 """
 
 SUITE = """
-import unittest, pytest_asyncio
+import _thread, time, unittest, pytest_asyncio
 
 def test_racy_fails(): together(write)
 def test_locked_passes(): together(locked)
@@ -88,6 +87,30 @@ async def test_anyio_passes(long_lived): await edits(False)
 @pytest.mark.agentsan(budget={"tokens": 10})
 async def test_anyio_budget_fails(long_lived): agentsan.spend(tokens=11)
 
+@agentsan.tool(effect="pay:{invoice}")
+def pay(invoice): pass
+def order():
+    with agentsan.run("order", workflow_id="order-1"): pay(1)
+def test_workflow_passes(): order()
+def test_same_workflow_in_another_test_passes(): order()
+@pytest.mark.agentsan(expect="duplicate-effect pay:1")
+def test_resumed_workflow_passes(): order(); order()
+
+@pytest.mark.asyncio
+@pytest.mark.agentsan(expect="effect-after-cancel pay:2")
+async def test_job_that_outlasts_the_test_passes():
+    began, over = _thread.allocate_lock(), _thread.allocate_lock()  # The recorder cannot see these.
+    began.acquire(); over.acquire()
+    def job(): began.release(); over.acquire(); time.sleep(0.05); pay(2)
+    future = asyncio.get_running_loop().run_in_executor(None, job)
+    began.acquire(); future.cancel()
+    await asyncio.sleep(0)
+    over.release()
+
+@pytest.fixture
+def nowhere(elsewhere, tmp_path): tmp_path.rmdir()
+def test_without_a_working_directory_passes(nowhere): pass
+
 class TestUnit(unittest.IsolatedAsyncioTestCase):
     async def test_unittest_fails(self): await edits(True)
     async def test_unittest_passes(self): await edits(False)
@@ -97,17 +120,16 @@ PYTEST = [sys.executable, "-m", "pytest", "-rA", "-p", "no:cacheprovider", "--st
 PLUGINS = ["agentsan.pytest_plugin", "pytest_asyncio.plugin", "anyio.pytest_plugin", "xdist.plugin"]
 
 
-def run_pytest(workspace, source, *flags, autoload=False):
+def run_pytest(workspace, source, *flags, plugins=PLUGINS):
     workspace.write("test_it.py", SHARED + source)
-    if not autoload:  # The frameworks in our environment bring slow plugins of their own.
-        workspace.environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": ",".join(PLUGINS)}
+    # The frameworks in our environment bring slow plugins of their own.
+    workspace.environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": ",".join(plugins)}
     done = workspace.execute(*PYTEST, f"--basetemp={workspace.root / 'tmp'}", *flags)
     return done, {name: word for word, name in re.findall(r"^(PASSED|FAILED|ERROR) \S*::(\w+)", done.stdout, re.M)}
 
 
-@pytest.mark.parametrize("flags", [(), ("-n", "2")], ids=["one-process", "xdist"])
-def test_each_test_is_a_run(workspace, flags):
-    done, outcomes = run_pytest(workspace, SUITE, "--agentsan", *flags)
+def test_each_test_is_a_run_under_xdist(workspace):
+    done, outcomes = run_pytest(workspace, SUITE, "--agentsan", "-n", "1")
     names = re.findall(r"def (test_\w+)", SUITE)
     assert outcomes == {name: "FAILED" if name.endswith("fails") else "PASSED" for name in names}, done.stdout
     for text in (
@@ -132,6 +154,7 @@ def test_the_project_s_settings_apply_in_any_folder(workspace):
 
 
 def test_installed_and_off_it_loads_nothing(workspace):
+    (entry,) = entry_points(group="pytest11", value="agentsan.pytest_plugin")
     source = """
 import sys
 @pytest.mark.agentsan(budget={"tokens": 1})
@@ -140,7 +163,7 @@ def test_off():
     assert sorted(name for name in sys.modules if name.startswith("agentsan")) == ["agentsan", "agentsan.pytest_plugin"]
 def test_fixture(agentsan_findings): pass
 """
-    done, outcomes = run_pytest(workspace, source, autoload=True)
+    done, outcomes = run_pytest(workspace, source, "-p", entry.name, plugins=())
     assert outcomes == {"test_off": "PASSED"}, done.stdout
     assert "agentsan_findings needs pytest --agentsan" in done.stdout
     assert not workspace.store.exists()

@@ -58,6 +58,7 @@ class Checker:
         try:
             with _carried_into(item, run.scope):
                 yield
+            settled = run.outlast_abandoned_jobs()
         except BaseException as error:
             run.end(error)
             if isinstance(error, Exception | pytest.fail.Exception):  # A race may well be why it failed.
@@ -65,6 +66,8 @@ class Checker:
             raise
         run.end(None)
         _judge(run.reports(), wanted, test.handed_over)
+        if not settled:
+            warnings.warn(IncompleteRun("agentsan: a job that was given up on outlived the test"), stacklevel=1)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
