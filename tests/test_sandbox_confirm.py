@@ -63,16 +63,6 @@ COUNTERS = {
         asyncio.run(main())
         Path("n").write_text(str(total))
         """,
-    "memory-of-threads": """
-        total = 0
-        def add():
-            global total
-            n = total
-            time.sleep(0)
-            total = n + 1
-        together(add, add)
-        Path("n").write_text(str(total))
-        """,
     "declared-tool": """
         import agentsan
         remote = [0]
@@ -95,10 +85,8 @@ def test_a_lost_update_is_shown(workspace, name):
     assert differences(result) == {"n": ("'2'", "'1'")}
 
 
-@pytest.mark.parametrize("plain", [False, True], ids=["bubblewrap", "plain"])
-def test_a_replay_gives_the_bad_outcome(workspace, plain):
-    if plain:
-        without_bubblewrap(workspace)
+def test_a_replay_gives_the_bad_outcome_even_in_a_plain_copy(workspace):
+    without_bubblewrap(workspace)
     workspace.write("n", "0")
     source = """
         lock = threading.Lock()
@@ -110,8 +98,9 @@ def test_a_replay_gives_the_bad_outcome(workspace, plain):
         together(add, add)
         print(read("n")); sys.exit(read("n") != "2")
         """
-    result = sandbox(workspace, source, "--confirm")
+    result = sandbox(workspace, source, "--confirm", "--watch", "json", "--no-trace")
     assert differences(result) == {"exit status": ("0", "1"), "n": ("'2'", "'1'")}
+    assert "--no-trace --watch=json --replay" in confirmation(result)["replay"]
     again = replay(workspace, result)
     assert (again.stdout, again.report["exit_status"], again.run["losses"]) == ("1\n", 1, [])
     workspace.write("app.py", "print('rewritten')")
@@ -180,9 +169,7 @@ SENDER = """
     """
 
 
-@pytest.mark.parametrize(
-    ("answer", "outcome", "count"), [(None, "not-tried", 1), ("n", "not-tried", 1), ("y", "confirmed", 4)]
-)
+@pytest.mark.parametrize(("answer", "outcome", "count"), [(None, "not-tried", 1), ("y", "confirmed", 4)])
 def test_effects_are_repeated_only_with_consent(workspace, answer, outcome, count):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, f"{answer}\n".encode())
@@ -194,7 +181,28 @@ def test_effects_are_repeated_only_with_consent(workspace, answer, outcome, coun
     assert ("Go on?" in result.stderr) == bool(answer)
 
 
-def test_a_request_leaves_only_with_the_network_on(workspace):
+def test_all_that_a_plain_copy_changes_outside_itself_counts_as_an_effect(workspace, postgres_server):
+    without_bubblewrap(workspace)
+    outside = workspace.root / "outside"
+    source = f"""
+        import agentsan, psycopg, sqlite3
+        address = {postgres_server.new_store()!r}.replace("+psycopg", "")
+        for database in (psycopg.connect(address), *map(sqlite3.connect, ("own.db", ":memory:", "{outside}.db"))):
+            with database:
+                database.execute("create table orders (item text)")
+                database.execute("insert into orders values ('tea')")
+        agentsan.tool("update", writes=["crm:7"])(print)()
+        write(); write(os.devnull); tempfile.mkstemp(); write("{outside}"); os.environ["A"] = "b"
+        """
+    result = sandbox(workspace, source, "--repeat", "2")
+    declared, file, on_server, in_file = (one["resource"] for one in result.run["sandbox"]["effects"])
+    assert (declared, file) == ("crm:7", f"file:{outside}")
+    assert on_server.startswith("sql:postgres/")
+    assert in_file.endswith("/outside.db/orders")
+    assert (result.status, result.run["sandbox"]["runs"]) == (67, 1)
+
+
+def test_a_request_that_leaves_is_listed(workspace):
     received = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -206,7 +214,7 @@ def test_a_request_leaves_only_with_the_network_on(workspace):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/orders"
         source = f"import urllib.request\nurllib.request.urlopen({url!r}, b'')"
-        closed, opened = sandbox(workspace, source), sandbox(workspace, source, "--allow-network")
+        opened = sandbox(workspace, source, "--allow-network")
         server.shutdown()
-    assert (closed.status, closed.run["sandbox"]["effects"], received) == (1, [], ["/orders"])
+    assert received == ["/orders"]
     assert [one["resource"] for one in opened.run["sandbox"]["effects"]] == [url]

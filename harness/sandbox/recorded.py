@@ -7,7 +7,7 @@ from functools import cached_property
 from operator import itemgetter
 
 from agentsan.analysis.conflicts import Conflict, conflicts_in
-from agentsan.analysis.events import Access, Link
+from agentsan.analysis.events import Access, Link, Note
 from agentsan.analysis.history import History
 from agentsan.analysis.timeline import Timeline
 from agentsan.analysis.traces.batches import Process
@@ -19,9 +19,8 @@ from agentsan.instrument.steering.script import STARTS
 from agentsan.model import resources
 from agentsan.model.events import TRACED, How, Mode, Trait
 from agentsan.model.findings import Finding
+from agentsan.model.services import STATEMENT
 from agentsan.store import sources
-
-_REMOTE = ("http://", "https://")
 
 
 class Recorded:
@@ -29,6 +28,7 @@ class Recorded:
         self.take = take
         #: As they were logged, with their times. A timeline drops requests that never left, and rewrites SQL's.
         self._logged: list[tuple[int, Process, Access | Link]] = []
+        self._in_sqlite: list[dict[int, str]] = []  # For each timeline.
 
     @cached_property
     def _timelines(self) -> list[Timeline]:
@@ -42,6 +42,7 @@ class Recorded:
                     for event in events
                     if isinstance(event, Access | Link)
                 ]
+                self._in_sqlite.append(_sqlite_files(process))
                 timelines.append(Timeline(process, (one.command.values if one.command else {}) | process.labels))
         self._logged.sort(key=itemgetter(0))
         return timelines
@@ -94,11 +95,20 @@ class Recorded:
 
     def effects(self) -> Counter[tuple[str, str, int]]:
         """By resource, file and line: all that changed something beyond the sandbox's files."""
-        return Counter(
-            (access.resource, *_place(line, access))
-            for line, access in self._accesses()
-            if access.mode is Mode.EFFECT or (access.mode is not Mode.READ and access.resource.startswith(_REMOTE))
-        )
+        found: Counter[tuple[str, str, int]] = Counter()
+        for timeline, in_sqlite in zip(self._timelines, self._in_sqlite, strict=True):
+            for access in (one for one in timeline.events if type(one) is Access and one.mode is not Mode.READ):
+                if access.mode is Mode.EFFECT or not self._is_contained(in_sqlite.get(access.id, access.resource)):
+                    found[access.resource, *_place(timeline, access)] += 1
+        return found
+
+    def _is_contained(self, resource: str) -> bool:
+        """What is not known to be, such as a table on a server or a declared resource, is taken to lie outside."""
+        if not resource.startswith((resources.FILE, resources.GIT)):
+            return resources.is_per_process(resource)
+        script, path = self.take.script, resource.partition(":")[2]
+        is_plain_copy, scratch = bool(script.fence), os.path.dirname(script.folder)
+        return not (is_plain_copy and os.path.isabs(path)) or path.startswith((scratch + "/", "/dev/"))
 
     def moved_old_folder(self, workspace: str) -> str | None:
         """A folder of the real workspace that the program renamed by itself. `shutil.move` and `mv` can do without."""
@@ -109,6 +119,16 @@ class Recorded:
             if moved and path.startswith(workspace + "/") and os.path.isdir(path) and not os.path.islink(path):
                 return resources.relative_path(path, workspace)
         return None
+
+
+def _sqlite_files(process: Process) -> dict[int, str]:
+    """By access, the file of its database: a table's name does not tell a file from a server."""
+    notes = (one for stretch in process.stretches for one in stretch if type(one) is Note and one.what == STATEMENT)
+    return {
+        note.subject: f"{resources.FILE}{note.values.get('database')}"
+        for note in notes
+        if note.values.get("dialect") == "sqlite"
+    }
 
 
 def _key(event: Access | Link) -> tuple[str, int, str, str]:
