@@ -48,6 +48,8 @@ def summary(
 def notes(request: Request, takes: Sequence[Take]) -> Iterator[str]:
     if unreadable := takes[0].unreadable:
         yield f"the copy lacks {len(unreadable):,} path(s) that cannot be read, such as {unreadable[0]}"
+    if faults := takes[0].script.faults:
+        yield f"with {' '.join(f'--inject {sort}:{tool}' for sort, tool in faults)}"
     if request.replay is not None and why_not_forced(takes[0]) is None:
         yield f"replayed: {request.replay.order}"
     if failed := [take for take in takes[1:] if take.report.exit_status != takes[0].report.exit_status]:

@@ -84,7 +84,7 @@ class _Staging:
             self._stage.walls, takes, self._effects, self._runs, [*self._notes, *account.notes(request, takes)]
         )
         losses = (*runs[0].losses, *account.losses(request, takes, self._stopped))
-        report = Report((replace(runs[0], sandbox=summary, losses=losses), *runs[1:]))
+        report = Report((replace(runs[0], sandbox=summary, losses=losses), *runs[1:]), str(kept) if kept else None)
         if kept is not None:
             keeping.keep_report(kept, report)
         return report
@@ -172,8 +172,11 @@ class _Staging:
             "--allow-network": request.allow_network,
             "--require-isolation": request.require_isolation,
             "--copy": walls is not None and walls.layer is Layer.COPY,
+            "--no-watch": request.options.watch is None,
+            "--no-trace": not request.options.trace,
         }
         chosen = [flag for flag, given in flags.items() if given]
+        chosen += [f"--watch={package}" for package in request.options.watch or ()]
         return shlex.join(
             ["agentsan", "sandbox", *chosen, "--replay", relative_path(str(path), os.getcwd()), "--", *request.words]
         )
