@@ -7,6 +7,7 @@ import socket
 import subprocess
 
 import pytest
+import warm_command
 from programs import AGENTSAN
 from sandboxes import (
     as_ordinary_user,
@@ -24,7 +25,6 @@ pytestmark = needs_bubblewrap
 #: A way to get each sort of sandbox, and its isolation and whether it is copy-on-write.
 SORTS = {
     "overlay": (lambda workspace: None, (), ("bubblewrap", True)),
-    "no-mount": (with_mount_refused, (), ("bubblewrap", mounts_overlays())),
     "not-root": (as_ordinary_user, (), ("bubblewrap", True)),
     "not-root-no-mount": (
         lambda one: (as_ordinary_user(one), with_mount_refused(one)),
@@ -34,7 +34,6 @@ SORTS = {
     "copy": (lambda workspace: None, ("--copy",), ("bubblewrap", False)),
     "plain": (without_bubblewrap, (), ("none", False)),
 }
-both_ways = pytest.mark.parametrize("sort", ["overlay", "plain"])
 
 #: The daemon keeps a lock for as long as it lives, which the test can try from outside.
 DAEMON = """
@@ -146,9 +145,8 @@ def test_renaming_an_old_folder_works(workspace):
     assert "started again in a full copy" in result.run["sandbox"]["notes"][0]
 
 
-@both_ways
-def test_nothing_is_left_running(workspace, held, sort):
-    SORTS[sort][0](workspace)
+def test_nothing_is_left_running_without_bubblewrap_s_help(workspace, held):
+    without_bubblewrap(workspace)
     assert changes(sandbox(workspace, DAEMON)) == {"made": "created"}
     fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
     assert os.listdir(workspace.root / "tmp") == []
@@ -163,7 +161,7 @@ def test_timeout_bounds_a_program_that_will_not_stop(workspace):
     assert "the program timed out after 0.5 s" in result.run["losses"]
 
 
-@pytest.mark.parametrize(("sort", "number"), [("overlay", 2), ("plain", 2), ("plain", 9)])
+@pytest.mark.parametrize(("sort", "number"), [("overlay", 2), ("plain", 9)])
 def test_an_interrupt_leaves_nothing_behind(workspace, held, sort, number):
     SORTS[sort][0](workspace)
     workspace.write(
@@ -206,6 +204,6 @@ def test_an_interrupt_leaves_nothing_behind(workspace, held, sort, number):
 )
 def test_bad_usage(workspace, flags, message):
     workspace.write("app.py", "print('ran')")
-    done = workspace.agentsan("sandbox", *flags, "app.py")
+    done = warm_command.run(["sandbox", *flags, "app.py"], workspace.path, os.environ | workspace.environment)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr

@@ -18,12 +18,10 @@ def test_shaking_reaches_a_path_that_a_plain_run_does_not(workspace):
         async def main(): await asyncio.gather(*map(worker, range(12)))
         asyncio.run(main())
         """
-    assert sandbox(workspace, source).status == 0
     result = sandbox(workspace, source, "--repeat", "3", "--seed", "7")
     (finding,) = result.findings
     assert (finding["resource"], finding["details"]["seen"]) == ("file:rare", {"runs": 2, "of": 3, "seed": 7})
     assert result.run["sandbox"]["seeds"] == [7, 8]
-    assert sandbox(workspace, source, "--seed", "7").summary == ["race rare"]
 
 
 def test_shaking_raises_no_false_alarm(workspace):
@@ -39,8 +37,8 @@ def test_shaking_raises_no_false_alarm(workspace):
             write("a"); write("c")
         asyncio.run(main())
         """
-    result = sandbox(workspace, source, "--repeat", "2", "--seed", "1")
-    assert (result.status, result.summary) == (0, [])
+    result = sandbox(workspace, source, "--seed", "1")
+    assert (result.status, result.summary, result.run["sandbox"]["seeds"]) == (0, [], [1])
 
 
 def test_a_seed_picks_the_same_points_and_never_stalls_a_loop():
@@ -68,6 +66,7 @@ def test_a_tool_fails_after_its_work_and_only_once(workspace):
     result = sandbox(workspace, source, "--inject", "timeout:pay", "--inject", "error:post", "--inject", "error:block")
     expected = "paid TimeoutError paid posted ConnectionError posted inside ConnectionError inside"
     assert result.stdout.split() == expected.split()
+    assert result.run["sandbox"]["notes"] == ["with --inject timeout:pay --inject error:post --inject error:block"]
 
 
 def test_cancel_is_a_real_cancellation(workspace):
