@@ -13,8 +13,11 @@ from sandboxes import confirmation, differences, needs_bubblewrap, sandbox, snap
 
 pytestmark = needs_bubblewrap
 
-CORPUS = sorted((Path(__file__).parent / "corpus" / "files").glob("*_racy.py"))
-CORPUS.append(Path(__file__).parent / "corpus" / "processes" / "shell_transfer_cleanup_racy.py")
+#: The other racy programs there have twins below, which rest on no sleep.
+CORPUS = [
+    Path(__file__).parent / "corpus" / "files" / f"{name}_racy.py"
+    for name in ("edit_atomic_rename", "same_output", "working_directory")
+]
 
 
 def replay(workspace, result):
@@ -30,6 +33,27 @@ def test_each_racy_program_is_confirmed(workspace, program):
     assert result.status == 66
     assert differences(result)
     assert snapshot(workspace.path) == before
+
+
+TRANSFERS = {
+    "python": ('asyncio.to_thread(shutil.copytree, "inbox", "archive")', 'asyncio.to_thread(shutil.rmtree, "inbox")'),
+    "shell": ('shell("cp -r inbox archive")', """shell("cd inbox && find . -name '*.txt' -delete")"""),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFERS)
+def test_a_clean_up_that_came_last_by_luck_is_shown_coming_first(workspace, name):
+    workspace.write("inbox/a.txt", "data")
+    source = f"""
+        def luck():
+            if not os.path.samestat(os.fstat(2), os.stat(os.devnull)): turn()  # Only the first run is heard.
+        async def shell(command): await (await asyncio.create_subprocess_shell(command)).wait()
+        async def transfer(): await {TRANSFERS[name][0]}; next_turn()
+        async def cleanup(): await asyncio.to_thread(luck); await {TRANSFERS[name][1]}
+        async def main(): await asyncio.gather(transfer(), cleanup())
+        asyncio.run(main())
+        """
+    assert differences(sandbox(workspace, source, "--confirm"))["archive/a.txt"] == ("'data'", "missing")
 
 
 #: Each adds one to the file `n` twice. The sequencer is not used: a pause could not get past it.
