@@ -74,11 +74,10 @@ CASES = {
     """),
     "condition_that_never_blocks": ("race f", """
         condition, ready = threading.Condition(), []
+        tell = condition.notify_all if SAFE else int
         def produce():
             write()
-            with condition:
-                ready.append(1)
-                if SAFE: condition.notify_all()
+            with condition: ready.append(1); tell()
             next_turn()
         thread(produce); turn()
         with condition: condition.wait_for(lambda: ready)
@@ -171,8 +170,9 @@ CASES = {
     "condition_loop_that_is_never_entered": ("race f", """
         condition, ready = threading.Condition(), []
         def produce():
-            write()
-            with condition: ready.append(1); SAFE and condition.notify()
+            SAFE and write()
+            with condition: ready.append(1); condition.notify()
+            SAFE or write()
             next_turn()
         def consume():
             turn()
@@ -180,6 +180,16 @@ CASES = {
                 while not ready: condition.wait()
             read()
         together(produce, consume)
+    """),
+    "condition_that_only_the_last_notifies": ("race f", """
+        condition, busy = threading.Condition(), {1, 2}
+        def leave(n):
+            with condition:
+                busy.remove(n)
+                if not busy: condition.notify_all()
+        thread(lambda: (SAFE and write(), leave(1), SAFE or write(), next_turn())); turn(); thread(leave, 2)
+        with condition: condition.wait_for(lambda: not busy)
+        read()
     """),
     "joining_every_listed_thread": ("race f", """
         thread(write); time.sleep(0.05)

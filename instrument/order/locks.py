@@ -75,12 +75,13 @@ class LockState:
     already holds until another strand releases it.
     """
 
-    __slots__ = ("depth", "handed", "hold", "name", "news", "notified", "open_news", "reentrant")
+    __slots__ = ("conditional", "depth", "handed", "hold", "name", "news", "notified", "open_news", "reentrant")
 
     def __init__(self, *, reentrant: bool = False) -> None:
         self.name, self.reentrant = new_name(), reentrant
         self.hold: Hold | None = None
         self.depth = 0
+        self.conditional = False  # A condition is built on it.
         self.notified = False
         self.news: Relay | None = None
         self.open_news = False  # A would-be waiter learns the news by taking the lock.
@@ -92,13 +93,20 @@ class LockState:
             return
         if self.hold is not None:  # An interrupt cut the last release short.
             self.hold.open = False
-        if self.open_news and "wait" in _client_frame().f_code.co_names:
-            self.hear_news()
+        if self.open_news or self.conditional:
+            self._enter_monitor(_client_frame())
         if self.handed is not None:
             (waiter, mark), self.handed = self.handed, None
             if waiter == current().key:
                 current().join(mark)
         self.hold = acquired(self.name, asked)
+
+    def _enter_monitor(self, frame: FrameType) -> None:
+        names = frame.f_code.co_names
+        if self.open_news and "wait" in names:
+            self.hear_news()
+        if ("notify" in names or "notify_all" in names) and role_of(frame.f_globals) is Role.USER:
+            self.notified = self.open_news = True
 
     def hear_news(self) -> None:
         if self.news is not None:
@@ -119,9 +127,15 @@ class LockState:
 def observe_condition(condition: type, state_of: Callable[[Any], LockState | None]) -> None:
     """A waiter whose condition already holds never calls `wait`, yet has received the message.
 
-    So the user's own notifications reach any function that takes the lock and has a `wait` in it. A library's reach
-    only those who do wait: libraries use conditions for bookkeeping, which would order strands that share nothing.
+    So the user's own notifications reach any function that takes the lock and has a `wait` in it. Likewise, a
+    function with a `notify` in it has sent one, though it may skip the call when nobody waits or others have yet
+    to finish. A library's notifications reach only those who do wait: libraries use conditions for bookkeeping,
+    which would order strands that share nothing.
     """
+
+    def made(args: Args, result: object, note: object) -> None:
+        if (state := state_of(args[0])) is not None:
+            state.conditional = True
 
     def notified(args: Args, result: object, note: object) -> None:
         if (state := state_of(args[0])) is not None and not caller().startswith(_CONNECTION_POOLS):
@@ -133,6 +147,7 @@ def observe_condition(condition: type, state_of: Callable[[Any], LockState | Non
         if result is not False and (state := state_of(args[0])) is not None:
             state.hear_news()
 
+    observe(condition, "__init__", after=made)
     observe(condition, "notify", after=notified)
     observe(condition, "notify_all", after=notified)
     observe(condition, "wait", after=woken)
