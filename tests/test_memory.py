@@ -40,6 +40,14 @@ RACY = {
                 self.history.append(await model(task))
                 return list(self.history)
         work = Agent().run"""),
+    "counted_too_early": (LOST + "Group.total", """
+        class Group:
+            left, total = 3, 0
+            async def work(self, n):
+                self.left -= 1
+                if self.left == 0: self.total += await model()
+                elif n == 1: self.total += 1
+        work = Group().work"""),
     "history_cleared": (CLOBBERED + "Agent.history", """
         class Agent:
             def __init__(self): self.history = []
@@ -516,6 +524,43 @@ SAFE = {
         async def main():
             a, b, c = (asyncio.Queue() for _ in range(3)); a.put_nowait({"n": 0})
             await asyncio.gather(stage(b, c), stage(a, b))""",
+    "last_one_signals": """
+        class Group:
+            def __init__(self): self.left, self.over = 3, asyncio.Event()
+            async def work(self, n):
+                self.total += n; self.left -= 1
+                if not self.left: self.over.set()
+        async def main():
+            group = Group(); group.total = 0
+            tasks = [asyncio.create_task(group.work(n)) for n in range(3)]
+            await group.over.wait(); group.total = await model(group.total + 1); await asyncio.gather(*tasks)""",
+    "last_one_out_of_a_set": """
+        waiting, seen, cost = {1, 2, 3}, [], {"a": 0, "b": 0}
+        async def work(n):
+            cost["a"] += n; waiting.discard(n)
+            if not waiting: cost["a"] += await model()
+            cost["b"] += n; seen.append(n)
+            if len(seen) == 3: cost["b"] += await model()""",
+    "last_one_sums_up": """
+        lock, done, parts = threading.Lock(), 0, {1: 0, 2: 0, 3: 0}
+        def work(n):
+            global done
+            parts[n] += n
+            with lock: done += 1; so_far = done
+            if so_far < 3: return
+            for key in parts: parts[key] *= 2""",
+    "started_by_its_last_dependency": """
+        async def main():
+            needs, cost, left = {"c": 2}, {"a": 0, "b": 0}, 2
+            async def total(): cost["a"] += await model(); cost["b"] += await model()
+            async def step(name):
+                cost[name] += await model(); needs["c"] -= 1
+                if needs["c"] == 0: await asyncio.create_task(total())
+            async def again(name):
+                nonlocal left
+                cost[name] += await model(); left -= 1
+                if left == 0: await total()
+            await asyncio.gather(step("a"), step("b")); await asyncio.gather(again("a"), again("b"))""",
     "own_keys": """
         results = {}
         async def work(n): results[n] = 0; results[n] += await model(n); return results[n]""",

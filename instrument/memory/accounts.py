@@ -7,7 +7,7 @@ the locks that it had at the time.
 from collections import deque
 from typing import NamedTuple
 
-from agentsan.instrument.memory import callers, cells, values
+from agentsan.instrument.memory import callers, cells, countdowns, values
 from agentsan.instrument.memory.cells import Cell, Recent
 from agentsan.instrument.memory.flow import Sources
 from agentsan.instrument.memory.idioms import Guard
@@ -50,9 +50,16 @@ def _account(strand: Strand, place: Place) -> _Account:
 
 
 def read(point: Point, place: Place, *, defaulted: bool = False) -> None:
-    if point.purpose in (Purpose.ADD, Purpose.CLEAR) and is_one_of(place.value, CONTAINERS):
+    container = is_one_of(place.value, CONTAINERS)
+    if container and point.purpose in (Purpose.ADD, Purpose.CLEAR):
         (_add if point.purpose is Purpose.ADD else _clear)(point, place)
-        return
+    else:
+        _look(point, place, defaulted)
+    if container and point.counts:
+        countdowns.arrive(point, cells.of(place))
+
+
+def _look(point: Point, place: Place, defaulted: bool) -> None:
     strand = current()
     account = _account(strand, place)
     reached, out = callers.reach(point)
@@ -113,6 +120,8 @@ def write(point: Point, place: Place, value: object) -> Cell:
         part = Part.HANDED_IN if outside else Part.LITERAL if point.purpose is Purpose.LITERAL else Part.SET
         _log(Mode.WRITE, f"{part} {cell.version(values.likeness(value))}", point, cell)
     account.writes += 1
+    if point.counts:
+        countdowns.arrive(point, cell)
     return cell
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from agentsan.instrument.memory import idioms, keys
 from agentsan.instrument.memory.calls import Calls
+from agentsan.instrument.memory.countdowns import Counters, Step
 from agentsan.instrument.memory.flow import ITEM, Flow
-from agentsan.instrument.memory.hooks import Arrival, Attribute, Item, Variable
+from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Variable
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.variables import COMPREHENSIONS, Function, Variables
 
@@ -32,6 +33,8 @@ class Expressions:
     ) -> None:
         self._calls, self._home, self._flow, self._variables, self._nested = calls, home, flow, variables, nested
         self._purposes: dict[ast.AST, Purpose] = {}
+        self._points: dict[ast.AST, Point] = {}  # The first that was made for each node.
+        self._counters = Counters()
 
     def rewrite(self, function: Function) -> None:
         if isinstance(function, ast.Lambda):
@@ -57,7 +60,17 @@ class Expressions:
             return self._comprehension(node)
         if isinstance(node, ast.If | ast.IfExp | ast.While | ast.Assert):
             self._condition(node.test, loops=isinstance(node, ast.While))
-        return _VISITORS.get(type(node).__name__, Expressions._children)(self, node)
+        purpose = self._purposes.get(node)
+        tests = purpose is Purpose.POLL or (isinstance(node, ast.Compare) and purpose is not Purpose.LOOP)
+        end = self._counters.ended_by(node) if tests else None
+        new = _VISITORS.get(type(node).__name__, Expressions._children)(self, node)
+        return new if end is None else self._ending(new, *end)
+
+    def _ending(self, test: ast.expr, step: Step, truth: bool) -> ast.expr:
+        point = self._point(End, "", test)
+        point.counting, point.truth = step.point, truth
+        step.point.counts = step.point.live = True
+        return self._calls.around(point, test)
 
     def _children(self, node: Any) -> Any:
         for field, child in ast.iter_fields(node):
@@ -90,6 +103,7 @@ class Expressions:
         line = self._home.file, node.lineno, self._home.function
         point = kind(f"_{owner}{name}" if private else name, purpose, self._statement, line)
         point.token = name
+        self._points.setdefault(node, point)
         if kind in (Attribute, Variable):
             point.wait_for_a_writer()
         return point
@@ -148,7 +162,9 @@ class Expressions:
         else:
             if method in idioms.ADDING or method == "clear":
                 self._purposes[callee.value] = Purpose.CLEAR if method == "clear" else Purpose.ADD
-            callee.value = self._visit(callee.value)
+            name, owner = idioms.last_name(callee.value), callee.value
+            callee.value = self._visit(owner)
+            self._counters.call(method, name, self._points.get(owner))
         node.args = [self._arriving(one, _DISPLAYS) for one in node.args]
         node.keywords = self._each(node.keywords)
         if method in idioms.TAKING:
@@ -164,6 +180,7 @@ class Expressions:
             return node
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         purpose = Purpose.LITERAL if idioms.is_constant(value) else Purpose.RESET if idioms.is_empty(value) else None
+        self._counters.copy(targets[0], value)
         node.value = self._arriving(value, (*_DISPLAYS, ast.Call, ast.Await))
         for target in targets:
             self._purposes[target] = Purpose.MEMO if target in self._flow.memos else purpose or Purpose.STORE
@@ -181,16 +198,17 @@ class Expressions:
                     value.elts[index] = self._variable(name, part)
 
     def _augment(self, node: ast.AugAssign) -> list[ast.stmt]:
-        target = node.target
+        target, name, by, statements = node.target, idioms.last_name(node.target), node.value, list[ast.stmt]([node])
         self._purposes[target] = Purpose.AUGMENT
-        node.value = self._visit(node.value)
+        node.value = self._visit(by)
         if not isinstance(target, ast.Name):
             self._visit(target)
         elif target.id in self._variables.watched:
             node.value = self._variable(target, node.value)
             read = self._variable(target, ast.copy_location(ast.Name(target.id, ast.Load()), target), Purpose.POLL)
-            return [ast.copy_location(ast.Expr(read), target), node]
-        return [node]
+            statements.insert(0, ast.copy_location(ast.Expr(read), target))
+        self._counters.augment(node.op, by, name, self._points.get(target))
+        return statements
 
 
 def _is_simple(call: ast.Call) -> bool:

@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any
 
 from agentsan.instrument.log import log, running
-from agentsan.instrument.memory import accounts, callers, cells, places
+from agentsan.instrument.memory import accounts, callers, cells, countdowns, places
 from agentsan.instrument.memory.flow import ITEM
 from agentsan.instrument.memory.points import CHANGING, Point, Purpose
-from agentsan.instrument.memory.values import MAPPINGS, UNKNOWN, is_atom, is_one_of
+from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, UNKNOWN, is_atom, is_one_of
 from agentsan.instrument.patching import hide_frame
 
 _INDEXED = (list, *MAPPINGS)
+_COUNTS = (bool, int, *CONTAINERS)
 
 
 def _note(passing: Point | None, work: Callable[..., object], *args: Any) -> Any:
@@ -172,6 +173,19 @@ class _Items(tuple[Item, Any, object]):
         except BaseException as error:
             hide_frame(error)
             raise
+
+
+class End(Point):
+    """It is given the outcome of a test for the end of a count."""
+
+    __slots__ = ("counting", "truth")
+    counting: Point
+    truth: bool
+
+    def see(self, outcome: object) -> object:
+        if is_one_of(outcome, _COUNTS) and bool(outcome) is self.truth:
+            _note(self, countdowns.finish, self.counting)
+        return outcome
 
 
 class Arrival(Point):

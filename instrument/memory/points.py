@@ -47,8 +47,8 @@ CHANGING = frozenset({Purpose.CLEAR, Purpose.STORE, Purpose.LITERAL, Purpose.RES
 
 class Point:
     __slots__ = (
-        *("_passes", "fills", "label", "line", "live", "name", "purpose", "resting", "running", "same", "statement"),
-        "token",
+        *("_passes", "counts", "fills", "label", "line", "live", "name", "purpose", "resting", "running", "same"),
+        *("statement", "token"),
     )
 
     def __init__(self, name: str, purpose: Purpose, statement: Statement, line: tuple[str, int, str]) -> None:
@@ -56,6 +56,7 @@ class Point:
         self.token = self.label = name  # What `flow` calls it, and what a report does.
         self.live, self.running, self.same = True, running, _same
         self.resting: set[Strand] | tuple[()] = ()
+        self.counts = False  # It steps a counter, whose end the function then looks for.
         self.fills = False  # Some strand has looked before it wrote here, so all are taken to.
         self._passes: dict[int, int] = {}
 
