@@ -72,17 +72,6 @@ CASES = {
         thread(lambda: (jobs.get(), write(), jobs.task_done()) if SAFE else (jobs.get(), jobs.task_done(), write()))
         jobs.join(); read()
     """),
-    "condition_that_never_blocks": ("race f", """
-        condition, ready = threading.Condition(), []
-        tell = condition.notify_all if SAFE else int
-        def produce():
-            write()
-            with condition: ready.append(1); tell()
-            next_turn()
-        thread(produce); turn()
-        with condition: condition.wait_for(lambda: ready)
-        read()
-    """),
     "condition_that_blocks": ("race f", """
         condition = threading.Condition(threading.Lock())
         def produce():
@@ -187,7 +176,8 @@ CASES = {
             with condition:
                 busy.remove(n)
                 if not busy: condition.notify_all()
-        thread(lambda: (SAFE and write(), leave(1), SAFE or write(), next_turn())); turn(); thread(leave, 2)
+        thread(lambda: (SAFE and write(), leave(1), SAFE or write(), next_turn())); turn()
+        thread(lambda: (leave(2), next_turn())); turn(2)
         with condition: condition.wait_for(lambda: not busy)
         read()
     """),

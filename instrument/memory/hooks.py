@@ -183,9 +183,12 @@ class End(Point):
     truth: bool
 
     def see(self, outcome: object) -> object:
-        if is_one_of(outcome, _COUNTS) and bool(outcome) is self.truth:
-            _note(self, countdowns.finish, self.counting)
+        _note(self, self._test, outcome)
         return outcome
+
+    def _test(self, outcome: object) -> None:
+        if is_one_of(outcome, _COUNTS) and bool(outcome) is self.truth:
+            countdowns.finish(self.counting)
 
 
 class Arrival(Point):
