@@ -34,17 +34,8 @@ def edit():
         if SAFE: db.execute("BEGIN IMMEDIATE")
         (n,) = db.execute("SELECT n FROM accounts WHERE id = :id", {"id": 1}).fetchone()
         db.cursor().executemany("UPDATE accounts SET n = ?2 WHERE id = ?1", [(1, n + 1)])
-together(edit, edit)""",
-    ),
-    "rolled-back-by-with": (
-        "race sql:bank.db/accounts/1",
-        """
-def edit():
-    db = connect(isolation_level="")
     try:
-        with db:
-            db.execute("UPDATE accounts SET n = 1 WHERE id = ?", [1])
-            if SAFE: raise KeyError
+        with db: db.execute("UPDATE accounts SET n = 1 WHERE id = 2"); raise KeyError
     except KeyError: pass
 together(edit, edit)""",
     ),
@@ -92,6 +83,15 @@ def edit():
     read(); thread(write).join()
     db.execute("COMMIT")
 in_turn(edit, edit)""",
+    ),
+    "database-as-a-read-write-lock": (
+        "race f",
+        """
+connect().execute("PRAGMA journal_mode = " + ("DELETE" if SAFE else "WAL"))
+def locked(begin, work):
+    os.close(os.open("bank.db", os.O_RDWR | os.O_CREAT))
+    db = connect(); db.execute(begin); db.execute("SELECT name FROM sqlite_master").fetchall(); work(); db.close()
+in_turn(lambda: locked("BEGIN EXCLUSIVE", write), lambda: locked("BEGIN", read))""",
     ),
     "aiosqlite": (
         LOST,

@@ -27,6 +27,9 @@ class DatabaseLocks:
         for call in statement.lock_calls:
             if execution.count != 0 or "_try_" not in call.function:
                 _advise(session, call, _advisory_name(database, call, execution), event, actor)
+        reads = execution.dialect == "sqlite" and " from " in text
+        if transaction is not None and (reads or execution.excludes_readers):
+            transaction.lock(f"{database}/read lock", event, 0 if execution.excludes_readers else Grip.SHARED)
         if transaction is not None and text.startswith(("begin immediate", "begin exclusive")):
             transaction.lock(database, event)
         elif transaction is not None and (found := _LOCK_TABLE.fullmatch(text)) and found[2] in _EXCLUDING:

@@ -6,6 +6,8 @@ from itertools import chain
 from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, Enter, Note
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes, services
+from agentsan.model.events import Mode, Trait
+from agentsan.model.resources import FILE
 
 
 def settle(process: Process) -> None:
@@ -19,8 +21,18 @@ def settle(process: Process) -> None:
         runs = (event.values for stretch in process.stretches for event in stretch if type(event) is Enter)
         workspaces = (one[attributes.WORKSPACE] for one in chain([process.labels], runs) if attributes.WORKSPACE in one)
         replacements |= Replay(process, statements, str(next(workspaces, ""))).accesses()
+        replacements |= {opening.id: [] for opening in _idle_openings(process, statements)}
     if replacements or statements:
         process.stretches[:] = [list(_replaced(stretch, replacements)) for stretch in process.stretches]
+
+
+def _idle_openings(process: Process, statements: list[Note]) -> Iterable[Access]:
+    """A database's file is opened for writing only to create or to check it: SQLite does the writing."""
+    files = {f"{FILE}{note.values.get('database')}" for note in statements}
+    for event in (event for stretch in process.stretches for event in stretch if type(event) is Access):
+        opens = event.traits & (Trait.OPENING | Trait.TRUNCATES) == Trait.OPENING
+        if opens and event.mode is not Mode.READ and event.resource in files:
+            yield event
 
 
 def _replaced(events: list[AnyEvent], replacements: dict[int, list[Access]]) -> Iterable[AnyEvent]:

@@ -29,6 +29,7 @@ class Execution(msgspec.Struct):
     schema: str = ""
     isolation: str = ""
     default_isolation: str = ""
+    excludes_readers: bool = False  # It is SQLite's BEGIN EXCLUSIVE, outside WAL mode.
 
 
 class Action(Enum):

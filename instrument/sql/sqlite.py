@@ -118,7 +118,11 @@ def _executed(args: Args, result: object, call: Call | None) -> None:
         # Rows that are returned are counted only as they are fetched.
         count = -1 if failed or " returning " in call[0][1]["text"].lower() else getattr(result, "rowcount", -1)
         rowid = getattr(result, "lastrowid", None)
-        _connection(theirs).finished(call, open=_in_transaction(theirs), failed=failed, count=count, rowid=rowid)
+        ours, last = _connection(theirs), call[-1][1]
+        if last["text"][:15].lower() == "begin exclusive":
+            with muted():
+                last["excludes_readers"] = not os.path.exists(f"{ours.database}-wal")
+        ours.finished(call, open=_in_transaction(theirs), failed=failed, count=count, rowid=rowid)
 
 
 def _ended(text: str, args: Args, result: object, note: object) -> None:
