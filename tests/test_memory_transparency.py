@@ -207,4 +207,5 @@ def test_child_processes_are_watched_each_on_its_own(workspace, method):
     if __name__ == "__main__":
         with multiprocessing.get_context("{method}").Pool(2) as pool: pool.map(job, range(6), 1); pool.apply(race)
     """
-    assert workspace.judge(TOOL + source) == FOUND
+    # Spawned workers each run the prelude, which writes a file.
+    assert [found for found in workspace.judge(TOOL + source) if "memory:" in found] == FOUND

@@ -99,8 +99,9 @@ TASKS = {
     "condition": ("race f", """
         condition, ready = asyncio.Condition(), []
         async def produce():
-            write()
-            async with condition: ready.append(1); SAFE and condition.notify_all()
+            SAFE and write()
+            async with condition: ready.append(1); condition.notify_all()
+            SAFE or write()
         task = asyncio.create_task(produce()); await asyncio.sleep(0.01)
         async with condition: await condition.wait_for(lambda: ready)
         read(); await task
