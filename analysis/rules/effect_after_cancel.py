@@ -24,8 +24,8 @@ A thread cannot be interrupted: give it a `threading.Event` to check. Kill a chi
 `finally`. Let `CancelledError` through, or call `uncancel()` if the task is meant to go on.
 
 These count as cancelling: `Task.cancel`, timeouts, task groups, anyio's scopes, `Future.cancel`, a signal to a child,
-and a `result`, `join` or `wait` that times out and is not tried again. A thread's request that is under way
-counts as made when its reply comes.
+and a `result`, `join`, `wait` or `as_completed` that times out and is not tried again. A thread's request that is
+under way counts as made when its reply comes.
 
 Work that is shielded, or handed to another task, and then waited for does not count. Nor does clean-up:
 

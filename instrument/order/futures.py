@@ -1,8 +1,10 @@
 """`concurrent.futures.Future`. Seeing that one is done is what joins its producer."""
 
 import functools
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
+from weakref import ref
 
 from agentsan.instrument import delays, moments
 from agentsan.instrument.order import cancels
@@ -18,6 +20,7 @@ _MARK = "_agentsan_mark"
 _LAST_CALLBACK = "_agentsan_last_callback"
 _CANCELLED = "_agentsan_cancelled"
 _TIMED_OUT = "_agentsan_timed_out"
+_AWAITED = "_agentsan_awaited"
 
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
@@ -60,10 +63,25 @@ def _checked(args: Args, done: object, note: object) -> None:
 def _raised(args: Args, error: BaseException, note: object) -> None:
     if error is args[0]._exception:
         _returned(args, None, None)
-    elif isinstance(error, TimeoutError) and _TIMED_OUT not in vars(args[0]):
-        for job in job_of.get(args[0]) or ():
-            args[0].__dict__[_TIMED_OUT] = job.key
-            cancels.give_up(job)
+    elif isinstance(error, TimeoutError):
+        _give_up(args[0])
+
+
+def _give_up(future: Any) -> None:
+    for job in job_of.get(future) or () if _TIMED_OUT not in vars(future) else ():
+        future.__dict__[_TIMED_OUT] = job.key
+        cancels.give_up(job)
+
+
+def _made_waiter(args: Args, waiter: Any, note: object) -> None:
+    """`wait` and `as_completed` sleep on the waiter's event. The latter must let go of what it has yielded."""
+    waiter.event.__dict__[_AWAITED] = [ref(future) for future in args[0]]
+
+
+def _slept(args: Args, woken: object, note: object) -> None:
+    for awaited in () if woken else vars(args[0]).get(_AWAITED, ()):
+        if (future := awaited()) is not None and future._state in ("PENDING", "RUNNING"):
+            _give_up(future)
 
 
 def _waited(args: Args, result: Any, note: object) -> None:
@@ -117,4 +135,6 @@ def observe_futures(module: Any) -> None:
     future.add_done_callback = functools.wraps(add_done_callback)(add)
     # `wait` and `as_completed` are often imported by name before we come, so hook what they call.
     observe(module.DoneAndNotDoneFutures, "__new__", after=_waited)
+    observe(module, "_create_and_install_waiters", after=_made_waiter)
+    observe(threading.Event, "wait", after=_slept)
     module._yield_finished_futures = yield_finished
