@@ -71,6 +71,14 @@ FIXES = {
             next_turn()
             if SAFE: job.result()
     """),
+    "wait_times_out": ("effect-after-cancel a; effect-after-cancel b", """
+        with futures.ThreadPoolExecutor(2) as pool:
+            a, b = (pool.submit(lambda name: (turn(), write(name)), name) for name in "ab")
+            futures.wait([a], 0.001)
+            with contextlib.suppress(TimeoutError): next(futures.as_completed([b], 0.001))
+            next_turn()
+            if SAFE: futures.wait([a]); next(futures.as_completed([b]))
+    """),
     "join_times_out": ("effect-after-cancel out", """
         worker = thread(lambda: (turn(), write("out"), next_turn()))
         worker.join(0.001); next_turn(); turn(2)
@@ -281,6 +289,13 @@ CLEAN = {
             tasks = [asyncio.create_task(agent(n)) for n in range(2)]
             await asyncio.create_task(sibling()); await asyncio.sleep(0.001)
             for task in tasks: await cancel(task)
+        asyncio.run(main())
+    """,
+    "stopped_by_a_signal": """
+        async def serve(stop): send(); stop.set(); await forever()
+        async def main():
+            stop = asyncio.Event(); tasks = [asyncio.create_task(one) for one in (serve(stop), stop.wait())]
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED); await cancel(tasks[0])
         asyncio.run(main())
     """,
     "hedged_under_one_key": """

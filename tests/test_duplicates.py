@@ -211,6 +211,30 @@ def test_a_run_that_is_killed_inside_the_call_still_counts(workspace):
     assert workspace.execute(sys.executable, "app.py").stdout == "[('duplicate-effect', 'resume')]\n"
 
 
+def test_heartbeats_are_a_note_however_few_and_in_every_run(workspace):
+    source = """
+        import agentsan
+        @agentsan.tool(effect="lease:{name}")
+        def renew(name): pass
+        async def beat():
+            for _ in range(2): await asyncio.to_thread(renew, "task")
+            next_turn(); await asyncio.Event().wait()
+        async def work(): await aturn(_turn[0] + 1)
+        async def main():
+            beating = asyncio.create_task(beat())
+            await asyncio.create_task(work()); beating.cancel()
+        def beat_in_thread(stop):
+            for _ in range(2): renew("thread")
+            stop.wait()
+        for _ in range(2):
+            with agentsan.run("job", workflow_id="w"):
+                asyncio.run(main())
+                beating = thread(beat_in_thread, stop := threading.Event()); stop.set(); beating.join()
+    """
+    result = workspace.run(source)
+    assert (result.status, {one["severity"] for one in result.findings}) == (0, {"note"})
+
+
 def test_the_registry_excuses_what_is_idempotent(workspace):
     workspace.write("agentsan.toml", '[[resources]]\nid = "pay:*"\nidempotent = true\n')
     assert workspace.judge(PAYS + "    checkout(); checkout()") == []

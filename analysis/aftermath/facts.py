@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from agentsan.analysis.aftermath import heartbeats
 from agentsan.analysis.aftermath.cancels import Cancels
-from agentsan.analysis.aftermath.effects import Effects
+from agentsan.analysis.aftermath.effects import Effect, Effects
 from agentsan.analysis.aftermath.lateness import Late, Lateness
 from agentsan.analysis.aftermath.levels import Levels
 from agentsan.analysis.aftermath.record import Record
@@ -28,6 +29,10 @@ class Facts:
     @cached_property
     def late(self) -> list[Late]:
         return sorted(self._lateness.all(), key=lambda one: one.access.id)
+
+    @cached_property
+    def beats(self) -> set[Effect]:
+        return heartbeats.beats(self.record, self.cancels, self.effects)
 
     def cancellations(self) -> Iterator[tuple[int, Cancellation]]:
         if self.cancels.all:

@@ -81,6 +81,13 @@ class Record:
         return dict(found)
 
     @cached_property
+    def idle(self) -> set[int]:
+        """The tasks that run none of the user's functions, and start, call and touch nothing: they only wait."""
+        busy = {one.parent for one in self.starts.values() if one.kind not in _GO_BETWEENS}
+        busy.update((one.strand for one in self.scopes), (one.strand for one in self.history.accesses))
+        return {one.id for one in self.starts.values() if one.kind is Kind.TASK and not one.name} - busy
+
+    @cached_property
     def _marked(self) -> dict[int, int]:
         """The strand of each event that some strand follows."""
         wanted = {event.after for event in self.events if type(event) is Join or type(event) is Start}

@@ -30,7 +30,8 @@ or `idempotency_key=` on the tool. Effects are compared within a run, and among 
 
 An attempt that was refused does not count: a 4xx other than 408, a 503, a failed connection, or a tool that raises a
 `ValueError`, `TypeError` or `PermissionError` or pauses for approval. Nor does a resource that the registry calls
-`idempotent` or `read_only`. Five or more repeats in a row that all succeed, like a heartbeat's, are a note.
+`idempotent` or `read_only`. Five or more repeats in a row that all succeed are a note, and so are those of a
+heartbeat: a task or thread that calls no model, and only repeats one effect until it is cancelled or told to stop.
 A block has no arguments, so its resource alone names its effect; only a retry or a resume of one is a finding.
 """
 
@@ -60,7 +61,7 @@ def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
         known = chief.second.arguments is not None
         if known or cause in (Cause.RETRY, Cause.RESUME):
             severity = Severity.ERROR if known and cause is not Cause.REPEAT else Severity.WARNING
-            if cause is Cause.REPEAT and all(one.count >= _PERIODIC for one in found):
+            if cause is Cause.REPEAT and all(one.count >= _PERIODIC or one.second in facts.beats for one in found):
                 severity = Severity.NOTE
             confidence = facts.lineage.confidence if known else Confidence.INFERRED
             subject = citing.subject((one.second.resource for one in found), facts.lineage.workspace)

@@ -33,7 +33,8 @@ with spec.candidate("a"):
 ```
 
 Wait for the check before the effect: for a guardrail, set `run_in_parallel=False`. An effect that the canceller
-has waited for is not premature, nor is one of several attempts that share an idempotency key.
+has waited for is not premature, nor is one of several attempts that share an idempotency key, nor a
+heartbeat, which repeats one call. A sibling that only waits, such as `create_task(stop.wait())`, decides nothing.
 """
 
 RULE = Rule("premature-effect", "An effect is made before the decision that it depends on.", EXPLANATION)
@@ -104,7 +105,7 @@ def _guardrail(facts: Facts, access: Access, verdicts: dict[int, list[Note]]) ->
 
 
 def _sibling(facts: Facts, effect: Effect, access: Access) -> _Decision | None:
-    if effect.was_interrupted or facts.effects.is_repeatable(effect):
+    if effect.was_interrupted or facts.effects.is_repeatable(effect) or effect in facts.beats:
         return None
     for cancel in facts.cancels.above(access.strand):
         if effect.call.id > cancel.note.id or facts.order.before(access, cancel.note):
@@ -134,7 +135,7 @@ def _just_awaited(facts: Facts, cancel: Cancel) -> Start | None:
             sibling, end = record.starts.get(strand), record.ends.get(strand)
             if sibling is None or sibling is target or sibling.parent != target.parent or not is_users(sibling):
                 continue
-            ended = end is not None and (end.id == event or sibling.kind is Kind.JOB)
+            ended = end is not None and (end.id == event or sibling.kind is Kind.JOB) and strand not in record.idle
             if ended and not any(one.told and not one.is_partial for one in facts.cancels.of.get(strand, ())):
                 return sibling
     return None
