@@ -96,6 +96,15 @@ class Workspace:
         return result.summary
 
 
+class WarmWorkspace(Workspace):
+    """Forks every command that needs no pipe or other option, and not only `run`."""
+
+    def agentsan(self, *arguments, **options):
+        if options:
+            return super().agentsan(*arguments, **options)
+        return warm_command.run(list(map(str, arguments)), self.path, os.environ | self.environment)
+
+
 def twins(cases):
     """Each case is a racy program that `SAFE` turns into its safe twin."""
     import pytest

@@ -10,6 +10,7 @@ import pytest
 from documents import row, sections, valid_sarif
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
+from programs import WarmWorkspace
 
 from agentsan.analysis.audit.runs import audits_of
 from agentsan.analysis.audit.sections import SECTIONS
@@ -25,6 +26,11 @@ import agentsan
 def send(to): pass
 def named(name, work, **more): return agentsan.branch(name, **more)(work)
 """
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return WarmWorkspace(tmp_path.resolve())
 
 
 def audit(workspace, source, *flags):
@@ -216,8 +222,9 @@ def test_every_command_gives_the_same_audit(workspace):
     first = workspace.agentsan("run", "--format", "markdown", "app.py")
     piped = "".join(path.read_text() for path in workspace.store.glob("traces/*/*.jsonl"))
     assert (first.returncode, list(sections(first.stderr))) == (66, ["", *"ABCDEFG"])
-    for command in (["report", "last"], ["analyze", "-"], ["analyze", "--save", "--store", "other", "-"]):
-        assert workspace.agentsan(*command, "--format", "markdown", input=piped).stdout == first.stderr
+    assert workspace.agentsan("analyze", "-", "--format", "markdown", input=piped).stdout == first.stderr
+    for command in (["report", "last"], ["analyze", "--save", "--store", "other", workspace.store / "traces"]):
+        assert workspace.agentsan(*command, "--format", "markdown").stdout == first.stderr
 
 
 def test_text_pays_nothing_for_the_audit(workspace):
@@ -265,10 +272,9 @@ def odd_reports(workspace, name):
     result = workspace.run(TOOLS + textwrap.dedent(source))
     assert len(result.findings) == 1
     forms = ("text", "json", "sarif", "markdown", "html")
-    return {
-        form: workspace.agentsan("analyze", workspace.store, "--format", form, text=False).stdout.decode()
-        for form in forms
-    }
+    for form in forms:
+        workspace.agentsan("analyze", workspace.store, "--format", form, "--output", workspace.root / form)
+    return {form: (workspace.root / form).read_bytes().decode() for form in forms}
 
 
 def test_names_stay_text_in_every_format(workspace):

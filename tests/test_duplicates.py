@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from batches import Batch, summary
+from programs import WarmWorkspace
 
 from agentsan.instrument import digests
 
@@ -155,6 +156,11 @@ PAYS = """
     def charge(order, card): pass
     def checkout(): charge(7, {"number": "4111-secret"})
 """
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return WarmWorkspace(tmp_path.resolve())
 
 
 def test_a_restart_under_the_command_pays_twice(workspace):

@@ -5,12 +5,18 @@ import sys
 
 import pytest
 from documents import valid_sarif
+from programs import WarmWorkspace
 
 RACE = "def one(): write('a')\ntogether(one, one)\n"
 OTHER = "def two(): Path('b').write_text('')\ntogether(two, two)\n"
 WARNING = "import agentsan\nwith agentsan.branch('w', writes=['x']): write('y')\n"
 BASELINE = ["--baseline", "known.json"]
 UPDATE = [*BASELINE, "--update-baseline"]
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return WarmWorkspace(tmp_path.resolve())
 
 
 def known(workspace):

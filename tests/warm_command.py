@@ -51,9 +51,15 @@ if __name__ == "__main__":
     import agentsan.cli.run
     import agentsan.instrument.strace.records
     import agentsan.runner.record
-    import agentsan.runner.reporting  # noqa: F401
+    import agentsan.runner.reporting
 
     for line in sys.stdin:
+        request = json.loads(line)
+        if request[0][0] == "report" or "--save" in request[0]:
+            import alembic.command  # noqa: F401
+
+            import agentsan.store.index
+            import agentsan.store.runs  # noqa: F401
         if not (child := os.fork()):
-            _become_command(*json.loads(line))
+            _become_command(*request)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
