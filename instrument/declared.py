@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from agentsan.instrument import digests
+from agentsan.instrument import digests, idempotency
 from agentsan.instrument.log import muted
 from agentsan.instrument.scopes import Values
 from agentsan.instrument.sites import Site
@@ -22,10 +22,12 @@ def resolve(declarations: Declarations, arguments: Mapping[str, object] | None) 
     return claims, {attributes.IDEMPOTENCY_KEY: hashlib.sha256(repr(keys).encode()).hexdigest()[:16]}
 
 
-def arguments_of(arguments: object) -> Values:
+def arguments_of(arguments: object, declarations: Declarations | None = None) -> Values:
     """What tells one call from another. A call whose arguments are too many to go through is like no other."""
     if arguments is None:
         return {}
+    if declarations is not None and declarations.idempotency_key and type(arguments) is dict:
+        arguments = {name: value for name, value in arguments.items() if not idempotency.is_key(name)}
     digest = digests.of_call(arguments) if type(arguments) is dict else digests.of(arguments)
     return {attributes.ARGUMENTS: digest or os.urandom(8).hex()}
 

@@ -40,6 +40,19 @@ FIXES = {
         with serving(500, 200) as post:
             for attempt in "ab": post("payments", **{"Idempotency-Key": "k" if SAFE else attempt})
     """),
+    "keys_in_the_request": ("duplicate-effect form retry", SERVER + """
+        with serving(*[500] * 6) as post:
+            for key in "kk" if SAFE else "ab":
+                post("form", b"sum=1&idempotency_key=" + key.encode())
+                post("json", b'{"input": {"idempotencyKey": "%s"}}' % key.encode())
+                post(f"url?idempotency_key={key}")
+    """),
+    "key_in_an_argument": ("duplicate-effect pay:1 retry", """
+        @agentsan.tool(effect="pay:{order}", idempotency_key="{idempotency_key}")
+        def charge(order, idempotency_key): raise TimeoutError
+        for key in "kk" if SAFE else "ab":
+            with contextlib.suppress(TimeoutError): charge(1, key)
+    """),
     "request_inside_a_tool": ("duplicate-effect pay:1 repeat", SERVER + """
         @agentsan.tool(effect="pay:{order}")
         def charge(order): post("payments", **({"Idempotency-Key": "k"} if SAFE else {}))
@@ -148,6 +161,10 @@ reports = BATCH.fixture()
 @pytest.mark.parametrize("name", BATCH.sources)
 def test_program(reports, name):
     BATCH.check(reports, name)
+
+
+def test_a_new_key_hides_no_retry_wherever_it_is(reports):
+    assert "(and 2 more)" in reports["keys_in_the_request-racy"]["findings"][0]["message"]
 
 
 PAYS = """

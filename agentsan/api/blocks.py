@@ -76,7 +76,7 @@ class _Scoped(Block[None]):
     ) -> Scope:
         claims, values = declared.resolve(declarations, arguments) if declarations.templates else ([], {})
         if self._kind is ScopeKind.TOOL:
-            values |= declared.arguments_of(arguments)
+            values |= declared.arguments_of(arguments, declarations)
             if _is_same_call(parent, name):
                 values[attributes.SAME_CALL] = True
         scope = Scope(self._kind, name, parent, self._values | values)

@@ -98,7 +98,7 @@ def tool(parent: Scope, name: str, arguments: object) -> Scope:
     declarations = parent.run.recorder.tools.get(name)
     if isinstance(arguments, str):
         arguments = _parsed(arguments) or dict.fromkeys((declarations and declarations.arguments()) or [""], arguments)
-    values = declared.arguments_of(arguments)
+    values = declared.arguments_of(arguments, declarations)
     if declarations is None:
         return Scope(ScopeKind.TOOL, name, parent, values).open()
     claims, keys = declared.resolve(declarations, arguments if isinstance(arguments, Mapping) else {})

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from agentsan.instrument import declared
+from agentsan.instrument import declared, idempotency
 from agentsan.instrument.log import log, own_work
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
 from agentsan.instrument.resources import attempts
@@ -105,13 +105,13 @@ def _is_adapted(parent: Scope, name: str) -> bool:
 
 
 def _identity(arguments: Mapping[str, Any]) -> Values:
+    keys: list[str] = []
     try:
-        text = json.dumps(arguments, sort_keys=True)
+        text = json.dumps(idempotency.out_of_document(arguments, keys), sort_keys=True)
     except (TypeError, ValueError, RecursionError):
         text = os.urandom(16).hex()  # It cannot be compared, so it is like no other call.
-    keys = [str(one) for name, one in arguments.items() if "idempoten" in name.lower() and type(one) in (str, int)]
     identity = {attributes.ARGUMENTS: services.digest(text)}
-    return identity | ({attributes.IDEMPOTENCY_KEY: services.digest(keys[0])} if keys else {})
+    return identity | ({attributes.IDEMPOTENCY_KEY: services.digest(" ".join(sorted(keys)))} if keys else {})
 
 
 def _called(failed: bool, args: Args, result: Any, call: _Call | None) -> None:

@@ -4,13 +4,13 @@ import json
 import re
 from typing import Any
 
+from agentsan.instrument import idempotency
 from agentsan.instrument.http import bodies
 from agentsan.instrument.resources import attempts
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.model import attributes, services, urls
 from agentsan.model.events import Mode, ScopeKind, Trait
 
-_IDEMPOTENCY = re.compile(r".*idempoten.*|paypal-request-id|repeatability-request-id|client_?(request_?)?token", re.I)
 _CONDITION = re.compile(r"(rev|if_seq_no|ifGenerationMatch)=")
 _BEDROCK = re.compile(r"/model/.+/(invoke|converse)[\w-]*$")
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
@@ -26,12 +26,12 @@ class Request:
         self.body = bodies.Body()
         self.left = False  # Whether the server can have heard of it.
         self._key = self._boundary = ""
-        self._conditional = self._is_mcp = False
+        self._conditional = self._is_mcp = self._is_form = False
         self._access, self._mode = 0, Mode.READ
 
     def header(self, name: object, value: object) -> None:
         name, value = _text(name).lower(), _text(value)
-        if _IDEMPOTENCY.fullmatch(name):
+        if idempotency.is_key(name):
             self._key = value
         elif name in ("if-match", "if-unmodified-since"):
             self._conditional |= value.strip() != "*"  # Any version would do, so it guards nothing.
@@ -39,6 +39,8 @@ class Request:
             self._conditional |= self._method == "PUT"
         elif name == "content-type" and (found := _BOUNDARY.search(value)):
             self._boundary = found[1]
+        elif name == "content-type":
+            self._is_form = "x-www-form-urlencoded" in value.lower()
         self._is_mcp |= name in ("mcp-protocol-version", "mcp-session-id")
 
     def announce(self, body: object) -> None:
@@ -72,10 +74,12 @@ class Request:
             return {attributes.ARGUMENTS: services.digest(start + rest)} if counts_tokens else {}
         if self._mode is Mode.READ and not start:
             return {attributes.ARGUMENTS: services.digest("&".join(urls.query_of(self.url)))}
-        key = self._key or next((one for name, one in document.items() if _IDEMPOTENCY.fullmatch(name)), None)
+        keys: list[str] = []
+        spelt = self._spelt_one_way(start, document, keys)
+        key = self._key or " ".join(sorted(keys))
         return {
-            attributes.ARGUMENTS: services.digest(self._spelt_one_way(start, document) + rest),
-            attributes.IDEMPOTENCY_KEY: services.digest(str(key)) if key else None,
+            attributes.ARGUMENTS: services.digest(spelt + rest),
+            attributes.IDEMPOTENCY_KEY: services.digest(key) if key else None,
         }
 
     def _came_to_nothing(self, status: int, body: bytes, document: dict[str, Any]) -> bool:
@@ -85,12 +89,14 @@ class Request:
             return bodies.changes_nothing(body, document)
         return self._mode is not Mode.READ and 400 <= status < 500 and status not in _GONE
 
-    def _spelt_one_way(self, body: bytes, document: dict[str, Any]) -> bytes:
+    def _spelt_one_way(self, body: bytes, document: dict[str, Any], keys: list[str]) -> bytes:
         if document:
-            body = json.dumps(document, sort_keys=True).encode()
+            body = json.dumps(idempotency.out_of_document(document, keys), sort_keys=True).encode()
+        elif self._is_form:
+            body = idempotency.out_of_form(body.decode("latin-1").split("&"), keys).encode("latin-1")
         elif self._boundary:  # It is made up afresh for each request.
             body = body.replace(self._boundary.encode(errors="replace"), b"")
-        return "&".join(urls.query_of(self.url)).encode(errors="replace") + b"\n" + body
+        return idempotency.out_of_form(urls.query_of(self.url), keys).encode(errors="replace") + b"\n" + body
 
     def _seen_further_out(self) -> bool:
         """One client may send through another."""

@@ -1,0 +1,38 @@
+"""Takes idempotency keys out of what a call sends, so that a retry with a new key still looks like the same call."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_NAME = re.compile(
+    r".*idempoten.*|.*deduplication_?id|paypal-request-id|repeatability-request-id|client_?(request_?)?token", re.I
+)
+_DEEPEST = 4
+
+
+def is_key(name: object) -> bool:
+    return type(name) is str and _NAME.fullmatch(name) is not None
+
+
+def out_of_document(document: Mapping[str, Any], keys: list[str], depth: int = 0) -> dict[str, Any]:
+    """A copy without its keys, which are added to `keys`. GraphQL, for one, has them a few objects down."""
+    rest = {}
+    for name, value in document.items():
+        if type(value) in (str, int) and value != "" and is_key(name):
+            keys.append(str(value))
+        else:
+            nested = type(value) is dict and depth < _DEEPEST
+            rest[name] = out_of_document(value, keys, depth + 1) if nested else value
+    return rest
+
+
+def out_of_form(fields: Iterable[str], keys: list[str]) -> str:
+    """The same for the `name=value` fields of a query or a form."""
+    rest = []
+    for field in fields:
+        name, _, value = field.partition("=")
+        if value and is_key(name):
+            keys.append(value)
+        else:
+            rest.append(field)
+    return "&".join(rest)
