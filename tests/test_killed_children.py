@@ -169,3 +169,18 @@ def test_a_real_child_whose_wait_is_given_up(workspace, way, mode):
         asyncio.run(main())
     """
     assert workspace.judge(source, mode) == ([] if mode == "safe" else ["effect-after-cancel f"])
+
+
+@pytest.mark.parametrize("mode", ["racy", "safe"])
+def test_a_join_that_times_out_abandons_a_child_and_sighup_does_not(workspace, mode):
+    source = """
+        import multiprocessing, signal
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        def work():
+            while not os.path.exists("go"): time.sleep(0.01)
+            time.sleep(0.3); write("out")
+        child = multiprocessing.get_context("fork").Process(target=work)
+        child.start(); child.join(0.001); os.kill(child.pid, signal.SIGHUP); os.mkdir("go")
+        if SAFE: child.join()
+    """
+    assert workspace.judge(source, mode) == ([] if mode == "safe" else ["effect-after-cancel out"])

@@ -6,15 +6,17 @@ from typing import Any
 
 from agentsan.instrument.children.links import link
 from agentsan.instrument.order import cancels
-from agentsan.instrument.patching import Args, Kwargs, caller, observe, observed
+from agentsan.instrument.patching import Args, Attached, Kwargs, caller, observe, observed
 from agentsan.instrument.sites import here
 from agentsan.model.events import How
 
-_ENDING = {_signal.SIGTERM, _signal.SIGKILL, _signal.SIGINT, _signal.SIGHUP, _signal.SIGQUIT}
+#: Not SIGHUP, which asks a server to read its settings again.
+_ENDING = {_signal.SIGTERM, _signal.SIGKILL, _signal.SIGINT, _signal.SIGQUIT}
 #: These collect any child that happens to have ended, on behalf of nobody.
 _BYSTANDERS = ("subprocess", "multiprocessing.")
 #: multiprocessing's children that have not been missed yet: by process id, its parent's and its sentinel.
 _started: dict[int, tuple[int, int]] = {}
+_abandoned = Attached(lambda: True)
 
 
 def _reap(pid: object) -> None:
@@ -75,6 +77,13 @@ def observe_multiprocessing(module: Any) -> None:
         if (child := args[0]._popen) is not None and child.returncode is not None:
             _reap(child.pid)
 
+    def joined(args: Args, result: object, note: object) -> None:
+        if (child := args[0]._popen) is not None and child.returncode is None:
+            _abandoned.of(args[0])
+            link(How.GIVE_UP, f"pid:{child.pid}", here())
+        elif caller() != "multiprocessing.util" or not _abandoned.get(args[0]):  # Python's own wait at exit.
+            looked(args, result, note)
+
     def started(args: Args, result: object, note: object) -> None:
         _started[args[0].pid] = os.getpid(), args[0].sentinel
 
@@ -86,7 +95,7 @@ def observe_multiprocessing(module: Any) -> None:
     process = module.BaseProcess
     observe(module, "active_children", lambda args, kwargs: _sentinels(), counted)
     observe(process, "start", after=started)
-    observe(process, "join", after=looked)
+    observe(process, "join", after=joined)
     observe(process, "is_alive", after=looked)
     process.exitcode = property(observed(process.exitcode.fget, after=looked))
 
