@@ -298,6 +298,15 @@ CLEAN = {
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED); await cancel(tasks[0])
         asyncio.run(main())
     """,
+    "consumer_cancelled_when_its_producer_ends": """
+        async def consume(jobs):
+            while True: await asyncio.to_thread(send, text=await jobs.get()); next_turn()
+        async def produce(jobs): await jobs.put(1); await aturn()
+        async def main():
+            jobs = asyncio.Queue(); consumer = asyncio.create_task(consume(jobs))
+            await asyncio.create_task(produce(jobs)); await cancel(consumer)
+        asyncio.run(main())
+    """,
     "hedged_under_one_key": """
         async def slow(): await pay(key="k"); next_turn(); await forever()
         async def fast(): await aturn(); await pay(key="k")
@@ -393,6 +402,19 @@ def test_levels(reports, name, proved, reason):
 
 def test_a_shutdown_cancels_no_branch(reports):
     assert reports["cut_off_at_shutdown-racy"]["cancellations"] == []
+
+
+def test_an_orphan_keeps_its_fingerprint_whatever_its_branch_is_called(workspace):
+    source = """
+        import agentsan
+        async def save(name):
+            with agentsan.branch(name): write(name)
+        async def main(name): asyncio.create_task(save(name)); await asyncio.sleep(0)
+        for name in ("request-1", "request-2"):
+            with agentsan.run(name): asyncio.run(main(name))
+    """
+    first, second = workspace.run(source).findings
+    assert first["fingerprint"] == second["fingerprint"]
 
 
 def test_python_waits_for_threads_and_pools_at_exit(workspace):

@@ -144,7 +144,7 @@ def _finding(facts: Facts, start: Start, touches: list[_Touch], *, outlived: boo
         severity=Severity.NOTE if first and first.mode is Mode.READ and not outlived else Severity.WARNING,
         confidence=lineage.confidence,
         message=f"{branch}{doing} " + ("outlives the program" if outlived else "is never waited for"),
-        fingerprint=fingerprint(RULE.name, started, branch),
+        fingerprint=fingerprint(RULE.name, started, start.name),
         evidence=evidence,
         explanation=f"Nothing orders the end of the run after this {noun}'s work.",
         failure_mode=(

@@ -32,9 +32,11 @@ with spec.candidate("a"):
     spec.defer(send, draft)    # made at the commit, and only if "a" wins
 ```
 
-Wait for the check before the effect: for a guardrail, set `run_in_parallel=False`. An effect that the canceller
-has waited for is not premature, nor is one of several attempts that share an idempotency key, nor a
-heartbeat, which repeats one call. A sibling that only waits, such as `create_task(stop.wait())`, decides nothing.
+Wait for the check before the effect: for a guardrail, set `run_in_parallel=False`. An effect is not premature if
+the canceller has waited for it, if it follows a message from the sibling, if it is one of several attempts that share
+an idempotency key, or if it is a heartbeat, which repeats one call. A sibling that only waits, such as
+`create_task(stop.wait())`, decides nothing. A reporter of progress that is cancelled when the work ends cannot be told
+from an agent beside its check: stop it with an event.
 """
 
 RULE = Rule("premature-effect", "An effect is made before the decision that it depends on.", EXPLANATION)
@@ -111,6 +113,8 @@ def _sibling(facts: Facts, effect: Effect, access: Access) -> _Decision | None:
         if effect.call.id > cancel.note.id or facts.order.before(access, cancel.note):
             continue
         if (sibling := _just_awaited(facts, cancel.root) or _just_awaited(facts, cancel)) is not None:
+            if _was_asked_by(facts, access, sibling):
+                continue
             name = facts.lineage.name_at(sibling.id, sibling.time, cancel.note.time)
             return _Decision(
                 "sibling",
@@ -120,6 +124,22 @@ def _sibling(facts: Facts, effect: Effect, access: Access) -> _Decision | None:
                 f"wait for {_literal(name)} before the call at {{}}, or make that call once both have ended.",
             )
     return None
+
+
+def _was_asked_by(facts: Facts, access: Access, sibling: Start) -> bool:
+    """Whether the branch had heard from its sibling: a go-ahead, or the item that it was to act on."""
+    record, before = facts.record, access.id
+    for strand in record.lineage.upwards(access.strand):
+        if strand == sibling.parent:
+            break
+        joins = record.joins.get(strand, [])
+        last = bisect_left(joins, before, key=lambda join: join.id)
+        if any(
+            one == sibling.id for join in joins[max(last - _LOOKED_AT, 0) : last] for one, _ in record.senders(join)
+        ):
+            return True
+        before = strand
+    return False
 
 
 def _just_awaited(facts: Facts, cancel: Cancel) -> Start | None:
