@@ -1,5 +1,7 @@
 """Guardrails, resumed threads and cancellation inside the real frameworks."""
 
+import sys
+
 import pytest
 from batches import Batch, summary
 
@@ -136,4 +138,4 @@ def test_a_thread_is_a_workflow_for_as_long_as_its_checkpointer_lasts(workspace)
     result = workspace.run(source)
 
     assert [summary(run) for run in result.report["runs"]] == [[], [], ["duplicate-effect pay:1 resume"], []]
-    assert result.stdout == "order-1 0 order-1 0 order-1 1 order-1 1 "
+    assert workspace.execute(sys.executable, "app.py").stdout == "order-1 0 order-1 0 order-1 1 order-1 1 "
