@@ -165,16 +165,16 @@ def test_a_real_child_whose_wait_is_given_up(workspace, way, mode):
             {WAITS[way]}
             if SAFE: os.killpg(child.pid, signal.SIGKILL); await child.wait(); return
             os.mkdir("go")
-            while child.returncode is None: await asyncio.sleep(0.01)
+            while child._transport.get_returncode() is None: await asyncio.sleep(0.01)  # Unseen, unlike `returncode`.
         asyncio.run(main())
     """
     assert workspace.judge(source, mode) == ([] if mode == "safe" else ["effect-after-cancel f"])
 
 
-@pytest.mark.parametrize("mode", ["racy", "safe"])
+@pytest.mark.parametrize("mode", ["running", "ended", "safe"])
 def test_a_join_that_times_out_abandons_a_child_and_sighup_does_not(workspace, mode):
     source = """
-        import multiprocessing, signal
+        import multiprocessing, select, signal
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         def work():
             while not os.path.exists("go"): time.sleep(0.01)
@@ -182,5 +182,6 @@ def test_a_join_that_times_out_abandons_a_child_and_sighup_does_not(workspace, m
         child = multiprocessing.get_context("fork").Process(target=work)
         child.start(); child.join(0.001); os.kill(child.pid, signal.SIGHUP); os.mkdir("go")
         if SAFE: child.join()
+        elif "ended" in sys.argv: select.select([child.sentinel], [], [])
     """
     assert workspace.judge(source, mode) == ([] if mode == "safe" else ["effect-after-cancel out"])

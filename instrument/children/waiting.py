@@ -6,7 +6,7 @@ from typing import Any
 
 from agentsan.instrument.children.links import link
 from agentsan.instrument.order import cancels
-from agentsan.instrument.patching import Args, Attached, Kwargs, caller, observe, observed
+from agentsan.instrument.patching import Args, Kwargs, caller, observe, observed
 from agentsan.instrument.sites import here
 from agentsan.model.events import How
 
@@ -16,7 +16,9 @@ _ENDING = {_signal.SIGTERM, _signal.SIGKILL, _signal.SIGINT, _signal.SIGQUIT}
 _BYSTANDERS = ("subprocess", "multiprocessing.")
 #: multiprocessing's children that have not been missed yet: by process id, its parent's and its sentinel.
 _started: dict[int, tuple[int, int]] = {}
-_abandoned = Attached(lambda: True)
+#: Those whose `join` has timed out. multiprocessing's own wait for them at exit is not the program's.
+_abandoned: set[int] = set()
+_AT_EXIT = "multiprocessing.util"
 
 
 def _reap(pid: object) -> None:
@@ -79,18 +81,20 @@ def observe_multiprocessing(module: Any) -> None:
 
     def joined(args: Args, result: object, note: object) -> None:
         if (child := args[0]._popen) is not None and child.returncode is None:
-            _abandoned.of(args[0])
+            _abandoned.add(child.pid)
             link(How.GIVE_UP, f"pid:{child.pid}", here())
-        elif caller() != "multiprocessing.util" or not _abandoned.get(args[0]):  # Python's own wait at exit.
+        elif child is not None and (caller() != _AT_EXIT or child.pid not in _abandoned):
             looked(args, result, note)
 
     def started(args: Args, result: object, note: object) -> None:
         _started[args[0].pid] = os.getpid(), args[0].sentinel
+        _abandoned.discard(args[0].pid)
 
     def counted(args: Args, active: list[Any], before: dict[int, int]) -> None:
         for pid in before.keys() - {child.pid for child in active}:
             _started.pop(pid, None)
-            _reap(pid)
+            if pid not in _abandoned or caller() != _AT_EXIT:
+                _reap(pid)
 
     process = module.BaseProcess
     observe(module, "active_children", lambda args, kwargs: _sentinels(), counted)
