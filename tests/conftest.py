@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pytest
@@ -16,6 +17,8 @@ os.environ.update(
 )
 for name in ("AGENTSAN_STORE", "FORCE_COLOR", "NO_COLOR", "VIRTUAL_ENV"):
     os.environ.pop(name, None)
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # As in a shell's background job. Children would inherit it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
