@@ -72,10 +72,16 @@ def test_a_signal_cancels_descendants_too(whole_group):
     assert levels(run) == [(True, whole_group, whole_group)]
 
 
-@pytest.mark.parametrize(("at", "expected"), [(1.1, []), (1.6, [("effect-after-cancel", "file:state")])])
-def test_a_signalled_child_may_clean_up_briefly(at, expected):
+@pytest.mark.parametrize(
+    ("at", "timed_out", "expected"),
+    [(1.1, True, []), (1.6, True, [("effect-after-cancel", "file:state")]), (9, False, [])],
+)
+def test_a_signalled_child_may_clean_up_briefly_and_a_server_at_leisure(at, timed_out, expected):
     story = Story()
-    story.note(story.main, Moment.KILL, child := story.start(story.main), at=1)
+    child = story.start(story.main)
+    if timed_out:
+        story.note(story.main, Moment.GAVE_UP, child, at=1)
+    story.note(story.main, Moment.KILL, child, at=1)
     story.touch(child, "write", "state", at=at)
     story.end(child, story.main)
 

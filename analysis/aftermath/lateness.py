@@ -87,8 +87,10 @@ class Lateness:
         return cancel.within.covers(child) and not self._is_drained(cancel.within, child, access)
 
     def _is_dying(self, cancel: Cancel, access: Access, waited: bool) -> bool:
-        """A server that is told to stop, and waited for, may take its time over the files that it was keeping."""
-        if waited and self._is_own(cancel, access):
+        """A server that is told to stop, and waited for, may take its time to save its state."""
+        gave_up = any(note.subject == cancel.strand for note in self._record.notes[Moment.GAVE_UP])
+        saves = cancel.within is None and not gave_up and access.mode in (Mode.WRITE, Mode.APPEND)
+        if waited and (saves or self._is_own(cancel, access)):
             return True
         end = self._record.ends.get(access.strand)
         stops = waited or (end is not None and end.time - cancel.note.time <= PROMPT)

@@ -34,7 +34,7 @@ Work that is shielded, or handed to another task, and then waited for does not c
 - what the handler does within a second if it lets the cancellation through, and else within a quarter of one;
 - what a thread does within a second of being told to stop through an event or a queue;
 - what a signalled process does within a quarter of a second, if it then exits; and, if it is waited for, whatever it
-  does to files that it had been changing.
+  does to files that it had been changing, and any write if the signal was not for a timeout or a cancellation.
 """
 
 RULE = Rule("effect-after-cancel", "A branch changes something after it was cancelled or timed out.", EXPLANATION)
