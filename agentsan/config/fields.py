@@ -1,6 +1,5 @@
 """Checks the values of a file that a person wrote. Each error names the field and what was expected."""
 
-import math
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 from agentsan.model.errors import UsageError, suggestion
 from agentsan.model.registry import RateLimit, Registered
 
-_RATE = re.compile(r"\s*(\d+)\s*(?:/|per)\s*(\d+(?:\.\d+)?)?\s*([a-z]+)\s*", re.IGNORECASE)
+_RATE = re.compile(r"\s*(\d{1,18})\s*(?:/|per)\s*(\d{1,18}(?:\.\d+)?)?\s*([a-z]+)\s*", re.IGNORECASE)
 _UNITS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "day": 86400}
+_MOST = 10**18
 _FLAGS = ("mutable", "commutative", "idempotent", "read_only")
 _BUDGET_KEYS = ("tokens", "input_tokens", "output_tokens", "cost", "model_calls", "tool_calls", "branches")
 
@@ -31,6 +31,8 @@ def table(value: object, where: str, keys: Collection[str] | None = None) -> Map
 def text(value: object, where: str) -> str:
     if not isinstance(value, str) or not value.strip():
         raise wrong(where, "some text", value)
+    if "\0" in value:
+        raise wrong(where, "printable text", value)
     return value
 
 
@@ -49,7 +51,9 @@ def flag(value: object, where: str) -> bool:
 
 
 def amount(value: object, where: str, *, positive: bool = False) -> float:
-    valid = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+    if isinstance(value, int | float) and value > _MOST:
+        raise UsageError(f"{where}: expected a number of at most {_MOST:.0e}")
+    valid = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= _MOST
     if not valid or not isinstance(value, int | float) or (positive and not value):
         raise wrong(where, "a number above 0" if positive else "a number, 0 or more", value)
     return value
@@ -58,7 +62,7 @@ def amount(value: object, where: str, *, positive: bool = False) -> float:
 def count(value: object, where: str) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < 1:
         raise wrong(where, "a whole number, 1 or more", value)
-    return value
+    return int(amount(value, where))
 
 
 def budget(value: object, where: str) -> dict[str, float]:

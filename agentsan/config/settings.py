@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentsan.config import fields
+from agentsan.config import fields, sizes
 from agentsan.model.declarations import KEYWORDS, Declarations
 from agentsan.model.errors import UsageError, suggestion
 from agentsan.model.registry import Registered
@@ -13,6 +13,7 @@ from agentsan.model.rule_names import RULE_NAMES
 
 FILE_NAME = "agentsan.toml"
 
+_LARGEST = 16 * sizes.MIB
 _KEYS = ("budget", "predicted_seconds", "resources", "shared_resources", "ignore", "tools", "plan")
 
 
@@ -55,7 +56,9 @@ def load(folder: str | None = None) -> Settings:
 def _bytes(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            return file.read()
+            return sizes.at_most(file, _LARGEST)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
 
@@ -68,7 +71,7 @@ def _read(path: str) -> dict[str, Any]:
         return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
     except UnicodeError:
         raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from None
 
 

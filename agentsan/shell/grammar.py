@@ -23,4 +23,5 @@ _BASH = Language(_binding().language())
 
 
 def parse(text: str) -> Node:
-    return Parser(_BASH).parse(text.encode(errors="replace")).root_node
+    """Bash too drops NUL from what it reads."""
+    return Parser(_BASH).parse(text.replace("\0", "").encode(errors="replace")).root_node

@@ -20,6 +20,7 @@ Piped = list[str] | None
 
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
 _MOST_COMMANDS = 5000
+_LONGEST = 1_000_000
 
 
 def read(command: str, folder: str = "", *, on_disk: bool = False) -> Reading:
@@ -49,6 +50,8 @@ class _Shell:
         return _Shell(place or self._place, dict(self._variables), dict(self._functions), self._allowance)
 
     def script(self, text: str) -> Piped:
+        if len(text) > _LONGEST:
+            raise RecursionError("the command line is beyond any use")
         root = grammar.parse(text)
         if root.has_error:
             self._place.blind("a part of the command line that does not parse")

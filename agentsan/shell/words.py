@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice, product
 
 from tree_sitter import Node
@@ -11,6 +11,7 @@ from agentsan.model import patterns
 from agentsan.shell.reading import UNKNOWN
 
 MOST_WORDS = 256
+_MOST_TEXT = 2_000_000
 
 # Unquoted braces, commas and spaces are marked, so that quoted ones take no part in expansion and splitting.
 _OPEN, _CLOSE, _COMMA, _GAP = "\ue001", "\ue002", "\ue003", "\ue004"
@@ -29,7 +30,7 @@ class Expander:
         self._variables, self._substitute = variables, substitute
 
     def words(self, nodes: list[Node]) -> list[str]:
-        texts = [text for node in nodes for one in self._parts(node) for text in _braces(_home(one, node))]
+        texts = _bounded(text for node in nodes for one in self._parts(node) for text in _braces(_home(one, node)))
         return [word.translate(_UNMARK) for text in texts for word in text.split(_GAP)]
 
     def values(self, node: Node) -> list[str]:
@@ -78,7 +79,17 @@ class Expander:
 
 
 def _joined(parts: list[list[str]]) -> list[str]:
-    return ["".join(choice) for choice in islice(product(*parts), MOST_WORDS)]
+    return _bounded("".join(choice) for choice in islice(product(*parts), MOST_WORDS))
+
+
+def _bounded(texts: Iterable[str]) -> list[str]:
+    """Each `A=$A$A` doubles a value. A word counts for more than its text, so that many short ones stop too."""
+    kept, size = [], 0
+    for text in texts:
+        if (size := size + len(text) + 100) > _MOST_TEXT:
+            raise RecursionError("variables multiply the words beyond any use")
+        kept.append(text)
+    return kept
 
 
 def _unquoted(text: str) -> str:

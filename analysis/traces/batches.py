@@ -6,9 +6,23 @@ from typing import Any
 
 import msgspec
 
-from agentsan.analysis.events import Access, Acquire, AnyEvent, BlindSpot, Delay, Enter, Link, Note, Site, Spend, Start
+from agentsan.analysis.events import (
+    Access,
+    Acquire,
+    AnyEvent,
+    BlindSpot,
+    Delay,
+    Enter,
+    Exit,
+    Link,
+    Note,
+    Site,
+    Spend,
+    Start,
+)
 from agentsan.analysis.traces.files import UnreadableTrace
 from agentsan.analysis.traces.spans import Span
+from agentsan.analysis.traces.typed_values import usable
 from agentsan.model import attributes
 from agentsan.model.events import FORMAT_VERSION, How
 
@@ -43,9 +57,9 @@ class Process:
 
 def assemble(name: str, batches: Iterable[Span]) -> Process:
     process, names = Process(name=name), _Names()
-    numbered = {batch.values.get(attributes.BATCH_NUMBER): batch for batch in batches}
+    numbered = {_number(batch): batch for batch in map(_understood, batches)}
     expected, missing, closed = 0, 0, False
-    for number in sorted(number for number in numbered if isinstance(number, int) and number >= 0):
+    for number in sorted(number for number in numbered if number >= 0):
         batch = numbered[number]
         if (events := _events(batch, process, names)) is None:
             continue
@@ -67,19 +81,27 @@ def assemble(name: str, batches: Iterable[Span]) -> Process:
     return process
 
 
+def _understood(batch: Span) -> Span:
+    version = batch.values.get(attributes.FORMAT)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise UnreadableTrace(f"the trace is in format {version}, which needs a newer agentsan: upgrade to read it")
+    return batch
+
+
+def _number(batch: Span) -> int:
+    return number if isinstance(number := batch.values.get(attributes.BATCH_NUMBER), int) else -1
+
+
 class _Names(dict[object, object]):
     """One object for each distinct site or resource, however many events name it."""
 
 
 def _events(batch: Span, process: Process, names: _Names) -> list[AnyEvent] | None:
-    version = batch.values.get(attributes.FORMAT)
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise UnreadableTrace(f"the trace is in format {version}, which needs a newer agentsan: upgrade to read it")
     try:
         events = _decode_events(batch.values[attributes.BATCH_EVENTS])
         sites = [names.setdefault(site, site) for site in _decode_sites(batch.values[attributes.BATCH_SITES])]
         _index(events, sites.__getitem__, process, names)
-    except (msgspec.DecodeError, LookupError, TypeError):
+    except (msgspec.DecodeError, LookupError, TypeError, RecursionError):
         return None
     return events
 
@@ -104,6 +126,12 @@ def _index(events: list[AnyEvent], site_of: Callable[[Any], object], process: Pr
         elif type(event) is Start:
             event.site = site_of(event.site)
             process.starts[event.id] = event
+        elif type(event) is Enter:
+            event.site, event.values = site_of(event.site), usable(event.values)
+        elif type(event) is Exit:
+            event.values = event.values and usable(event.values)
+        elif type(event) is Spend:
+            event.site, event.amounts = site_of(event.site), usable(event.amounts)
         elif isinstance(event, _SITED):
             event.site = site_of(event.site)
         elif type(event) is Link:
@@ -113,4 +141,4 @@ def _index(events: list[AnyEvent], site_of: Callable[[Any], object], process: Pr
             process.blind_spots.append(event)
 
 
-_SITED = (Acquire, Enter, Spend, Delay, Note)
+_SITED = (Acquire, Delay, Note)

@@ -1,7 +1,6 @@
 """What a span means, by the attributes of GenAI, OpenInference, OpenLLMetry, Langfuse or our own."""
 
 import json
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +8,7 @@ from agentsan.analysis.events import Site
 from agentsan.analysis.traces import services, tool_calls
 from agentsan.analysis.traces.spans import Span
 from agentsan.analysis.traces.tool_calls import Touch
+from agentsan.analysis.traces.typed_values import LARGEST
 from agentsan.config.settings import Settings
 from agentsan.model import attributes, patterns, spending
 from agentsan.model.events import Mode, ScopeKind
@@ -171,13 +171,10 @@ def _first(given: dict[str, Any], *keys: str) -> Any:
 
 def _amount(value: Any) -> float | None:
     try:
-        return number if 0 <= (number := float(value)) < math.inf else None
-    except (TypeError, ValueError):
+        return number if 0 <= (number := float(value)) < LARGEST else None
+    except (TypeError, ValueError, OverflowError):
         return None
 
 
 def _whole(value: Any) -> int:
-    try:
-        return max(int(float(value)), 0)
-    except (TypeError, ValueError, OverflowError):
-        return 0
+    return int(_amount(value) or 0)

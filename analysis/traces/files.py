@@ -9,14 +9,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
 from agentsan.analysis.traces import spans, transcripts, transcripts_records
 from agentsan.analysis.traces.spans import Span
+from agentsan.config import sizes
 from agentsan.model.errors import UsageError, installing
 
 _SUFFIXES = (".jsonl", ".json", ".ndjson", ".pb", ".binpb", ".otlp", ".gz")
+_NOT_PADDING = re.compile(rb"[^\0]")
+_LARGEST = 4096 * sizes.MIB
+#: Traces shrink some ten to fifty times. Deflate can reach a thousand, on one byte repeated.
+_MOST_GROWTH, _ALWAYS_UNZIPPED = 300, 64 * sizes.MIB
 
 
 class UnreadableTrace(UsageError):
@@ -37,7 +43,7 @@ def read_paths(paths: Iterable[str]) -> list[TraceFile]:
     found = []
     for path in paths:
         if path == "-":
-            found.append(parse("standard input", sys.stdin.buffer.read()))
+            found.append(parse("standard input", bytes_of("standard input", sys.stdin.buffer)))
         elif os.path.isdir(path):
             found += _read_folder(Path(path))
         else:
@@ -71,14 +77,27 @@ def _was_a_trace(path: Path) -> bool:
 
 
 def _candidates(folder: Path) -> Iterator[Path]:
-    return (path for path in folder.rglob("*") if path.name.lower().endswith(_SUFFIXES) and not path.is_dir())
+    return (path for path in folder.rglob("*") if path.name.lower().endswith(_SUFFIXES) and _is_plain(path))
+
+
+def _is_plain(path: Path) -> bool:
+    """A pipe that lies in a folder would never end. A broken link is tried, so that it is reported."""
+    return path.is_file() or not path.exists()
 
 
 def read_file(path: Path) -> TraceFile:
     try:
-        return parse(str(path), path.read_bytes(), path)
+        with path.open("rb") as stream:
+            return parse(str(path), bytes_of(str(path), stream), path)
     except OSError as error:
         raise UnreadableTrace(f"{path}: {error.strerror or error}") from None
+
+
+def bytes_of(name: str, stream: IO[bytes]) -> bytes:
+    try:
+        return sizes.at_most(stream, _LARGEST)
+    except UsageError as error:
+        raise UnreadableTrace(f"{name}: {error}; split it between lines") from None
 
 
 def parse(name: str, data: bytes, path: Path | None = None) -> TraceFile:
@@ -116,18 +135,22 @@ def _parse_transcript(data: bytes, file: TraceFile, path: Path | None) -> TraceF
 def _unzipped(data: bytes, file: TraceFile) -> bytes:
     if not data.startswith(b"\x1f\x8b"):
         return data
-    parts = []
+    parts, at = [], 0
+    room = most = min(max(_MOST_GROWTH * len(data), _ALWAYS_UNZIPPED), _LARGEST)
     try:
-        while data:
+        while at < len(data):
             member = zlib.decompressobj(zlib.MAX_WBITS | 16)
-            at = 0
             while at < len(data) and not member.eof:  # A little at a time, to keep what precedes any damage.
                 size = 4096 if len(data) - at > 8192 else 8
                 parts.append(member.decompress(data[at : at + size]))
-                at += size
+                at, room = min(at + size, len(data)), room - len(parts[-1])
+                if room < 0:
+                    limit = f"{most // sizes.MIB:,} MiB, the limit for its size"
+                    raise UnreadableTrace(f"{file.name}: it unzips to more than {limit}; if you trust it, unzip it")
             if not member.eof:
                 file.damage.append(f"{file.name}: the gzip data is cut off")
-            data = (member.unused_data + data[at:]).lstrip(b"\0")
+            following = _NOT_PADDING.search(data, at - len(member.unused_data))
+            at = following.start() if following else len(data)
     except zlib.error as error:
         if not any(parts):
             raise UnreadableTrace(f"{file.name}: damaged gzip data ({error})") from None
@@ -164,6 +187,10 @@ def _messages(data: bytes) -> Iterator[bytes]:
     """Pieces that each parse alone: the Collector's length-prefixed requests, or each resource of one request."""
     at = 0
     while at < len(data):
+        if data[0] == 0 and not any(data[at : at + 4]):  # Padding, of which a crash can leave gigabytes.
+            following = _NOT_PADDING.search(data, at)
+            at += ((following.start() if following else len(data) + 3) - at) // 4 * 4
+            continue
         if data[0] == 0:
             start, end = at + 4, at + 4 + int.from_bytes(data[at : at + 4])
         else:

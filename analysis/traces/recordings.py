@@ -9,6 +9,7 @@ from agentsan.analysis.traces import foreign
 from agentsan.analysis.traces.batches import Process, assemble
 from agentsan.analysis.traces.files import TraceFile
 from agentsan.analysis.traces.spans import Span
+from agentsan.analysis.traces.typed_values import usable
 from agentsan.config.settings import Settings
 from agentsan.model import attributes
 
@@ -53,6 +54,7 @@ def recordings_in(files: Iterable[TraceFile], settings: Settings) -> list[Record
 
 
 def _add(recording: Recording, span: Span) -> None:
+    span.values = usable(span.values)
     if span.name == attributes.BATCH_SPAN:
         recording.batches[str(span.values.get(attributes.PROCESS_ID))].append(span)
     elif recording.command is None or attributes.EXIT_STATUS in span.values:  # It is written at start and at end.

@@ -35,7 +35,7 @@ def describe(given: dict[str, Any], meaning: "Meaning") -> None:
 def _describe_request(method: str, url: str, given: dict[str, Any], meaning: "Meaning") -> None:
     address = meaning.values[attributes.URL] = urls.without_secrets(url)
     status = str(given.get(attributes.HTTP_STATUS) or given.get("http.status_code"))
-    meaning.values[attributes.HTTP_STATUS] = int(status) if status.isdecimal() else None
+    meaning.values[attributes.HTTP_STATUS] = int(status) if status.isdecimal() and len(status) < 10 else None
     if meaning.kind is ScopeKind.MODEL or (method == "POST" and address.endswith((*urls.MODEL_PATHS, *_MODEL_URLS))):
         meaning.kind = ScopeKind.MODEL
         return

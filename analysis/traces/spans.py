@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from agentsan.analysis.traces.typed_values import LARGEST
+
 
 class Span(msgspec.Struct, gc=False):
     trace_id: str
@@ -102,12 +104,18 @@ def _span(span: _Span) -> Span:
         (span.span_id or "").lower(),
         (span.parent_span_id or "").lower(),
         span.name or "",
-        _whole(span.start_time_unix_nano),
-        _whole(span.end_time_unix_nano),
+        _time(span.start_time_unix_nano),
+        _time(span.end_time_unix_nano),
         _dictionary(span.attributes),
         span.status is not None and span.status.code in (2, "STATUS_CODE_ERROR"),
         span.kind in (2, "SPAN_KIND_SERVER"),
     )
+
+
+def _time(number: int | float | str | None) -> int:
+    if not -LARGEST < (time := _whole(number)) < LARGEST:
+        raise ValueError(f"the time {number!r:.40} has more than 64 bits")
+    return time
 
 
 def _whole(number: int | float | str | None) -> int:

@@ -177,7 +177,7 @@ def _reply_id(record: Record) -> str:
 def _usage(parts: list[Record]) -> dict[str, int]:
     def most(key: str) -> int:
         counts = (str(table(part.message.get("usage")).get(key)).removesuffix(".0") for part in parts)
-        return max((int(count) for count in counts if count.isdecimal()), default=0)
+        return max((int(count) for count in counts if count.isdecimal() and len(count) < 19), default=0)
 
     read, written = most("cache_read_input_tokens"), most("cache_creation_input_tokens")
     return {

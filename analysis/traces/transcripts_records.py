@@ -98,7 +98,7 @@ def agent_of_file(path: Path) -> str:
 def sidecar_of(path: Path) -> dict[str, Any]:
     try:
         return table(json.loads(path.with_suffix(".meta.json").read_bytes()))
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return {}
 
 

@@ -26,7 +26,11 @@ def project() -> str | None:
 
 def event_in(data: bytes) -> Event | None:
     """None for an event that is of no concern to the guard."""
-    given = json.loads(data if data[:2] in (b"\xff\xfe", b"\xfe\xff") else data.decode("utf-8-sig", errors="replace"))
+    text = data if data[:2] in (b"\xff\xfe", b"\xfe\xff") else data.decode("utf-8-sig", errors="replace")
+    try:
+        given = json.loads(text, object_hook=_storable, parse_int=float)
+    except RecursionError:
+        raise ValueError("the hook event is nested too deeply") from None
     if not isinstance(given, dict) or not _text(given, "hook_event_name"):
         raise ValueError("a hook event is a JSON object with a `hook_event_name`")
     name, agent_id = _text(given, "hook_event_name"), _text(given, "agent_id")
@@ -35,6 +39,11 @@ def event_in(data: bytes) -> Event | None:
     folder = os.path.abspath(_text(given, "cwd"))
     event = Event(MOMENTS[name], NAME, _text(given, "session_id"), folder, agent_id, _text(given, "agent_type"))
     return _with_call(event, given) if "ToolUse" in name else event
+
+
+def _storable(table: dict[str, Any]) -> dict[str, Any]:
+    """JavaScript can cut a text in the middle of a character, and SQLite refuses the half that is left."""
+    return {key: one.encode(errors="replace").decode() if isinstance(one, str) else one for key, one in table.items()}
 
 
 def _with_call(event: Event, given: dict[str, Any]) -> Event:

@@ -9,12 +9,16 @@ import json
 import os
 import sys
 from collections.abc import Iterable
-from pathlib import Path
+from contextlib import nullcontext
 from typing import Any
 
+from agentsan.config import sizes
 from agentsan.model.errors import UsageError
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_LARGEST = 64 * sizes.MIB
+_DEEPEST = 100
+_MOST_REPEATED = 1_000_000
 
 
 def read(path: str | os.PathLike[str]) -> object:
@@ -27,7 +31,8 @@ def read(path: str | os.PathLike[str]) -> object:
 def text_of(path: str | os.PathLike[str]) -> str:
     """`-` is standard input."""
     try:
-        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            data = sizes.at_most(file, _LARGEST)
         return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
     except OSError as error:
         raise UsageError(error.strerror) from None
@@ -56,24 +61,54 @@ def _table(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-JSON = json.JSONDecoder(object_pairs_hook=_table, parse_float=str, parse_constant=str)
+def _integer(digits: str) -> int | str:
+    """Python refuses to convert thousands of digits."""
+    return int(digits) if len(digits) < 100 else digits
+
+
+JSON = json.JSONDecoder(object_pairs_hook=_table, parse_int=_integer, parse_float=str, parse_constant=str)
 
 
 def _yaml(text: str) -> object:
     import yaml
 
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     try:
-        roots = list(yaml.compose_all(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
+        _check_shape(yaml.parse(text, loader))
+        roots = list(yaml.compose_all(text, loader))
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = "; put a glob that starts with * in quotes" if "alias" in f"{error.context} {error.problem}" else ""
         raise UsageError(f"not valid YAML: {error.problem}{line}{hint}") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"not valid YAML: {str(error).splitlines()[0]}") from None
     values = [value for root in roots if (value := _value(root, {})) is not None]
     if len(values) > 1:
         raise UsageError(f"expected one YAML document, got {len(values)}")
     return values[0] if values else None
+
+
+def _check_shape(events: Iterable[Any]) -> None:
+    """Before a tree is built: libyaml's builder overflows the C stack, and aliases of aliases multiply."""
+    import yaml
+
+    opened: list[tuple[str | None, int]] = []
+    weights: dict[str | None, int] = {}
+    total = repeated = 0
+    for event in events:
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            weights[anchor] = total - before
+        elif isinstance(event, yaml.AliasEvent):
+            weight = weights.get(event.anchor, 1)
+            total, repeated = total + weight, repeated + weight
+        total += 1
+        if len(opened) > _DEEPEST:
+            raise UsageError(f"line {event.start_mark.line + 1}: nested too deeply; the limit is {_DEEPEST} levels")
+        if repeated > _MOST_REPEATED:
+            raise UsageError(f"line {event.start_mark.line + 1}: aliases repeat more than {_MOST_REPEATED:,} values")
 
 
 def _value(node: Any, anchors: dict[int, object]) -> object:

@@ -1,0 +1,29 @@
+"""The format gives attributes no types, and the rules compute with some. Those that would break a rule are left out."""
+
+from typing import Any
+
+from agentsan.model import attributes
+
+#: Beyond 64 bits, sums and ratios overflow a float.
+LARGEST = 2**64
+
+_COUNTS = (
+    *(attributes.INPUT_TOKENS, attributes.OUTPUT_TOKENS, attributes.TOTAL_TOKENS),
+    *(attributes.CACHE_READ_TOKENS, attributes.CACHE_WRITE_TOKENS),
+)
+_TEXTS = (attributes.REQUEST_MODEL, attributes.RESPONSE_MODEL, attributes.FAMILY, attributes.FORKED_FROM)
+_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(_COUNTS, (int, float)),
+    **dict.fromkeys(_TEXTS, (str,)),
+    attributes.LOSSES: (list, tuple),
+}
+
+
+def usable(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: one for key, one in values.items() if _fits(key, one)}
+
+
+def _fits(key: str, value: Any) -> bool:
+    if type(value) in (int, float) and not -LARGEST < value < LARGEST:
+        return False
+    return key not in _TYPES or isinstance(value, _TYPES[key])
