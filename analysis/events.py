@@ -1,6 +1,6 @@
 """Recorded events as typed structs. docs/trace-format.md describes the fields."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -8,6 +8,9 @@ from agentsan.model.events import Cause, How, Kind, Mode, ScopeKind, Tag
 
 #: A lock's name, the critical section's id, and `Grip` bits.
 Held = tuple[str, int, int]
+
+#: Bounded, so that a damaged batch is noticed as it is decoded.
+Micros = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
 
 UNSTAMPED, WANTED = -1, -2
 
@@ -25,7 +28,7 @@ class Site(msgspec.Struct, array_like=True, frozen=True, order=True, cache_hash=
 class Event(msgspec.Struct, array_like=True, eq=False, gc=False):
     id: int
     strand: int
-    time: int
+    time: Micros
 
 
 class Start(Event, tag=Tag.START):
@@ -39,7 +42,7 @@ class Start(Event, tag=Tag.START):
 
 class Join(Event, tag=Tag.JOIN):
     after: int
-    sent: int = 0
+    sent: Micros = 0
 
 
 class End(Event, tag=Tag.END):
@@ -64,7 +67,7 @@ class Acquire(Event, tag=Tag.ACQUIRE):
     site: Any
     lock: str
     grips: tuple[Held, ...]
-    waited: int
+    waited: Micros
     chain: int = UNSTAMPED
     knows: Any = None
 
@@ -109,7 +112,7 @@ class Spend(Event, tag=Tag.SPEND):
 class Delay(Event, tag=Tag.DELAY):
     site: Any
     cause: Cause
-    length: int
+    length: Micros
     loop: int
     scope: int
 

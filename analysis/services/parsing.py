@@ -23,7 +23,7 @@ def parse(text: str, dialect: str) -> Statement | None:
     was_disabled, logger.disabled = logger.disabled, True  # It warns of whatever it passes over.
     try:
         tree = sqlglot.parse_one(text, dialect=dialect)
-    except (sqlglot.errors.SqlglotError, RecursionError):
+    except (sqlglot.errors.SqlglotError, RecursionError, ValueError):  # The last, for a dialect that it lacks.
         return None
     finally:
         logger.disabled = was_disabled
