@@ -2,7 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo dashboard test lint transparency bench docs
+# A part of the tests that reaches every core dependency, and the probes that lean on Python's own internals.
+QUICK ?= $(addprefix tests/test_,$(addsuffix .py,formats settings shell plan_files store_history sql_sqlite export \
+	task_order thread_order memory_transparency odd_names)) -k 'not checkpointers'
+QUICK_NEEDS := pytest pytest-asyncio anyio aiosqlite uvloop
+
+.PHONY: demo dashboard test lint transparency packaging lowest pythons bench docs
 
 demo: $(VENV)/.installed
 	@$(BIN)/agentsan run examples/transfer_cleanup.py; test $$? -eq 66
@@ -24,6 +29,23 @@ lint: $(VENV)/.installed-test
 
 transparency: $(VENV)/.installed
 	$(BIN)/python tests/cpython_suite.py
+
+packaging: $(VENV)/.installed-test
+	$(BIN)/python tests/installs.py $(WAYS)
+
+lowest: $(VENV)/.installed-test
+	$(BIN)/uv venv -q --clear -p $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install -q -p .venv-lowest --resolution lowest-direct -e '.[otlp]'
+	$(BIN)/uv pip install -q -p .venv-lowest $(QUICK_NEEDS)
+	.venv-lowest/bin/python -m pytest -q --tb=short $(QUICK)
+
+pythons: $(VENV)/.installed-test
+	@set -e; for version in 3.12 3.13; do \
+		python$$version -V 2> /dev/null || { echo "python$$version is not on the PATH: skipped"; continue; }; \
+		$(BIN)/uv venv -q --clear -p "$$(command -v python$$version)" .venv-$$version; \
+		$(BIN)/uv pip install -q -p .venv-$$version -e '.[otlp]' $(QUICK_NEEDS); \
+		.venv-$$version/bin/python -m pytest -q --tb=short $(QUICK); \
+	done
 
 bench: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/analysis_scaling.py
