@@ -157,10 +157,12 @@ def test_runs_that_overlap_in_one_process(workspace):
     """With no command around them, on connections that were opened before the first run."""
     source = """
 import agentsan
-first, runs, done = connect(check_same_thread=False), {}, []
+first, runs, begun, done = connect(check_same_thread=False), {}, [], []
 def request(name, row):
     db = first if name == "a" else connect()
     with agentsan.run(name) as runs[name]:
+        begun.append(name)  # A thread older than the probes is taken to follow all that came before its first event.
+        while len(begun) < 4: time.sleep(0.002)
         db.execute("SELECT n FROM accounts WHERE id = ?", [row]).fetchall()
         db.execute("UPDATE accounts SET n = 1 WHERE id = ?", [row])
         done.append(name)
