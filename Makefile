@@ -3,9 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 # A part of the tests that reaches every core dependency, and the probes that lean on Python's own internals.
-QUICK ?= $(addprefix tests/test_,$(addsuffix .py,formats settings shell plan_files store_history sql_sqlite export \
+QUICK ?= $(addprefix tests/test_,$(addsuffix .py,formats limits settings shell plan_files store_history sql_sqlite export \
 	task_order thread_order memory_transparency odd_names)) -k 'not checkpointers'
-QUICK_NEEDS := pytest pytest-asyncio anyio aiosqlite uvloop
+QUICK_NEEDS := pytest pytest-asyncio anyio aiosqlite uvloop langchain-core
 
 .PHONY: demo dashboard test lint transparency packaging lowest pythons bench docs
 
