@@ -5,6 +5,7 @@ A mark names the last event of a strand. Handing one out costs no event; only jo
 
 import _thread
 import os
+import threading
 from contextvars import ContextVar
 from typing import Any
 
@@ -205,7 +206,8 @@ _main: list[Strand] = []
 def begin(strand: Strand | None = None) -> None:
     """Make the calling thread the root of all order in this process."""
     running.strand = strand or Strand(Kind.MAIN, UNORDERED, "main").start()
-    _main[:] = [running.strand]
+    is_main = strand is not None or _thread.get_ident() == threading.main_thread().ident
+    _main[:] = [running.strand if is_main else Strand(Kind.RELAY, running.strand.mark())]
 
 
 def current() -> Strand:
@@ -214,7 +216,10 @@ def current() -> Strand:
 
 
 def _adopt() -> Strand:
-    """For a thread whose start we missed, all that the main thread has done so far is taken to precede it."""
+    """For a thread whose start we missed, all that the main thread has done so far is taken to precede it.
+
+    If recording began in some other thread, as in a server's first request, the rest are its peers and follow nothing.
+    """
     with expected.guard:
         strand = expected.strands.pop(_thread.get_ident(), None)
     running.strand = strand = strand or Strand(Kind.THREAD, _main[0].mark())

@@ -320,3 +320,19 @@ def test_a_run_in_a_forked_child(workspace):
 def test_an_unwritable_store_does_not_stop_a_run(workspace):
     workspace.environment |= {"AGENTSAN_STORE": f"{workspace.write('file', '')}/store", "TMPDIR": str(workspace.root)}
     assert alone(workspace, "with agentsan.run() as run: together(write, write)\nshow(run)") == ["findings race:file:f"]
+
+
+def test_a_first_run_in_a_worker_thread_is_not_the_root_of_its_siblings(workspace):
+    source = """
+        import agentsan
+        def first():
+            turn(1)
+            with agentsan.run("first"): write(); next_turn(); turn(3)
+        def second():
+            next_turn(); turn(2)
+            with agentsan.run("second") as run: write()
+            next_turn(); print([one.rule for one in run.report.findings])
+        together(first, second)
+    """
+    workspace.write("app.py", PRELUDE + textwrap.dedent(source))
+    assert workspace.execute(sys.executable, "app.py").stdout == "['race']\n"
