@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Tests and benchmarks start thousands of Pythons, and each would compile its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
+
 # A part of the tests that reaches every core dependency, and the probes that lean on Python's own internals.
 QUICK ?= $(addprefix tests/test_,$(addsuffix .py,formats limits settings shell plan_files store_history sql_sqlite export \
 	task_order thread_order memory_transparency odd_names)) -k 'not checkpointers'
@@ -47,17 +50,16 @@ pythons: $(VENV)/.installed-test
 		.venv-$$version/bin/python -m pytest -q --tb=short $(QUICK); \
 	done
 
+# Each prints its table, and fails if it misses its target. BENCH=start_cost picks some.
+BENCH ?= $(filter-out shapes,$(basename $(notdir $(wildcard benchmarks/*.py))))
+PEERS := --with logfire --with langfuse --with openinference-instrumentation
+
 bench: $(VENV)/.installed-test
-	$(BIN)/python benchmarks/analysis_scaling.py
-	$(BIN)/python benchmarks/aftermath_scaling.py
-	$(BIN)/python benchmarks/plan_scaling.py
-	$(BIN)/python benchmarks/audit_cost.py
-	$(BIN)/python benchmarks/hook_cost.py
-	$(BIN)/python benchmarks/memory_cost.py
-	$(BIN)/python benchmarks/sandbox_start.py
-	$(BIN)/python benchmarks/dashboard_pages.py
-	$(BIN)/python benchmarks/receiver_load.py
-	$(BIN)/uv run -q --isolated --no-project --with logfire --with-editable ".[otlp]" python benchmarks/decorator_cost.py
+	@missed=; for name in $(BENCH); do \
+		echo; echo "## $$name"; echo; python="$(BIN)/python"; \
+		[ $$name != decorator_cost ] || python="$(BIN)/uv run -q --isolated --no-project $(PEERS) --with-editable .[otlp] python"; \
+		$$python benchmarks/$$name.py || missed="$$missed $$name"; \
+	done; [ -z "$$missed" ] || { echo "Missed a target:$$missed"; exit 1; }
 
 docs: $(VENV)/.installed
 	$(BIN)/python -c 'from agentsan.analysis.rules.catalogue import manual; print(manual(), end="")' > docs/rules.md
