@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from agentsan.model.findings import Evidence, Finding
+from agentsan.model.findings import Evidence, Finding, Severity
 
 
 def fingerprint(rule: str, evidence: Iterable[Evidence], *more: str) -> str:
@@ -27,7 +27,8 @@ def distinct(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _position(finding: Finding) -> tuple[object, ...]:
-    return sorted((one.file, one.line) for one in finding.evidence), finding.rule, finding.resource or ""
+    lines = sorted((one.file, one.line) for one in finding.evidence)
+    return finding.severity is Severity.NOTE, lines, finding.rule, finding.resource or ""
 
 
 def _stable(file: str) -> str:

@@ -35,6 +35,13 @@ EITHER_WAY = {
         both(lambda: sh("cd d && sed -i s/x/y/ g"), lambda: sh("sed -i s/y/z/ g", cwd="d"))
         """,
     ),
+    "the delete comes first": (
+        "destructive-race f",
+        """
+        copy, remove = lambda: sh("cp f g || true"), lambda: sh("rm -f f")
+        (copy(), remove()) if SAFE else in_turn(remove, copy)
+        """,
+    ),
     "os.system": (
         "destructive-race f",
         """both(lambda: os.system("cat f > /dev/null"), lambda: os.system("mv f g"))""",
@@ -243,9 +250,11 @@ def test_a_forbidden_tracer_is_not_used(workspace):
 
 @needs_strace
 def test_a_script_is_a_program(workspace):
-    workspace.write("job.sh", "mkdir in; echo x > in/a\ncp -r in out &\n$1\nrm -r in\n")
-    racy = workspace.report("run", "--", "sh", "job.sh", "true")
-    assert racy.summary == ["destructive-race in/a"] or racy.summary == ["destructive-race in"]
+    workspace.write(
+        "job.sh", "mkdir in; echo x > in/a\ncp -r in out &\nuntil [ -s out/a ]; do sleep 0.05; done\nrm -r in\n"
+    )
+    racy = workspace.report("run", "--", "sh", "job.sh")
+    assert racy.summary in (["destructive-race in/a"], ["destructive-race in"])
     assert {(one["file"], one["line"]) for one in racy.findings[0]["evidence"]} == {("job.sh", 2), ("job.sh", 4)}
     workspace.write("job.sh", "mkdir in; echo x > in/a\ncp -r in out &\nwait\nrm -r in\nexit 3\n")
     safe = workspace.report("run", "--", "sh", "job.sh")

@@ -4,6 +4,7 @@ import csv
 import io
 import socket
 import sqlite3
+import sys
 
 import pandas as pd
 import pytest
@@ -127,6 +128,7 @@ def test_a_port_that_cannot_be_used_is_bad_usage(workspace):
 def test_an_empty_store_says_how_to_fill_it(workspace, monkeypatch):
     monkeypatch.setenv("AGENTSAN_STORE", str(workspace.store))
     snapshot.of_store.cache_clear()
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # Streamlit leaves its script there.
     app = AppTest.from_string("from agentsan.dashboard.views import frame; frame.show()").run(timeout=60)
     assert "agentsan demo" in app.main.markdown[0].value
     assert not workspace.store.exists()

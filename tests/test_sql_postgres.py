@@ -6,16 +6,16 @@ import pytest
 import sql_cases
 from leaks import files_holding
 from programs import twins
-from test_store_postgres import server  # noqa: F401
 
 LOST = "lost-update sql:{}/accounts/1"
 
 
 @pytest.fixture
-def database(server):  # noqa: F811
+def database(postgres_server):
     """Its name, and the start of a program that uses it."""
     import psycopg
 
+    server = postgres_server.folder
     name = f"bank_{os.urandom(4).hex()}"
     with psycopg.connect(host=server, port=5432, user="ada", dbname="postgres", autocommit=True) as connection:
         connection.execute(f"create database {name}")

@@ -43,8 +43,16 @@ class FileCalls:
         handler = self._handlers.get(call.name)
         if handler is not None and not (tracee.git and tracee.git.is_read_only):
             paths = [self.resolve(tracee, *place) for place in call.places()]
+            if tracee.program is not None and tracee.program.operands:
+                tracee.touched.update(paths)
             if paths:
                 handler(tracee, flow, call, paths)
+
+    def missed(self, tracee: Tracee, flow: Flow) -> None:
+        """As a process ends. An attempt on a missing file counts: in another order the file might have been there."""
+        for mode, word in tracee.program.operands if tracee.program is not None else ():
+            if (path := self.resolve(tracee, "", word)) not in tracee.touched and not looks_like_lock(path):
+                self.touch(tracee, flow, mode, path, Trait.WIDE)
 
     def resolve(self, tracee: Tracee, folder: str, path: str) -> str:
         whole = os.path.join(folder or tracee.folder, path).rstrip("/")

@@ -8,11 +8,13 @@ from functools import cached_property
 
 from agentsan.instrument.children.commands import SHELLS, head
 from agentsan.instrument.strace.flows import Site
+from agentsan.model.events import Mode
 from agentsan.shell import options
 
 _INTERPRETERS = re.compile(r"node|nodejs|deno|bun|tsx|ruby|java|php|dotnet|python[\d.]*")
 #: Other programs list folders to find their own modules and settings, and care for no other name.
 _LISTERS = frozenset("ls find fd cp mv tar rsync zip grep rg ag du tree diff scp node nodejs deno bun".split())
+_LOOKERS = {"cp": Mode.READ, "mv": Mode.DELETE, "rm": Mode.DELETE}
 _LONE_AMPERSAND = r"(?<![&>|<])&(?![&>])"
 _WAIT = r"(?:^|[\s;&|({])wait(?=$|[\s;)}&|<>])"
 _COMMENT = r"(?m:^[ \t]*#.*)"
@@ -74,6 +76,15 @@ class Program:
     @cached_property
     def runs_in_parallel(self) -> bool:
         return self.name == "xargs" and any(word.startswith(("-P", "--max-procs")) for word in self.words)
+
+    @cached_property
+    def operands(self) -> list[tuple[Mode, str]]:
+        """These programs look before they act, so no traced call shows what they meant to do to a missing file."""
+        if self.name not in _LOOKERS:
+            return []
+        given = options.parse(self.words[1:], "-t --target-directory -S --suffix")
+        has_target = self.name != "rm" and not given.has("-t", "--target-directory")
+        return [(_LOOKERS[self.name], word) for word in given.operands[: -1 if has_target else None] if word]
 
     @cached_property
     def listed_names(self) -> str | None:

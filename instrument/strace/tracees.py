@@ -42,6 +42,7 @@ class Tracee:
     port: int = 0
     listening: bool = False
     called: set[int] = field(default_factory=set)  # The ports that it has connected to.
+    touched: set[str] = field(default_factory=set)  # Kept only for a program that has `operands`.
     opened: set[str] = field(default_factory=set)
     locks: set[str] = field(default_factory=set)  # These end with it.
 
