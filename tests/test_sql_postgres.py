@@ -84,7 +84,11 @@ from psycopg_pool import ConnectionPool
 def edit():
     with pool.connection() as db:
         db.execute("SELECT n FROM accounts WHERE id = 1" + " FOR UPDATE" * SAFE); db.execute("UPDATE accounts SET n = 1 WHERE id = 1")
-with ConnectionPool(URL, min_size=2) as pool: together(*[edit] * 6)""",
+with ConnectionPool(URL, min_size=1) as pool:
+    with pool.connection():  # So that each is handed the connection by the one before.
+        threads = [thread(edit) for _ in range(3)]
+        while pool.get_stats()["requests_waiting"] < 3: time.sleep(0.01)
+    for one in threads: one.join()""",
     ),
     "sqlalchemy": (
         LOST,

@@ -9,7 +9,7 @@ from typing import Any
 
 from agentsan.instrument import delays
 from agentsan.instrument.log import log
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument, caller, observe
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
 from agentsan.instrument.sites import Role, here, role_of
 from agentsan.instrument.strands import Hold, Mark, Relay, current, scope_here
 from agentsan.model.events import Tag
@@ -138,8 +138,9 @@ def observe_condition(condition: type, state_of: Callable[[Any], LockState | Non
             state.conditional = True
 
     def notified(args: Args, result: object, note: object) -> None:
-        if (state := state_of(args[0])) is not None and not caller().startswith(_CONNECTION_POOLS):
-            role = client()
+        module = _client_frame().f_globals  # Not the caller: `notify_all` calls `notify`.
+        if (state := state_of(args[0])) is not None and not str(module.get("__name__")).startswith(_CONNECTION_POOLS):
+            role = role_of(module)
             state.notified |= role in (Role.USER, Role.LIBRARY)
             state.open_news |= role is Role.USER
 
