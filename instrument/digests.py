@@ -19,6 +19,7 @@ from agentsan.instrument.sites import Role, role_of
 #: Beyond these a call gets no digest, and is taken to repeat no other.
 _MOST_VALUES, _DEEPEST, _MOST_BYTES = 5_000, 30, 16 << 20
 
+_TEXTS = (str, bytes, bytearray)
 _VALUE_MODULES = ("datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid")
 #: A library's objects with such names are how a call is made, not what it asks for.
 _CARRIERS = ("Client", "Session", "Connection", "Lock", "Semaphore", "Logger")
@@ -70,10 +71,13 @@ class _Speller:
             return repr(value)
         if kind is int:
             return hex(value)  # `repr` refuses very large numbers.
-        if issubclass(kind, str | bytes | bytearray) and not issubclass(kind, Enum):
+        if kind is str or (issubclass(kind, _TEXTS) and not issubclass(kind, Enum)):
             return self._text(value)
+        if kind is tuple or kind is list:
+            return "[" + ",".join(self._each(value, depth)) + "]"
         if issubclass(kind, dict):
-            return "{" + ",".join(sorted(self._each(dict.items(value), depth))) + "}"
+            pairs = [f"[{self.spell(key, depth + 1)},{self.spell(one, depth + 1)}]" for key, one in dict.items(value)]
+            return "{" + ",".join(sorted(pairs)) + "}"
         for plain in (list, tuple, deque, set, frozenset):
             if issubclass(kind, plain):
                 items = self._each(plain.__iter__(value), depth)

@@ -114,9 +114,9 @@ def argument(args: Args, kwargs: Kwargs, position: int, name: str, default: Any 
 def caller() -> str:
     """From inside a hook: the module whose code called the observed function."""
     frame = sys._getframe(2)
-    while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("agentsan."):
+    while (name := str(frame.f_globals.get("__name__"))).startswith("agentsan.") and frame.f_back is not None:
         frame = frame.f_back
-    return str(frame.f_globals.get("__name__"))
+    return name
 
 
 def as_builtin(wrapper: Any, home: str) -> Any:

@@ -25,6 +25,7 @@ def start(session: dict[str, Any]) -> None:
     recorder.sink.labels[attributes.FAMILY] = session.setdefault("family", recorder.sink.process)
     recorder.speaks_for_run = not is_child
     log.salt = bytes.fromhex(session["salt"])
+    log.came_late = False
     log.keeping += 1
     log.runs += 1
     recorder.export()

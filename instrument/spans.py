@@ -10,6 +10,7 @@ from agentsan.model import attributes, otlp
 from agentsan.model.events import ScopeKind
 
 _LONGEST_REPEATED = 256
+_IDS = (attributes.BRANCH_ID, attributes.ARGUMENTS)
 RESOURCE = {"service.name": "agentsan"}
 
 #: The GenAI conventions' operation, and the attribute that holds the name.
@@ -62,17 +63,21 @@ def encode(spans: Iterable[Span]) -> bytes:
 
 def _as_json(span: Span) -> str:
     name, trace, own, parent, start, end, values = span
-    pairs = ",".join(
-        _repeated_pair(key, value) if type(value) is str and len(value) < _LONGEST_REPEATED else _pair(key, value)
-        for key, value in values.items()
-        if value is not None
-    )
+    pairs = ",".join([_as_pair(key, value) for key, value in values.items() if value is not None])
     status = ',"status":{"code":2}' if attributes.ERROR_TYPE in values else ""
     return (
         f'{{"traceId":"{trace:032x}","spanId":"{own:016x}","parentSpanId":"{f"{parent:016x}" if parent else ""}",'
         f'"name":{_repeated_name(name)},"kind":1,"startTimeUnixNano":"{start}","endTimeUnixNano":"{end}",'
         f'"attributes":[{pairs}]{status}}}'
     )
+
+
+def _as_pair(key: str, value: object) -> str:
+    if type(value) is not str or len(value) >= _LONGEST_REPEATED:
+        return _pair(key, value)
+    if key in _IDS and value.isalnum():  # New each time, and in no need of escaping.
+        return f'{{"key":"{key}","value":{{"stringValue":"{value}"}}}}'
+    return _repeated_pair(key, value)
 
 
 def _pair(key: str, value: object) -> str:

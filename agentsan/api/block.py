@@ -83,8 +83,12 @@ def name_of(function: Any) -> str:
 def binder(function: Any) -> Callable[[Args, Kwargs], Mapping[str, object] | None]:
     signature = inspect.signature(function)
     rest = next((name for name, one in signature.parameters.items() if one.kind is one.VAR_KEYWORD), None)
+    names = list(signature.parameters)
+    is_plain = all(one.kind is one.POSITIONAL_OR_KEYWORD for one in signature.parameters.values())
 
     def bind(args: Args, kwargs: Kwargs) -> Mapping[str, object] | None:
+        if is_plain and len(args) + len(kwargs) == len(names) and all(name in kwargs for name in names[len(args) :]):
+            return dict(zip(names, args, strict=False), **kwargs)  # The usual call, at a tenth of the cost.
         try:
             bound = signature.bind(*args, **kwargs)
         except TypeError:

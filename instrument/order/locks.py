@@ -138,8 +138,10 @@ def observe_condition(condition: type, state_of: Callable[[Any], LockState | Non
             state.conditional = True
 
     def notified(args: Args, result: object, note: object) -> None:
+        if (state := state_of(args[0])) is None:
+            return
         module = _client_frame().f_globals  # Not the caller: `notify_all` calls `notify`.
-        if (state := state_of(args[0])) is not None and not str(module.get("__name__")).startswith(_CONNECTION_POOLS):
+        if not str(module.get("__name__")).startswith(_CONNECTION_POOLS):
             role = role_of(module)
             state.notified |= role in (Role.USER, Role.LIBRARY)
             state.open_news |= role is Role.USER
@@ -221,7 +223,7 @@ def semaphore_made(args: Args, result: object, note: object) -> None:
 def semaphore_taken(args: Args, result: object, asked: int | None) -> None:
     if result is False:
         return
-    if (state := semaphores.get(args[0])) is None and client() is Role.USER:  # Made before recording began.
+    if (state := semaphores.get(args[0])) is None and log.came_late and client() is Role.USER:
         (state := semaphores.of(args[0])).size(args[0]._value + 1)
     if state is not None:
         state.acquire(asked)
