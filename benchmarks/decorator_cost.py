@@ -12,7 +12,7 @@ import threading
 import timeit
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-FEW, MANY, REPEATS = 1_000, 11_000, 2
+FEW, MANY, REPEATS = 1_000, 11_000, 4
 CONTENDERS = ("agentsan", "sdk", "logfire", "langfuse", "openinference")
 
 
@@ -97,8 +97,10 @@ def main():
             "AGENTSAN_STORE": store,
         }
         cost = {}
+        trials = [(name, calls) for name in CONTENDERS for calls in (FEW, MANY)] * REPEATS  # In turn, to share noise.
+        timed = [(trial, seconds(*trial, environment)) for trial in trials]
         for name in CONTENDERS:
-            few, many = (min(seconds(name, calls, environment) for _ in range(REPEATS)) for calls in (FEW, MANY))
+            few, many = (min(time for trial, time in timed if trial == (name, calls)) for calls in (FEW, MANY))
             cost[name] = (many - few) / (MANY - FEW) * 1e6
     print("| Contender | µs a call | Ratio to Logfire |\n|---|---|---|")
     for name, micros in cost.items():

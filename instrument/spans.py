@@ -51,6 +51,8 @@ def of_scope(scope: Scope, process: str) -> Span:
         **({name_key: scope.name} if name_key else {}),
         **scope.values,
     }
+    if scope.run.probed:
+        values.pop(attributes.ARGUMENTS, None)  # Only our rules read it, and they have it from the events.
     name = f"{operation} {scope.name}".rstrip() if operation else scope.name
     return Span(name, scope.trace_id, scope.span_id, scope.parent_span_id, scope.start, scope.end, values)
 

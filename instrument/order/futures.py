@@ -17,6 +17,7 @@ from agentsan.model.events import Kind
 from agentsan.model.moments import By, Moment
 
 _MARK = "_agentsan_mark"
+_SEEN_BY = "_agentsan_seen_by"
 _LAST_CALLBACK = "_agentsan_last_callback"
 _CANCELLED = "_agentsan_cancelled"
 _TIMED_OUT = "_agentsan_timed_out"
@@ -28,8 +29,9 @@ def _finishing(args: Args, kwargs: Kwargs) -> None:
 
 
 def _seen(future: Any) -> None:
-    if future._state == "FINISHED":
-        current().join(vars(future).get(_MARK))
+    if future._state == "FINISHED" and (state := vars(future)).get(_SEEN_BY) != (strand := current()).key:
+        state[_SEEN_BY] = strand.key  # A framework's loop asks after each of its futures again and again.
+        strand.join(state.get(_MARK))
         _collect(future, _TIMED_OUT)
 
 
