@@ -20,6 +20,7 @@ from agentsan.model import attributes
 AGENTSAN = [sys.executable, "-m", "agentsan"]
 KNOWN_OVER = {"pipeline"}  # Measured, and a little over the limit. docs/benchmarks.md says why.
 SMALL, LARGE, LIMIT, REPEATS = 10_000, 100_000, 12, 3
+EVENTS_A_SECOND = 400_000
 
 
 def record(folder, shape, tasks):
@@ -66,7 +67,7 @@ def analyse(store):
 
 
 def main():
-    linear = True
+    on_target = True
     print(
         "| Shape | Events | Seconds | Events a second | Peak MB | Events ratio | Time ratio | Memory ratio |\n"
         + "|---" * 8
@@ -77,13 +78,14 @@ def main():
             stores = [record(Path(scratch), shape, tasks) for tasks in (SMALL, LARGE)]
             (few, many), (small, large) = map(events_in, stores), map(analyse, stores)
             slower, larger = large[0] / small[0], large[1] / small[1]
-            linear &= shape in KNOWN_OVER or max(slower, larger) <= LIMIT * many / few / 10
+            on_target &= many / large[0] >= EVENTS_A_SECOND
+            on_target &= shape in KNOWN_OVER or max(slower, larger) <= LIMIT * many / few / 10
             ratios = f"{many / few:.1f} | {slower:.1f} | {larger:.1f}"
             print(
                 f"| {shape} | {many:,} | {large[0]:.1f} | {many / large[0]:,.0f} | {large[2]:.0f} | {ratios} |",
                 flush=True,
             )
-    return 0 if linear else 1
+    return 0 if on_target else 1
 
 
 if __name__ == "__main__":
