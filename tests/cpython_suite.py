@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,8 @@ MODULES = [*(f"test.test_asyncio.test_{name}" for name in ASYNCIO), *(f"test.tes
 
 
 def run_suite(output, modules):
+    # A shell's background job ignores SIGINT, and the tests that wait for one would then loop until memory ran out.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     result = unittest.TestResult()
     unittest.defaultTestLoader.loadTestsFromNames(modules).run(result)
     outcomes = {test.id(): "skipped" for test, _ in result.skipped}
