@@ -42,9 +42,7 @@ def main():
         print("This Python was installed without its `test` package.")
         return 1 if os.environ.get("CI") else 0
     with ThreadPoolExecutor(2) as pool:
-        plain, recorded = pool.map(
-            results, [[], [sys.executable, "-m", "agentsan", "run", "--output", os.devnull, "--"]]
-        )
+        plain, recorded = pool.map(results, [[], [sys.executable, "-m", "agentsan", "run", "--"]])
     differing = dict(plain["outcomes"].items() ^ recorded["outcomes"].items())
     for name in sorted(differing):
         print(

@@ -95,11 +95,11 @@ def _cancelling(args: Args, kwargs: Kwargs) -> None:
 
 
 def _shielded_by(future: Any) -> Strand | None:
-    for callback, _ in future._callbacks or ():
+    for callback, _ in getattr(future, "_callbacks", None) or ():
         if type(callback) is FunctionType and callback.__qualname__ == "shield.<locals>._outer_done_callback":
             cells = dict(zip(callback.__code__.co_freevars, callback.__closure__ or (), strict=True))
             inner = cells["inner"].cell_contents if "inner" in cells else None
-            return getattr(inner, _STRAND, None) if inner is not None and inner._state == "PENDING" else None
+            return getattr(inner, _STRAND, None) if getattr(inner, "_state", None) == "PENDING" else None
     return None
 
 
