@@ -47,10 +47,9 @@ def run_command(words: Sequence[str], options: Options, warn: Callable[[str], No
             from agentsan.store import workflows
 
             workflows.begin(folder, options.workflow_id, run_id)
-        traced: list[Path] = []
         chosen = provisions | {"watch": options.watch, "steering": options.steering}
         session = _session(folder, described, config) | chosen if folder else None
-        outcome = _record(command, session, traced) if session else _plain(command)
+        outcome, traced = _record(command, session) if session else (process.execute(command, os.environ), [])
         traces = _listing(folder, "*-*" + attributes.TRACE_SUFFIX)
         ending = span.write(_ending(command, outcome, folder, len(traces)))
         forwarding.forward(traced, ending)
@@ -64,15 +63,10 @@ def _reporter() -> Callable[..., Report]:
     return analyse_and_save
 
 
-def _record(command: Sequence[str], session: dict[str, Any], traced: list[Path]) -> process.Outcome:
+def _record(command: Sequence[str], session: dict[str, Any]) -> tuple[process.Outcome, list[Path]]:
     began = time.time_ns()
     outcome = process.execute(*children.first_launch(command, session), meanwhile=_reporter)
-    traced += children.collect(session, Path(session["folder"]), began)
-    return outcome
-
-
-def _plain(command: Sequence[str]) -> process.Outcome:
-    return process.execute(command, os.environ)
+    return outcome, list(children.collect(session, Path(session["folder"]), began))
 
 
 def _ending(command: Sequence[str], outcome: process.Outcome, folder: Path | None, processes: int) -> dict[str, object]:

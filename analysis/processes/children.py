@@ -9,8 +9,6 @@ from agentsan.analysis.processes.weave import Weave
 from agentsan.model.events import How, Kind
 from agentsan.model.moments import Moment
 
-KILL, OUTLIVED = "kill", "outlived"
-
 
 @dataclass(eq=False)
 class Child:
@@ -60,7 +58,7 @@ class Children:
                 self._reap(link, child)
             case How.KILL if child is not None and not child.end:
                 child.killed = True
-                self._note(link, link.strand, KILL, child.root)
+                self._note(link, link.strand, Moment.KILL, child.root)
             case How.GIVE_UP if child is not None and not child.end:
                 self._note(link, link.strand, Moment.GAVE_UP, child.root)
             case How.OUTLIVED:
@@ -102,7 +100,7 @@ class Children:
         if child is not None:
             child.outlived = True
         if strand and not self.was_killed(strand):
-            self._note(link, strand, OUTLIVED, strand)
+            self._note(link, strand, Moment.OUTLIVED, strand)
 
     def _note(self, link: Link, strand: int, what: str, subject: int) -> None:
         scope = link.scope if strand == link.strand else 0
