@@ -4,10 +4,11 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import chain
 from operator import attrgetter
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from agentsan.analysis.events import Access
@@ -15,6 +16,7 @@ from agentsan.model import patterns, resources
 from agentsan.model.events import Mode, Trait
 
 by_id = attrgetter("id")
+_READ = Mode.READ  # Looking up a member is slow in Python 3.11.
 
 
 class Reach(Enum):
@@ -23,25 +25,27 @@ class Reach(Enum):
     NAMES = auto()  # Listings of a folder, and whatever adds or removes a name in it.
 
 
-@dataclass(frozen=True, slots=True)
-class Arena:
+class Arena(Struct, frozen=True, eq=False, gc=False):
     resource: str
     reach: Reach
     left: list[Access]
     right: list[Access]
+
+    @property
+    def accesses(self) -> list[Access]:
+        return self.left if self.left is self.right else sorted(self.left + self.right, key=by_id)
 
 
 def arenas_of(by_resource: dict[str, list[Access]]) -> list[Arena]:
     reach = Trait.WIDE | Trait.GLOB | Trait.LISTING
     far = [access for accesses in by_resource.values() for access in accesses if access.traits & reach]
     wide, globs, listings = (_having(far, trait) for trait in (Trait.WIDE, Trait.GLOB, Trait.LISTING))
-    candidates = (
-        _same(by_resource),
-        _below(by_resource, wide),
-        _globbed(by_resource, globs),
-        _names(by_resource, listings),
-    )
-    return [arena for some in candidates for arena in some if _contended(arena)]
+    reaching = chain(_below(by_resource, wide), _globbed(by_resource, globs), _names(by_resource, listings))
+    same = Reach.SAME
+    return [
+        *(Arena(name, same, some, some) for name, some in by_resource.items() if _contended(some)),
+        *(arena for arena in reaching if arena.left and arena.right and _contended(arena.left + arena.right)),
+    ]
 
 
 def working_directory(accesses: Sequence[Access], by_resource: dict[str, list[Access]]) -> list[Access]:
@@ -57,20 +61,18 @@ def as_cwd_arena(relative: list[Access], direct: list[Access]) -> Arena:
     return Arena(resources.CWD, Reach.SAME, everything, everything)
 
 
-def _contended(arena: Arena) -> bool:
-    if not arena.left or not arena.right:
+def _contended(accesses: list[Access]) -> bool:
+    """Whether several strands are there, and one of them changes something."""
+    strand = accesses[-1].strand
+    for access in accesses:
+        if access.strand != strand:
+            break
+    else:
         return False
-    sides = (arena.left,) if arena.left is arena.right else (arena.left, arena.right)
-    strand = arena.left[0].strand
-    return any(access.strand != strand for side in sides for access in side) and any(
-        access.mode is not Mode.READ for side in sides for access in side
-    )
-
-
-def _same(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
-    for resource, accesses in by_resource.items():
-        if len(accesses) > 1:
-            yield Arena(resource, Reach.SAME, accesses, accesses)
+    for access in accesses:  # Most resources come through here, and `any` takes three times as long.
+        if access.mode is not _READ:
+            return True
+    return False
 
 
 def _below(by_resource: dict[str, list[Access]], wide: dict[str, list[Access]]) -> Iterator[Arena]:

@@ -1,125 +1,113 @@
-"""Vector clocks that stay cheap for any number of strands.
+"""Clocks that stay cheap for any number of strands.
 
-A clock maps each chain (a totally ordered series of events) to the last event of it that is known.
-It is a persistent trie, so a fork shares its parent's clock, and a merge skips whatever the two sides share.
-A node is a list of `WIDTH` children, or of event ids at the bottom, followed by two memos:
-a node that is known to lie below it, and the strands that have merged it in already.
+A clock is the set of segments, by number, that come before some point. It is a persistent trie, so a fork shares its
+parent's clock, and a merge skips whatever the two sides share. A leaf is an integer, with a bit for each segment.
+A node is a list of `WIDTH` children followed by two memos: a node that is known to lie within it, and the strands that
+have merged it in already.
 """
 
+from collections.abc import Iterable
 from operator import is_
 from typing import Any
 
-BITS = 5
-WIDTH = 1 << BITS
+LEAF_BITS, NODE_BITS = 10, 4
+WIDTH = 1 << NODE_BITS
 MASK = WIDTH - 1
-MEMO = WIDTH
-ABSORBERS = WIDTH + 1
+WITHIN, ABSORBERS = WIDTH, WIDTH + 1
 
-Node = Any  # A list, or 0 where nothing is known.
+Clock = Any  # A node or a leaf. 0 is the empty set at any level.
 
 _EMPTY: list[Any] = [0] * (WIDTH + 2)
-_COVERED, _COVERED_BY_OWN = -1, -2
 
 
 class Clocks:
-    def __init__(self, most_chains: int) -> None:
-        levels = max(1, -(-most_chains.bit_length() // BITS))
-        self.shifts = tuple(range((levels - 1) * BITS, 0, -BITS))
-        self.top = (levels - 1) * BITS
+    def __init__(self, segments: int) -> None:
+        self._shifts = tuple(reversed(range(LEAF_BITS, segments.bit_length(), NODE_BITS)))
+        self._in_leaf = (1 << LEAF_BITS) - 1
 
-    def get(self, node: Node, chain: int) -> int:
-        for shift in self.shifts:
-            if not node:
-                return 0
-            node = node[chain >> shift & MASK]
-        return node[chain & MASK] if node else 0
+    def has(self, clock: Clock, segment: int) -> bool:
+        for shift in self._shifts:
+            if not clock:
+                return False
+            clock = clock[segment >> shift & MASK]
+        return clock >> (segment & self._in_leaf) & 1 == 1  # type: ignore[no-any-return]
 
-    def put(self, root: Node, chain: int, event: int) -> Node:
-        copy = node = (root or _EMPTY)[:]
-        for shift in self.shifts:
-            node[ABSORBERS], index = 0, chain >> shift & MASK
+    def adding(self, clock: Clock, segments: Iterable[int]) -> Clock:
+        leaves: dict[int, int] = {}
+        for segment in segments:
+            first = segment & ~self._in_leaf
+            leaves[first] = leaves.get(first, 0) | 1 << segment - first
+        for first, bits in leaves.items():
+            clock = self._with_leaf(clock, first, bits)
+        return clock
+
+    def _with_leaf(self, root: Clock, first: int, bits: int) -> Clock:
+        holder = node = [root]
+        index = 0
+        for shift in self._shifts:
             node[index] = node = (node[index] or _EMPTY)[:]
-        node[ABSORBERS] = 0
-        if node[chain & MASK] >= event:
+            node[ABSORBERS], index = 0, first >> shift & MASK
+        if node[index] & bits == bits:
             return root
-        node[chain & MASK] = event
-        return copy
+        node[index] |= bits
+        return holder[0]
 
-    def merge(self, one: Node, other: Node, strand: int) -> Node:
-        """`one` is that strand's clock."""
-        return _merge(one, other, self.top, strand) if one and other and one is not other else one or other
+    def merged(self, one: Clock, other: Clock, strand: int) -> Clock:
+        """`one` is that strand's clock, and holds all that was ever merged for it."""
+        if not one or not other or one is other:
+            return one or other
+        return _merged(one, other, len(self._shifts), strand) if self._shifts else _union(one, other)
+
+    def includes(self, clock: Clock, part: Clock, proved: set[int]) -> bool:
+        """`proved` gathers the nodes found to include their share of `part`, so that siblings pay for one check."""
+        return _includes(clock, part, len(self._shifts), proved)
 
 
-def _merge(one: Node, other: Node, shift: int, strand: int) -> Node:
-    if one[MEMO] is other:
+def _union(one: int, other: int) -> int:
+    """One of the two themselves if it will do, so that clocks go on sharing their leaves."""
+    both = one | other
+    return one if both == one else other if both == other else both
+
+
+def _merged(one: Clock, other: Clock, height: int, strand: int) -> Clock:
+    if one[WITHIN] is other:
         return one
-    if other[MEMO] is one:
+    if other[WITHIN] is one:
         return other
-    # A collector hears from the same senders again and again, and their clocks change little in between.
-    if not (absorbers := other[ABSORBERS]):
-        other[ABSORBERS] = strand
-    elif absorbers == strand or (type(absorbers) is set and strand in absorbers):
+    if _absorbed_again(other, strand):
         return one
-    elif type(absorbers) is set:
-        absorbers.add(strand)
-    else:
-        other[ABSORBERS] = {absorbers, strand}
     pairs = zip(one[:WIDTH], other, strict=False)
-    if shift:
-        merged = [a if a is b or not b else _merge(a, b, shift - BITS, strand) if a else b for a, b in pairs]
-        same_as_one, same_as_other = all(map(is_, merged, one)), all(map(is_, merged, other))
+    if height > 1:
+        merged = [a if a is b or not b else _merged(a, b, height - 1, strand) if a else b for a, b in pairs]
     else:
-        merged = [a if a > b else b for a, b in pairs]
-        same_as_one, same_as_other = merged == one[:WIDTH], merged == other[:WIDTH]
-    if same_as_other and not same_as_one:
-        one, other = other, one
-    elif not same_as_one:
-        one = [*merged, 0, 0]
-    one[MEMO], other[MEMO] = other, 0  # Clearing the older memo keeps past clocks from piling up.
+        merged = [a if a is b or not b else _union(a, b) for a, b in pairs]
+    if not all(map(is_, merged, one)):
+        one, other = (other, one) if all(map(is_, merged, other)) else ([*merged, 0, 0], other)
+    one[WITHIN] = other
     return one
 
 
-class Frontier:
-    """The latest event of each chain in a growing set, to be checked against many clocks.
-
-    Here a node's memo is the clock's node that was last found to cover it, so that a thousand siblings
-    with one shared clock pay for one check.
-    """
-
-    def __init__(self, clocks: Clocks) -> None:
-        self._clocks = clocks
-        self._root = _EMPTY[:]
-
-    def add(self, chain: int, event: int) -> None:
-        node = self._root
-        for shift in self._clocks.shifts:
-            node[MEMO], index = 0, chain >> shift & MASK
-            node[index] = node = node[index] or _EMPTY[:]
-        node[MEMO], node[chain & MASK] = 0, event
-
-    def unknown_to(self, clock: Node, own: int) -> int | None:
-        """A chain, other than `own`, whose latest event the clock does not know."""
-        chain = _unknown(self._root, clock or _EMPTY, self._clocks.top, 0, own)
-        return chain if chain >= 0 else None
+def _absorbed_again(node: Clock, strand: int) -> bool:
+    """A collector hears from the same senders again and again, and their clocks change little in between."""
+    if not (absorbers := node[ABSORBERS]):
+        node[ABSORBERS] = strand
+    elif type(absorbers) is not set:
+        if absorbers == strand:
+            return True
+        node[ABSORBERS] = {absorbers, strand}
+    elif strand in absorbers:
+        return True
+    else:
+        absorbers.add(strand)
+    return False
 
 
-def _unknown(mine: Node, theirs: Node, shift: int, base: int, own: int) -> int:
-    if mine[MEMO] is theirs:
-        return _COVERED
-    result = _COVERED
-    for index in range(WIDTH):
-        if not (child := mine[index]):
-            continue
-        chain = base | index << shift
-        if shift:
-            known = theirs[index] or _EMPTY
-            found = _COVERED if child[MEMO] is known else _unknown(child, known, shift - BITS, chain, own)
-        else:
-            found = _COVERED if child <= theirs[index] else _COVERED_BY_OWN if chain == own else chain
-        if found >= 0:
-            return found
-        if found == _COVERED_BY_OWN:
-            result = found
-    if result == _COVERED:
-        mine[MEMO] = theirs
-    return result
+def _includes(clock: Clock, part: Clock, height: int, proved: set[int]) -> bool:
+    if not height or not clock:
+        return bool(clock and clock & part == part)
+    if id(clock) not in proved:
+        for mine, theirs in zip(clock, part[:WIDTH], strict=False):
+            if theirs and not _includes(mine, theirs, height - 1, proved):
+                return False
+        proved.add(id(clock))
+    return True

@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, starmap
 
 from agentsan.analysis import watched
-from agentsan.analysis.arenas import Arena, Reach, by_id
-from agentsan.analysis.events import Access
+from agentsan.analysis.arenas import Arena, Reach
+from agentsan.analysis.events import Access, Site
 from agentsan.analysis.history import History
 from agentsan.analysis.lineage import Line, Lineage
-from agentsan.analysis.order import Order
 from agentsan.analysis.overlapping_runs import by_run
 from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.rules.rule import Contest, Search, StateRule
@@ -37,19 +35,14 @@ class Conflict:
 
 
 def conflicts_in(history: History) -> Iterator[Conflict]:
-    by_resource = defaultdict(list)
+    by_resource, is_calm = defaultdict(list), history.order.changes_are_ordered
     for whole in history.arenas:
-        for arena in (whole,) if is_file(whole.resource) else watched.by_object(whole):
-            if not _serial(arena, history.order):
-                by_resource[arena.resource].append(arena)
+        if not is_calm(whole.accesses):  # The usual case, and quick to see.
+            for arena in (whole,) if is_file(whole.resource) else watched.by_object(whole):
+                if arena is whole or not is_calm(arena.accesses):
+                    by_resource[arena.resource].append(arena)
     for arenas in by_resource.values():
         yield from _most_specific([Contest(arena, history) for arena in arenas], history)
-
-
-def _serial(arena: Arena, order: Order) -> bool:
-    """The usual case, and quick to see: each access comes after the one before."""
-    accesses = arena.left if arena.left is arena.right else sorted(arena.left + arena.right, key=by_id)
-    return all(starmap(order.before, pairwise(accesses)))
 
 
 def _most_specific(contests: list[Contest], history: History) -> list[Conflict]:
@@ -85,9 +78,14 @@ def _conflicts(rule: StateRule, search: Search, arena: Arena, history: History) 
 
 
 def _by_line(accesses: Sequence[Access], lineage: Lineage) -> list[list[Access]]:
-    groups = defaultdict(list)
+    groups: dict[Line, list[Access]] = defaultdict(list)
+    by_site: dict[Site, list[Access]] = {}  # The same lists, where the site alone says which.
     for access in accesses:
-        groups[lineage.line(access)].append(access)
+        if (group := by_site.get(access.site)) is None:
+            group = groups[lineage.line(access)]
+            if access.site.file:
+                by_site[access.site] = group
+        group.append(access)
     return list(groups.values())
 
 

@@ -8,6 +8,7 @@ All findings are followed in one pass, each as one bit of a mask.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from agentsan.analysis import phrases
 from agentsan.analysis.events import Access, Enter, Join, Start
@@ -25,6 +26,7 @@ LATER_BRANCHES, LATER_EFFECTS = "later_branches", "later_effects"
 
 _PARTS = READERS, BRANCHES, RESOURCES, EFFECTS, LATER_BRANCHES, LATER_EFFECTS
 _HOLDERS = ScopeKind.BRANCH, ScopeKind.AGENT
+_EFFECT, _WRITES, _WIDE = Mode.EFFECT, (Mode.WRITE, Mode.APPEND), Trait.WIDE
 _LISTED = 20
 _Reached = dict[str, set[str]]
 
@@ -79,89 +81,120 @@ def _sentence(found: Mapping[str, list[str]]) -> str:
     return text + "."
 
 
+class _Party:
+    """Those accesses that go by one name, and the findings for which they are in each part."""
+
+    __slots__ = ("branches", "event", "later_branches", "readers")
+
+    def __init__(self, event: Access | Enter) -> None:
+        self.event = event
+        self.readers = self.branches = self.later_branches = 0
+
+
 class _Flow:
     def __init__(self, timeline: Timeline, findings: Sequence[tuple[int, Finding]]) -> None:
         self._timeline, self._lineage = timeline, timeline.lineage
         self._stakes = Stakes([finding for _, finding in findings], self._lineage)
-        self._of_run: dict[int, int] = defaultdict(int)
-        for bit, (run, _) in enumerate(findings):
-            self._of_run[run] |= 1 << bit
-        self._damaged, self._onsets = self._stakes.onsets(timeline.events)
+        self._damaged, self._onsets = self._stakes.onsets(timeline.events.of(Access))
         self._written: dict[str, int] = {}
-        self._holders: dict[object, int] = defaultdict(int)  # Named branches and strands that have read it.
+        self._holders: dict[int, int] = {}  # By id, the named branches and the strands that have read it.
+        self._parties: dict[object, _Party] = {}
         self._found: dict[tuple[str, str], int] = defaultdict(int)
-        self._names: dict[object, str] = {}
+        of_run: dict[int, int] = defaultdict(int)
+        for bit, (run, _) in enumerate(findings):
+            of_run[run] |= 1 << bit
+        #: For each scope, the findings that can reach it, and its named branch. A run's damage is not followed into
+        #: the runs that merely come after it.
+        self._places = {0: (of_run[0], 0)}
+        for scope in timeline.scopes:
+            named = scope.id if scope.kind in _HOLDERS else self._places[scope.parent.id if scope.parent else 0][1]
+            self._places[scope.id] = of_run[0] | of_run[scope.run.id], named
 
     def follow(self) -> Iterator[tuple[int, str, list[str]]]:
         strands: dict[int, int] = {}
-        marks: dict[int, int] = {}
+        marks, onsets, read = self._timeline.events.marks(), self._onsets, Mode.READ
+        event: Any
         for event in self._timeline.events:
-            mask = strands.get(event.strand, 0)
-            if type(event) is Start or type(event) is Join:
-                mask |= marks.get(event.after, 0)
-            elif type(event) is Access:
-                mask = self._access(event, mask)
-            elif type(event) is Enter and (called := self._stakes.called_at(event) & self._within(event.id)):
-                self._found[READERS, self._name(event)] |= called
-                self._hold(event.strand, event.id, called)
-                mask |= called
-            if mask:
-                strands[event.strand] = marks[event.id] = mask
+            if (kind := type(event)) is Access:
+                if event.id in onsets:
+                    self._damaged |= onsets[event.id]
+                taken = self._read(event) if event.mode is read else self._change(event, strands.get(event.strand, 0))
+            elif kind is Start or kind is Join:
+                taken = marks[event.after]
+            else:
+                taken = self._call(event) if kind is Enter else 0
+            if taken:
+                strands[event.strand] = strands.get(event.strand, 0) | taken
+            if event.id in marks:
+                marks[event.id] = strands.get(event.strand, 0)
         return self._by_finding()
 
-    def _access(self, access: Access, mask: int) -> int:
-        self._damaged |= self._onsets.get(access.id, 0)
-        on = self._stakes.on(access)
-        direct = (on if access.mode is Mode.READ else 0) | self._stakes.through_directory(access)
-        if direct := direct & self._damaged:
-            direct &= self._within(access.scope)
-            self._found[READERS, self._name(access)] |= direct
-        if taken := direct | (self._derived(access) if access.mode is Mode.READ else 0):
-            self._hold(access.strand, access.scope, taken)
-        mask |= taken
-        if (here := taken if access.mode is Mode.READ else mask) and (here := here & self._within(access.scope)):
-            held, own = here & self._held(access), on if access.mode is Mode.EFFECT else 0
-            self._note(access, here & ~held & ~own, LATER_BRANCHES, LATER_EFFECTS)
-            self._note(access, held & ~own, BRANCHES, EFFECTS)
-            self._write(access, held & ~on)
-        return mask
+    def _call(self, enter: Enter) -> int:
+        within, named = self._places[enter.id]
+        if called := self._stakes.called_at(enter) & within:
+            self._party(enter, enter.id).readers |= called
+            self._hold(named or enter.strand, called)
+        return called
 
-    def _hold(self, strand: int, scope: int, mask: int) -> None:
-        named = (one for one in self._timeline.scopes[scope].upwards() if one.kind in _HOLDERS)
-        self._holders[next(named, strand)] |= mask
+    def _read(self, read: Access) -> int:
+        direct, derived = self._stakes.on(read), self._written.get(read.resource, 0)
+        if self._stakes.directory:
+            direct |= self._stakes.through_directory(read)
+        if read.traits & _WIDE:
+            derived |= self._written.get(read.resource + "/", 0)
+        if not direct and not derived:
+            return 0
+        within, named = self._places.get(read.scope) or self._places[0]
+        direct &= self._damaged & within
+        if taken := direct | derived:
+            self._hold(named or read.strand, taken)
+            party = self._party(read, read.scope)
+            party.readers |= direct
+            party.branches |= taken & within
+        return taken
 
-    def _held(self, access: Access) -> int:
-        mask, strands = 0, self._lineage.family(access.strand)
-        for holder in (*self._timeline.scopes[access.scope].upwards(), *strands):
-            mask |= self._holders.get(holder, 0)
-        return mask
+    def _change(self, access: Access, mask: int) -> int:
+        within, named = self._places.get(access.scope) or self._places[0]
+        if direct := self._stakes.directory and self._stakes.through_directory(access) & self._damaged & within:
+            self._hold(named or access.strand, direct)
+            self._party(access, access.scope).readers |= direct
+        if here := (mask | direct) & within:
+            held = here & self._holders.get(named or access.strand, 0)
+            self._pass_on(access, here, held if held == here else here & self._held(access))
+        return direct
 
-    def _derived(self, read: Access) -> int:
-        mask = self._written.get(read.resource, 0)
-        return mask | self._written.get(read.resource + "/", 0) if read.traits & Trait.WIDE else mask
-
-    def _note(self, access: Access, mask: int, branches: str, effects: str) -> None:
-        if mask:
-            self._found[branches, self._name(access)] |= mask
-            if access.mode is Mode.EFFECT:
-                self._found[effects, f"{access.resource} (by {self._name(access)})"] |= mask
-
-    def _write(self, access: Access, mask: int) -> None:
-        if access.mode in (Mode.WRITE, Mode.APPEND) and mask & ~self._written.get(access.resource, 0):
+    def _pass_on(self, access: Access, here: int, held: int) -> None:
+        on, party = self._stakes.on(access), self._party(access, access.scope)
+        if access.mode is _EFFECT:
+            here, held, effect = here & ~on, held & ~on, f"{access.resource} (by {self._lineage.branch(party.event)})"
+            self._found[EFFECTS, effect] |= held
+            self._found[LATER_EFFECTS, effect] |= here & ~held
+        elif (mask := held & ~on) and access.mode in _WRITES and mask & ~self._written.get(access.resource, 0):
             self._found[RESOURCES, access.resource] |= mask
             for key in (access.resource, *(folder + "/" for folder in resources.ancestors(access.resource))):
                 self._written[key] = self._written.get(key, 0) | mask
+        party.branches |= held
+        party.later_branches |= here & ~held
 
-    def _within(self, scope: int) -> int:
-        """A run's damage is not followed into the runs that merely come after it."""
-        return self._of_run.get(0, 0) | self._of_run.get(self._timeline.scopes[scope].run.id, 0)
+    def _hold(self, holder: int, mask: int) -> None:
+        self._holders[holder] = self._holders.get(holder, 0) | mask
 
-    def _name(self, event: Access | Enter) -> str:
+    def _held(self, access: Access) -> int:
+        mask, scopes = 0, self._timeline.scopes[access.scope].upwards()
+        for holder in (*(scope.id for scope in scopes), *self._lineage.family(access.strand)):
+            mask |= self._holders.get(holder, 0)
+        return mask
+
+    def _party(self, event: Access | Enter, scope: int) -> _Party:
         start = self._lineage.starts.get(event.strand)
-        key = event.scope if type(event) is Access else event.id, event.site, start and (start.name, start.site)
-        return self._names.get(key) or self._names.setdefault(key, self._lineage.branch(event))
+        key = (scope, event.site, start.name, start.site) if start else (scope, event.site)
+        return self._parties.get(key) or self._parties.setdefault(key, _Party(event))
 
     def _by_finding(self) -> Iterator[tuple[int, str, list[str]]]:
+        for party in self._parties.values():
+            name = self._lineage.branch(party.event)
+            for part in (READERS, BRANCHES, LATER_BRANCHES):
+                self._found[part, name] |= getattr(party, part)
         alike: dict[tuple[str, int], list[str]] = defaultdict(list)
         for (part, name), mask in self._found.items():
             alike[part, mask].append(name)

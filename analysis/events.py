@@ -59,8 +59,7 @@ class Access(Event, tag=Tag.ACCESS):
     grips: tuple[Held, ...]
     pattern: str
     scope: int = 0
-    chain: int = UNSTAMPED  # This and `knows` are the stamp, which the replay fills in.
-    knows: Any = None
+    segment: int = UNSTAMPED  # The stamp, which the replay fills in.
 
 
 class Acquire(Event, tag=Tag.ACQUIRE):
@@ -68,14 +67,12 @@ class Acquire(Event, tag=Tag.ACQUIRE):
     lock: str
     grips: tuple[Held, ...]
     waited: Micros
-    chain: int = UNSTAMPED
-    knows: Any = None
+    segment: int = UNSTAMPED
 
 
 class Release(Event, tag=Tag.RELEASE):
     hold: int
-    chain: int = WANTED
-    knows: Any = None
+    segment: int = WANTED
 
 
 class FileLock(Event, tag=Tag.FILE_LOCK):
@@ -125,8 +122,7 @@ class Note(Event, tag=Tag.NOTE):
     subject: int  # The strand, scope or event that it concerns, or 0.
     scope: int
     values: dict[str, Any]  # Never ids: those are renumbered when processes are merged.
-    chain: int = WANTED
-    knows: Any = None
+    segment: int = WANTED
 
 
 class Link(Event, tag=Tag.LINK):

@@ -1,45 +1,41 @@
 """One unbroken stretch of one process's events, replayed and ready for the rules."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any
 
 from agentsan.analysis import arenas, lock_files, lock_graph, shields
-from agentsan.analysis.events import WANTED, Access, Acquire, AnyEvent, FileLock, Note, Release
+from agentsan.analysis.events import WANTED, Access, Acquire, FileLock, Release, Stamped
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
-from agentsan.analysis.scratch_files import is_scratch
+from agentsan.analysis.scratch_files import scratch_files
 from agentsan.analysis.services import guarantees
+from agentsan.analysis.stretches import Stretch
 from agentsan.model.events import Trait
 from agentsan.model.resources import CWD, is_per_process
 
 
 class History:
-    def __init__(
-        self, events: Sequence[AnyEvent], lineage: Lineage, also: Callable[[list[Access]], list[Access]] | None = None
-    ) -> None:
-        """`also` picks the accesses that need a stamp even if no other strand contends for them."""
+    def __init__(self, events: Stretch, lineage: Lineage, also: Iterable[Stamped] = ()) -> None:
+        """`also` are the events that need a stamp even if no other strand contends for them."""
         self.lineage = lineage
-        of_type: dict[type, list[Any]] = defaultdict(list)
-        for event in events:
-            of_type[type(event)].append(event)
-        self.accesses: list[Access] = sorted(of_type[Access], key=arenas.by_id)
+        self.accesses = sorted(events.of(Access), key=arenas.by_id)
         self.by_resource = by_resource = _by_resource(self.accesses)
-        lock_files.apply(of_type[FileLock], by_resource, lineage)
-        for resource in [name for name, accesses in by_resource.items() if is_scratch(accesses)]:
+        lock_files.apply(events.of(FileLock), by_resource, lineage)
+        for resource in scratch_files(by_resource):
             del by_resource[resource]
         spaces = _by_space(self.accesses, by_resource, lineage.spaces)
         places = [(arenas.working_directory(accesses, own), own.pop(CWD, [])) for accesses, own in spaces]
         self.arenas = [arena for _, own in spaces for arena in arenas.arenas_of(own)]
-        self.nested: list[Acquire] = sorted(lock_graph.on_cycles(of_type[Acquire]), key=arenas.by_id)
+        self.nested = sorted(lock_graph.on_cycles(events.of(Acquire)), key=arenas.by_id)
 
-        sides = [side for arena in self.arenas for side in (arena.left, arena.right)]
-        wanted = _want([*sides, *chain.from_iterable(places), self.nested])
-        further = _want([also(self.accesses)] if also else [])
-        notes = sum(note.chain == WANTED for note in of_type[Note])
-        self.order = Order(events, len(wanted) + len(further) + notes + len(of_type[Release]))
-        shields.settle(wanted, {release.hold: release for release in of_type[Release]}, self.order)
+        sides = [arena.left for arena in self.arenas]
+        sides += [arena.right for arena in self.arenas if arena.right is not arena.left]
+        contended: list[Sequence[Access | Acquire]] = [*sides, *chain.from_iterable(places), self.nested]
+        for event in chain(*contended, also, events.of(Release)):
+            event.segment = WANTED
+        self.order = Order(events)
+        shields.settle(chain(*contended), {release.hold: release for release in events.of(Release)}, self.order)
         self.arenas = guarantees.narrowed(self.arenas, self.accesses, self.order, lineage)
         self.arenas += [arenas.as_cwd_arena(relative, direct) for relative, direct in places if direct]
 
@@ -68,13 +64,3 @@ def _by_space(
             del by_resource[resource]
     by_resource |= own[0]
     return [(group, own[space] if space else by_resource) for space, group in groups.items()]
-
-
-def _want(groups: Sequence[Sequence[Access | Acquire]]) -> list[Access | Acquire]:
-    wanted = []
-    for group in groups:
-        for event in group:
-            if event.chain != WANTED:
-                event.chain = WANTED
-                wanted.append(event)
-    return wanted

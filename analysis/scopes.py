@@ -81,14 +81,16 @@ class Scope:
 class Scopes:
     """Scope 0 is the whole process. It also stands in for any scope whose start was lost."""
 
-    def __init__(self, marks: Iterable[Enter | Exit], labels: dict[str, Any], strand: int, end: int) -> None:
+    def __init__(
+        self, enters: Iterable[Enter], exits: Iterable[Exit], labels: dict[str, Any], strand: int, end: int
+    ) -> None:
         name = str(labels.get(attributes.RUN_NAME) or "")
         self.whole = Scope(Enter(0, strand, 0, Site(via=name), ScopeKind.RUN, name, 0, labels), None, labels, end)
         self._by_id = {0: self.whole}
-        for mark in marks:
-            if isinstance(mark, Enter):
-                self._by_id[mark.id] = Scope(mark, self[mark.parent], mark.values, end)
-            elif mark.scope and (scope := self._by_id.get(mark.scope)) is not None:
+        for enter in enters:
+            self._by_id[enter.id] = Scope(enter, self[enter.parent], enter.values, end)
+        for mark in exits:
+            if mark.scope and (scope := self._by_id.get(mark.scope)) is not None:
                 scope.exit, scope.end = mark, mark.time
                 scope.values.update(mark.values)
         self.runs = [scope for scope in self if scope.kind is ScopeKind.RUN and scope.id]

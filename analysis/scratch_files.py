@@ -7,13 +7,21 @@ from agentsan.analysis.spells import guard
 from agentsan.model.events import Mode
 
 
-def is_scratch(accesses: Sequence[Access]) -> bool:
+def scratch_files(by_resource: dict[str, list[Access]]) -> list[str]:
+    delete = Mode.DELETE
+    return [
+        resource
+        for resource, accesses in by_resource.items()
+        if (last := accesses[-1]).mode is delete and len(accesses) > 1
+        if (last.grips or last.step == accesses[-2].step) and _is_scratch(accesses)
+    ]
+
+
+def _is_scratch(accesses: Sequence[Access]) -> bool:
     """Whether each use goes from creation to removal, with one and the same lock or loop keeping them apart."""
-    if accesses[-1].mode is not Mode.DELETE:
-        return False
     first: Access | None = None
-    common: set[str] | None = None
-    owners: dict[tuple[str, int], int] = {}
+    common: set[str | int] | None = None
+    owners: dict[tuple[str | int, int], int] = {}
     for access in accesses:
         if first is None and access.mode is not Mode.WRITE:
             return False

@@ -2,36 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 from agentsan.analysis.events import Access, Acquire, Held, Release
 from agentsan.analysis.order import One, Order
 from agentsan.model.events import Grip, Mode
 
-#: The critical sections that an event lies in, for the purpose of one rule.
-Shield = Callable[[Any], tuple[Held, ...]]
+#: Critical sections, each like a `Held`. The lock may also be an event loop, which goes by its number.
+Sections = tuple[tuple[str | int, int, int], ...]
+#: Those that an event lies in, for the purpose of one rule.
+Shield = Callable[[Any], Sections]
+
+locks_held: Shield = attrgetter("grips")
 
 
-def locks_held(event: Access | Acquire) -> tuple[Held, ...]:
-    return event.grips
-
-
-def no_shield(event: Access) -> tuple[Held, ...]:
+def no_shield(event: Access) -> Sections:
     return ()
 
 
-def loop_step(access: Access) -> tuple[Held, ...]:
+def loop_step(access: Access) -> Sections:
     """An event loop runs one step at a time, so a step is a critical section among the tasks of that loop."""
-    return ((f"loop#{access.loop}", access.step, 0),) if access.step else ()
+    return ((access.loop, access.step, 0),) if access.step else ()
 
 
-def locks_and_step(access: Access) -> tuple[Held, ...]:
-    return access.grips + loop_step(access)
+def locks_and_step(access: Access) -> Sections:
+    return access.grips + ((access.loop, access.step, 0),) if access.step else access.grips  # noqa: RUF005
 
 
 def settle(events: Iterable[Access | Acquire], releases: dict[int, Release], order: Order) -> None:
     """Keep only the grips that protect: a lent lock if its owner waited, a reader's lock for a read."""
-    for event in events:
+    for event in filter(locks_held, events):
         for _, _, bits in event.grips:
             if bits:
                 event.grips = tuple(held for held in event.grips if _protects(held, event, releases, order))
@@ -61,37 +62,39 @@ def unshielded_pair(
     return None
 
 
-def common_lock(one: tuple[Held, ...], other: tuple[Held, ...]) -> str | None:
+def common_lock(one: Sections, other: Sections) -> str | int | None:
     """Two children inside one and the same critical section are not kept apart by it."""
-    for lock, hold, _ in one:
-        theirs = [other_hold for other_lock, other_hold, _ in other if other_lock == lock]
-        if theirs and theirs[0] != hold and hold == next(first for name, first, _ in one if name == lock):
+    for lock, _, _ in one:
+        if _hold_of(lock, other) not in (-1, _hold_of(lock, one)):
             return lock
     return None
 
 
+def _hold_of(lock: str | int, sections: Sections) -> int:
+    return next((hold for name, hold, _ in sections if name == lock), -1)
+
+
 class _Split:
-    def __init__(self, events: Sequence[Any], shield: Shield, lock: str) -> None:
-        self.events = events
+    def __init__(self, events: Sequence[Any], shield: Shield, lock: str | int) -> None:
+        self.events, self._shield, self._lock = events, shield, lock
         self.free: list[Any] = []
         self.locked: list[Any] = []
-        self.holds: list[int] = []
         self.lent: set[int] = set()
+        free, locked = self.free, self.locked
         for event in events:
             for name, hold, bits in shield(event):
                 if name == lock:
-                    self.locked.append(event)
-                    self.holds.append(hold)
-                    if bits & Grip.LENT:
+                    locked.append(event)
+                    if bits and bits & Grip.LENT:
                         self.lent.add(hold)
                     break
             else:
-                self.free.append(event)
+                free.append(event)
 
     def inside(self, wanted: set[int]) -> dict[int, list[Any]]:
         groups = defaultdict(list)
-        for event, hold in zip(self.locked, self.holds, strict=True):
-            if hold in wanted:
+        for event in self.locked:
+            if (hold := _hold_of(self._lock, self._shield(event))) in wanted:
                 groups[hold].append(event)
         return groups
 

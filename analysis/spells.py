@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agentsan.analysis import watched
-from agentsan.analysis.events import Access, Held
+from agentsan.analysis.events import Access
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
-from agentsan.analysis.shields import loop_step
+from agentsan.analysis.shields import Sections, locks_and_step, loop_step
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import Part
 from agentsan.model.resources import CWD, GIT
@@ -21,13 +21,13 @@ class Spells:
     read_backs: list[Spell] = field(default_factory=list)  # A write that no read led to, and a read of it.
 
 
-def guard(spell: Spell) -> tuple[Held, ...]:
+def guard(spell: Spell) -> Sections:
     """The critical sections that span the whole spell."""
     first, second = spell
-    holds = first.grips
-    if holds != second.grips:
-        later = {hold for _, hold, _ in second.grips}
-        holds = tuple(held for held in holds if held[1] in later)
+    if (holds := first.grips) == second.grips:
+        return locks_and_step(first) if first.step == second.step else holds
+    later = {hold for _, hold, _ in second.grips}
+    holds = tuple(held for held in holds if held[1] in later)
     return holds + loop_step(first) if first.step == second.step else holds
 
 
@@ -44,66 +44,75 @@ class _Finder:
 
     def __init__(self, order: Order, lineage: Lineage) -> None:
         self._before, self._family = order.before, lineage.family
-        self._reads: dict[int, Access] = {}
+        self._reads: dict[int, Access] = {}  # For each strand, the latest of its own and its descendants'.
         self._writes: dict[int, Access] = {}
         self._written_back: set[int] = set()  # Both ends of every update.
         self._coordinators: set[int] = set()
-        self._updates: list[tuple[int, Spell]] = []
-        self._read_backs: list[tuple[int, Spell]] = []
+        self._updates: list[Spell] = []
+        self._read_backs: list[Spell] = []
+        self._owners: dict[Spell, int] = {}  # Of those whose write is not the owner's own.
+        self._derived = True
 
     def find(self, accesses: Sequence[Access]) -> Spells:
+        # A new working directory is not computed from the old one, and git does its own reading.
+        self._derived = not accesses[0].resource.startswith((CWD, GIT))
         family: tuple[int, ...] = (0,)
-        read, write = Mode.READ, Mode.WRITE  # Looking up a member is slow in Python 3.11.
+        read, write, listing = Mode.READ, Mode.WRITE, Trait.LISTING  # Looking up a member is slow in Python 3.11.
         for access in accesses:
             if access.strand != family[0]:
                 family = self._family(access.strand)
             if access.mode is write:
                 self._write(access, family)
-            elif access.mode is read and not access.traits & Trait.LISTING:
+            elif access.mode is read and not access.traits & listing:
                 self._read(access, family)
-        return Spells(
-            [spell for owner, spell in self._updates if self._owns(owner, spell[1])],
-            [
-                spell
-                for owner, spell in self._read_backs
-                if self._owns(owner, spell[0]) and spell[1].id not in self._written_back
-            ],
-        )
+        read_backs = [spell for spell in self._read_backs if spell[1].id not in self._written_back]
+        return Spells(self._owned(self._updates), self._owned(read_backs))
 
-    def _owns(self, owner: int, write: Access) -> bool:
-        return owner == write.strand or owner not in self._coordinators
+    def _owned(self, spells: list[Spell]) -> list[Spell]:
+        lapsed = {spell for spell, owner in self._owners.items() if owner in self._coordinators}
+        return [spell for spell in spells if spell not in lapsed] if lapsed else spells
+
+    def _keep(self, spells: list[Spell], spell: Spell, owner: int, write: Access) -> bool:
+        """Whether the spell is a branch's, for all that is known so far."""
+        if owner != write.strand:
+            if owner in self._coordinators:
+                return False
+            self._owners[spell] = owner
+        spells.append(spell)
+        return True
 
     def _read(self, read: Access, family: tuple[int, ...]) -> None:
         owner, write = self._nearest(self._writes, read, family)
         if write is not None and write.id not in self._written_back:
-            self._read_backs.append((owner, (write, read)))
+            self._keep(self._read_backs, (write, read), owner, write)
+        reads = self._reads
         for strand in family:
-            self._reads[strand] = read
+            reads[strand] = read
 
     def _write(self, write: Access, family: tuple[int, ...]) -> None:
         owner, read = self._nearest(self._reads, write, family)
-        # A new working directory is not computed from the old one, and git does its own reading. A read is used up
-        # by its first write-back.
-        derived = not write.resource.startswith((CWD, GIT))
-        if read is not None and derived and (read.id not in self._written_back or guard((read, write))):
-            self._updates.append((owner, (read, write)))
-            if self._owns(owner, write):
-                self._written_back.update((read.id, write.id))
+        # A read is used up by its first write-back.
+        if read is not None and self._derived and (read.id not in self._written_back or guard((read, write))):
+            if self._keep(self._updates, (read, write), owner, write):
+                self._written_back.add(read.id)
+                self._written_back.add(write.id)
         self._note(write, family)
 
     def _note(self, write: Access, family: tuple[int, ...]) -> None:
+        writes, coordinators = self._writes, self._coordinators
         for strand in family:
-            last = self._writes.get(strand)
-            if last is not None and strand not in self._coordinators and not self._before(last, write):
-                self._coordinators.add(strand)
-            self._writes[strand] = write
+            if strand not in coordinators and (last := writes.get(strand)) is not None:
+                if last.strand != write.strand and not self._before(last, write):
+                    coordinators.add(strand)
+            writes[strand] = write
 
     def _nearest(self, latest: dict[int, Access], access: Access, family: tuple[int, ...]) -> tuple[int, Access | None]:
         below = access.id
         for strand in family:
             # Ids grow with time. A sibling that was already running is a peer, not the branch's next step.
-            if (found := latest.get(strand)) is not None and found.id < below and self._before(found, access):
-                return strand, found
+            if (found := latest.get(strand)) is not None and found.id < below:
+                if found.strand == access.strand or self._before(found, access):
+                    return strand, found
             below = strand
         return 0, None
 
@@ -125,7 +134,7 @@ class _WatchedFinder(_Finder):
             return
         owner, write = self._nearest(self._writes, read, family)
         if write is not None and watched.is_set(write) and write.id not in self._written_back:
-            self._read_backs.append((owner, (write, read)))
+            self._keep(self._read_backs, (write, read), owner, write)
             if owner == read.strand or watched.part(write) == Part.HANDED_IN:  # Its own, not the coordinator's.
                 return
         if watched.part(read) == Part.HANDED_OUT:
@@ -140,4 +149,4 @@ class _WatchedFinder(_Finder):
         elif watched.part(write) != Part.UPDATE:
             self._note(write, family)
         elif (base := self._bases.pop(write.strand, None)) is not None:
-            self._updates.append((write.strand, (base, write)))
+            self._updates.append((base, write))

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from agentsan.analysis.events import Access, AnyEvent, Enter
+from agentsan.analysis.events import Access, Enter
 from agentsan.analysis.lineage import Lineage
 from agentsan.model import patterns, resources
 from agentsan.model.events import Trait
 from agentsan.model.findings import Finding
 
+_FAR = Trait.WIDE | Trait.GLOB
 _CALL = "call"  # The mode of evidence that is a call to a service, and no access.
 
 
@@ -33,7 +34,7 @@ class Stakes:
         self._holding: dict[str, int] = defaultdict(int)  # By each folder above a resource.
         self._cited: dict[tuple[str, int], int] = defaultdict(int)
         self._calls = 0
-        self._known: dict[tuple[str, int], int] = {}
+        self._known: dict[tuple[str, int] | str, int] = {}
         self._lines: dict[object, int] = {}
         for index, finding in enumerate(findings):
             for resource in (recorded(one, lineage.workspace) for one in _at_stake(finding)):
@@ -44,13 +45,14 @@ class Stakes:
                 self._cited[line.file, line.line] |= 1 << index
                 self._calls |= (line.mode == _CALL) << index
         self._globs = [(one, mask) for one, mask in self._named.items() if patterns.is_glob(one)]
+        self.directory = self._named.get(resources.CWD, 0)  # The findings about the working directory.
 
     def on(self, access: Access) -> int:
         """The findings whose resource this access overlaps."""
-        key = access.resource, access.traits & (Trait.WIDE | Trait.GLOB)
+        key = (access.resource, far) if (far := access.traits & _FAR) else access.resource
         if (mask := self._known.get(key)) is None:
             mask = 0
-            for found in self._overlapping(*key):
+            for found in self._overlapping(access.resource, far):
                 mask |= found
             self._known[key] = mask
         return mask
@@ -64,16 +66,16 @@ class Stakes:
             yield self._holding.get(resource, 0)
 
     def through_directory(self, access: Access) -> int:
-        return self._named.get(resources.CWD, 0) if access.traits & Trait.RELATIVE else 0
+        return self.directory if access.traits & Trait.RELATIVE else 0
 
     def called_at(self, enter: Enter) -> int:
         return self._calls and self._calls & self._at(enter)
 
-    def onsets(self, events: Iterable[AnyEvent]) -> tuple[int, dict[int, int]]:
+    def onsets(self, accesses: Iterable[Access]) -> tuple[int, dict[int, int]]:
         """The findings that cite no access; and by event, those whose first cited access it is."""
         waiting, found = self._all, {}
-        for event in events:
-            if type(event) is Access and (mask := waiting & (self.on(event) | self.through_directory(event))):
+        for event in accesses:
+            if mask := waiting & (self.on(event) | self.through_directory(event)):
                 if mask := mask & self._at(event):
                     found[event.id] = mask
                     if not (waiting := waiting & ~mask):

@@ -5,10 +5,11 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from agentsan.analysis.events import Acquire, AnyEvent, Delay, Enter, Exit, Join, Spend, Start
+from agentsan.analysis.events import Acquire, Delay, Enter, Exit, Join, Spend, Start
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.scopes import Scopes
 from agentsan.analysis.services import outcomes
+from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes
 
@@ -19,17 +20,12 @@ class Timeline:
     def __init__(self, process: Process, labels: dict[str, Any]) -> None:
         self.process = process
         outcomes.settle(process)
-        self.events: list[AnyEvent] = (
-            process.stretches[0] if len(process.stretches) == 1 else list(chain.from_iterable(process.stretches))
-        )
-        self._timed = {event.id: index for index, event in enumerate(self.events) if type(event) in _TIMED}
-        timed = [self.events[index] for index in self._timed.values()]
-        self.spends = [event for event in timed if isinstance(event, Spend)]
-        self.delays = [event for event in timed if isinstance(event, Delay)]
-        self.lock_waits = [event for event in timed if isinstance(event, Acquire) and event.waited]
-        end = max((process.end - process.epoch) // 1000, self.events[-1].time if self.events else 0)
-        marks = (event for event in timed if isinstance(event, Enter | Exit))
-        self.scopes = Scopes(marks, labels, next(iter(process.starts), 0), end)
+        stretches = process.stretches
+        self.events = events = stretches[0] if len(stretches) == 1 else Stretch(chain.from_iterable(stretches))
+        self.spends, self.delays = events.of(Spend), events.of(Delay)
+        self.lock_waits = [acquire for acquire in events.of(Acquire) if acquire.waited]
+        end = max((process.end - process.epoch) // 1000, events[-1].time if events else 0)
+        self.scopes = Scopes(events.of(Enter), events.of(Exit), labels, next(iter(process.starts), 0), end)
         inner = self.scopes.runs[0].values if self.scopes.runs else {}
         workspace = labels.get(attributes.WORKSPACE) or inner.get(attributes.WORKSPACE) or ""
         self.lineage = Lineage(process.starts, self.scopes, str(workspace), inferred=process.inferred)
@@ -49,6 +45,10 @@ class Timeline:
             if weight := weight + weights.get(event.id, 0):
                 strands[event.strand] = marks[event.id] = weight
         return max(strands.values(), default=0)
+
+    @cached_property
+    def _timed(self) -> dict[int, int]:
+        return {event.id: index for index, event in enumerate(self.events) if type(event) in _TIMED}
 
     @cached_property
     def waits(self) -> dict[int, list[Acquire | Delay]]:

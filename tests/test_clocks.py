@@ -1,11 +1,14 @@
 """The replay against a brute-force closure, with enough strands to fill several levels of a clock."""
 
 import random
+from itertools import combinations
 
 import pytest
 
+from agentsan.analysis import clocks
 from agentsan.analysis.events import WANTED, Access, Join, Start
 from agentsan.analysis.order import Order
+from agentsan.analysis.stretches import Stretch
 from agentsan.model.events import Kind, Mode
 
 
@@ -48,11 +51,16 @@ def random_history(rng, size):
     return events, before
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_order_matches_the_closure(seed):
+@pytest.fixture(params=[0, 3, 10, 20], ids="leaves of 2**{}".format)
+def any_depth(request, monkeypatch):
+    monkeypatch.setattr(clocks, "LEAF_BITS", request.param)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_order_matches_the_closure(seed, any_depth):
     rng = random.Random(seed)
     events, before = random_history(rng, 5000)
-    order = Order(events)
+    order = Order(Stretch(events))
     accesses = [event for event in events if isinstance(event, Access)]
 
     def precedes(first, second):
@@ -73,3 +81,30 @@ def test_order_matches_the_closure(seed):
         for pair in (order.unordered_pair(left, right), order.unordered_pair(right, left)):
             assert (pair is not None) == racy
             assert pair is None or not (precedes(*pair) or precedes(*reversed(pair)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_changes_are_ordered_only_if_every_pair_is(seed, any_depth):
+    rng = random.Random(seed)
+    events, before = random_history(rng, 1500)
+    order, accesses = Order(Stretch(events)), [event for event in events if isinstance(event, Access)]
+    answers = []
+    for _ in range(400):
+        pivot = rng.choice(accesses)
+        related = [one for one in accesses if before[pivot.id] >> one.id & 1 or before[one.id] >> pivot.id & 1]
+        chosen = sorted({pivot, *rng.choices(related, k=rng.randint(1, 8))}, key=lambda one: one.id)
+        for one in chosen:
+            one.mode = Mode.WRITE if one is pivot or rng.random() < 0.2 else Mode.READ
+        pairs = [pair for pair in combinations(chosen, 2) if Mode.WRITE in (pair[0].mode, pair[1].mode)]
+        answers.append(all(before[second.id] >> first.id & 1 for first, second in pairs))
+        assert order.changes_are_ordered(chosen) == answers[-1]
+    assert 20 < sum(answers) < 380
+
+
+def test_a_long_relay_needs_no_deep_stack():
+    events = [Start(1, 1, 0, None, Kind.MAIN, 0, 0, "")]
+    for number in range(2, 100_000, 2):
+        events.append(Access(number, number - 1, 0, None, Mode.READ, "", 0, 0, 0, (), "", 0, WANTED))
+        events.append(Start(number + 1, number + 1, 0, None, Kind.TASK, number, number - 1, ""))
+    order = Order(Stretch(events))
+    assert order.before(events[1], events[-2]) and not order.before(events[-2], events[1])

@@ -1,13 +1,14 @@
 """One history, with the notes in it and the ties between its strands."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
 from agentsan.analysis.arenas import by_id
-from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, End, Join, Note, Start
+from agentsan.analysis.events import UNSTAMPED, Access, End, Join, Note, Start
 from agentsan.analysis.history import History
 from agentsan.analysis.lineage import Lineage
+from agentsan.analysis.stretches import Stretch
 from agentsan.model import resources
 from agentsan.model.events import Kind, Mode, Trait
 from agentsan.model.moments import Moment
@@ -23,21 +24,21 @@ _NEVER_ORDERED = (
 
 
 class Record:
-    def __init__(self, events: Sequence[AnyEvent], lineage: Lineage) -> None:
+    def __init__(self, events: Stretch, lineage: Lineage) -> None:
         self.events, self.lineage, self.scopes, self.starts = events, lineage, lineage.scopes, lineage.starts
         self.notes: dict[str, list[Note]] = defaultdict(list)
-        for note in [event for event in events if type(event) is Note]:
+        for note in events.of(Note):
             self.notes[note.what].append(note)
         for what in _NEVER_ORDERED:
             for note in self.notes[what]:
-                note.chain = UNSTAMPED
+                note.segment = UNSTAMPED
         effect = Mode.EFFECT
-        self.effects = sorted((one for one in events if type(one) is Access and one.mode is effect), key=by_id)
-        self.history = History(events, lineage, self._needs_stamp)
+        self.effects = sorted([one for one in events.of(Access) if one.mode is effect], key=by_id)
+        self.history = History(events, lineage, self._needing_stamps())
 
-    def _needs_stamp(self, accesses: Sequence[Access]) -> list[Access]:
+    def _needing_stamps(self) -> list[Access]:
         if self.notes[Moment.SPECULATION]:
-            return [access for access in accesses if not access.traits & Trait.WATCHED]
+            return [access for access in self.events.of(Access) if not access.traits & Trait.WATCHED]
         return self.effects
 
     @cached_property
@@ -64,12 +65,12 @@ class Record:
 
     @cached_property
     def ends(self) -> dict[int, End]:
-        return {event.strand: event for event in self.events if type(event) is End}
+        return {event.strand: event for event in self.events.of(End)}
 
     @cached_property
     def joins(self) -> dict[int, list[Join]]:
         found = defaultdict(list)
-        for join in [event for event in self.events if type(event) is Join]:
+        for join in self.events.of(Join):
             found[join.strand].append(join)
         return dict(found)
 
@@ -90,7 +91,7 @@ class Record:
     @cached_property
     def _marked(self) -> dict[int, int]:
         """The strand of each event that some strand follows."""
-        wanted = {event.after for event in self.events if type(event) is Join or type(event) is Start}
+        wanted = self.events.marks()
         return {event.id: event.strand for event in self.events if event.id in wanted}
 
     def senders(self, link: Join | Start) -> Iterator[tuple[int, int]]:

@@ -1,10 +1,11 @@
 """What the program waited for: all that the end of some run comes after."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from functools import cached_property
 
 from agentsan.analysis.aftermath.record import Record
-from agentsan.analysis.events import Join, Start
+from agentsan.analysis.events import Access, Join, Start
 from agentsan.model import attributes
 from agentsan.model.events import Kind
 from agentsan.model.moments import Moment
@@ -20,6 +21,11 @@ class Waiting:
 
     def at_all(self, strand: int, event: int) -> bool:
         return self._at_all.get(strand, 0) >= event
+
+    def missed(self, accesses: Iterable[Access]) -> list[Access]:
+        """Those for which `by_program` does not hold."""
+        known = self._by_program.get
+        return [access for access in accesses if known(access.strand, 0) < access.id]
 
     @cached_property
     def _by_program(self) -> dict[int, int]:
@@ -39,6 +45,8 @@ class Waiting:
         for event in reversed(self._record.events):
             if event.id in wanted and event.strand not in known:
                 known[event.strand] = event.id
+            if type(event) is Access:
+                continue
             if type(event) is Join or type(event) is Start:
                 if event.strand in known and event.strand not in closing:
                     wanted.add(event.after)
@@ -55,7 +63,8 @@ class Waiting:
         record = self._record
         found = {run.exit.id for run in record.scopes.runs if run.exit is not None}
         if attributes.RUN_NAME in record.scopes.whole.values:
-            mains = {strand for strand, start in record.starts.items() if start.kind is Kind.MAIN}
+            main = Kind.MAIN
+            mains = {strand for strand, start in record.starts.items() if start.kind is main}
             for event in reversed(record.events):
                 if event.strand in mains:
                     found.add(event.id)

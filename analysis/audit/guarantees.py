@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from enum import Enum
 
 from agentsan.analysis.arenas import Arena
-from agentsan.analysis.events import Access, Held
+from agentsan.analysis.events import Access
 from agentsan.analysis.history import History
 from agentsan.analysis.sharing import CHANGES
-from agentsan.analysis.shields import Shield, locks_and_step, locks_held, no_shield, unshielded_pair
+from agentsan.analysis.shields import Sections, Shield, locks_and_step, locks_held, no_shield, unshielded_pair
 from agentsan.analysis.timeline import Timeline
 from agentsan.model.events import Mode, Trait
 
@@ -60,10 +60,10 @@ def _between(changes: list[Access], others: list[Access], history: History) -> G
     """The first kind of shield that leaves no unordered pair."""
     updates = {access.step for access in others if access.mode is Mode.READ}
 
-    def whole_step(access: Access) -> tuple[Held, ...]:
+    def whole_step(access: Access) -> Sections:
         return locks_and_step(access) if access.step in updates else access.grips
 
-    def service(access: Access) -> tuple[Held, ...]:
+    def service(access: Access) -> Sections:
         return (*access.grips, ("service", access.id, 0)) if access.traits & Trait.ATOMIC else access.grips
 
     shields: dict[Guarantee, Shield] = {Guarantee.ORDER: no_shield, Guarantee.LOCK: locks_held}

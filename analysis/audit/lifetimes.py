@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from agentsan.analysis.audit.lanes import Lane
 from agentsan.analysis.events import UNSTAMPED, AnyEvent, End, Release
 from agentsan.analysis.order import Order
+from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.timeline import Timeline
 
 
@@ -27,7 +28,7 @@ class Lifetimes:
             end = (scope.exit.id, scope.exit.strand) if scope and scope.exit else (last.get(strand, 0), strand)
             one, other = (stamps[at].setdefault(on, Release(at, on, 0, 0)) for at, on in ((begin, strand), end))
             self._ends[lane] = one, other
-        self._order = Order(list(_stamped(timeline.events, stamps)))
+        self._order = Order(Stretch(_stamped(timeline.events, stamps)))
 
     def follows(self, later: Lane, earlier: Lane) -> bool:
         return self._before(self._ends[earlier][1], self._ends[later][0])
@@ -40,11 +41,11 @@ class Lifetimes:
         return range(begin.id, end.id + 1)
 
     def _before(self, first: Release, second: Release) -> bool:
-        return min(first.chain, second.chain) >= 0 and self._order.before(first, second)
+        return min(first.segment, second.segment) >= 0 and self._order.before(first, second)
 
 
 def _stamped(events: Sequence[AnyEvent], stamps: dict[int, dict[int, Release]]) -> Iterator[AnyEvent]:
     for event in events:
-        yield event if getattr(event, "chain", UNSTAMPED) == UNSTAMPED else End(event.id, event.strand, event.time)
+        yield event if getattr(event, "segment", UNSTAMPED) == UNSTAMPED else End(event.id, event.strand, event.time)
         if event.id in stamps:
             yield from stamps[event.id].values()

@@ -8,6 +8,7 @@ from agentsan.analysis.conflicts import Conflict, conflicts_in
 from agentsan.analysis.events import Access, AnyEvent, End
 from agentsan.analysis.history import History
 from agentsan.analysis.rules.catalogue import STATE_RULES
+from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.timeline import Timeline
 from agentsan.model import resources
 from agentsan.model.findings import Finding
@@ -31,11 +32,11 @@ def _conflicts(timeline: Timeline, races: Sequence[Finding]) -> Iterator[Conflic
 
     def kept(event: AnyEvent) -> AnyEvent:
         if type(event) is not Access or not event.site.file or (path(event.site.file), event.site.line) in lines:
-            return copy(event) if hasattr(event, "chain") else event  # A history stamps its events.
+            return copy(event) if hasattr(event, "segment") else event  # A history stamps its events.
         return End(event.id, event.strand, event.time)  # No rule reads it, and order still passes through its id.
 
     for stretch in timeline.process.stretches:
-        yield from conflicts_in(History(list(map(kept, stretch)), lineage))
+        yield from conflicts_in(History(Stretch(map(kept, stretch)), lineage))
 
 
 def _is_behind(conflict: Conflict, finding: Finding) -> bool:

@@ -15,6 +15,7 @@ from agentsan.analysis.processes.channels import Channels
 from agentsan.analysis.processes.children import Children
 from agentsan.analysis.processes.members import Member, Numbers
 from agentsan.analysis.processes.weave import Weave
+from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes
 from agentsan.model.events import TRACED, How, Kind, Trait
@@ -68,7 +69,7 @@ class _Merge:
             self._add(self._members[index], event)
         first, weave = self._members[0].process, self._weave
         self._mark_private_affairs()
-        process = Process([weave.events], weave.starts, labels=first.labels, name=first.name)
+        process = Process([Stretch(weave.events)], weave.starts, labels=first.labels, name=first.name)
         process.epoch, process.end = self._epoch, max(member.process.end for member in self._members)
         process.spaces, process.closed = weave.spaces, first.closed
         for member in self._members:

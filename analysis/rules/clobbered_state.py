@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from agentsan.analysis import watched
 from agentsan.analysis.arenas import by_id
-from agentsan.analysis.events import Access, Held
+from agentsan.analysis.events import Access
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another
-from agentsan.analysis.shields import locks_and_step
+from agentsan.analysis.shields import Sections, locks_and_step
 from agentsan.analysis.spells import guard
 from agentsan.model.events import Mode
 from agentsan.model.memory import MEMORY, Part
@@ -37,7 +37,7 @@ def _searches(contest: Contest) -> Iterator[Search]:
     def witness(write: Access, intruder: Access) -> tuple[Access, ...]:
         return spell_of[write.id][1], write, intruder
 
-    def shield(write: Access) -> tuple[Held, ...]:
+    def shield(write: Access) -> Sections:
         spell = spell_of[write.id]
         return guard(spell) + (() if spell[1].pattern.endswith(Part.CHANGED) else watched.same_value(write))
 

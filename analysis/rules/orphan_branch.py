@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.facts import Facts
@@ -79,10 +80,9 @@ def _rank(touch: _Touch) -> tuple[bool, bool, int]:
 
 def _unwaited(facts: Facts) -> Iterator[_Touch]:
     record, waited = facts.record, facts.waiting.by_program
-    for accesses in record.touches.values():
-        for access in accesses:
-            if not waited(access.strand, access.id) and not record.is_private(access):
-                yield _Touch(access, access.mode, access.resource)
+    for access in facts.waiting.missed(chain.from_iterable(record.touches.values())):
+        if not record.is_private(access):
+            yield _Touch(access, access.mode, access.resource)
     for scope in record.scopes:
         if scope.id and scope.kind is not ScopeKind.RUN and not waited(scope.strand, scope.id):
             yield from (_Touch(scope.enter, mode, name) for mode, name in scope.claims if mode is not Mode.READ)
@@ -91,14 +91,14 @@ def _unwaited(facts: Facts) -> Iterator[_Touch]:
 def _orphan(facts: Facts, touch: _Touch, outlived: set[int]) -> Start | None:
     """The outermost strand above the touch that nobody waits for, if the user is to blame for that."""
     record, event = facts.record, touch.event
-    strand, at, chain = event.strand, event.id, list[Start]()
+    strand, at, above = event.strand, event.id, list[Start]()
     while not facts.waiting.by_program(strand, at):
         start = record.starts.get(strand)
         if start is None or record.serves(start) or not 0 < start.parent < strand:
             return None
-        chain.append(start)
+        above.append(start)
         strand, at = start.parent, start.after
-    top = next((one for one in reversed(chain) if one.kind not in (Kind.CALLBACK, Kind.RELAY)), None)
+    top = next((one for one in reversed(above) if one.kind not in (Kind.CALLBACK, Kind.RELAY)), None)
     if top is None or top.id in outlived:
         return top
     if not is_users(top) or not _has_ended(facts, top) or _is_given_up(facts, touch):

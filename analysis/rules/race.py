@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from agentsan.analysis.events import Access, Held
+from agentsan.analysis.events import Access
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another, both
-from agentsan.analysis.shields import Shield, locks_and_step, loop_step
+from agentsan.analysis.shields import Sections, Shield, locks_and_step
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import MEMORY
 from agentsan.model.resources import CWD, ENV
@@ -29,12 +29,12 @@ uninterrupted step of one event loop.
 def _searches(contest: Contest) -> Iterator[Search]:
     shield = _shield(contest)
     for writes, others in contest.facing(Mode.WRITE, Mode.WRITE, Mode.READ, Mode.APPEND):
-        undone = _undone_steps(writes)
-        lasting = [write for write in writes if write.step not in undone] if undone else writes
-        others_lasting = [one for one in others if one.mode is Mode.READ or one.step not in undone]
-        yield Search(lasting, others_lasting if undone else others, shield, shield)
-        if undone:
+        if undone := _undone_steps(writes):
+            others_lasting = [one for one in others if one.mode is Mode.READ or one.step not in undone]
+            yield Search([write for write in writes if write.step not in undone], others_lasting, shield, shield)
             yield Search([write for write in writes if write.step in undone], others, locks_and_step, locks_and_step)
+        else:
+            yield Search(writes, others, shield, shield)
     for appends, reads in contest.facing(Mode.APPEND, Mode.READ):
         yield Search(appends, reads, shield, shield)
 
@@ -51,9 +51,11 @@ def _shield(contest: Contest) -> Shield:
     if contest.arena.resource.startswith(MEMORY):
         atomic |= _checking_steps(contest)
 
-    def shield(access: Access) -> tuple[Held, ...]:
-        held = access.grips + loop_step(access) if access.step in atomic else access.grips
-        return (*held, ("exclusive", access.id, 0)) if access.traits & Trait.EXCLUSIVE else held
+    exclusive = Trait.EXCLUSIVE
+
+    def shield(access: Access) -> Sections:
+        held = locks_and_step(access) if access.step in atomic else access.grips
+        return (*held, ("exclusive", access.id, 0)) if access.traits & exclusive else held
 
     return shield
 

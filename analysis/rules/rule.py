@@ -68,12 +68,17 @@ class Contest:
 
     def facing(self, mine: Mode, *theirs: Mode) -> Iterator[tuple[list[Access], list[Access]]]:
         """The accesses of one mode against those of others, from either side of the arena."""
-        sides = [(self.left, self.arena.right)]
+        sides = [(self.left, self.right, self.arena.right)]
         if self.arena.reach is not Reach.SAME:
-            sides.append((self.right, self.arena.left))
-        for own, others in sides:
-            if own[mine] and (against := [access for access in others if access.mode in theirs]):
-                yield own[mine], against
+            sides.append((self.right, self.left, self.arena.left))
+        for own, others, everything in sides:
+            if own[mine] and (groups := [others[mode] for mode in theirs if others[mode]]):
+                if len(groups) == 1:
+                    yield own[mine], groups[0]
+                elif sum(map(len, groups)) == len(everything):
+                    yield own[mine], everything
+                else:
+                    yield own[mine], [access for access in everything if access.mode in theirs]
 
 
 def _by_mode(accesses: Sequence[Access]) -> dict[Mode, list[Access]]:

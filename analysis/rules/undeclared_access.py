@@ -111,7 +111,7 @@ def _sharer(access: Access, owner: Scope, neighbours: Neighbours, history: Histo
         unit = theirs.unit()
         if unit is not None and unit.run is owner.run and unit not in owner.upwards():
             return other
-        if min(access.chain, other.chain) >= 0 and not history.order.ordered(access, other):
+        if min(access.segment, other.segment) >= 0 and not history.order.ordered(access, other):
             if theirs.run.start <= owner.run.end and owner.run.start <= theirs.run.end:
                 return other
     return None

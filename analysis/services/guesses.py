@@ -43,7 +43,7 @@ def _until(end: int, accesses: Iterable[Access]) -> Iterable[Access]:
 
 def _is_the_servers(access: Access, guess: Access, order: Order, lineage: Lineage) -> bool:
     """The caller is waiting for its reply, so whatever comes after the request by then is done on its behalf."""
-    if min(access.chain, guess.chain) >= 0 and order.before(guess, access):
+    if min(access.segment, guess.segment) >= 0 and order.before(guess, access):
         return True
     call = lineage.scopes[guess.scope]
     if call.values.get(SERVED_HERE) or call in lineage.scopes[access.scope].upwards():

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, Enter, Note
+from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes, services
 from agentsan.model.events import Mode, Trait
@@ -12,24 +13,24 @@ from agentsan.model.resources import FILE
 
 def settle(process: Process) -> None:
     """Changes the process's events in place. A second call finds nothing to do."""
-    notes = [event for stretch in process.stretches for event in stretch if type(event) is Note]
+    notes = [event for stretch in process.stretches for event in stretch.of(Note)]
     replacements: dict[int, list[Access]] = {note.subject: [] for note in notes if note.what == services.VOID}
     replacements.pop(0, None)
     if statements := [note for note in notes if note.what == services.STATEMENT]:
         from agentsan.analysis.services.replay import Replay  # Most runs have no SQL, and its parser is slow to load.
 
-        runs = (event.values for stretch in process.stretches for event in stretch if type(event) is Enter)
+        runs = (event.values for stretch in process.stretches for event in stretch.of(Enter))
         workspaces = (one[attributes.WORKSPACE] for one in chain([process.labels], runs) if attributes.WORKSPACE in one)
         replacements |= Replay(process, statements, str(next(workspaces, ""))).accesses()
         replacements |= {opening.id: [] for opening in _idle_openings(process, statements)}
     if replacements or statements:
-        process.stretches[:] = [list(_replaced(stretch, replacements)) for stretch in process.stretches]
+        process.stretches[:] = [Stretch(_replaced(stretch, replacements)) for stretch in process.stretches]
 
 
 def _idle_openings(process: Process, statements: list[Note]) -> Iterable[Access]:
     """A database's file is opened for writing only to create or to check it: SQLite does the writing."""
     files = {f"{FILE}{note.values.get('database')}" for note in statements}
-    for event in (event for stretch in process.stretches for event in stretch if type(event) is Access):
+    for event in (event for stretch in process.stretches for event in stretch.of(Access)):
         opens = event.traits & (Trait.OPENING | Trait.TRUNCATES) == Trait.OPENING
         if opens and event.mode is not Mode.READ and event.resource in files:
             yield event

@@ -13,8 +13,8 @@ def apply(registry: Registry, timeline: Timeline) -> None:
     if not any(entry.read_only or entry.idempotent for entry in registry.entries.values()):
         return
     covering = cache(registry.covering)
-    for event in timeline.events:
-        if type(event) is Access and event.mode is Mode.EFFECT:
+    for event in timeline.events.of(Access):
+        if event.mode is Mode.EFFECT:
             entries = covering(event.resource)
             if any(entry.read_only for entry in entries):
                 event.mode = Mode.READ

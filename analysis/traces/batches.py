@@ -1,6 +1,6 @@
 """Puts a process's numbered batches of events back together, and notices what is missing."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ from agentsan.analysis.events import (
     Spend,
     Start,
 )
+from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.files import UnreadableTrace
 from agentsan.analysis.traces.spans import Span
 from agentsan.analysis.traces.typed_values import usable
@@ -37,7 +38,7 @@ class Process:
     Order that passed through a lost batch is unknown, so events are compared only within a stretch.
     """
 
-    stretches: list[list[AnyEvent]] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
     starts: dict[int, Start] = field(default_factory=dict)
     blind_spots: list[BlindSpot] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
@@ -64,8 +65,8 @@ def assemble(name: str, batches: Iterable[Span]) -> Process:
         if (events := _events(batch, process, names)) is None:
             continue
         if number != expected or not process.stretches:
-            process.stretches.append([])
-        process.stretches[-1] += events
+            process.stretches.append(Stretch())
+        process.stretches[-1].add(events)
         process.epoch, process.end = batch.start, batch.end
         process.labels |= {key: one for key, one in batch.values.items() if not key.startswith("agentsan.batch.")}
         missing, expected = missing + number - expected, number + 1
@@ -96,11 +97,11 @@ class _Names(dict[object, object]):
     """One object for each distinct site or resource, however many events name it."""
 
 
-def _events(batch: Span, process: Process, names: _Names) -> list[AnyEvent] | None:
+def _events(batch: Span, process: Process, names: _Names) -> Stretch | None:
     try:
-        events = _decode_events(batch.values[attributes.BATCH_EVENTS])
+        events = Stretch(_decode_events(batch.values[attributes.BATCH_EVENTS]))
         sites = [names.setdefault(site, site) for site in _decode_sites(batch.values[attributes.BATCH_SITES])]
-        _index(events, sites.__getitem__, process, names)
+        _index(events, sites, process, names)
     except (msgspec.DecodeError, LookupError, TypeError, RecursionError):
         return None
     return events
@@ -108,8 +109,8 @@ def _events(batch: Span, process: Process, names: _Names) -> list[AnyEvent] | No
 
 def from_memory(logged: Sequence[tuple[Any, ...]], epoch: int) -> Process:
     """Events as the recorder holds them, each with its site spelt out."""
-    process, events = Process(epoch=epoch), msgspec.convert(logged, list[AnyEvent])
-    _index(events, lambda site: Site(*site), process, _Names())
+    process, events = Process(epoch=epoch), Stretch(msgspec.convert(logged, list[AnyEvent]))
+    _index(events, _Spelt(), process, _Names())
     process.stretches.append(events)
     for link in process.links:
         if link.how is How.FORK:
@@ -118,27 +119,23 @@ def from_memory(logged: Sequence[tuple[Any, ...]], epoch: int) -> Process:
     return process
 
 
-def _index(events: list[AnyEvent], site_of: Callable[[Any], object], process: Process, names: _Names) -> None:
+class _Spelt(dict[Any, Site]):
+    def __missing__(self, fields: Any) -> Site:
+        return self.setdefault(fields, Site(*fields))
+
+
+def _index(events: Stretch, sites: Any, process: Process, names: _Names) -> None:
     shared: Any = names.setdefault
-    for event in events:
-        if type(event) is Access:
-            event.site, event.resource = site_of(event.site), shared(event.resource, event.resource)
-        elif type(event) is Start:
-            event.site = site_of(event.site)
-            process.starts[event.id] = event
-        elif type(event) is Enter:
-            event.site, event.values = site_of(event.site), usable(event.values)
-        elif type(event) is Exit:
-            event.values = event.values and usable(event.values)
-        elif type(event) is Spend:
-            event.site, event.amounts = site_of(event.site), usable(event.amounts)
-        elif isinstance(event, _SITED):
-            event.site = site_of(event.site)
-        elif type(event) is Link:
-            event.site = site_of(event.site)
-            process.links.append(event)
-        elif type(event) is BlindSpot:
-            process.blind_spots.append(event)
-
-
-_SITED = (Acquire, Delay, Note)
+    for access in events.of(Access):
+        access.site, access.resource = sites[access.site], shared(access.resource, access.resource)
+    event: Any
+    for kind in (Start, Enter, Spend, Acquire, Delay, Note, Link):
+        for event in events.of(kind):
+            event.site = sites[event.site]
+    for event in (*events.of(Enter), *events.of(Exit)):
+        event.values = event.values and usable(event.values)
+    for spend in events.of(Spend):
+        spend.amounts = usable(spend.amounts)
+    process.starts.update({start.id: start for start in events.of(Start)})
+    process.links += events.of(Link)
+    process.blind_spots += events.of(BlindSpot)

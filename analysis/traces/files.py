@@ -88,7 +88,8 @@ def _is_plain(path: Path) -> bool:
 def read_file(path: Path) -> TraceFile:
     try:
         with path.open("rb") as stream:
-            return parse(str(path), bytes_of(str(path), stream), path)
+            small = 0 < os.fstat(stream.fileno()).st_size <= _LARGEST and path.is_file()
+            return parse(str(path), stream.read() if small else bytes_of(str(path), stream), path)
     except OSError as error:
         raise UnreadableTrace(f"{path}: {error.strerror or error}") from None
 

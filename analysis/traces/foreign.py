@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from agentsan.analysis.events import Access, AnyEvent, BlindSpot, End, Enter, Exit, Held, Join, Site, Spend, Start
+from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces import conventions
 from agentsan.analysis.traces.batches import Process
 from agentsan.analysis.traces.conventions import Meaning
@@ -117,7 +118,6 @@ class _Writer:
     def __init__(self, process: Process) -> None:
         self._process, self._next = process, count(1).__next__
         self._events: list[AnyEvent] = []
-        process.stretches.append(self._events)
 
     def write(self, root: _Node, nodes: list[_Node]) -> None:
         self._start(root, None, 0)
@@ -135,6 +135,7 @@ class _Writer:
                 self._start(node, above, micros)
             else:
                 self._end(node, above or root, micros)
+        self._process.stretches.append(Stretch(self._events))
 
     def _add(self, node: _Node, event: AnyEvent) -> None:
         self._events.append(event)

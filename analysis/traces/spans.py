@@ -92,8 +92,8 @@ def from_json(document: bytes) -> list[Span]:
 def _request(document: bytes) -> _Request:
     try:
         return _decode(document)
-    except msgspec.DecodeError:
-        if not re.search(rb'Value"\s*:\s*(NaN|-?Infinity)', document):
+    except msgspec.DecodeError as error:
+        if "trailing characters" in str(error) or not re.search(rb'Value"\s*:\s*(NaN|-?Infinity)', document):
             raise
     return msgspec.convert(json.loads(document, parse_constant=str), _Request)  # Python's own json writes these.
 
