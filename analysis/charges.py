@@ -1,8 +1,9 @@
 """Everything that was spent, each call counted once however many layers saw it."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from agentsan.analysis.events import Enter, Spend
 from agentsan.analysis.scopes import Scope
@@ -10,9 +11,10 @@ from agentsan.analysis.timeline import Timeline
 from agentsan.model import attributes, spending
 from agentsan.model.events import ScopeKind
 
+_COUNTED = {ScopeKind(kind): {name: 1} for kind, name in spending.COUNTS_AS.items() if kind != ScopeKind.MODEL}
 
-@dataclass(frozen=True, slots=True)
-class Charge:
+
+class Charge(Struct, frozen=True, eq=False):
     event: Enter | Spend
     scope: Scope
     amounts: Mapping[str, float]
@@ -22,20 +24,18 @@ class Charge:
 def charges_in(timeline: Timeline) -> list[Charge]:
     scopes = timeline.scopes
     found = [Charge(spend, scopes[spend.scope], spend.amounts, timeline) for spend in timeline.spends]
-    for call, values in _model_calls(list(scopes)):
+    for call, values in _model_calls(scopes.of(ScopeKind.MODEL)):
         amounts = {spending.MODEL_CALLS: 1} | spending.of_model_call(values, priced=True)
         found.append(Charge(call.enter, call, amounts, timeline))
-    for scope in scopes:
-        counts_as = spending.COUNTS_AS.get(scope.kind)
-        if counts_as and scope.kind is not ScopeKind.MODEL and not scope.values.get(attributes.SAME_CALL):
+    for scope in scopes.of(*_COUNTED):
+        if not scope.values.get(attributes.SAME_CALL):
             # A call is charged to whoever made it: a branch does not use up its own allowance of branches.
-            found.append(Charge(scope.enter, scope.parent or scope, {counts_as: 1}, timeline))
+            found.append(Charge(scope.enter, scope.parent or scope, _COUNTED[scope.kind], timeline))
     return found
 
 
-def _model_calls(scopes: list[Scope]) -> Iterator[tuple[Scope, dict[str, object]]]:
+def _model_calls(every: list[Scope]) -> Iterator[tuple[Scope, dict[str, object]]]:
     """Of model calls inside one another, the innermost that know their tokens count; if none does, the outermost."""
-    every = [scope for scope in scopes if scope.kind is ScopeKind.MODEL]
     refused = {above for call in every if spending.is_void(call.values) for above in (call, *_layers_above(call))}
     calls = [call for call in every if not _came_to_nothing(call, refused)]
     explained: set[Scope] = set()
@@ -65,17 +65,16 @@ def _layers_above(call: Scope) -> Iterator[Scope]:
 
 
 def total(charges: Iterable[Charge]) -> dict[str, float]:
-    sums: Counter[str] = Counter()
+    sums: dict[str, float] = defaultdict(int)
     for charge in charges:
-        sums.update(charge.amounts)
+        for dimension in charge.amounts:
+            sums[dimension] += charge.amounts[dimension]
     return {dimension: round(amount, 9) for dimension, amount in sorted(sums.items())}
 
 
 def unknowns(charges: Iterable[Charge]) -> Iterator[str]:
     """Blind spots: what a budget could not be checked against."""
-    calls = [
-        charge for charge in charges if charge.scope.kind is ScopeKind.MODEL and charge.event is charge.scope.enter
-    ]
+    calls = [one for one in charges if one.event is one.scope.enter and one.scope.kind is ScopeKind.MODEL]
     if silent := sum(spending.TOKENS not in call.amounts for call in calls):
         yield f"the tokens of {silent} model call(s), whose replies gave no count"
     unpriced = {

@@ -39,6 +39,7 @@ from agentsan.model.findings import Cancellation, Deed, Finding, Ignored
 from agentsan.model.registry import Registry
 
 _AFTERMATH = (loser_contamination, premature_effect, stale_commit, effect_after_cancel, orphan_branch, duplicate_effect)
+_FREE = frozenset({spending.TOOL_CALLS, spending.BRANCHES})
 
 
 class Checks:
@@ -48,7 +49,7 @@ class Checks:
         self.cancellations: dict[Scope, list[Cancellation]] = defaultdict(list)
         self.deeds: dict[Scope, dict[Deed, None]] = defaultdict(dict)
         self.threads: dict[Scope, str | None] = {}  # The id of a run's framework thread, if it has just one.
-        self._spenders = [one.scope for one in charges if one.amounts.keys() - {spending.TOOL_CALLS, spending.BRANCHES}]
+        self._spenders = [one.scope for one in charges if not _FREE.issuperset(one.amounts)]
         self._whole, workspace = timelines[0].scopes.whole, timelines[0].lineage.workspace
         self._ignoring = Ignoring(settings, workspace)
         self._registry = Registry(settings.resources, (settings.root or workspace) if workspace else "")
@@ -86,8 +87,8 @@ class Checks:
             self.deeds[self._run(scopes[run])][deed] = None
 
     def _find_threads(self, scopes: Scopes) -> None:
-        for scope in scopes:
-            if attributes.WORKFLOW_ID in scope.values and (workflow := workflows.workflow_of(scope)) is not None:
+        for scope in scopes.having(attributes.WORKFLOW_ID):
+            if (workflow := workflows.workflow_of(scope)) is not None:
                 run = self._run(scope.run)
                 self.threads[run] = workflow[0] if self.threads.get(run, workflow[0]) == workflow[0] else None
 
@@ -118,7 +119,7 @@ class Checks:
 
     def _check_budgets(self, timelines: Sequence[Timeline], charges: Sequence[Charge]) -> None:
         amplified = set()
-        for overrun in overruns(charges, self._whole):
+        for overrun in overruns(charges, timelines):
             rule = budget_exceeded if overrun.is_serial else budget_amplification
             self._add(overrun.scope.run, rule.finding(overrun))
             if rule is budget_amplification:

@@ -58,7 +58,7 @@ class Clocks:
             return one or other
         return _merged(one, other, len(self._shifts), strand) if self._shifts else _union(one, other)
 
-    def includes(self, clock: Clock, part: Clock, proved: set[int]) -> bool:
+    def includes(self, clock: Clock, part: Clock, proved: dict[int, object]) -> bool:
         """`proved` gathers the nodes found to include their share of `part`, so that siblings pay for one check."""
         return _includes(clock, part, len(self._shifts), proved)
 
@@ -102,12 +102,12 @@ def _absorbed_again(node: Clock, strand: int) -> bool:
     return False
 
 
-def _includes(clock: Clock, part: Clock, height: int, proved: set[int]) -> bool:
+def _includes(clock: Clock, part: Clock, height: int, proved: dict[int, object]) -> bool:
     if not height or not clock:
         return bool(clock and clock & part == part)
     if id(clock) not in proved:
         for mine, theirs in zip(clock, part[:WIDTH], strict=False):
             if theirs and not _includes(mine, theirs, height - 1, proved):
                 return False
-        proved.add(id(clock))
+        proved[id(clock)] = clock
     return True

@@ -63,15 +63,14 @@ class Order:
 
     def _not_after(self, earlier: Sequence[One], later: Sequence[One]) -> tuple[One, One] | None:
         firsts = {event.segment: event for event in earlier}
-        segments, proved, segment = self._segments, set[int](), -1
-        needed = segments.clocks.adding(0, firsts) if len(firsts) > _FEW and len(later) > 1 else None
+        follows_all = self._segments.after_all(firsts) if len(firsts) > _FEW and len(later) > 1 else None
+        segment = -1
         for second in later:
             if second.segment != segment:
                 segment = second.segment
-                if needed is None or not segments.clocks.includes(segments.clock(segment), needed, proved):
-                    for first in firsts.values():
-                        if not self.before(first, second):
-                            return first, second
+                for first in () if follows_all and follows_all(segment) else firsts.values():
+                    if not self.before(first, second):
+                        return first, second
         return None
 
 

@@ -66,21 +66,33 @@ def amount(number: float) -> str:
     return f"{number:,.0f}" if float(number).is_integer() else f"{number:,.4g}" if number < 1000 else f"{number:,.1f}"
 
 
-def overruns(charges: Sequence[Charge], whole: Scope) -> Iterable[Overrun]:
-    """For each place in the code that sets a budget, its worst overrun in each run and dimension.
-
-    `whole` stands for the whole of every process.
-    """
-    owners: dict[Scope, list[tuple[Scope, dict[str, float]]]] = {}
-    found: dict[tuple[Scope, str], Overrun] = {}
-    for charge in charges:
-        if charge.scope not in owners:
-            line = (scope if scope.id else whole for scope in charge.scope.upwards())
-            owners[charge.scope] = [(scope, budget) for scope in line if (budget := scope.budget)]
-        for scope, budget in owners[charge.scope]:
-            for dimension in budget.keys() & charge.amounts.keys():
-                if (scope, dimension) not in found:
-                    found[scope, dimension] = Overrun(scope, dimension, budget[dimension], [])
-                found[scope, dimension].charges.append(charge)
-    over = sorted((one for one in found.values() if one.spent > one.limit * _ROUNDING), key=lambda one: one.spent)
+def overruns(charges: Sequence[Charge], timelines: Sequence[Timeline]) -> Iterable[Overrun]:
+    """For each place in the code that sets a budget, its worst overrun in each run and dimension."""
+    owners = _owners(timelines)
+    under: dict[tuple[Scope, str], list[Charge]] = defaultdict(list)
+    for charge in charges if owners else ():
+        for scope, dimension in owners.get(charge.scope, ()):
+            if dimension in charge.amounts:
+                under[scope, dimension].append(charge)
+    over = [
+        Overrun(scope, dimension, scope.budget[dimension], some)
+        for (scope, dimension), some in under.items()
+        if sum([charge.amounts[dimension] for charge in some]) > scope.budget[dimension] * _ROUNDING
+    ]
+    over.sort(key=lambda one: one.spent)
     return {(one.scope.run, one.scope.enter.site, one.dimension): one for one in over}.values()
+
+
+def _owners(timelines: Sequence[Timeline]) -> dict[Scope, list[tuple[Scope, str]]]:
+    """For each scope, the budgets that it spends from. The first process's whole stands for that of every process."""
+    whole = timelines[0].scopes.whole
+    owners: dict[Scope, list[tuple[Scope, str]]] = {}
+    for timeline in timelines:
+        if whole.budget:
+            owners[timeline.scopes.whole] = [(whole, dimension) for dimension in whole.budget]
+        budgeted = set(timeline.scopes.budgeted)
+        for scope in timeline.scopes if budgeted or whole.budget else ():
+            if scope.parent is not None:
+                own = [(scope, dimension) for dimension in scope.budget] if scope in budgeted else []
+                owners[scope] = own + owners.get(scope.parent, [])
+    return owners

@@ -1,7 +1,6 @@
 """The tree of runs, branches and calls in one process."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,48 +10,38 @@ from agentsan.model.declarations import Claim
 from agentsan.model.events import Mode, ScopeKind
 
 _UNITS = (ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.STEP, ScopeKind.TOOL)
+_RUN = ScopeKind.RUN
+_CLAIMS = [(key, Mode(mode)) for mode, key in attributes.CLAIMS.items()]
 
 
-@dataclass(slots=True, eq=False)
 class Scope:
-    enter: Enter
-    parent: "Scope | None"
-    values: dict[str, Any]
-    end: int  # For a scope that never ended, when the record does.
-    exit: Exit | None = None
-    run: "Scope" = field(init=False)
+    """A run may have a million of these, and every rule looks at each, so the common fields are copied out."""
 
-    def __post_init__(self) -> None:
-        self.run = self if self.parent is None or self.kind is ScopeKind.RUN else self.parent.run
+    __slots__ = ("_budget", "end", "enter", "exit", "id", "kind", "name", "parent", "run", "start", "strand", "values")
 
-    @property
-    def id(self) -> int:
-        return self.enter.id
-
-    @property
-    def kind(self) -> ScopeKind:
-        return self.enter.kind
-
-    @property
-    def name(self) -> str:
-        return self.enter.name
-
-    @property
-    def strand(self) -> int:
-        return self.enter.strand
-
-    @property
-    def start(self) -> int:
-        return self.enter.time
+    def __init__(self, enter: Enter, parent: "Scope | None", end: int) -> None:
+        self.enter, self.parent, self.values = enter, parent, enter.values
+        self.id, self.kind, self.name = enter.id, enter.kind, enter.name
+        self.strand, self.start = enter.strand, enter.time
+        self.end = end  # For a scope that never ended, when the record does.
+        self.exit: Exit | None = None
+        self.run: Scope = self if parent is None or enter.kind is _RUN else parent.run
+        self._budget: dict[str, float] | None = None
 
     @property
     def budget(self) -> dict[str, float]:
-        return attributes.numbers_under(attributes.BUDGET_PREFIX, self.values)
+        if self._budget is None:
+            self._budget = attributes.numbers_under(attributes.BUDGET_PREFIX, self.values)
+        return self._budget
 
     @property
     def claims(self) -> list[Claim]:
-        listed = ((mode, self.values.get(key)) for mode, key in attributes.CLAIMS.items())
-        return [(Mode(mode), str(one)) for mode, found in listed if isinstance(found, list) for one in found]
+        found = []
+        for key, mode in _CLAIMS:
+            if key in self.values and isinstance(listed := self.values[key], list):
+                for one in listed:
+                    found.append((mode, str(one)))
+        return found
 
     @property
     def title(self) -> str:
@@ -85,15 +74,16 @@ class Scopes:
         self, enters: Iterable[Enter], exits: Iterable[Exit], labels: dict[str, Any], strand: int, end: int
     ) -> None:
         name = str(labels.get(attributes.RUN_NAME) or "")
-        self.whole = Scope(Enter(0, strand, 0, Site(via=name), ScopeKind.RUN, name, 0, labels), None, labels, end)
-        self._by_id = {0: self.whole}
+        self.whole = Scope(Enter(0, strand, 0, Site(via=name), ScopeKind.RUN, name, 0, labels), None, end)
+        self._by_id = by_id = {0: self.whole}
         for enter in enters:
-            self._by_id[enter.id] = Scope(enter, self[enter.parent], enter.values, end)
+            by_id[enter.id] = Scope(enter, by_id.get(enter.parent, self.whole), end)
         for mark in exits:
-            if mark.scope and (scope := self._by_id.get(mark.scope)) is not None:
+            if mark.scope and (scope := by_id.get(mark.scope)) is not None:
                 scope.exit, scope.end = mark, mark.time
-                scope.values.update(mark.values)
-        self.runs = [scope for scope in self if scope.kind is ScopeKind.RUN and scope.id]
+                if mark.values:
+                    scope.values.update(mark.values)
+        self.runs = [scope for scope in self.of(_RUN) if scope.id]
 
     def __getitem__(self, scope: int) -> Scope:
         return self._by_id.get(scope) or self.whole
@@ -101,6 +91,19 @@ class Scopes:
     def __iter__(self) -> Iterator[Scope]:
         """Parents come before their children."""
         return iter(self._by_id.values())
+
+    def of(self, *kinds: ScopeKind) -> list[Scope]:
+        return [scope for scope in self._by_id.values() if scope.kind in kinds]
+
+    def having(self, key: str) -> list[Scope]:
+        """Those with this span attribute."""
+        return [scope for scope in self._by_id.values() if key in scope.values]
+
+    @cached_property
+    def budgeted(self) -> list[Scope]:
+        keys = set[str]().union(*[scope.values for scope in self])
+        keys = {key for key in keys if key.startswith(attributes.BUDGET_PREFIX)}
+        return [scope for scope in self if not keys.isdisjoint(scope.values) and scope.budget] if keys else []
 
     def name(self, scope: int) -> str:
         """The name that the user gave to the enclosing branch; failing that, the tool's or the agent's."""
@@ -115,9 +118,8 @@ class Scopes:
     @cached_property
     def _by_strand(self) -> dict[int, list[Scope]]:
         found: dict[int, list[Scope]] = {}
-        for scope in self:
-            if scope.kind in _UNITS:
-                found.setdefault(scope.strand, []).append(scope)
+        for scope in self.of(*_UNITS):
+            found.setdefault(scope.strand, []).append(scope)
         return found
 
     def tool(self, scope: int) -> str:

@@ -5,7 +5,7 @@ that somebody asks about, and for those that they follow.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from agentsan.analysis.clocks import Clock, Clocks
@@ -13,7 +13,10 @@ from agentsan.analysis.events import WANTED, Access, Acquire, Join, LoopClosed, 
 from agentsan.analysis.stretches import Stretch
 
 _STAMPED = frozenset({Access, Release, Acquire, Note})
-_FEW_SOURCES = 4
+_FEW = 12
+
+#: The stamped segments before some point: a clock, and a few more for which it is not yet worth making another.
+Known = tuple[Clock, tuple[int, ...]]
 
 
 class Segments:
@@ -28,9 +31,9 @@ class Segments:
         self._strands = [0]
         self._stamped: set[int] = set()
         self._replay(events)
-        self.clocks = Clocks(len(self._sources))
-        self._before: list[Clock | None] = [0, *[None] * len(self._sources)]
-        self._through = self._before[:]  # The same, with the segment itself.
+        self._clocks = Clocks(len(self._sources))
+        self._before: list[Any] = [(0, ()), *[None] * len(self._sources)]  # What each knows, once somebody has asked.
+        self._through: list[Known | None] = self._before[:]  # The same, with the segment itself.
 
     def _replay(self, events: Stretch) -> None:
         """This loop sees every event, so it makes no call for the common ones."""
@@ -75,38 +78,57 @@ class Segments:
                 marks[event.id], running = growing.pop(event.strand, 0) or latest[event.strand], None
 
     def precedes(self, earlier: int, later: int) -> bool:
-        if (clock := self._before[later]) is None:
+        if (known := self._before[later]) is None:
             # What is handed over directly needs no clock, which spares a pipeline one for each of its items.
-            if len(sources := self._sources[later]) <= _FEW_SOURCES and earlier in sources:
+            if len(sources := self._sources[later]) <= _FEW and earlier in sources:
                 return True
-            clock = self.clock(later)
-        return self.clocks.has(clock, earlier)
+            known = self._known(later)
+        return earlier in known[1] or self._clocks.has(known[0], earlier)
 
-    def clock(self, segment: int) -> Clock:
-        """The stamped segments that come before this one."""
-        before, sources = self._before, self._sources
-        if len(own := sources[segment]) == 1 and (inherited := self._through[own[0]]) is not None:
-            before[segment] = inherited
-            return inherited
-        waiting = [segment]
+    def after_all(self, earlier: Iterable[int]) -> Callable[[int], bool]:
+        """A test of whether a segment follows every one of these."""
+        clocks, proved = self._clocks, dict[int, object]()
+        needed = clocks.adding(0, earlier)
+
+        def follows(segment: int) -> bool:
+            known = self._before[segment] or self._known(segment)
+            if id(known) not in proved and clocks.includes(clocks.adding(*known), needed, proved):
+                proved[id(known)] = known
+            return id(known) in proved
+
+        return follows
+
+    def _known(self, segment: int) -> Known:
+        before, sources, waiting = self._before, self._sources, [segment]
         while waiting:
-            if before[one := waiting[-1]] is not None:
-                waiting.pop()
-            elif unknown := [source for source in sources[one] if before[source] is None]:
-                waiting += unknown
-            else:
-                before[waiting.pop()] = self._joined(self._strands[one], *sources[one])
-        return before[segment]
+            one, size = waiting[-1], len(waiting)
+            if before[one] is None:
+                for source in sources[one]:
+                    if before[source] is None:
+                        waiting.append(source)
+                if len(waiting) > size:
+                    continue
+                before[one] = self._joined(one)
+            waiting.pop()
+        return before[segment]  # type: ignore[no-any-return]
 
-    def _joined(self, strand: int, past: int, *heard: int) -> Clock:
-        clocks, before = self.clocks, self._before
-        if (clock := self._through[past]) is None:
-            clock = self._through[past] = self._adding(before[past], [past])
-        last = None
-        for source in heard:
-            if before[source] is not last:  # A fan-out's children share one clock.
-                clock = clocks.merged(clock, last := before[source], strand)
-        return self._adding(clock, heard) if heard else clock
+    def _joined(self, segment: int) -> Known:
+        before, stamped, sources = self._before, self._stamped, self._sources[segment]
+        if (known := self._through[past := sources[0]]) is None:
+            known = before[past]
+            known = self._through[past] = self._packed(known[0], (*known[1], past)) if past in stamped else known
+        if len(sources) == 1:
+            return known
+        clock, recent, last = known[0], [*known[1]], known
+        for source in sources[1:]:
+            if (theirs := before[source]) is not last:  # A fan-out's children know the same.
+                if theirs[0] is not last[0]:
+                    clock = self._clocks.merged(clock, theirs[0], self._strands[segment])
+                recent += theirs[1]
+                last = theirs
+            if source in stamped:
+                recent.append(source)
+        return self._packed(clock, (*{*recent},))
 
-    def _adding(self, clock: Clock, segments: Iterable[int]) -> Clock:
-        return self.clocks.adding(clock, self._stamped.intersection(segments))
+    def _packed(self, clock: Clock, recent: tuple[int, ...]) -> Known:
+        return (clock, recent) if len(recent) <= _FEW else (self._clocks.adding(clock, recent), ())

@@ -5,6 +5,8 @@ import os
 import sys
 from pathlib import Path
 
+import agentsan
+
 HOT = Path("hot.txt")
 
 
@@ -91,7 +93,29 @@ async def pipeline(count):
         os.remove(await results.get())
 
 
-SHAPES = {shape.__name__: shape for shape in (short_tasks, one_gather, hot_file, hot_file_racy, pipeline)}
+@agentsan.tool(reads=["crm:{customer}"])
+async def look_up(customer):
+    agentsan.spend(tokens=10)
+
+
+@agentsan.tool(writes=["{name}"])
+def save(name):
+    write(name)
+
+
+@agentsan.branch("clerk", budget={"tokens": 100})
+async def clerk(wave, lane):
+    await look_up(f"{wave}-{lane}")
+    await asyncio.to_thread(save, f"{lane}.txt")
+
+
+async def tool_calls(count):
+    """Waves of 50 decorated branches. Each calls two tools with declarations, one of them in a pool."""
+    for wave in range(count // 100):
+        await asyncio.gather(*(clerk(wave, lane) for lane in range(50)))
+
+
+SHAPES = {one.__name__: one for one in (short_tasks, one_gather, hot_file, hot_file_racy, pipeline, tool_calls)}
 
 if __name__ == "__main__":
     asyncio.run(SHAPES[sys.argv[1]](int(sys.argv[2])))

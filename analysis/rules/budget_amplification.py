@@ -93,11 +93,13 @@ def _waste(charge: Charge, owner: Scope) -> str | None:
 def over_granted(timeline: Timeline) -> Iterator[tuple[Scope, str, Finding]]:
     """Each scope and dimension whose children may, side by side, spend more than it has."""
     children: dict[tuple[Scope, str], list[Scope]] = defaultdict(list)
-    for scope in timeline.scopes:
-        if scope.parent is not None and scope.kind is not ScopeKind.RUN:
-            for dimension in scope.budget:
-                if parent := next((one for one in scope.parent.upwards() if dimension in one.budget), None):
-                    children[parent, dimension].append(scope)
+    for scope in timeline.scopes.budgeted:
+        for dimension in scope.budget if scope is not scope.run else ():
+            parent = scope.parent
+            while parent is not None and dimension not in parent.budget:
+                parent = parent.parent
+            if parent is not None:
+                children[parent, dimension].append(scope)
     for (parent, dimension), some in children.items():
         grants, limit = {child.id: child.budget[dimension] for child in some}, parent.budget[dimension]
         granted = sum(grants.values())

@@ -33,8 +33,8 @@ _CHANGES = [attributes.CLAIMS[mode] for mode in Mode if mode is not Mode.READ]
 
 def find(facts: Facts, spending_in: Sequence[Scope]) -> Iterator[tuple[int, Finding]]:
     alike: dict[object, list[Scope]] = defaultdict(list)
-    for call in facts.record.scopes:
-        if call.kind in (ScopeKind.MODEL, ScopeKind.TOOL) and (digest := call.values.get(attributes.ARGUMENTS)):
+    for call in facts.record.scopes.of(ScopeKind.MODEL, ScopeKind.TOOL):
+        if digest := call.values.get(attributes.ARGUMENTS):
             alike[call.run, call.kind, call.name, str(digest)].append(call)
     groups = [calls for calls in alike.values() if len(calls) > 1]
     spenders = {above for scope in spending_in for above in scope.upwards()} if groups else set()
@@ -69,8 +69,8 @@ def _are_apart(facts: Facts, one: Scope, other: Scope) -> bool:
     if facts.speculations.are_rivals(one.id, other.id) or one in other.upwards():
         return False
     overlap = one.strand != other.strand and one.start < other.end and other.start < one.end
-    siblings = facts.lineage.name(one.strand) != facts.lineage.name(other.strand)
-    return overlap or siblings or _branch(one) is not _branch(other)
+    name = facts.lineage.name
+    return overlap or _branch(one) is not _branch(other) or name(one.strand) != name(other.strand)
 
 
 def _branch(call: Scope) -> Scope | None:

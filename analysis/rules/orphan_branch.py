@@ -12,7 +12,7 @@ from agentsan.analysis.events import Access, Enter, Start
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
 from agentsan.model import attributes
-from agentsan.model.events import Kind, Mode, ScopeKind
+from agentsan.model.events import Kind, Mode
 from agentsan.model.findings import Evidence, Finding, Severity
 from agentsan.model.moments import Moment
 
@@ -84,7 +84,7 @@ def _unwaited(facts: Facts) -> Iterator[_Touch]:
         if not record.is_private(access):
             yield _Touch(access, access.mode, access.resource)
     for scope in record.scopes:
-        if scope.id and scope.kind is not ScopeKind.RUN and not waited(scope.strand, scope.id):
+        if scope is not scope.run and not waited(scope.strand, scope.id):
             yield from (_Touch(scope.enter, mode, name) for mode, name in scope.claims if mode is not Mode.READ)
 
 

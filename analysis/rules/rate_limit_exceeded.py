@@ -109,8 +109,8 @@ def _worst(calls: list[_Call], entry: Registered) -> dict[int, tuple[Scope, str]
 
 def _refusals(timeline: Timeline) -> dict[tuple[int, str], tuple[Scope, int, int]]:
     by_host: dict[str, list[Scope]] = defaultdict(list)
-    for scope in timeline.scopes:
-        if isinstance(url := scope.values.get(attributes.URL), str):
+    for scope in timeline.scopes.having(attributes.URL):
+        if isinstance(url := scope.values[attributes.URL], str):
             by_host[urls.origin(url)].append(scope)
     found: dict[tuple[int, str], tuple[Scope, int, int]] = {}
     for host, calls in by_host.items():

@@ -69,29 +69,42 @@ def _strays(history: History) -> Iterator[_Stray]:
     scopes = history.lineage.scopes
     claims = {
         scope: found
-        for scope in scopes
-        if scope.kind in (ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.TOOL)
-        and ((found := scope.claims) or scope.values.get(attributes.DECLARES))
+        for scope in scopes.of(ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.TOOL)
+        if (found := scope.claims) or scope.values.get(attributes.DECLARES)
     }
-    if not claims:
+    if not (outside := list(_outside(history, claims)) if claims else []):
         return
-    neighbours, private, seen = Neighbours(history), private_files(history.by_resource), set()
+    neighbours, private = Neighbours(history), private_files(history.by_resource)
+    for access, owners in outside:
+        for owner in owners if access.resource not in private else ():
+            other = _sharer(access, owner, neighbours, history)
+            if other is not None or (owner.kind is not ScopeKind.TOOL and access.mode in CHANGES):
+                yield _Stray(access, owner, other)
+                break
+
+
+def _outside(history: History, claims: dict[Scope, list[Claim]]) -> Iterator[tuple[Access, list[Scope]]]:
+    """The first access of each sort, and the scopes around it whose declarations leave it out."""
+    scopes, seen, effect = history.lineage.scopes, set(), Mode.EFFECT
     for access in history.accesses:
         key = access.scope, access.resource, access.mode
-        if key in seen or access.mode is Mode.EFFECT or access.resource in private or is_watched(access):
+        if key in seen or access.mode is effect or is_watched(access):
             continue
         seen.add(key)
-        if access.resource not in history.by_resource and access.resource != resources.CWD:
-            continue  # A lock file.
-        for owner in scopes[access.scope].upwards():
-            if owner in claims and not _allowed(access, claims[owner]):
-                other = _sharer(access, owner, neighbours, history)
-                if other is not None or (owner.kind is not ScopeKind.TOOL and access.mode in CHANGES):
-                    yield _Stray(access, owner, other)
-                    break
+        if access.resource in history.by_resource or access.resource == resources.CWD:  # Else it is a lock file.
+            owners: list[Scope] = []
+            owner: Scope | None = scopes[access.scope]
+            while owner is not None:
+                if owner in claims and not _allowed(access, claims[owner]):
+                    owners.append(owner)
+                owner = owner.parent
+            if owners:
+                yield access, owners
 
 
 def _allowed(access: Access, claims: Sequence[Claim]) -> bool:
+    if (access.mode, access.resource) in claims:
+        return True
     usable = [pattern for mode, pattern in claims if mode in _ALLOWS[access.mode]]
     if any(patterns.covers(pattern, access.resource) for pattern in usable):
         return True

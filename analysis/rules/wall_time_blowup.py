@@ -43,7 +43,9 @@ _FIXES = {
 
 
 def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
-    late = [(_seconds(scope), scope) for scope in timeline.scopes if scope.number(attributes.PREDICTED_SECONDS)]
+    late = [
+        (_seconds(scope), scope) for scope in timeline.scopes.having(attributes.PREDICTED_SECONDS) if _predicted(scope)
+    ]
     late = [(seconds, scope) for seconds, scope in late if seconds > FACTOR * _predicted(scope)]
     worst = {(scope.run, scope.enter.site): scope for _, scope in sorted(late, key=lambda pair: pair[0])}
     paths = Paths(timeline) if worst else None

@@ -126,7 +126,7 @@ def _whole(number: int | float | str | None) -> int:
 
 
 def _dictionary(pairs: list[_Pair] | None) -> dict[str, Any]:
-    return {pair.key: _plain(pair.value) for pair in pairs or () if pair.value is not None}
+    return {pair.key: value.string_value or _plain(value) for pair in pairs or () if (value := pair.value) is not None}
 
 
 def _plain(value: _Value) -> Any:

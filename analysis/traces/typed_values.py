@@ -20,10 +20,14 @@ _TYPES: dict[str, tuple[type, ...]] = {
 
 
 def usable(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: one for key, one in values.items() if _fits(key, one)}
+    """The same dictionary, if nothing is wrong with it."""
+    for key, value in values.items():
+        if (type(value) is not str or key in _TYPES) and not _fits(key, value):
+            return {key: one for key, one in values.items() if _fits(key, one)}
+    return values
 
 
 def _fits(key: str, value: Any) -> bool:
-    if type(value) in (int, float) and not -LARGEST < value < LARGEST:
+    if (type(value) is int or type(value) is float) and not -LARGEST < value < LARGEST:
         return False
     return key not in _TYPES or isinstance(value, _TYPES[key])
