@@ -46,6 +46,8 @@ class Lineage:
 
     def origin(self, strand: int) -> Site:
         """The user's line that started this strand, or the work that it belongs to."""
+        if (start := self.starts.get(strand)) is not None and start.site.file:
+            return start.site  # type: ignore[no-any-return]
         passed, found = [], _NO_SITE
         for one in self.upwards(strand):
             start = self.starts.get(one)

@@ -47,6 +47,7 @@ class _Finder:
         self._reads: dict[int, Access] = {}  # For each strand, the latest of its own and its descendants'.
         self._writes: dict[int, Access] = {}
         self._written_back: set[int] = set()  # Both ends of every update.
+        self._blind: set[int] = set()  # The strands whose latest write is no update, and so may be read back.
         self._coordinators: set[int] = set()
         self._updates: list[Spell] = []
         self._read_backs: list[Spell] = []
@@ -56,11 +57,13 @@ class _Finder:
     def find(self, accesses: Sequence[Access]) -> Spells:
         # A new working directory is not computed from the old one, and git does its own reading.
         self._derived = not accesses[0].resource.startswith((CWD, GIT))
-        family: tuple[int, ...] = (0,)
+        families: dict[int, tuple[int, ...]] = {}
+        strand, family = 0, self._family(0)
         read, write, listing = Mode.READ, Mode.WRITE, Trait.LISTING  # Looking up a member is slow in Python 3.11.
         for access in accesses:
-            if access.strand != family[0]:
-                family = self._family(access.strand)
+            if access.strand != strand:
+                strand = access.strand
+                family = families.get(strand) or families.setdefault(strand, self._family(strand))
             if access.mode is write:
                 self._write(access, family)
             elif access.mode is read and not access.traits & listing:
@@ -82,20 +85,27 @@ class _Finder:
         return True
 
     def _read(self, read: Access, family: tuple[int, ...]) -> None:
-        owner, write = self._nearest(self._writes, read, family)
-        if write is not None and write.id not in self._written_back:
-            self._keep(self._read_backs, (write, read), owner, write)
         reads = self._reads
         for strand in family:
             reads[strand] = read
+        if not self._blind.isdisjoint(family):
+            owner, write = self._nearest(self._writes, read, family)
+            if write is not None and write.id not in self._written_back:
+                self._keep(self._read_backs, (write, read), owner, write)
 
     def _write(self, write: Access, family: tuple[int, ...]) -> None:
-        owner, read = self._nearest(self._reads, write, family)
+        owner, read, written_back = write.strand, self._reads.get(write.strand), self._written_back
+        if read is None or read.strand != owner or read.id >= write.id:
+            owner, read = self._nearest(self._reads, write, family)
         # A read is used up by its first write-back.
-        if read is not None and self._derived and (read.id not in self._written_back or guard((read, write))):
-            if self._keep(self._updates, (read, write), owner, write):
-                self._written_back.add(read.id)
-                self._written_back.add(write.id)
+        derived = read is not None and self._derived and (read.id not in written_back or guard((read, write)))
+        if read is not None and derived and self._keep(self._updates, (read, write), owner, write):
+            written_back.add(read.id)
+            written_back.add(write.id)
+            if self._blind:
+                self._blind.difference_update(family)
+        else:
+            self._blind.update(family)
         self._note(write, family)
 
     def _note(self, write: Access, family: tuple[int, ...]) -> None:

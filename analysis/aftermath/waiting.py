@@ -1,14 +1,19 @@
 """What the program waited for: all that the end of some run comes after."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
 from functools import cached_property
+from typing import Any, NamedTuple
 
 from agentsan.analysis.aftermath.record import Record
-from agentsan.analysis.events import Access, Join, Start
+from agentsan.analysis.events import Access, Join, Note, Start
 from agentsan.model import attributes
 from agentsan.model.events import Kind
 from agentsan.model.moments import Moment
+
+
+class _Known(NamedTuple):
+    latest: dict[int, int]  # Each strand's last event that an end knows of.
+    missed: set[Access]
 
 
 class Waiting:
@@ -17,42 +22,46 @@ class Waiting:
 
     def by_program(self, strand: int, event: int) -> bool:
         """The shutdown of a loop, or of the interpreter, does not count."""
-        return self._by_program.get(strand, 0) >= event
+        return self._by_program.latest.get(strand, 0) >= event
 
     def at_all(self, strand: int, event: int) -> bool:
-        return self._at_all.get(strand, 0) >= event
+        return self._at_all.latest.get(strand, 0) >= event
 
-    def missed(self, accesses: Iterable[Access]) -> list[Access]:
-        """Those for which `by_program` does not hold."""
-        known = self._by_program.get
-        return [access for access in accesses if known(access.strand, 0) < access.id]
+    @property
+    def missed(self) -> set[Access]:
+        """The accesses that the program did not wait for."""
+        return self._by_program.missed
 
     @cached_property
-    def _by_program(self) -> dict[int, int]:
+    def _by_program(self) -> _Known:
         notes = self._record.notes
         bounds = dict.fromkeys((note.id for note in notes[Moment.SHUTDOWN]), False)
         bounds |= dict.fromkeys((note.id for note in notes[Moment.SHUTDOWN_OVER]), True)
         return self._known(bounds)
 
     @cached_property
-    def _at_all(self) -> dict[int, int]:
+    def _at_all(self) -> _Known:
         return self._known({})
 
-    def _known(self, bounds: dict[int, bool]) -> dict[int, int]:
-        """Each strand's last event that an end knows of. Going backwards, that takes one pass and no clock."""
-        wanted, known = self._ends(), dict[int, int]()
+    def _known(self, bounds: dict[int, bool]) -> _Known:
+        """Going backwards, this takes one pass and no clock."""
+        wanted, latest, missed = self._ends(), dict[int, int](), set[Access]()
         closing = self._still_closing() if bounds else set()
+        event: Any
         for event in reversed(self._record.events):
-            if event.id in wanted and event.strand not in known:
-                known[event.strand] = event.id
-            if type(event) is Access:
+            if event.strand not in latest:
+                if event.id in wanted:
+                    latest[event.strand] = event.id
+                elif type(event) is Access:
+                    missed.add(event)
+            if (kind := type(event)) is Access:
                 continue
-            if type(event) is Join or type(event) is Start:
-                if event.strand in known and event.strand not in closing:
+            if kind is Join or kind is Start:
+                if event.strand in latest and event.strand not in closing:
                     wanted.add(event.after)
-            elif event.id in bounds:
+            elif kind is Note and event.id in bounds:
                 (closing.add if bounds[event.id] else closing.discard)(event.strand)
-        return known
+        return _Known(latest, missed)
 
     def _still_closing(self) -> set[int]:
         notes = self._record.notes

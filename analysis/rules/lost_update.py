@@ -6,7 +6,7 @@ from agentsan.analysis.arenas import by_id
 from agentsan.analysis.events import Access
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another
 from agentsan.analysis.shields import locks_and_step
-from agentsan.analysis.spells import Spell, guard
+from agentsan.analysis.spells import guard
 from agentsan.model.events import Mode
 
 EXPLANATION = """\
@@ -30,16 +30,14 @@ def _searches(contest: Contest) -> Iterator[Search]:
     if not (updates := contest.spells.updates):
         return
     # A write can fall inside an update exactly when it is unordered with one of the update's two ends.
-    spell_of: dict[Access, Spell] = {}
-    for spell in reversed(updates):
-        spell_of[spell[1]] = spell_of[spell[0]] = spell
-    ends = sorted(spell_of, key=by_id)
+    spell_of = {end.id: spell for spell in reversed(updates) for end in spell}
+    ends = sorted([spell[0] for spell in updates] + [spell[1] for spell in updates], key=by_id)
 
     def witness(end: Access, intruder: Access) -> tuple[Access, ...]:
-        return *spell_of[end], intruder
+        return *spell_of[end.id], intruder
 
     for _, writes in contest.facing(Mode.WRITE, Mode.WRITE, Mode.APPEND):
-        yield Search(ends, writes, lambda end: guard(spell_of[end]), locks_and_step, witness=witness)
+        yield Search(ends, writes, lambda end: guard(spell_of[end.id]), locks_and_step, witness=witness)
 
 
 def _describe(what: str, parties: Sequence[Party]) -> Prose:

@@ -80,8 +80,9 @@ def _rank(touch: _Touch) -> tuple[bool, bool, int]:
 
 def _unwaited(facts: Facts) -> Iterator[_Touch]:
     record, waited = facts.record, facts.waiting.by_program
-    for access in facts.waiting.missed(chain.from_iterable(record.touches.values())):
-        if not record.is_private(access):
+    missed = facts.waiting.missed
+    for access in chain.from_iterable(record.touches.values()) if missed else ():
+        if access in missed and not waited(access.strand, access.id) and not record.is_private(access):
             yield _Touch(access, access.mode, access.resource)
     for scope in record.scopes:
         if scope is not scope.run and not waited(scope.strand, scope.id):
