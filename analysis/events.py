@@ -12,6 +12,8 @@ Held = tuple[str, int, int]
 #: Bounded, so that a damaged batch is noticed as it is decoded.
 Micros = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
 
+#: The segment that an event lies in. The replay fills it in where it is wanted, and no trace may.
+Stamp = Annotated[int, msgspec.Meta(lt=0)]
 UNSTAMPED, WANTED = -1, -2
 
 
@@ -59,7 +61,7 @@ class Access(Event, tag=Tag.ACCESS):
     grips: tuple[Held, ...]
     pattern: str
     scope: int = 0
-    segment: int = UNSTAMPED  # The stamp, which the replay fills in.
+    segment: Stamp = UNSTAMPED
 
 
 class Acquire(Event, tag=Tag.ACQUIRE):
@@ -67,12 +69,12 @@ class Acquire(Event, tag=Tag.ACQUIRE):
     lock: str
     grips: tuple[Held, ...]
     waited: Micros
-    segment: int = UNSTAMPED
+    segment: Stamp = UNSTAMPED
 
 
 class Release(Event, tag=Tag.RELEASE):
     hold: int
-    segment: int = WANTED
+    segment: Stamp = WANTED
 
 
 class FileLock(Event, tag=Tag.FILE_LOCK):
@@ -122,7 +124,7 @@ class Note(Event, tag=Tag.NOTE):
     subject: int  # The strand, scope or event that it concerns, or 0.
     scope: int
     values: dict[str, Any]  # Never ids: those are renumbered when processes are merged.
-    segment: int = WANTED
+    segment: Stamp = WANTED
 
 
 class Link(Event, tag=Tag.LINK):

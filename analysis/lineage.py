@@ -1,7 +1,7 @@
 """The tree of who started whom, and the names and lines that it gives to an event."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
@@ -19,6 +19,14 @@ _NO_SITE = Site()
 _GENERATIONS = 40
 
 
+def upwards(starts: Mapping[int, Start], strand: int) -> Iterator[int]:
+    """The strand, then its ancestors."""
+    while strand:
+        yield strand
+        start = starts.get(strand)
+        strand = start.parent if start is not None and start.parent < strand else 0
+
+
 class Lineage:
     def __init__(self, starts: dict[int, Start], scopes: Scopes, workspace: str, *, inferred: bool = False) -> None:
         self.starts, self.scopes, self.inferred = starts, scopes, inferred
@@ -29,11 +37,7 @@ class Lineage:
         self._origins: dict[int, Site] = {}
 
     def upwards(self, strand: int) -> Iterator[int]:
-        """The strand, then its ancestors."""
-        while strand:
-            yield strand
-            start = self.starts.get(strand)
-            strand = start.parent if start is not None and start.parent < strand else 0
+        return upwards(self.starts, strand)
 
     def family(self, strand: int) -> tuple[int, ...]:
         """The strand and its nearest ancestors."""

@@ -22,7 +22,7 @@ class Order:
     def before(self, first: Stamped, second: Stamped) -> bool:
         if first.strand == second.strand:
             return first.id <= second.id
-        return self._precedes(first.segment, second.segment)
+        return first.segment > 0 < second.segment and self._precedes(first.segment, second.segment)
 
     def ordered(self, one: Stamped, other: Stamped) -> bool:
         return self.before(one, other) if one.id < other.id else self.before(other, one)

@@ -1,11 +1,12 @@
 """Finds, in a run's events, the two accesses that each of its races is between. A report holds only their lines."""
 
 from collections.abc import Iterator, Sequence
-from copy import copy
 from functools import cache
 
+from msgspec.structs import replace
+
 from agentsan.analysis.conflicts import Conflict, conflicts_in
-from agentsan.analysis.events import Access, AnyEvent, End
+from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, End, Stamped
 from agentsan.analysis.history import History
 from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.stretches import Stretch
@@ -32,7 +33,7 @@ def _conflicts(timeline: Timeline, races: Sequence[Finding]) -> Iterator[Conflic
 
     def kept(event: AnyEvent) -> AnyEvent:
         if type(event) is not Access or not event.site.file or (path(event.site.file), event.site.line) in lines:
-            return copy(event) if hasattr(event, "segment") else event  # A history stamps its events.
+            return replace(event, segment=UNSTAMPED) if isinstance(event, Stamped) else event  # For a new history.
         return End(event.id, event.strand, event.time)  # No rule reads it, and order still passes through its id.
 
     for stretch in timeline.process.stretches:

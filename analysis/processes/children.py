@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from agentsan.analysis.events import Link, Note
+from agentsan.analysis.lineage import upwards
 from agentsan.analysis.processes.channels import Channels
 from agentsan.analysis.processes.members import Member
 from agentsan.analysis.processes.weave import Weave
@@ -18,7 +19,6 @@ class Child:
     strands: list[int] = field(default_factory=list)  # If it is traced.
     members: list[Member] = field(default_factory=list)  # If it records itself.
     end: int = 0
-    killed: bool = False
     outlived: bool = False
 
 
@@ -30,6 +30,7 @@ class Children:
         self.of_member: dict[Member, Child] = {}
         self._asked: dict[str, Link] = {}
         self._begun: set[str] = set()
+        self._killed: set[int] = set()
         self._last_job: dict[Member, int] = {}
 
     def arrived(self, member: Member, strand: int) -> None:
@@ -57,7 +58,7 @@ class Children:
             case How.REAP if child is not None:
                 self._reap(link, child)
             case How.KILL if child is not None and not child.end:
-                child.killed = True
+                self._killed.add(child.root)
                 self._note(link, link.strand, Moment.KILL, child.root)
             case How.GIVE_UP if child is not None and not child.end:
                 self._note(link, link.strand, Moment.GAVE_UP, child.root)
@@ -108,11 +109,7 @@ class Children:
 
     def was_killed(self, strand: int) -> bool:
         """By the program itself; perhaps along with its parent, as one of a group."""
-        killed = {child.root for child in self._named.values() if child.killed}
-        while strand and strand not in killed:
-            start = self._weave.starts.get(strand)
-            strand = start.parent if start is not None and start.parent < strand else 0
-        return bool(strand)
+        return not self._killed.isdisjoint(upwards(self._weave.starts, strand))
 
     def unrecorded(self) -> list[Link]:
         """The programs that were asked for and left no record."""

@@ -11,6 +11,7 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from agentsan.analysis.events import Access, AnyEvent, BlindSpot, End, Exit, Link, Release, Site, Start
+from agentsan.analysis.lineage import upwards
 from agentsan.analysis.processes.channels import Channels
 from agentsan.analysis.processes.children import Children
 from agentsan.analysis.processes.members import Member, Numbers
@@ -131,12 +132,10 @@ class _Merge:
     def _site(self, access: Access) -> Site:
         """The line that started a traced command stands for it. If no Python did, its own script's line does."""
         site: Site = access.site
-        strand, starts = access.strand, self._weave.starts
-        while (start := starts.get(strand)) is not None:
-            if start.site.line:
+        for start in map(self._weave.starts.get, upwards(self._weave.starts, access.strand)):
+            if start is not None and start.site.line:
                 user = start.site
                 return replace(site, file=user.file, line=user.line, symbol=user.symbol, library_symbol=TRACED)
-            strand = start.parent if start.parent < strand else 0
         return Site(site.library_file or site.via, site.library_line, site.via, site.via, "", 0, TRACED)
 
     def _mark_private_affairs(self) -> None:
