@@ -63,7 +63,13 @@ def _reads(select: exp.Select) -> Iterator[Use]:
         everything = "*" in columns or any(isinstance(one, exp.Star) for one in select.expressions)
         fields = frozenset(() if everything else columns or ["rowid"])
         use = Use(Action.READ, _name(table), pins, exact and len(sources) == 1, fields, locks=bool(locks))
-        yield replace(use, skips=any(one.args.get("wait") is False for one in locks))
+        yield replace(use, skips=any(one.args.get("wait") is False for one in locks), picks_by=_picks_by(select, own))
+
+
+def _picks_by(select: exp.Select, own: tuple[str, ...]) -> frozenset[str]:
+    where = select.args.get("where") if select.args.get("limit") and select.parent is None else None
+    columns = where.find_all(exp.Column) if where else ()
+    return frozenset(one.name.lower() for one in columns if one.table.lower() in own)
 
 
 def _change(node: exp.Expr) -> Use:

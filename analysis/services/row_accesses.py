@@ -37,6 +37,7 @@ class Knowledge:
 
     reads: dict[str, Access] = field(default_factory=dict)
     search: tuple[Access, frozenset[str]] | None = None  # Its last read that was not by key, and the fields.
+    pick: Access | None = None  # That search as a read of "the next row", until the branch writes a row.
     ensured: set[str] = field(default_factory=set)  # The rows that it has tried to insert, and that exist either way.
     claimed: set[str] = field(default_factory=set)  # "" is a row that the database picked.
 
@@ -115,6 +116,9 @@ def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access
             known.search = access, use.fields
         if places:
             yield access
+    if not any(place.by_key for place in places):
+        pick = step.table.pick(use, step.execution) if step.execution.count != 0 else None
+        known.pick = pick and _access(step, Mode.READ, pick, Role.FOUND, 0, use.picks_by)
 
 
 def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
@@ -130,6 +134,9 @@ def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
     writes_back = read is not None and _meet(frozenset(read.pattern.split()[1:]), given)
     only_stamps = bool(use.fields) and not fields
     atomic = secured or use.conditional or only_stamps or (bool(use.computed) and not (given and writes_back))
+    pick, known.pick = known.pick, None
+    if pick is not None and place.by_key and not atomic and not claimed:
+        yield from _taking(step, pick)
     if use.action is Action.DELETE:
         yield _access(step, Mode.DELETE, place, Role.CLAIMED if claimed else Role.PLAIN, Trait.ATOMIC * atomic)
     elif atomic:
@@ -139,6 +146,14 @@ def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
             known.reads[place.resource] = read
             yield read
         yield _access(step, Mode.WRITE, place, Role.CLAIMED if claimed else Role.PLAIN, 0, given)
+
+
+def _taking(step: Step, pick: Access) -> Iterator[Access]:
+    """To take a row out of the search that found it is to update "the next row", whichever it was this time."""
+    tested = frozenset(pick.pattern.split()[1:])
+    if step.use.action is Action.DELETE or not tested.isdisjoint(step.use.fields):
+        yield pick
+        yield _access(step, Mode.WRITE, Place(pick.resource), Role.PLAIN, 0, tested)
 
 
 def _is_secured(step: Step, place: Place) -> bool:

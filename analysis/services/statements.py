@@ -53,6 +53,7 @@ class Use:
     conditional: bool = False  # It writes only if the row is still as expected, or still absent.
     locks: bool = False  # FOR UPDATE, or FOR SHARE.
     skips: bool = False  # SKIP LOCKED.
+    picks_by: frozenset[str] = frozenset()  # Of a search with a LIMIT, the fields that it tests.
     columns: tuple[str, ...] = ()  # Of an insert, with the slots of each row and the key of its ON CONFLICT.
     values: tuple[tuple[int | None, ...], ...] = ()
     key: tuple[str, ...] = ()

@@ -61,6 +61,13 @@ class Table:
             found = (place for row in rows for place in self._matching(use.pins, use.exact, row))
         return list(islice(dict.fromkeys(found), _MOST_PLACES))
 
+    def pick(self, use: Use, execution: Execution) -> Place | None:
+        """The place of whichever row a search finds first, if it asks for that row's key."""
+        if not use.picks_by or (use.fields and not use.fields.issuperset(self._key)) or use.picks_by >= set(self._key):
+            return None
+        search = services.digest(f"{execution.text} {execution.rows}", 8)
+        return Place(f"{self.resource}/~next:{','.join(sorted(use.picks_by))}={search}", by_key=False)
+
     def is_sure_of(self, use: Use) -> bool:
         """Whether an upsert's places are the very rows that it replaces."""
         return bool(self._key and self._unique) or len(self._columns_of(use)) <= len(self._key) + 1
