@@ -97,8 +97,10 @@ class _Finder:
         owner, read, written_back = write.strand, self._reads.get(write.strand), self._written_back
         if read is None or read.strand != owner or read.id >= write.id:
             owner, read = self._nearest(self._reads, write, family)
+        if read is not None and (not self._derived or (owner in self._blind and self._starts_afresh(read, write))):
+            read = None
         # A read is used up by its first write-back.
-        derived = read is not None and self._derived and (read.id not in written_back or guard((read, write)))
+        derived = read is not None and (read.id not in written_back or guard((read, write)))
         if read is not None and derived and self._keep(self._updates, (read, write), owner, write):
             written_back.add(read.id)
             written_back.add(write.id)
@@ -107,6 +109,14 @@ class _Finder:
         else:
             self._blind.update(family)
         self._note(write, family)
+
+    def _starts_afresh(self, read: Access, write: Access) -> bool:
+        """A loop that writes and then reads back does not compute each round's write from the last round's read."""
+        last = self._writes.get(write.strand)
+        if last is None or last.id > read.id or (last.site, last.segment) != (write.site, write.segment):
+            return False
+        locked = not {hold for _, hold, _ in read.grips}.isdisjoint(hold for _, hold, _ in write.grips)
+        return not locked and not last.step == write.step != 0
 
     def _note(self, write: Access, family: tuple[int, ...]) -> None:
         writes, coordinators = self._writes, self._coordinators

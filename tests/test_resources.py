@@ -112,6 +112,25 @@ CASES = {
         def work(name): write(name); read(name)
         together(lambda: work("f"), lambda: work("g" if SAFE else "f"))
     """),
+    "scratch_file_in_a_loop": ("clobbered-state f", """
+        lock = threading.Lock()
+        def work():
+            for _ in range(3):
+                with lock if SAFE else threading.Lock(): write(); read()
+        together(work, work)
+    """),
+    "created_by_the_line_that_updates_it": ("lost-update g", """
+        lock = threading.Lock()
+        def work():
+            for _ in range(3):
+                with lock:
+                    os.path.exists("g") or write("g")
+                    read("g")
+                    if SAFE: write("g")
+                if not SAFE:
+                    with lock: write("g")
+        together(work, work)
+    """),
     "variable_set_and_read_back": ("clobbered-state env:KEY", """
         lock = asyncio.Lock()
         async def work(value):
