@@ -38,6 +38,7 @@ class _Analysis:
         self._records = len(recording.batches) + len(recording.ready)
         self._recording, self._processes = recording, recording.processes()
         self._command = recording.command.values if recording.command else {}
+        self._began = recording.command.start if recording.command else 0
         timelines = [Timeline(one, self._command | one.labels | dict(labels)) for one in self._processes]
         self._timelines = timelines or [Timeline(Process(), self._command | dict(labels))]
         self._whole = self._timelines[0].scopes.whole
@@ -76,7 +77,7 @@ class _Analysis:
             prompt_version=_label(run, attributes.PROMPT_VERSION) or _prompt_version(calls),
             model=_label(run, attributes.MODEL) or _commonest(spending.model_of(call.values) for call in calls),
             plan_id=_label(run, attributes.PLAN_ID),
-            started=round(timeline.process.epoch / 1e9 + run.start / 1e6, 6),
+            started=round((timeline.process.epoch or self._began) / 1e9 + run.start / 1e6, 6),
             wall_seconds=round((run.end - run.start) / 1e6, 6) if run.id else self._wall_seconds(),
             predicted_seconds=run.number(attributes.PREDICTED_SECONDS) or root.number(attributes.PREDICTED_SECONDS),
             workspace=timeline.lineage.workspace,

@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -131,3 +132,9 @@ def test_a_newer_format_is_refused(workspace):
     path.write_text(path.read_text().replace('format","value":{"intValue":"1"', 'format","value":{"intValue":"99"'))
     done = workspace.agentsan("analyze", path)
     assert done.returncode == 2 and "needs a newer agentsan" in done.stderr
+
+
+def test_a_run_that_recorded_nothing_still_has_its_date(workspace):
+    began = time.time()
+    result = workspace.report("run", "--", sys.executable, "-I", "-c", "pass")
+    assert result.run["verdict"] == "incomplete" and result.run["started"] > began - 1
