@@ -56,11 +56,10 @@ def _by_space(
     groups: dict[int, list[Access]] = defaultdict(list, {0: []})
     for access in accesses:
         groups[spaces.get(access.strand, 0)].append(access)
-    own = {}
-    for space, group in groups.items():
-        own[space] = _by_resource([one for one in group if is_per_process(one.resource)])
+    local = set(filter(is_per_process, by_resource))
+    own = {space: _by_resource([one for one in group if one.resource in local]) for space, group in groups.items()}
     for resource, found in list(by_resource.items()):
-        if is_per_process(resource) or found[0].traits & Trait.PRIVATE:
+        if resource in local or found[0].traits & Trait.PRIVATE:
             del by_resource[resource]
     by_resource |= own[0]
     return [(group, own[space] if space else by_resource) for space, group in groups.items()]

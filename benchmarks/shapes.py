@@ -115,7 +115,16 @@ async def tool_calls(count):
         await asyncio.gather(*(clerk(wave, lane) for lane in range(50)))
 
 
-SHAPES = {one.__name__: one for one in (short_tasks, one_gather, hot_file, hot_file_racy, pipeline, tool_calls)}
+async def two_processes(count):
+    """Short tasks, here and in a child that has files of its own."""
+    os.makedirs("child", exist_ok=True)
+    child = await asyncio.create_subprocess_exec(sys.executable, __file__, "short_tasks", str(count // 2), cwd="child")
+    await short_tasks(count // 2)
+    await child.wait()
+
+
+_SHAPES = short_tasks, one_gather, hot_file, hot_file_racy, pipeline, tool_calls, two_processes
+SHAPES = {shape.__name__: shape for shape in _SHAPES}
 
 if __name__ == "__main__":
     asyncio.run(SHAPES[sys.argv[1]](int(sys.argv[2])))

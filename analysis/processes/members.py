@@ -1,94 +1,90 @@
-"""One process's record within a merged one. Each process counts its ids from 1, so all are renumbered."""
+"""One process's record within a merged one."""
 
-from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
 
-from agentsan.analysis.events import Access, Acquire, AnyEvent, Held, Link
+from agentsan.analysis.events import (
+    Access,
+    Acquire,
+    Delay,
+    End,
+    Enter,
+    Exit,
+    FileLock,
+    Held,
+    Join,
+    Link,
+    LoopClosed,
+    Note,
+    Release,
+    Spend,
+    Start,
+)
+from agentsan.analysis.processes.numbering import Ids, Numbers
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes
 from agentsan.model.resources import is_file
 
 #: For each sort of event, its fields that hold an id, besides its own and its strand's.
-_REFERENCES = {
-    "Start": ("after", "parent", "scope"),
-    "Join": ("after",),
-    "Access": ("step", "scope"),
-    "Release": ("hold",),
-    "FileLock": ("hold",),
-    "Enter": ("parent",),
-    "Note": ("subject", "scope"),
-    **dict.fromkeys(("Exit", "Spend", "Delay", "Link"), ("scope",)),
+_REFERENCES: dict[type, tuple[str, ...]] = {
+    Enter: ("parent",),
+    Note: ("subject", "scope"),
+    **dict.fromkeys((Release, FileLock), ("hold",)),
+    **dict.fromkeys((Exit, Spend, Delay, Link), ("scope",)),
 }
-
-
-class Numbers:
-    """The merged record's ids. They grow with time, as the rules expect of ids."""
-
-    def __init__(self) -> None:
-        self.last = 0
-        self._loops: dict[tuple[int, int], int] = {}
-
-    def take(self, count: int = 1) -> int:
-        self.last += count
-        return self.last
-
-    def loop(self, member: int, loop: int) -> int:
-        return loop and self._loops.setdefault((member, loop), len(self._loops) + 1)
 
 
 class Member:
     def __init__(self, process: Process, index: int, numbers: Numbers, epoch: int) -> None:
-        self.process, self.index, self._numbers = process, index, numbers
+        self.process, self.index = process, index
         self.pid = process.name.partition("-")[0]
         self.is_python = self.pid.isdecimal()
         self.shift = (process.epoch - epoch) // 1000
-        self.parent: Member | None = None  # For a forked child, whose ids below `first` are its parent's.
         first = process.labels.get(attributes.FIRST_ID)
         self.first = first if isinstance(first, int) else 0
+        self.ids = Ids(numbers, index, self.first)
         self.strands: list[int] = []
-        self._top = self.first
-        self._starts: list[int] = []  # Runs of ids that are renumbered alike, and what is added to each run.
-        self._offsets: list[int] = []
+        self._loop = cache(partial(numbers.loop, index))
 
-    def timed(self) -> Iterator[tuple[int, int, AnyEvent]]:
+    def times(self) -> Iterator[int]:
+        """Of each event, on the family's clock. They never go back, so that sorting by them keeps this order."""
+        latest = None
         for event in self.process.stretches[0]:
-            yield event.time + self.shift, self.index, event
+            if latest is None or event.time > latest:
+                latest = event.time
+            yield latest + self.shift
 
-    def owner(self, local: int) -> "Member":
-        member = self
-        while local <= member.first and member.parent is not None:
-            member = member.parent
-        return member
+    def renumber(self, event: Any) -> None:
+        """Every event comes through here, so the commonest sorts are spelt out."""
+        ids, kind = self.ids, type(event)
+        event.id, event.strand, event.time = ids.of(event.id), ids[event.strand], event.time + self.shift
+        if kind is Access:
+            event.step, event.scope, event.loop = ids[event.step], ids[event.scope], self._loop(event.loop)
+            if event.grips:
+                event.grips = tuple(map(self._grip, event.grips))
+        elif kind is Start:
+            event.after, event.parent, event.scope = ids[event.after], ids[event.parent], ids[event.scope]
+        elif kind is Join:
+            event.after, event.sent = ids.of(event.after), event.sent and event.sent + self.shift
+        elif kind is not End:
+            self._renumber_other(event)
 
-    def id(self, local: int) -> int:
-        if local <= self.first:
-            owner = self.owner(local)
-            return owner.id(local) if local > owner.first else 0
-        if local > self._top:
-            offset = self._numbers.take(local - self._top) - local
-            if not self._offsets or self._offsets[-1] != offset:
-                self._starts.append(self._top + 1)
-                self._offsets.append(offset)
-            self._top = local
-        return local + self._offsets[-1 if local >= self._starts[-1] else bisect_right(self._starts, local) - 1]
-
-    def renumber(self, event: AnyEvent) -> None:
-        for name in _REFERENCES.get(type(event).__name__, ()):
-            setattr(event, name, self.id(getattr(event, name)))
-        event.id, event.strand, event.time = self.id(event.id), self.id(event.strand), event.time + self.shift
-        if hasattr(event, "loop"):
-            event.loop = self._numbers.loop(self.index, event.loop)
-        if hasattr(event, "sent") and event.sent:
-            event.sent += self.shift
-        if isinstance(event, Access | Acquire | Link) and event.grips:
+    def _renumber_other(self, event: Any) -> None:
+        for name in _REFERENCES.get(type(event), ()):
+            setattr(event, name, self.ids[getattr(event, name)])
+        if isinstance(event, Delay | LoopClosed):
+            event.loop = self._loop(event.loop)
+        elif isinstance(event, Acquire | Link):
             event.grips = tuple(map(self._grip, event.grips))
         if isinstance(event, Acquire):
-            event.lock = self._own(event.lock)
+            event.lock = _own(event.lock, self.index)
 
     def _grip(self, held: Held) -> Held:
         lock, hold, bits = held
-        return self.owner(hold)._own(lock), self.id(hold), bits
+        return _own(lock, self.ids.owner(hold).member), self.ids.of(hold), bits
 
-    def _own(self, lock: str) -> str:
-        """A lock with a serial number exists in one process. A forked child's copy of it is another lock."""
-        return f"{lock}.{self.index}" if "#" in lock and not is_file(lock) else lock
+
+def _own(lock: str, member: int) -> str:
+    """A lock with a serial number exists in one process. A forked child's copy of it is another lock."""
+    return f"{lock}.{member}" if "#" in lock and not is_file(lock) else lock

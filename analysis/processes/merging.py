@@ -3,18 +3,17 @@
 The time only pairs the two halves of a link. It creates no order by itself.
 """
 
-import heapq
 from collections import defaultdict
-from collections.abc import Sequence
-from operator import itemgetter
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from agentsan.analysis.events import Access, AnyEvent, BlindSpot, End, Exit, Link, Release, Site, Start
+from agentsan.analysis.events import Access, AnyEvent, BlindSpot, End, Exit, Join, Link, Release, Site, Start
 from agentsan.analysis.lineage import upwards
 from agentsan.analysis.processes.channels import Channels
 from agentsan.analysis.processes.children import Children
-from agentsan.analysis.processes.members import Member, Numbers
+from agentsan.analysis.processes.members import Member
+from agentsan.analysis.processes.numbering import Numbers
 from agentsan.analysis.processes.weave import Weave
 from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
@@ -22,6 +21,7 @@ from agentsan.model import attributes
 from agentsan.model.events import TRACED, How, Kind, Trait
 
 _INWARD = (How.BEGIN, How.REAP, How.RECEIVE, How.TAKE, How.HEAR, How.LISTEN, How.SERVE)
+_PLAIN = frozenset({Access, Join, End})  # Mostly, these need only their new ids.
 
 
 def merged(processes: Sequence[Process]) -> list[Process]:
@@ -51,6 +51,18 @@ def _families(processes: Sequence[Process]) -> list[list[Process]]:
     return list(families.values())
 
 
+def _interleaved(members: Sequence[Member]) -> Iterator[tuple[Member, AnyEvent]]:
+    events: list[AnyEvent] = []
+    owners: list[Member] = []
+    times: list[int] = []
+    for member in members:
+        events += member.process.stretches[0]
+        owners += [member] * len(member.process.stretches[0])
+        times += member.times()
+    order = sorted(range(len(times)), key=times.__getitem__)
+    return zip(map(owners.__getitem__, order), map(events.__getitem__, order), strict=True)
+
+
 class _Merge:
     def __init__(self, family: list[Process]) -> None:
         numbers, self._epoch = Numbers(), family[0].epoch + 1000 * family[0].first_time
@@ -58,17 +70,22 @@ class _Merge:
         by_name = {member.process.name: member for member in self._members}
         for member in self._members:
             parent = by_name.get(member.process.labels.get(attributes.FORKED_FROM, ""))
-            member.parent = parent if parent is not None and parent.first < member.first else None
+            member.ids.parent = parent.ids if parent is not None and parent.first < member.first else None
         self._weave = Weave(numbers)
         self._channels = Channels(self._weave)
         self._children = Children(self._weave, self._channels)
         self._copies: dict[tuple[int, int], int] = {}
 
     def result(self) -> Process:
-        for time, index, event in heapq.merge(*(member.timed() for member in self._members), key=itemgetter(0)):
-            self._weave.time = time
-            self._add(self._members[index], event)
-        first, weave = self._members[0].process, self._weave
+        first, weave, attendants = self._members[0].process, self._weave, self._channels.attendants
+        for member, event in _interleaved(self._members):
+            if type(event) in _PLAIN and member.is_python and event.strand > member.first and not attendants:
+                member.renumber(event)
+                weave.add(event)
+            else:
+                weave.time = event.time + member.shift
+                self._add(member, event)
+        weave.time = weave.events[-1].time if weave.events else 0
         self._mark_private_affairs()
         process = Process([Stretch(weave.events)], weave.starts, labels=first.labels, name=first.name)
         process.epoch, process.end = self._epoch, max(member.process.end for member in self._members)
@@ -81,7 +98,7 @@ class _Merge:
         return process
 
     def _add(self, member: Member, event: AnyEvent) -> None:
-        ended = event.scope if isinstance(event, Exit) else event.hold if isinstance(event, Release) else 0
+        ended = event.scope if type(event) is Exit else event.hold if type(event) is Release else 0
         if 0 < ended <= member.first:
             return  # A forked child's copy of something that its parent began.
         inherited = 0 < event.strand <= member.first
@@ -89,14 +106,15 @@ class _Merge:
         if inherited and not self._move_to_copy(member, event):
             return
         self._place(member, event)
-        # What a link brings in comes before the link itself, since later events name the link as what they follow.
-        inward = isinstance(event, Link) and event.how in _INWARD
-        if not inward:
+        if type(event) is not Link:
             self._weave.add(event)
-        if isinstance(event, Link):
-            self._children.handle(event, member)
-            self._channels.handle(event, member.index)
-        if inward:
+            return
+        # What a link brings in comes before the link itself, since later events name the link as what they follow.
+        if event.how not in _INWARD:
+            self._weave.add(event)
+        self._children.handle(event, member)
+        self._channels.handle(event, member.index)
+        if event.how in _INWARD:
             self._weave.add(event)
 
     def _move_to_copy(self, member: Member, event: AnyEvent) -> bool:
@@ -144,7 +162,7 @@ class _Merge:
         if not owners:
             return
         users: dict[str, set[object]] = defaultdict(set)
-        accesses = [event for event in self._weave.events if isinstance(event, Access)]
+        accesses = [event for event in self._weave.events if type(event) is Access]
         for access in accesses:
             users[access.resource].add(owners.get(access.strand))
         for access in accesses:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from agentsan.analysis.events import Access, Acquire, AnyEvent, Enter, Held, Join, Link, Release, Site, Start
-from agentsan.analysis.processes.members import Numbers
+from agentsan.analysis.processes.numbering import Numbers
 from agentsan.model.events import Grip, Kind
 
 
@@ -22,13 +22,13 @@ class Weave:
     def add(self, event: AnyEvent) -> None:
         self.events.append(event)
         self.last[event.strand] = event.id
-        if isinstance(event, Start):
+        if type(event) is Start:
             self.starts[event.id] = event
-        elif isinstance(event, Release):
+        elif type(event) is Release:
             self._released.add(event.hold)
-        if isinstance(event, Start | Join) and event.after in self._carried:
+        if self._carried and isinstance(event, Start | Join) and event.after in self._carried:
             self.lend(event.strand, self._carried[event.after])
-        if (scope := self.scopes.get(event.strand)) is not None:
+        if scope := self.scopes.get(event.strand):
             self._inherit_scope(event, scope)
         if event.strand in self._lent:
             self._inherit_locks(event)
