@@ -90,10 +90,15 @@ def _below(by_resource: dict[str, list[Access]], wide: dict[str, list[Access]]) 
 def _globbed(by_resource: dict[str, list[Access]], globs: dict[str, list[Access]]) -> Iterator[Arena]:
     ordered = sorted(by_resource) if globs else []
     for glob, accesses in globs.items():
-        stem = patterns.unescape(patterns.stem(glob)) or glob.partition(":")[0]
-        near = ordered[bisect_left(ordered, stem) : bisect_left(ordered, stem + "\U0010ffff")]
-        reached = [one for other in near if other != glob for one in by_resource[other] if _reaches(glob, one)]
+        others = (other for other in near(glob, ordered) if other != glob)
+        reached = [one for other in others for one in by_resource[other] if _reaches(glob, one)]
         yield Arena(glob, Reach.BELOW, accesses, sorted(reached, key=by_id))
+
+
+def near(pattern: str, ordered: list[str]) -> list[str]:
+    """Of these sorted resources, those that begin as the pattern does."""
+    stem = patterns.unescape(patterns.stem(pattern)) or pattern.partition(":")[0]
+    return ordered[bisect_left(ordered, stem) : bisect_left(ordered, stem + "\U0010ffff")]
 
 
 def _reaches(glob: str, access: Access) -> bool:

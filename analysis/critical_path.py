@@ -38,13 +38,10 @@ class Paths:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline, self._starts = timeline, timeline.process.starts
         self._joins: dict[int, list[Join]] = defaultdict(list)
-        self._ends: dict[int, int] = {}
+        self._ends = {end.strand: end.time for end in timeline.events.of(End)}
         self._strand_of = {event.id: event.strand for event in timeline.events}
-        for event in timeline.events:
-            if type(event) is Join:
-                self._joins[event.strand].append(event)
-            elif type(event) is End:
-                self._ends[event.strand] = event.time
+        for join in timeline.events.of(Join):
+            self._joins[join.strand].append(join)
         self._siblings: dict[object, list[Start]] = defaultdict(list)
         for start in self._starts.values():
             if start.kind is Kind.RELAY and start.id in self._joins:
@@ -97,9 +94,8 @@ class Paths:
 
     def _waits(self, leg: Leg) -> Iterator[Holdup]:
         for wait in self._timeline.waits.get(leg.strand, ()):
-            cause, length = (LOCK_WAIT, wait.waited) if isinstance(wait, Acquire) else (FULL_POOL, wait.length)
-            if (shared := _shared(leg, wait.time, length)) > 0:
-                yield Holdup(cause, shared, leg.strand, wait)
+            if (shared := _shared(leg, wait.time, wait.length)) > 0:
+                yield Holdup(cause_of(wait), shared, leg.strand, wait)
 
     def _blocks(self, leg: Leg) -> Iterator[Holdup]:
         start = self._starts.get(leg.strand)
@@ -139,6 +135,10 @@ class Paths:
         ]
         late = int(end - start.time - median(others)) - explained if others else 0
         return Holdup(STRAGGLER, late, strand) if late > 0 else None
+
+
+def cause_of(wait: Acquire | Delay) -> str:
+    return LOCK_WAIT if isinstance(wait, Acquire) else FULL_POOL
 
 
 def _shared(leg: Leg, end: int, length: int) -> int:

@@ -132,7 +132,7 @@ class _Flow:
     def _call(self, enter: Enter) -> int:
         within, named = self._places[enter.id]
         if called := self._stakes.called_at(enter) & within:
-            self._party(enter, enter.id).readers |= called
+            self._party(enter).readers |= called
             self._hold(named or enter.strand, called)
         return called
 
@@ -148,7 +148,7 @@ class _Flow:
         direct &= self._damaged & within
         if taken := direct | derived:
             self._hold(named or read.strand, taken)
-            party = self._party(read, read.scope)
+            party = self._party(read)
             party.readers |= direct
             party.branches |= taken & within
         return taken
@@ -157,14 +157,14 @@ class _Flow:
         within, named = self._places.get(access.scope) or self._places[0]
         if direct := self._stakes.directory and self._stakes.through_directory(access) & self._damaged & within:
             self._hold(named or access.strand, direct)
-            self._party(access, access.scope).readers |= direct
+            self._party(access).readers |= direct
         if here := (mask | direct) & within:
             held = here & self._holders.get(named or access.strand, 0)
             self._pass_on(access, here, held if held == here else here & self._held(access))
         return direct
 
     def _pass_on(self, access: Access, here: int, held: int) -> None:
-        on, party = self._stakes.on(access), self._party(access, access.scope)
+        on, party = self._stakes.on(access), self._party(access)
         if access.mode is _EFFECT:
             here, held, effect = here & ~on, held & ~on, f"{access.resource} (by {self._lineage.branch(party.event)})"
             self._found[EFFECTS, effect] |= held
@@ -185,9 +185,9 @@ class _Flow:
             mask |= self._holders.get(holder, 0)
         return mask
 
-    def _party(self, event: Access | Enter, scope: int) -> _Party:
+    def _party(self, event: Access | Enter) -> _Party:
         start = self._lineage.starts.get(event.strand)
-        key = (scope, event.site, start.name, start.site) if start else (scope, event.site)
+        key = (event.scope, event.site, start.name, start.site) if start else (event.scope, event.site)
         return self._parties.get(key) or self._parties.setdefault(key, _Party(event))
 
     def _by_finding(self) -> Iterator[tuple[int, str, list[str]]]:

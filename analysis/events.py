@@ -71,6 +71,11 @@ class Acquire(Event, tag=Tag.ACQUIRE):
     waited: Micros
     segment: Stamp = UNSTAMPED
 
+    @property
+    def length(self) -> int:
+        """Of the wait, as for a `Delay`."""
+        return self.waited
+
 
 class Release(Event, tag=Tag.RELEASE):
     hold: int
@@ -95,6 +100,10 @@ class Enter(Event, tag=Tag.ENTER):
     name: str
     parent: int
     values: dict[str, Any]
+
+    @property
+    def scope(self) -> int:
+        return self.id
 
 
 class Exit(Event, tag=Tag.EXIT):

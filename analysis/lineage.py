@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
-from agentsan.analysis.events import Acquire, Enter, Site, Sited, Start
+from agentsan.analysis import phrases
+from agentsan.analysis.events import Acquire, Site, Sited, Start
 from agentsan.analysis.scopes import Scopes
 from agentsan.model.events import TRACED, Kind
 from agentsan.model.findings import Confidence, Evidence
@@ -83,7 +84,7 @@ class Lineage:
         if isinstance(event, Acquire):
             start = self.starts.get(event.strand)
             return start.scope if start else 0
-        return event.id if isinstance(event, Enter) else event.scope
+        return event.scope
 
     def run_at(self, event: Sited) -> int:
         """The run that an event belongs to. An acquisition names no scope, so its strand and its time decide."""
@@ -141,8 +142,7 @@ class Lineage:
 
     def place(self, event: Sited) -> str:
         """The line that made the call, even if it is a library's."""
-        last = self.evidence(event, "")[-1]
-        return f"{last.file.rpartition('-packages/')[2]}:{last.line}" if last.file else last.symbol or "an unknown line"
+        return phrases.place(self.evidence(event, "")[-1])
 
     def why_unordered(self, one: Sited, other: Sited) -> str:
         if self.inferred:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from agentsan.model import resources
+from agentsan.model.findings import Evidence
 
 _FILES_NAMED_APART = 3
 
@@ -30,6 +31,11 @@ def resource_names(recorded: Iterable[str], workspace: str) -> list[str]:
         if folder and len(names) > _FILES_NAMED_APART:
             names[:] = [f"{folder}/ ({counted(len(names), 'file')})"]
     return sorted(name for names in by_folder.values() for name in names)
+
+
+def place(line: Evidence) -> str:
+    """An installed library's file goes by its path within the library."""
+    return f"{line.file.rpartition('-packages/')[2]}:{line.line}" if line.file else line.symbol or "an unknown line"
 
 
 def printable(text: str) -> str:

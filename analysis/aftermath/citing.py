@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Final
 
+from agentsan.analysis import phrases
 from agentsan.analysis.aftermath.cancels import Cancel
 from agentsan.analysis.aftermath.record import Record
 from agentsan.analysis.events import Site, Sited
@@ -37,7 +38,7 @@ def lines(lineage: Lineage, event: Sited, mode: str) -> tuple[Evidence, ...]:
 def place(evidence: Sequence[Evidence]) -> str:
     """Of the lines for one event, the one that a person would edit."""
     last = next((line for line in reversed(evidence) if "-packages/" not in line.file), evidence[-1])
-    return f"{last.file.rpartition('-packages/')[2]}:{last.line}" if last.file else last.symbol or "an unknown line"
+    return phrases.place(last)
 
 
 def once(*groups: Iterable[Evidence]) -> tuple[Evidence, ...]:

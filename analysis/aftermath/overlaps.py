@@ -1,10 +1,10 @@
 """For one access, the others that reach the same state."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterator
 from heapq import merge
 
-from agentsan.analysis.arenas import by_id
+from agentsan.analysis.arenas import by_id, near
 from agentsan.analysis.events import Access
 from agentsan.model import patterns, resources
 from agentsan.model.events import Trait
@@ -35,6 +35,4 @@ class Overlaps:
         return map(found.__getitem__, range(*(bisect_right(found, bound, key=by_id) for bound in (first, last))))
 
     def _below(self, pattern: str) -> list[str]:
-        stem = patterns.unescape(patterns.stem(pattern)) or pattern.partition(":")[0]
-        near = self._names[bisect_left(self._names, stem) : bisect_left(self._names, stem + "\U0010ffff")]
-        return [name for name in near if patterns.covers(pattern, name)]
+        return [name for name in near(pattern, self._names) if patterns.covers(pattern, name)]

@@ -10,12 +10,11 @@ from agentsan.analysis.audit.lanes import Bar, Lane, Lanes
 from agentsan.analysis.audit.lifetimes import Lifetimes
 from agentsan.analysis.audit.parts import Part
 from agentsan.analysis.audit.races import Race
-from agentsan.analysis.events import Access, Acquire, AnyEvent, Delay, Enter, Note, Sited, Spend
+from agentsan.analysis.events import Access, AnyEvent, Sited
+from agentsan.analysis.stretches import Stretch
 from agentsan.model.events import Mode
 from agentsan.model.findings import Evidence, Finding
 from agentsan.model.resources import CWD, ENV
-
-_SITED = (Access, Acquire, Enter, Spend, Delay, Note)
 
 
 @dataclass(slots=True, eq=False)
@@ -64,10 +63,9 @@ class FanOut:
     members: list[Branch]
 
 
-def _telling(events: Sequence[AnyEvent]) -> Iterator[AnyEvent]:
+def _telling(events: Stretch) -> Iterator[AnyEvent]:
     """Python reads the script, and every library the environment. That matters only where something changes them."""
-    accesses = (event for event in events if type(event) is Access)
-    ambient = [one for one in accesses if one.resource.startswith((ENV, CWD)) or _is_loading(one)]
+    ambient = [one for one in events.of(Access) if one.resource.startswith((ENV, CWD)) or _is_loading(one)]
     changed = {access.resource for access in ambient if access.mode is not Mode.READ}
     idle = {access.id for access in ambient if access.resource not in changed}
     return (event for event in events if event.id not in idle)
@@ -102,7 +100,7 @@ class Map:
     def _add_events(self) -> None:
         seen: set[object] = set()
         for event in _telling(self.part.timeline.events):
-            if isinstance(event, _SITED) and self._lineage.run_at(event) == self.part.run.id:
+            if isinstance(event, Sited) and self._lineage.run_at(event) == self.part.run.id:
                 branch = self._of_lane[self._lanes.of(event)]
                 if type(event) is Access:
                     branch.accesses.append(event)

@@ -6,8 +6,8 @@ from enum import StrEnum
 from itertools import islice
 
 from agentsan.analysis import charges
-from agentsan.analysis.critical_path import FULL_POOL, LOCK_WAIT, Leg, Paths
-from agentsan.analysis.events import Acquire, End, Enter, Join, Sited, Start
+from agentsan.analysis.critical_path import Leg, Paths, cause_of
+from agentsan.analysis.events import Acquire, End, Join, Sited, Start
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
 from agentsan.model.events import Kind, ScopeKind
@@ -92,7 +92,7 @@ class Lanes:
     def of(self, event: Sited) -> Lane:
         if isinstance(event, Acquire):
             return self._during(event.strand, event.time)
-        return self.at(event.strand, event.id if isinstance(event, Enter) else event.scope)
+        return self.at(event.strand, event.scope)
 
     def parent(self, lane: Lane) -> Lane:
         if lane.scope is not None:
@@ -119,7 +119,7 @@ class Lanes:
 
     def _add_strands(self, nested: bool) -> None:
         """A strand that only carries a named branch has no lane of its own."""
-        ends = {event.strand: event.time for event in self._timeline.events if type(event) is End}
+        ends = {event.strand: event.time for event in self._timeline.events.of(End)}
         busy = {event.strand for event in self._timeline.events if type(event) not in (Start, Join, End)}
         for start in self._timeline.process.starts.values():
             wanted = start.scope in self._of_scope and (nested or self._of_scope[start.scope] is None)
@@ -137,9 +137,8 @@ class Lanes:
     def _add_waits(self) -> None:
         for strand, waits in self._timeline.waits.items():
             for wait in waits:
-                cause, length = (LOCK_WAIT, wait.waited) if isinstance(wait, Acquire) else (FULL_POOL, wait.length)
                 if self._timeline.lineage.run_at(wait) == self._run.id:
-                    bar = self._bar(Activity.WAIT, cause, wait.time - length, wait.time)
+                    bar = self._bar(Activity.WAIT, cause_of(wait), wait.time - wait.length, wait.time)
                     self._during(strand, wait.time).bars.append(bar)
 
     def _during(self, strand: int, time: int) -> Lane:

@@ -23,8 +23,8 @@ class Speculation:
 
 def speculations_of(found: Map, lanes: Lanes) -> list[Speculation]:
     timeline, by_id = found.part.timeline, dict[int, Speculation]()
-    for note in timeline.events:
-        if type(note) is not Note or timeline.lineage.run_at(note) != found.part.run.id:
+    for note in timeline.events.of(Note):
+        if timeline.lineage.run_at(note) != found.part.run.id:
             continue
         if note.what == Moment.SPECULATION:
             by_id[note.id] = Speculation(str(note.values.get("name")), timeline.lineage.evidence(note, "")[0])

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from agentsan.analysis.events import Acquire
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
@@ -84,8 +83,7 @@ def _call(scope: Scope, timeline: Timeline) -> _Call:
     """A call begins when the waits that it starts with are over. A later wait is part of the call."""
     start = scope.start + int((scope.number(attributes.QUEUED_SECONDS) or 0) * 1e6)
     for wait in sorted(timeline.waits.get(scope.strand, ()), key=lambda one: one.time):
-        began = wait.time - (wait.waited if isinstance(wait, Acquire) else wait.length)
-        if start < wait.time <= scope.end and began <= start + _PROMPT:
+        if start < wait.time <= scope.end and wait.time - wait.length <= start + _PROMPT:
             start = wait.time
     return _Call(start, scope.end, scope)
 

@@ -20,6 +20,7 @@ _KINDS = {
     **dict.fromkeys(("chat", "text_completion", "generate_content", "embeddings", "embedding"), ScopeKind.MODEL),
     **dict.fromkeys(("llm", "generation", "completion"), ScopeKind.MODEL),
 }
+_OWN_KINDS = tuple(ScopeKind)
 _NAME_KEYS = {
     ScopeKind.RUN: (attributes.RUN_NAME,),
     ScopeKind.TOOL: (attributes.TOOL_NAME, "tool.name", "traceloop.entity.name"),
@@ -101,12 +102,12 @@ def _describe_tool(meaning: Meaning, given: object, settings: Settings) -> None:
 
 
 def _kind(given: dict[str, Any]) -> ScopeKind | None:
-    if (own := given.get(attributes.KIND)) in tuple(ScopeKind):
+    if (own := given.get(attributes.KIND)) in _OWN_KINDS:
         return ScopeKind(own)
     if attributes.BRANCH_NAME in given:
         return ScopeKind.BRANCH
     for key in (*_KIND_KEYS, "llm.request.type"):
-        if (kind := _KINDS.get(str(given.get(key)).lower())) is not None:
+        if key in given and (kind := _KINDS.get(str(given[key]).lower())) is not None:
             return kind
     if attributes.TOOL_NAME in given:
         return ScopeKind.TOOL
@@ -166,7 +167,10 @@ def _json(text: object) -> object:
 
 
 def _first(given: dict[str, Any], *keys: str) -> Any:
-    return next((given[key] for key in keys if given.get(key) not in (None, "")), None)
+    for key in keys:
+        if key in given and given[key] not in (None, ""):
+            return given[key]
+    return None
 
 
 def _amount(value: Any) -> float | None:
@@ -177,4 +181,4 @@ def _amount(value: Any) -> float | None:
 
 
 def _whole(value: Any) -> int:
-    return int(_amount(value) or 0)
+    return 0 if value is None else int(_amount(value) or 0)
