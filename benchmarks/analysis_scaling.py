@@ -1,7 +1,7 @@
-"""Is analysis linear? Records each shape at two sizes, then measures the analysis of both.
+"""Is analysis fast, and linear? Records each shape at two sizes, then measures the analysis of both.
 
 Ten times the events may take twelve times the time and memory. Start-up is left out, so that it does not
-flatter the ratio.
+flatter the ratio. The floor is what decoding the file into events costs, with no merge, order or rule.
 """
 
 import gc
@@ -18,7 +18,6 @@ from shapes import SHAPES
 from agentsan.model import attributes
 
 AGENTSAN = [sys.executable, "-m", "agentsan"]
-KNOWN_OVER = {"pipeline"}  # Measured, and a little over the limit. docs/benchmarks.md says why.
 SMALL, LARGE, LIMIT, REPEATS = 10_000, 100_000, 12, 3
 EVENTS_A_SECOND = 400_000
 
@@ -43,50 +42,47 @@ def events_in(store):
     return count
 
 
-def measure(store):
-    """In a process of its own: the processor seconds of the analysis, the megabytes that it added, and the peak."""
+def measure(job, store):
+    """In a process of its own: the processor seconds of the job, the megabytes that it added, and the peak."""
     from agentsan.analysis.analyser import analyse
+    from agentsan.analysis.traces.batches import assemble
     from agentsan.analysis.traces.files import read_paths
+    from agentsan.analysis.traces.recordings import recordings_in
+    from agentsan.config.settings import Settings
 
     def megabytes():
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024 if sys.platform == "linux" else 1024**2)
 
+    def decode(files):
+        return [assemble(*each) for one in recordings_in(files, Settings()) for each in one.batches.items()]
+
     gc.disable()  # As the command does.
     start, before = time.process_time(), megabytes()
-    analyse(read_paths([store]))
+    {"--analyse": analyse, "--decode": decode}[job](read_paths([store]))
     print(time.process_time() - start, megabytes() - before, megabytes())
 
 
-def analyse_once(store):
-    return tuple(map(float, subprocess.check_output([sys.executable, __file__, "--measure", store]).split()))
-
-
-def analyse(store):
-    """The best of a few."""
-    return tuple(map(min, zip(*(analyse_once(store) for _ in range(REPEATS)), strict=True)))
+def best(job, store):
+    runs = (subprocess.check_output([sys.executable, __file__, job, store]).split() for _ in range(REPEATS))
+    return [min(map(float, column)) for column in zip(*runs, strict=True)]
 
 
 def main():
     on_target = True
-    print(
-        "| Shape | Events | Seconds | Events a second | Peak MB | Events ratio | Time ratio | Memory ratio |\n"
-        + "|---" * 8
-        + "|"
-    )
+    print("| Shape | Events | Events a second | Decoding alone | Peak MB | Events ratio | Time ratio | Memory ratio |")
+    print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         for shape in sys.argv[1:] or SHAPES:
             stores = [record(Path(scratch), shape, tasks) for tasks in (SMALL, LARGE)]
-            (few, many), (small, large) = map(events_in, stores), map(analyse, stores)
+            (few, many), (small, large) = map(events_in, stores), (best("--analyse", store) for store in stores)
             slower, larger = large[0] / small[0], large[1] / small[1]
             on_target &= many / large[0] >= EVENTS_A_SECOND
-            on_target &= shape in KNOWN_OVER or max(slower, larger) <= LIMIT * many / few / 10
+            on_target &= max(slower, larger) <= LIMIT * many / few / 10
             ratios = f"{many / few:.1f} | {slower:.1f} | {larger:.1f}"
-            print(
-                f"| {shape} | {many:,} | {large[0]:.1f} | {many / large[0]:,.0f} | {large[2]:.0f} | {ratios} |",
-                flush=True,
-            )
+            rates = " | ".join(f"{round(many / one[0], -3):,.0f}" for one in (large, best("--decode", stores[1])))
+            print(f"| {shape} | {many:,} | {rates} | {large[2]:.0f} | {ratios} |", flush=True)
     return 0 if on_target else 1
 
 
 if __name__ == "__main__":
-    sys.exit(measure(sys.argv[2]) if sys.argv[1:2] == ["--measure"] else main())
+    sys.exit(measure(*sys.argv[1:]) if sys.argv[1:2] in (["--analyse"], ["--decode"]) else main())
