@@ -74,6 +74,40 @@ def test_ctrl_c_at_a_terminal_arrives_once_and_the_report_has_colour(workspace):
     assert b"interrupts: 1" in seen and b"\x1b[" in seen
 
 
+#: The wake-up pipe has a byte for each delivery, however close they come.
+COUNTS_SIGNALS = """
+    import os, signal
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing)
+    for number in (signal.SIGINT, signal.SIGUSR2): signal.signal(number, lambda *_: None)
+    if "ALONE" in os.environ: os.setpgid(0, 0)
+    print("ready", flush=True)
+    while True: print(signal.Signals(os.read(reading, 1)[0]).name, flush=True)
+"""
+
+
+@pytest.mark.parametrize("alone", [False, True], ids=["in our group", "in its own"])
+def test_with_no_terminal_each_signal_arrives_once(workspace, alone):
+    workspace.environment |= {"ALONE": "1"} if alone else {}
+    running = start(workspace, COUNTS_SIGNALS)
+    try:
+        assert running.stdout.readline() == "ready\n"
+        for send in (os.killpg, os.kill, os.killpg):
+            running.send_signal(signal.SIGSTOP)  # Or a second delivery might merge with the first.
+            send(running.pid, signal.SIGINT)
+            direct = send is os.killpg and not alone
+            assert not direct or running.stdout.readline() == "SIGINT\n"
+            running.send_signal(signal.SIGCONT)
+            assert direct or running.stdout.readline() == "SIGINT\n"
+            running.send_signal(signal.SIGUSR2)
+            assert running.stdout.readline() == "SIGUSR2\n"
+    finally:
+        running.send_signal(signal.SIGCONT)
+        running.send_signal(signal.SIGHUP)
+        running.communicate(timeout=60)
+
+
 def test_kill_9_of_the_program(workspace):
     running = start(workspace, RACE_THEN_WAIT)
     pid = int(running.stdout.readline())

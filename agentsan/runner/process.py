@@ -5,9 +5,11 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from agentsan.model.errors import UsageError
+from agentsan.runner.bystander import Bystander
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _FORWARDED = (*_STOPPING, signal.SIGUSR1, signal.SIGUSR2)
@@ -23,19 +25,20 @@ class Outcome:
 def execute(
     command: Sequence[str], environment: Mapping[str, str], meanwhile: Callable[[], object] = lambda: None
 ) -> Outcome:
-    relay = _SignalRelay()
     # A signal that we were told to ignore, as under nohup, stays ignored for the program too.
     heeded = [number for number in _FORWARDED if signal.getsignal(number) is not signal.SIG_IGN]
-    previous = {number: signal.signal(number, relay.receive) for number in heeded}
-    try:
-        child = relay.attach(_start(command, environment))
+    with closing(Bystander(heeded)) as bystander:
+        relay = _SignalRelay(bystander)
+        previous = {number: signal.signal(number, relay.receive) for number in heeded}
         try:
-            meanwhile()
+            child = relay.attach(_start(command, environment))
+            try:
+                meanwhile()
+            finally:
+                code = child.wait()
         finally:
-            code = child.wait()
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+            for number, handler in previous.items():
+                signal.signal(number, handler)
     if code < 0:
         return Outcome(128 - code, _name(-code))
     return Outcome(code, relay.stopped_by)
@@ -51,7 +54,10 @@ def _start(command: Sequence[str], environment: Mapping[str, str]) -> "subproces
 
 
 class _SignalRelay:
-    def __init__(self) -> None:
+    """Passes on the signals that the program has not had already, as a member of our process group."""
+
+    def __init__(self, bystander: Bystander) -> None:
+        self._bystander = bystander
         self._child: subprocess.Popen[bytes] | None = None
         self._early: list[int] = []
         self.stopped_by: str | None = None
@@ -65,10 +71,20 @@ class _SignalRelay:
     def receive(self, number: int, frame: object) -> None:
         if number in _STOPPING:
             self.stopped_by = _name(number)
+        to_group = self._bystander.also_got(number)
+        if to_group is None:
+            to_group = number in _FROM_KEYBOARD and _in_foreground()
         if self._child is None:
             self._early.append(number)
-        elif not (number in _FROM_KEYBOARD and _in_foreground()):  # The terminal has sent it to both of us.
+        elif not (to_group and _is_in_our_group(self._child.pid)):
             self._child.send_signal(number)
+
+
+def _is_in_our_group(pid: int) -> bool:
+    try:
+        return os.getpgid(pid) == os.getpgrp()
+    except OSError:
+        return False
 
 
 def _in_foreground() -> bool:
