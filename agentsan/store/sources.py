@@ -10,6 +10,7 @@ from pathlib import Path
 
 from agentsan.analysis.traces import files
 from agentsan.store.location import Location
+from agentsan.store.processes import is_running
 
 IMPORT_PREFIX = "import-"
 
@@ -84,17 +85,7 @@ def is_being_written(folder: Path) -> bool:
 def has_live_writer(path: Path) -> bool:
     """Only this machine's processes can be seen. Each names its file after its id."""
     process = path.name.partition("-")[0]
-    return process.isdecimal() and _is_alive(int(process))
-
-
-def _is_alive(process: int) -> bool:
-    try:
-        os.getpgid(process)
-    except (ProcessLookupError, OverflowError):
-        return False
-    except PermissionError:
-        pass
-    return True
+    return process.isdecimal() and is_running(int(process))
 
 
 def last_written(folder: Path) -> float:
