@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from agentsan.instrument.children import tracer_trial
 from agentsan.instrument.children.commands import Command
 from agentsan.model import attributes
 
@@ -60,7 +61,9 @@ def traced(
 
 
 def can_trace(session: Mapping[str, Any], command: Command) -> bool:
-    return bool(session["traced"] or (session["strace"] and command.is_traceable)) and os.path.isdir(session["private"])
+    if session["traced"]:
+        return os.path.isdir(session["private"])
+    return bool(session["strace"] and command.is_traceable) and tracer_trial.has_passed(session["private"])
 
 
 def with_recorder(environment: Mapping[str, str], session: Mapping[str, Any]) -> dict[str, str]:
