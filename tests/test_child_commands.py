@@ -242,6 +242,16 @@ def test_what_cannot_be_read_is_a_blind_spot(workspace):
     ]
 
 
+def test_the_tracer_is_tried_once_and_only_for_a_child(workspace):
+    trials = workspace.root / "trials"
+    workspace.write("bin/strace", f"#!/bin/sh\necho tried >> {trials}; exit 1\n").chmod(0o755)
+    workspace.environment["PATH"] = f"{workspace.path / 'bin'}:/usr/bin:/bin"
+    workspace.judge("")
+    assert not trials.exists()
+    workspace.judge(SH + "both(lambda: sh('cat f'), lambda: sh('cat f'))")
+    assert trials.read_text() == "tried\n"
+
+
 def test_a_forbidden_tracer_is_not_used(workspace):
     workspace.write("bin/strace", "#!/bin/sh\necho 'strace: Operation not permitted' >&2; exit 1\n").chmod(0o755)
     workspace.environment["PATH"] = f"{workspace.path / 'bin'}:/usr/bin:/bin"

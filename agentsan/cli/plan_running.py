@@ -28,6 +28,7 @@ def run(options: argparse.Namespace) -> int:
         return plan_deciding.report(check, options)
     try:
         with children.provided(trace=not options.no_trace) as tracing:
+            children.try_tracer_now(tracing)
             done = asyncio.run(_interruptible(check, replace(chosen, tracing=tracing), options.file))
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None

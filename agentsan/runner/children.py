@@ -5,16 +5,18 @@ Those logs hold command lines, secrets and all. So they lie in a private tempora
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from agentsan.instrument.children import commands, launching
+from agentsan.instrument.children.tracer_trial import FOLDER, has_passed
+from agentsan.runner import tracer_trial
+from agentsan.store.processes import is_running
 
 #: Seconds. A child that reads from the program ends when the program does; any other gets no more than a moment.
 _GRACE_IF_FED, _GRACE = 5.0, 0.1
@@ -23,33 +25,27 @@ _GRACE_IF_FED, _GRACE = 5.0, 0.1
 @contextmanager
 def provided(*, trace: bool) -> Iterator[dict[str, Any]]:
     """The entries of a session that concern children."""
-    try:
-        private = tempfile.mkdtemp(prefix="agentsan-")
-    except OSError:
-        private = ""
-    try:
+    with ExitStack() as stack:
+        try:
+            private = tempfile.mkdtemp(prefix="agentsan-")
+            stack.callback(shutil.rmtree, private, ignore_errors=True)
+        except OSError:
+            private = ""
+        strace = shutil.which("strace") if trace and private and sys.platform == "linux" else None
+        if strace is not None:
+            stack.enter_context(tracer_trial.on_request(strace, private))
         yield {
             "private": private or os.devnull,
-            "strace": _working_strace() if trace and private else None,
+            "strace": strace,
             "traced": False,
             "python": os.path.realpath(sys.executable),
             "clock": time.time_ns() - time.monotonic_ns(),
         }
-    finally:
-        shutil.rmtree(private, ignore_errors=True)
 
 
-def _working_strace() -> str | None:
-    """It may be missing, too old for our options, or forbidden, as it is in some containers and under a debugger."""
-    strace, program = shutil.which("strace"), shutil.which("true", path=os.defpath)
-    if strace is None or program is None:
-        return None
-    words = [word for word in launching.tracer_words(strace, "/dev/stderr") if word != "-DDD"]
-    with suppress(OSError, subprocess.TimeoutExpired):
-        done = subprocess.run([*words, program], stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
-        if done.returncode == 0 and b"execve(" in done.stderr:
-            return strace
-    return None
+def try_tracer_now(session: Mapping[str, Any]) -> None:
+    """For a command that is about to record itself, and would take the trial for a child of the run's."""
+    has_passed(session["private"])
 
 
 def first_launch(words: Sequence[str], session: Mapping[str, Any]) -> tuple[Sequence[str], Mapping[str, str]]:
@@ -68,7 +64,7 @@ def collect(session: Mapping[str, Any], folder: Path, began: int) -> Iterator[Pa
     """Yields the traces that it adds: of each tracer's log, of commands that had none, and of those still running."""
     private = Path(session["private"])
     pythons = {int(pid) for path in folder.glob("*-*") if (pid := path.name.partition("-")[0]).isdecimal()}
-    if len(pythons) <= 1 and not (private.is_dir() and os.listdir(private)):
+    if len(pythons) <= 1 and not (private.is_dir() and set(os.listdir(private)) - {FOLDER}):
         return
     from agentsan.instrument.strace import records
 
@@ -88,13 +84,3 @@ def _outlives(pid: int, ended: float, fed: bool) -> bool:
             return True
         time.sleep(0.005)
     return False
-
-
-def is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] not in b"ZX"
-    except FileNotFoundError:
-        return not os.path.isdir("/proc/self")
-    except OSError:
-        return False
