@@ -1,5 +1,6 @@
 """`pytest --agentsan`, as a project would use it."""
 
+import json
 import re
 import sys
 from importlib.metadata import entry_points
@@ -120,6 +121,9 @@ PYTEST = [sys.executable, "-m", "pytest", "-rA", "-p", "no:cacheprovider", "--st
 PLUGINS = ["agentsan.pytest_plugin", "pytest_asyncio.plugin", "anyio.pytest_plugin", "xdist.plugin"]
 
 
+OURS = ("agentsan.pytest_plugin",)
+
+
 def run_pytest(workspace, source, *flags, plugins=PLUGINS):
     workspace.write("test_it.py", SHARED + source)
     # The frameworks in our environment bring slow plugins of their own.
@@ -151,6 +155,27 @@ def test_the_project_s_settings_apply_in_any_folder(workspace):
     workspace.write("agentsan.toml", "[budget]\ntokens = 5\n")
     done, outcomes = run_pytest(workspace, "def test_it(): agentsan.spend(tokens=6)", "--agentsan")
     assert outcomes == {"test_it": "FAILED"}, done.stdout
+
+
+def test_a_baseline_lets_only_new_findings_fail(workspace):
+    old = "def test_old(): together(write)\n"
+    old += "@pytest.mark.agentsan(expect='lost-update')\ndef test_expected(): asyncio.run(edits(True))\n"
+    flags = "--agentsan", "--agentsan-baseline=known.json"
+    workspace.write("known.json", json.dumps({"findings": [{"fingerprint": "mended", "run": "test_it.py::test_old"}]}))
+
+    done, _ = run_pytest(workspace, old, *flags, "--agentsan-update-baseline", plugins=OURS)
+    entries = json.loads((workspace.path / "known.json").read_text())["findings"]
+    assert done.returncode == 0, done.stdout
+    assert [(one["run"], one["rule"]) for one in entries] == [("test_it.py::test_old", "race")]
+
+    done, outcomes = run_pytest(workspace, old + "def test_new(): asyncio.run(edits(True))", *flags, plugins=OURS)
+    assert outcomes == {"test_old": "PASSED", "test_expected": "PASSED", "test_new": "FAILED"}, done.stdout
+    assert "memory and child processes were not watched" in done.stdout
+
+
+def test_a_missing_baseline_stops_the_session(workspace):
+    done, _ = run_pytest(workspace, "", "--agentsan", "--agentsan-baseline=known.json", plugins=OURS)
+    assert done.returncode == 4 and "add --agentsan-update-baseline to make it" in done.stderr
 
 
 def test_installed_and_off_it_loads_nothing(workspace):

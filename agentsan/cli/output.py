@@ -41,7 +41,7 @@ def check_destination(options: argparse.Namespace) -> None:
     if options.output not in (None, "-"):
         _check_file("--output", options.output)
     if getattr(options, "baseline", None) is not None:
-        from agentsan.cli import baseline
+        from agentsan.runner import baseline
 
         _check_file("--baseline", options.baseline)
         if options.output and os.path.realpath(options.output) == os.path.realpath(options.baseline):
@@ -81,7 +81,7 @@ def deliver(
 
 def _against_baseline(report: Report, options: argparse.Namespace) -> tuple[Report, UsageError | None]:
     """A baseline that cannot be written must not cost the report."""
-    from agentsan.cli import baseline
+    from agentsan.runner import baseline
 
     if not options.update_baseline:
         return baseline.apply(report, options.known), None

@@ -16,7 +16,10 @@ _CHECKER = "agentsan-checker"
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("agentsan")
     group.addoption("--agentsan", action="store_true", help="make each test a run, and fail those that have findings")
-    group.addoption("--agentsan-store", metavar="DIR_OR_URL", help="default: $AGENTSAN_STORE or .agentsan")
+    where = "where runs are kept; default: $AGENTSAN_STORE or .agentsan"
+    group.addoption("--agentsan-store", metavar="DIR_OR_URL", help=where)
+    group.addoption("--agentsan-baseline", metavar="FILE", help="known findings, which fail no test")
+    group.addoption("--agentsan-update-baseline", action="store_true", help="write the findings to the baseline")
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
@@ -34,6 +37,8 @@ def pytest_configure(config: pytest.Config) -> None:
         from agentsan.pytest_plugin.checker import Checker
 
         config.pluginmanager.register(Checker(config), _CHECKER)
+    elif config.getoption("agentsan_update_baseline"):
+        raise pytest.UsageError("--agentsan-update-baseline needs --agentsan")
 
 
 @pytest.fixture

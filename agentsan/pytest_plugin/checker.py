@@ -12,11 +12,14 @@ import pytest
 
 from agentsan.analysis.reports import as_text
 from agentsan.config import settings
+from agentsan.instrument import scopes
+from agentsan.instrument.log import own_work
 from agentsan.instrument.scopes import Scope
 from agentsan.instrument.strands import active
 from agentsan.model.errors import UsageError
 from agentsan.model.findings import Finding, Report, RunReport, Verdict
 from agentsan.pytest_plugin import marker
+from agentsan.pytest_plugin.known import Known
 from agentsan.runner.hosted import HostedRun
 from agentsan.store import location
 
@@ -32,6 +35,7 @@ class _Test:
 
 
 _TEST = pytest.StashKey[_Test]()
+_UNWATCHED = "agentsan: memory and child processes were not watched; for those, use `agentsan run -m pytest`"
 
 
 class Checker:
@@ -40,11 +44,17 @@ class Checker:
         self._store = str(location.locate(config.getoption("agentsan_store")).folder)
         try:
             self._settings = settings.load(str(config.invocation_params.dir))
+            self._known = Known(config)
         except UsageError as error:
             raise pytest.UsageError(f"agentsan: {error}") from None
 
     def pytest_report_header(self) -> str:
         return f"agentsan: each test is a run, kept in {self._store}"
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """A passing suite must not be taken to say more than it does."""
+        if not scopes.outermost:
+            terminalreporter.write_line(_UNWATCHED)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -62,12 +72,30 @@ class Checker:
         except BaseException as error:
             run.end(error)
             if isinstance(error, Exception | pytest.fail.Exception):  # A race may well be why it failed.
-                item.add_report_section("call", "agentsan", _unexpected(run.reports(), wanted, test.handed_over))
+                news = _unexpected(run.reports(), wanted, test.handed_over)
+                item.add_report_section("call", "agentsan", self._beyond_baseline(news))
             raise
         run.end(None)
-        _judge(run.reports(), wanted, test.handed_over)
+        self._judge(item, test, wanted)
         if not settled:
             warnings.warn(IncompleteRun("agentsan: a job that was given up on outlived the test"), stacklevel=1)
+
+    def _judge(self, item: pytest.Item, test: _Test, wanted: marker.Marker) -> None:
+        reports = test.run.reports()
+        news = _unexpected(reports, wanted, test.handed_over)
+        try:
+            with own_work():
+                self._known.learn(item.nodeid, news)
+        except UsageError as error:
+            raise pytest.fail.Exception(f"agentsan: {error}", pytrace=False) from None
+        if text := self._beyond_baseline(news) + _missing(reports, wanted):
+            pytest.fail(text.rstrip(), pytrace=False)
+        for loss in dict.fromkeys(loss for report in reports for loss in report.losses):
+            warnings.warn(IncompleteRun(f"agentsan: {loss}"), stacklevel=1)
+
+    def _beyond_baseline(self, report: Report) -> str:
+        runs = self._known.apply(report).runs
+        return as_text.render(Report(tuple(run for run in runs if run.verdict is Verdict.FINDINGS)))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -117,19 +145,14 @@ def _carried_into(item: Any, scope: Scope) -> Iterator[None]:
         item.obj = function
 
 
-def _judge(reports: list[RunReport], wanted: marker.Marker, handed_over: set[str]) -> None:
+def _missing(reports: list[RunReport], wanted: marker.Marker) -> str:
     findings = [finding for report in reports for finding in report.findings]
     missing = [one for one in wanted.expect if not any(map(one.matches, findings))]
-    lines = "".join(f"agentsan: expected {one}, and it was not found\n" for one in missing)
-    if text := _unexpected(reports, wanted, handed_over) + lines:
-        pytest.fail(text.rstrip(), pytrace=False)
-    for loss in dict.fromkeys(loss for report in reports for loss in report.losses):
-        warnings.warn(IncompleteRun(f"agentsan: {loss}"), stacklevel=1)
+    return "".join(f"agentsan: expected {one}, and it was not found\n" for one in missing)
 
 
-def _unexpected(reports: list[RunReport], wanted: marker.Marker, handed_over: set[str]) -> str:
+def _unexpected(reports: list[RunReport], wanted: marker.Marker, handed_over: set[str]) -> Report:
     def is_news(finding: Finding) -> bool:
         return finding.fingerprint not in handed_over and not any(one.matches(finding) for one in wanted.expect)
 
-    runs = (replace(report, findings=tuple(filter(is_news, report.findings))) for report in reports)
-    return as_text.render(Report(tuple(run for run in runs if run.verdict is Verdict.FINDINGS)))
+    return Report(tuple(replace(report, findings=tuple(filter(is_news, report.findings))) for report in reports))

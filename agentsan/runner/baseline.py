@@ -31,20 +31,22 @@ class _File(msgspec.Struct):
     schema: int = _SCHEMA
 
 
-def load(path: str, *, updating: bool) -> list[Entry]:
+def load(path: str, *, updating: bool, dashes: str = "--") -> list[Entry]:
+    """`dashes` is how the caller's options begin, for the errors that name them."""
+    where = f"{dashes}baseline {path}"
     try:
         data = Path(path).read_bytes()
         found = msgspec.convert(json.loads(data), _File) if data.strip() else _File([])
     except FileNotFoundError:
         if updating:
             return []
-        raise UsageError(f"--baseline {path}: there is no such file; add --update-baseline to make it") from None
+        raise UsageError(f"{where}: there is no such file; add {dashes}update-baseline to make it") from None
     except OSError as error:
-        raise UsageError(f"--baseline {path}: {error.strerror}") from None
+        raise UsageError(f"{where}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"--baseline {path}: this is not a baseline ({error}); mend it or delete it") from None
+        raise UsageError(f"{where}: this is not a baseline ({error}); mend it or delete it") from None
     if found.schema > _SCHEMA:
-        raise UsageError(f"--baseline {path}: it has schema {found.schema}, which needs a newer agentsan")
+        raise UsageError(f"{where}: it has schema {found.schema}, which needs a newer agentsan")
     return found.findings
 
 
@@ -86,9 +88,9 @@ def _entry(finding: Finding, run: RunReport, reason: str) -> Entry:
     return Entry(finding.fingerprint, finding.rule, finding.severity, run.name, tuple(functions), reason)
 
 
-def save(path: str, entries: list[Entry]) -> None:
+def save(path: str, entries: list[Entry], *, dashes: str = "--") -> None:
     text = json.dumps({"schema": _SCHEMA, "findings": msgspec.to_builtins(entries)}, indent=2) + "\n"
     try:
         publishing.replace(Path(os.path.realpath(path)), text.encode())
     except OSError as error:
-        raise UsageError(f"--baseline {path} cannot be written ({error.strerror})") from None
+        raise UsageError(f"{dashes}baseline {path} cannot be written ({error.strerror})") from None
