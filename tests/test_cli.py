@@ -91,6 +91,9 @@ def test_a_program_that_cannot_be_recorded_says_why(workspace, command, reason):
         (["run", "missing.py"], "missing.py: no such script"),
         (["run", "--output", "no/folder.json", "-c", "1"], "usage:"),
         (["run", "--output", "no/folder.json", "empty"], "the folder no does not exist"),
+        (["run", "app"], "did you mean `app.py`?"),
+        (["run", "sh go.sh"], "without quotes"),
+        (["run", "go.sh"], "go.sh is not Python, and is not executable"),
         (["analyze", "missing"], "missing: No such file"),
         (["analyze", "empty"], "empty: the file is empty"),
         (["analyze", "prose"], "prose: not an OTLP trace"),
@@ -100,8 +103,15 @@ def test_a_program_that_cannot_be_recorded_says_why(workspace, command, reason):
 )
 def test_bad_usage_names_its_cause(workspace, arguments, message):
     workspace.write("empty", ""), workspace.write("prose", "hello")
+    workspace.write("app.py", ""), workspace.write("go.sh", "true")
     done = workspace.agentsan(*arguments)
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_shell_script_in_this_folder_is_not_taken_for_python(workspace):
+    workspace.write("app.py", RACY)
+    workspace.write("go", f"#!/bin/sh\n{sys.executable} app.py\n").chmod(0o755)
+    assert workspace.report("run", "go").summary == ["race f"]
 
 
 def test_explain_and_the_docs_print_the_same_text(workspace):

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -25,17 +26,39 @@ def resolve(words: Sequence[str]) -> list[str]:
         return list(words)
     if beside := shutil.which(first, path=os.path.dirname(sys.executable)):
         return [beside, *words[1:]]
-    if os.path.isfile(first):
+    if not os.path.isfile(first):
+        raise UsageError(f"{first}: no such script or program{_guess(first)}")
+    if not _is_in_another_language(first):
         return [_python(), *words]
-    raise UsageError(f"{first}: no such script or program")
+    if not os.access(first, os.X_OK):
+        raise UsageError(f"{first} is not Python, and is not executable; name its interpreter first, or use chmod +x")
+    return [os.path.join(os.curdir, first), *words[1:]]
+
+
+def _guess(missing: str) -> str:
+    if os.path.isfile(missing + ".py"):
+        return f"; did you mean `{missing}.py`?"
+    program, space, _ = missing.partition(" ")
+    return "; give the command without quotes around it" if space and shutil.which(program) else ""
+
+
+def _is_in_another_language(script: str) -> bool:
+    line = _first_line(script)
+    return script.endswith(".sh") or (line.startswith(b"#!") and not re.search(rb"python|pypy|\buv\b", line))
+
+
+def _first_line(script: str) -> bytes:
+    try:
+        with open(script, "rb") as file:
+            return file.readline(256)
+    except OSError:
+        return b""
 
 
 def _starts_itself(script: str) -> bool:
     """`./app.py` with a `#!` line has chosen its own interpreter."""
-    if os.sep not in script or not os.path.isfile(script) or not os.access(script, os.X_OK | os.R_OK):
-        return False
-    with open(script, "rb") as file:
-        return script.startswith("./") and file.read(2) == b"#!"
+    is_program = script.startswith("./") and os.path.isfile(script) and os.access(script, os.X_OK)
+    return is_program and _first_line(script).startswith(b"#!")
 
 
 def _python() -> str:
