@@ -89,7 +89,10 @@ def test_a_program_that_cannot_be_recorded_says_why(workspace, command, reason):
     [
         (["run"], "nothing to run"),
         (["run", "missing.py"], "missing.py: no such script"),
-        (["run", "--output", "no/folder.json", "-c", "1"], "usage:"),
+        (["run", "--confirm", "app.py"], "unrecognized arguments: --confirm; see `agentsan run --help`"),
+        ([], "first steps:"),
+        (["rn"], "did you mean `run`?"),
+        (["app.py"], "did you mean `agentsan run app.py ...`?"),
         (["run", "--output", "no/folder.json", "empty"], "the folder no does not exist"),
         (["run", "app"], "did you mean `app.py`?"),
         (["run", "sh go.sh"], "without quotes"),
@@ -112,6 +115,19 @@ def test_a_shell_script_in_this_folder_is_not_taken_for_python(workspace):
     workspace.write("app.py", RACY)
     workspace.write("go", f"#!/bin/sh\n{sys.executable} app.py\n").chmod(0o755)
     assert workspace.report("run", "go").summary == ["race f"]
+
+
+def test_options_that_will_not_do_what_was_meant_draw_a_warning(workspace):
+    workspace.write("app.py", "")
+    done = workspace.agentsan("run", "--output", "audit.html", "app.py", "--no-watch")
+    assert done.returncode == 0
+    assert "add --format html" in done.stderr and "--no-watch comes after the program" in done.stderr
+
+
+def test_report_takes_a_name_or_nothing(workspace):
+    workspace.run("together(write, write)", flags=["--name", "first"])
+    workspace.run("", flags=["--name", "second"])
+    assert [workspace.report("report", *which).run["name"] for which in (["first"], [])] == ["first", "second"]
 
 
 def test_explain_and_the_docs_print_the_same_text(workspace):

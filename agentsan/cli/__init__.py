@@ -19,6 +19,8 @@ _MODULES = {
 
 def main(arguments: "list[str] | None" = None) -> int:
     words = sys.argv[1:] if arguments is None else list(arguments)
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
     if words[:1] == ["hook"] and not {"-h", "--help"} & set(words):
         from agentsan.cli import hook  # It runs before every tool call, and has no time for a parser.
 
@@ -26,4 +28,4 @@ def main(arguments: "list[str] | None" = None) -> int:
     from agentsan.cli import dispatch
 
     asked = _MODULES.get(words[0]) if words else None
-    return dispatch.main(words, [asked] if asked else list(dict.fromkeys(_MODULES.values())))
+    return dispatch.main(words, [asked] if asked else list(dict.fromkeys(_MODULES.values())), _MODULES)

@@ -18,17 +18,17 @@ _FAILING = {"error": (Severity.ERROR,), "warning": (Severity.ERROR, Severity.WAR
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """For a command that reports findings. It calls `check_destination` first, and returns what `deliver` does."""
-    add_destination_options(parser, rendering.FORMATS)
+    add_format_options(parser, rendering.FORMATS)
+    add_store_option(parser)
     parser.add_argument("--baseline", metavar="FILE", help="known findings, which are counted but do not fail")
     parser.add_argument("--update-baseline", action="store_true", help="write the findings to the baseline")
     least = "the least severity that gives status 66; default: warning"
     parser.add_argument("--fail-on", choices=tuple(_FAILING), default="warning", help=least)
 
 
-def add_destination_options(parser: argparse.ArgumentParser, formats: tuple[str, ...]) -> None:
-    parser.add_argument("--format", choices=formats, default="text", help="default: text")
-    parser.add_argument("--output", metavar="FILE", help="write the report to this file")
-    add_store_option(parser)
+def add_format_options(parser: argparse.ArgumentParser, formats: tuple[str, ...]) -> None:
+    parser.add_argument("--format", choices=formats, default="text", help="the report's format; default: text")
+    parser.add_argument("--output", metavar="FILE", help="write the report to this file; - for standard output")
 
 
 def add_store_option(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +40,8 @@ def check_destination(options: argparse.Namespace) -> None:
     """Better to fail before a long run than after it."""
     if options.output not in (None, "-"):
         _check_file("--output", options.output)
+        if options.format == "text" and (named := options.output.rpartition(".")[2]) in ("json", "sarif", "html"):
+            warn(f"{options.output} will hold plain text; for {named}, add --format {named}")
     if getattr(options, "baseline", None) is not None:
         from agentsan.runner import baseline
 
@@ -71,7 +73,12 @@ def deliver(
     failure = None
     if options.baseline is not None:
         report, failure = _against_baseline(report, options)
-    send(rendering.renderer(report, options, traces), options, stream)
+    if (
+        send(rendering.renderer(report, options, traces), options, stream)
+        and sys.stderr is not None
+        and sys.stderr.isatty()
+    ):
+        warn(f"{report.verdict}; the report is in {options.output}")
     if failure is not None:
         raise failure
     if any(finding.severity in _FAILING[options.fail_on] for run in report.runs for finding in run.findings):
@@ -93,17 +100,18 @@ def _against_baseline(report: Report, options: argparse.Namespace) -> tuple[Repo
     return baseline.apply(report, entries), None
 
 
-def send(render: Callable[[bool], str], options: argparse.Namespace, stream: TextIO) -> None:
-    """To `--output`, or else the stream. `render` is told whether it may use colour."""
+def send(render: Callable[[bool], str], options: argparse.Namespace, stream: TextIO) -> bool:
+    """To `--output`, or else the stream; true if it went to a file. `render` is told whether it may use colour."""
     if options.output not in (None, "-"):
         try:
             with open(options.output, "w", encoding="utf-8", errors="backslashreplace") as file:
                 file.write(render(False))
-            return
+            return True
         except OSError as error:
             warn(f"{options.output} cannot be written ({error.strerror}), so here is the report")
     stream = sys.stdout if options.output == "-" else stream
     write(stream, render(_wants_colour(stream)))
+    return False
 
 
 def _wants_colour(stream: TextIO | None) -> bool:

@@ -35,13 +35,13 @@ def _action(actions: Any, name: str, summary: str, module: str) -> Parser:
 
 def _file_and_report(parser: Parser) -> None:
     parser.add_argument("file", metavar="FILE", help="a task file, JSON or YAML; - for standard input")
-    parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
-    parser.add_argument("--output", metavar="FILE", help="write the report to this file")
+    output.add_format_options(parser, ("text", "json"))
 
 
 def _policy(parser: Parser) -> None:
     choices = ("serialize", "escalate", "reject")
-    parser.add_argument("--on-conflict", choices=choices, default="serialize", help="default: serialize")
+    unsafe = "for an unsafe plan: repair it (the default), ask a person, or refuse it"
+    parser.add_argument("--on-conflict", choices=choices, default="serialize", help=unsafe)
     parser.add_argument("--coordination-seconds", type=float, metavar="SECONDS", help="the cost of a lane; default: 1")
 
 
@@ -84,7 +84,7 @@ def _run(parser: Parser) -> None:
     _proposal(parser)
     labels.add_options(parser)
     parser.add_argument("--eager", action="store_true", help="start each subtask as soon as it is safe, not by waves")
-    parser.add_argument("--no-trace", action="store_true", help="read commands' lines, and do not use strace")
+    parser.add_argument("--no-trace", action="store_true", help="judge commands by their text, without strace")
     parser.add_argument("--max-parallel", type=int, metavar="N", help="the most subtasks at once; default: 64")
 
 

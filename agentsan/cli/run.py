@@ -9,13 +9,8 @@ from agentsan.cli import output, program
 
 
 def add_to(subcommands: Any) -> None:
-    parser = subcommands.add_parser(
-        "run",
-        help="record a program, analyse it and report",
-        usage="agentsan run [OPTIONS] (SCRIPT | -m MODULE | -- COMMAND) [ARGS...]",
-        description="Run a program as usual, then report its races on standard error.",
-        allow_abbrev=False,
-    )
+    description = "Run a program as usual, then report its races on standard error."
+    parser = program.add_command(subcommands, "run", "record a program, analyse it and report", description)
     output.add_options(parser)
     program.add_options(parser)
     parser.set_defaults(handle=_handle)

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from agentsan.cli import output, program
@@ -13,13 +14,9 @@ if TYPE_CHECKING:
 
 
 def add_to(subcommands: Any) -> None:
-    parser = subcommands.add_parser(
-        "sandbox",
-        help="as run, in a throw-away copy of the working directory; prove races",
-        usage="agentsan sandbox [OPTIONS] (SCRIPT | -m MODULE | -- COMMAND) [ARGS...]",
-        description="Run a program in a throw-away copy of this folder. Report its races, and what it would change.",
-        allow_abbrev=False,
-    )
+    summary = "as run, in a throw-away copy of the working directory; prove races"
+    description = "Run a program in a throw-away copy of this folder. Report its races, and what it would change."
+    parser = program.add_command(subcommands, "sandbox", summary, description)
     add = parser.add_argument
     add("--confirm", action="store_true", help="force each order of each race, and compare the outcomes")
     add("--replay", metavar="FILE", help="force the bad order that --confirm found")
@@ -43,9 +40,7 @@ def _handle(options: argparse.Namespace) -> int:
     output.check_destination(options)
     report = staging.run(_request(options))
     if options.format not in ("text", "json"):  # The other formats have no place for it.
-        output.write(
-            sys.stderr, "".join(f"{_printable(line)}\n" for line in staging_text.of_sandbox(report.runs[0].sandbox))
-        )
+        output.write(sys.stderr, _shown(staging_text.of_sandbox(report.runs[0].sandbox)))
     return output.deliver(report, options, sys.stderr, passing=report.exit_status)
 
 
@@ -90,9 +85,11 @@ def _ask(question: str) -> bool:
     """Only a person at a terminal can agree: any other input is the program's."""
     if not os.isatty(0):
         return False
-    output.write(sys.stderr, "".join(f"{_printable(line)}\n" for line in question.splitlines()) + "Go on? [y/N] ")
+    output.write(sys.stderr, _shown(question.splitlines()) + "Go on? [y/N] ")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _printable(text: str) -> str:
-    return text if text.isprintable() else ascii(text)
+def _shown(lines: Iterable[str]) -> str:
+    from agentsan.analysis.phrases import printable
+
+    return "".join(f"{printable(line)}\n" for line in lines)

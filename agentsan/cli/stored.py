@@ -22,7 +22,8 @@ def add_to(subcommands: Any) -> None:
 
 
 def _add_runs(parser: argparse.ArgumentParser) -> None:
-    output.add_destination_options(parser, ("text", "json"))
+    output.add_format_options(parser, ("text", "json"))
+    output.add_store_option(parser)
     for column, flag in _FILTERS.items():
         parser.add_argument(flag, help=f"only runs with this {column.replace('_', ' ')}")
     parser.add_argument("--limit", metavar="N", help=f"at most N runs; default: {_TABLE_ROWS} as text, else all")
@@ -32,7 +33,8 @@ def _add_runs(parser: argparse.ArgumentParser) -> None:
 
 def _add_report(parser: argparse.ArgumentParser) -> None:
     output.add_options(parser)
-    parser.add_argument("run", metavar="RUN", help="a run's id, the start of one, or `last`")
+    which = "a run's id, the start of one, a name for the newest run of that name, or `last` (the default)"
+    parser.add_argument("run", nargs="?", default="last", metavar="RUN", help=which)
     parser.set_defaults(handle=_report)
 
 
@@ -70,7 +72,12 @@ def _report(options: argparse.Namespace) -> int:
 
     output.check_destination(options)
     with index.opened(options.store) as database:
-        run = runs.find(database, options.run)
+        try:
+            run = runs.find(database, options.run)
+        except UsageError:
+            if not (named := runs.newest(database, limit=1, where={"name": options.run})):
+                raise
+            run = named[0]
         folder = database.location.traces / runs.source_of(database, run.id)
     return output.deliver(Report((run,), str(folder)), options, sys.stdout)
 
