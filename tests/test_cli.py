@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 from programs import PRELUDE
 
+from agentsan.analysis.reports import as_text
 from agentsan.analysis.rules.catalogue import RULES, manual
+from agentsan.model.findings import Report, RunReport
 
 ROOT = Path(__file__).parent.parent
 RACY = PRELUDE + "together(write, write)\n"
@@ -29,6 +31,16 @@ def test_the_text_report(workspace):
         "\n"
         "agentsan: 1 error (app.py, T)\n"
     )
+
+
+def test_the_text_report_does_not_overstate_what_is_clean():
+    crashed = RunReport(id="1", name="a", exit_status=1, budget={"max_tokens": 5, "tokens": 5})
+    assert as_text.render(Report((crashed,))).splitlines() == [
+        "note: nothing spent any `max_tokens`, so that budget checked nothing",
+        "agentsan: clean as far as it ran (a, 0.00 s, exit status 1)",
+    ]
+    several = Report((RunReport(id="1", name="a", losses=("cut off",)), RunReport(id="2", name="b")))
+    assert as_text.render(several).splitlines()[-1] == "agentsan: 2 runs: 1 incomplete, 1 clean"
 
 
 def test_analyze_repeats_the_report_of_run(workspace):

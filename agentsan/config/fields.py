@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from agentsan.model import spending
 from agentsan.model.errors import UsageError, suggestion
 from agentsan.model.registry import RateLimit, Registered
 
@@ -11,7 +12,6 @@ _RATE = re.compile(r"\s*(\d{1,18})\s*(?:/|per)\s*(\d{1,18}(?:\.\d+)?)?\s*([a-z]+
 _UNITS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "day": 86400}
 _MOST = 10**18
 _FLAGS = ("mutable", "commutative", "idempotent", "read_only")
-_BUDGET_KEYS = ("tokens", "input_tokens", "output_tokens", "cost", "model_calls", "tool_calls", "branches")
 
 
 def wrong(where: str, expected: str, value: object) -> UsageError:
@@ -68,10 +68,10 @@ def count(value: object, where: str) -> int:
 def budget(value: object, where: str) -> dict[str, float]:
     """Any dimension may be budgeted, but one letter off a built-in one is a slip that would check nothing."""
     limits = {text(key, where): amount(limit, f"{where}.{key}") for key, limit in table(value, where).items()}
-    for key in limits.keys() - _BUDGET_KEYS:
+    for key in limits.keys() - spending.BUILT_IN:
         import difflib
 
-        if close := difflib.get_close_matches(key.lower(), _BUDGET_KEYS, n=1, cutoff=0.83):
+        if close := difflib.get_close_matches(key.lower(), spending.BUILT_IN, n=1, cutoff=0.83):
             raise UsageError(f"{where}: unknown key `{key}`; did you mean `{close[0]}`?")
     return limits
 

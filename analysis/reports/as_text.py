@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from agentsan.analysis import downstream
 from agentsan.analysis.phrases import printable
 from agentsan.analysis.reports import staging_text
+from agentsan.analysis.reports.cases import by_severity
 from agentsan.analysis.reports.source_lines import place, source_line
+from agentsan.model import spending
 from agentsan.model.findings import Finding, Report, RunReport, Severity, Verdict
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "1;31", "1;32", "1;33", "1;36"
@@ -16,7 +18,7 @@ _VERDICT = {Verdict.FINDINGS: _RED, Verdict.INCOMPLETE: _YELLOW, Verdict.CLEAN: 
 
 def render(report: Report, *, colour: bool = False) -> str:
     writer = _Writer(colour)
-    return "".join(f"{line}\n" for run in report.runs for line in writer.run(run))
+    return "".join(f"{line}\n" for line in writer.report(report))
 
 
 class _Writer:
@@ -27,7 +29,16 @@ class _Writer:
         text = printable(text)
         return f"\x1b[{style}m{text}\x1b[0m" if self._colour and style else text
 
-    def run(self, run: RunReport) -> Iterator[str]:
+    def report(self, report: Report) -> Iterator[str]:
+        """The last line is the verdict on the whole, which need not be that on the last run."""
+        for dimension in _idle_budgets(report):
+            yield self._paint(f"note: nothing spent any `{dimension}`, so that budget checked nothing", _DIM)
+        for run in report.runs:
+            yield from self._run(run, alone=len(report.runs) == 1)
+        if len(report.runs) > 1:
+            yield f"agentsan: {self._paint(_tally(report), _VERDICT[report.verdict])}"
+
+    def _run(self, run: RunReport, *, alone: bool) -> Iterator[str]:
         for finding in run.findings:
             yield from self._finding(finding, run.workspace)
             yield ""
@@ -38,7 +49,9 @@ class _Writer:
             yield f"{self._paint('blind spot:', _CYAN)} {self._paint(spot)}"
         for loss in run.losses:
             yield f"{self._paint('incomplete:', _YELLOW)} {self._paint(loss)}"
-        verdict = self._paint(_outcome(run), _VERDICT[run.verdict])
+        # A program that fails at its first import has no races either. Several runs share their program's status.
+        failed = alone and run.verdict is Verdict.CLEAN and bool(run.exit_status)
+        verdict = self._paint(_outcome(run, failed=failed), _YELLOW if failed else _VERDICT[run.verdict])
         yield f"agentsan: {verdict} {self._paint(f'({_facts(run)})', _DIM)}"
 
     def _finding(self, finding: Finding, workspace: str) -> Iterator[str]:
@@ -57,11 +70,24 @@ class _Writer:
         yield f"  {self._paint('Fix:', _GREEN)} {self._paint(finding.fix)}"
 
 
-def _outcome(run: RunReport) -> str:
-    counts = Counter(finding.severity for finding in run.findings)
-    words = [f"{counts[one]} {one}{'s' * (counts[one] > 1)}" for one in Severity if counts[one]]
-    words += [f"{len(run.ignored)} suppressed"] if run.ignored else []
-    return ", ".join(words if run.verdict is Verdict.FINDINGS else [run.verdict, *words])
+def _idle_budgets(report: Report) -> list[str]:
+    """A budget may be in any dimension, so one for `max_tokens` is accepted, and is never exceeded."""
+    budgeted = {dimension for run in report.runs for dimension in run.budget}
+    spent = {dimension for run in report.runs for dimension in run.spend}
+    return sorted(budgeted - spent - {*spending.BUILT_IN})
+
+
+def _tally(report: Report) -> str:
+    counts = Counter(run.verdict for run in report.runs)
+    words = {Verdict.FINDINGS: "with findings", Verdict.INCOMPLETE: "incomplete", Verdict.CLEAN: "clean"}
+    parts = [f"{counts[one]:,} {word}" for one, word in words.items() if counts[one]]
+    return f"{len(report.runs):,} runs: {', '.join(parts)}"
+
+
+def _outcome(run: RunReport, *, failed: bool) -> str:
+    words = by_severity(run.findings) + ([f"{len(run.ignored)} suppressed"] if run.ignored else [])
+    verdict = "clean as far as it ran" if failed else run.verdict
+    return ", ".join(words if run.verdict is Verdict.FINDINGS else [verdict, *words])
 
 
 def _facts(run: RunReport) -> str:

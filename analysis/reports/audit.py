@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from agentsan.analysis.audit import sections
 from agentsan.analysis.audit.changes import Change, changes_for, is_irreversible
 from agentsan.analysis.audit.runs import Audit
-from agentsan.analysis.phrases import counted, listed
+from agentsan.analysis.phrases import listed
 from agentsan.analysis.reports import audit_findings, audit_map, audit_paths
 from agentsan.analysis.reports.audit_findings import Register
+from agentsan.analysis.reports.cases import by_severity
 from agentsan.analysis.reports.document import (
     Badge,
     Block,
@@ -64,8 +65,7 @@ def _run_heading(audit: Audit, report: Report) -> Iterator[Block]:
 
 
 def _summary(report: Report, register: Register, changes: list[Change]) -> Iterator[Block]:
-    counts = Counter(case.finding.severity for case in register.open)
-    words = [counted(counts[one], one) for one in Severity if counts[one]] or ["no findings"]
+    words = by_severity(case.finding for case in register.open) or ["no findings"]
     words += [f"{len(register.cases) - len(register.open):,} suppressed"] * (len(register.open) < len(register.cases))
     top: list[Block] = [Paragraph((Badge(report.verdict, report.verdict), " ", Strong(sentence(", ".join(words)))))]
     if changes:
@@ -124,6 +124,5 @@ def _changes(changes: list[Change], register: Register) -> Iterator[Block]:
 
 
 def _worth(change: Change) -> str:
-    counts = Counter(finding.severity for finding in change.cures)
-    cured = listed(counted(counts[one], one) for one in Severity if counts[one])
+    cured = listed(by_severity(change.cures))
     return f"{cured}; the harm cannot be undone." if any(map(is_irreversible, change.cures)) else f"{cured}."

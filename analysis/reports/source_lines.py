@@ -10,7 +10,9 @@ _LONGEST = 100
 
 
 def place(evidence: Evidence) -> str:
-    return f"{evidence.file.rpartition('-packages/')[2]}:{evidence.line}" if evidence.file else evidence.symbol
+    """A task file's declarations have no line."""
+    file = evidence.file.rpartition("-packages/")[2]
+    return f"{file}:{evidence.line}" if file and evidence.line else file or evidence.symbol
 
 
 def source_line(evidence: Evidence, workspace: str) -> str:
