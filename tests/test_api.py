@@ -336,3 +336,34 @@ def test_a_first_run_in_a_worker_thread_is_not_the_root_of_its_siblings(workspac
     """
     workspace.write("app.py", PRELUDE + textwrap.dedent(source))
     assert workspace.execute(sys.executable, "app.py").stdout == "['race']\n"
+
+
+def test_holding_works_with_async_with_and_on_an_async_function(workspace):
+    source = """
+        async def edit():
+            text = read(); await asyncio.sleep(0); write()
+        async def block():
+            async with agentsan.holding("redis:f"): await edit()
+        async def main():
+            with agentsan.run() as run: await asyncio.gather(block(), agentsan.holding("redis:f")(edit)())
+            show(run)
+        asyncio.run(main())
+    """
+    assert alone(workspace, source) == ["clean"]
+
+
+def test_access_without_with_is_a_blind_spot(workspace):
+    source = """
+        with agentsan.run() as run:
+            agentsan.access("db:forgotten", "write")
+            with agentsan.access("db:entered", "write"): pass
+        print(*run.report.blind_spots, sep="\\n")
+    """
+    (spot,) = alone(workspace, source)
+    assert "db:forgotten" in spot and "without `with`" in spot
+
+
+@pytest.mark.parametrize("decorator", [agentsan.tool, agentsan.tool(writes="crm:1")])
+def test_decorating_a_framework_s_tool_says_which_goes_first(decorator):
+    with pytest.raises(TypeError, match="not a FunctionTool; put agentsan's decorator below"):
+        decorator(type("FunctionTool", (), {"description": "Looks up"})())

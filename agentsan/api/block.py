@@ -4,16 +4,17 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
-from agentsan.config import fields
 from agentsan.instrument.patching import Args, Kwargs
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.instrument.strands import active
 from agentsan.instrument.wrapping import Opener, finish, scoped
-from agentsan.model import attributes
 from agentsan.model.errors import UsageError
+from agentsan.runner import labels
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 Entered = TypeVar("Entered")
+
+_ORDER = "put agentsan's decorator below any other, next to the `def`"
 
 
 class Block(Generic[Entered]):
@@ -62,8 +63,10 @@ class Block(Generic[Entered]):
     def __call__(self, function: Decorated) -> Decorated:
         if isinstance(function, classmethod | staticmethod):
             return type(function)(self(function.__func__))
-        if inspect.isclass(function) or not callable(function):
+        if inspect.isclass(function):
             raise TypeError(f"agentsan decorates functions and methods, not {function!r}")
+        if not callable(function):
+            raise TypeError(f"agentsan decorates functions and methods, not a {type(function).__name__}; {_ORDER}")
         return scoped(function, self._opener(function))  # type: ignore[return-value]
 
 
@@ -71,7 +74,7 @@ def is_bare(first: object) -> bool:
     """Whether the decorator was used with no brackets."""
     if first is None or isinstance(first, str):
         return False
-    if callable(first) or isinstance(first, classmethod):
+    if callable(first) or isinstance(first, classmethod) or hasattr(first, "description"):  # As a framework's tool has.
         return True
     raise TypeError(f"a name must be a string, not {first!r}")
 
@@ -102,9 +105,6 @@ def binder(function: Any) -> Callable[[Args, Kwargs], Mapping[str, object] | Non
 def limits(budget: Mapping[str, float] | None, predicted_seconds: float | None) -> Values:
     """A budget and a prediction, checked, as a scope's values."""
     try:
-        values = {attributes.BUDGET_PREFIX + key: one for key, one in fields.budget(budget or {}, "budget").items()}
-        if predicted_seconds is not None:
-            values[attributes.PREDICTED_SECONDS] = fields.amount(predicted_seconds, "predicted_seconds", positive=True)
+        return labels.of_unchecked(budget, predicted_seconds)
     except UsageError as error:
         raise ValueError(str(error)) from None
-    return values

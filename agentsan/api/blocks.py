@@ -83,6 +83,24 @@ class _Scoped(Block[None]):
         return scope.open(claims, site=site, nest=True, meter=Meter(name, self._enforced) if self._enforced else None)
 
 
+class _Access(_Scoped):
+    """A call with no `with` records nothing, and the run would seem clean."""
+
+    _used = False
+
+    def _open_block(self) -> Scope | None:
+        self._used = True
+        return super()._open_block()
+
+    def _opener(self, function: Any) -> Opener:
+        self._used = True
+        return super()._opener(function)
+
+    def __del__(self) -> None:
+        if not self._used and log.runs:
+            log.blind_spot(f"`{self._name}`: agentsan.access was called without `with`, and so recorded nothing")
+
+
 def _is_same_call(parent: Scope, name: str) -> bool:
     """Whether a framework's tool call, which is counted already, has come straight to this function."""
     if parent.kind is not ScopeKind.TOOL or parent.owner is not FRAMEWORK:
@@ -200,4 +218,4 @@ def access(resource: Resource, mode: str = "read") -> Block[None]:
         raise ValueError(f"there is no mode `{mode}`; {suggestion(str(mode), Mode)}")
     (text,) = _texts([resource], "resource")
     name = f"{mode} {patterns.normalise(text)}"
-    return _Scoped(ScopeKind.ACCESS, name, Declarations(((Mode(mode), text),)), {}, {})
+    return _Access(ScopeKind.ACCESS, name, Declarations(((Mode(mode), text),)), {}, {})

@@ -1,11 +1,15 @@
 """`spend`, `holding`, `signal` and `after`: what the program knows and the recorder cannot see."""
 
+import functools
+import inspect
 import math
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from numbers import Number
+from typing import Any
 
+from agentsan.api.block import Decorated
 from agentsan.instrument.log import log
 from agentsan.instrument.order import locks
 from agentsan.instrument.scopes import Scope, current_scope
@@ -36,9 +40,41 @@ def _amount(dimension: str, value: object) -> float:
     return 0
 
 
+class _Holding:
+    def __init__(self, lock: str) -> None:
+        self._lock, self._block = lock, _held(lock)
+
+    def __enter__(self) -> None:
+        self._block.__enter__()
+
+    def __exit__(self, *ending: Any) -> None:
+        self._block.__exit__(*ending)
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, *ending: Any) -> None:
+        self.__exit__(*ending)
+
+    def __call__(self, function: Decorated) -> Decorated:
+        if not inspect.iscoroutinefunction(function):
+            return _held(self._lock)(function)
+
+        @functools.wraps(function)
+        async def call(*args: Any, **kwargs: Any) -> Any:
+            with _held(self._lock):
+                return await function(*args, **kwargs)
+
+        return call  # type: ignore[return-value]
+
+
+def holding(lock: str) -> _Holding:
+    """Say that the block or function runs under a lock, such as one in Redis. The same name is the same lock."""
+    return _Holding(lock)
+
+
 @contextmanager
-def holding(lock: str) -> Iterator[None]:
-    """Say that the block runs under a lock, such as one in Redis. The same name is the same lock."""
+def _held(lock: str) -> Iterator[None]:
     with ExitStack() as stack:
         if (scope := current_scope()) is not None:
             safely(_take if scope.run.probed else _take_as_span, str(lock), scope, stack)

@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import Mapping
 
-from agentsan.config import fields
 from agentsan.harness.plans import executor, gate, integration, task_files
 from agentsan.harness.plans.checker import Check
 from agentsan.harness.plans.executor import MAX_PARALLEL, Execution
@@ -65,9 +64,7 @@ def _checked(tasks: Source | Check, on_conflict: str, store: str | None) -> Chec
 def _options(
     eager: bool, max_parallel: int, name: str | None, budget: Mapping[str, float] | None, store: str | None
 ) -> executor.Options:
-    values = labels.of_limits(fields.budget(budget or {}, "budget"), None) | (
-        {attributes.RUN_NAME: name} if name else {}
-    )
+    values = labels.of_unchecked(budget) | ({attributes.RUN_NAME: name} if name else {})
     return executor.Options(eager=eager, max_parallel=max_parallel, store=store, labels=values)
 
 

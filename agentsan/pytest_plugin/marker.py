@@ -6,7 +6,6 @@ from typing import Any
 
 import pytest
 
-from agentsan.config import fields
 from agentsan.instrument.scopes import Values
 from agentsan.model.errors import UsageError, suggestion
 from agentsan.model.findings import Finding
@@ -46,9 +45,7 @@ def of(item: pytest.Item) -> Marker:
         given |= mark.kwargs
     for key in given.keys() - set(_KEYS):
         raise UsageError(f"there is no `{key}`; {suggestion(key, _KEYS)}")
-    if (seconds := given.get("predicted_seconds")) is not None:
-        seconds = fields.amount(seconds, "predicted_seconds", positive=True)
-    limits = labels.of_limits(fields.budget(given.get("budget") or {}, "budget"), seconds)
+    limits = labels.of_unchecked(given.get("budget"), given.get("predicted_seconds"))
     expect = given.get("expect") or ()
     texts = expect if isinstance(expect, Iterable) and not isinstance(expect, str) else [expect]
     return Marker(limits, bool(given.get("enforce")), tuple(map(_expected, texts)), bool(given.get("check", True)))
