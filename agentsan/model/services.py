@@ -39,6 +39,5 @@ def detail(role: Role, fields: Iterable[str] = ()) -> str:
 
 
 def digest(data: str | bytes, length: int = 16) -> str:
-    return hashlib.sha256(data.encode(errors="backslashreplace") if isinstance(data, str) else data).hexdigest()[
-        :length
-    ]
+    raw = data.encode(errors="backslashreplace") if isinstance(data, str) else data
+    return hashlib.sha256(raw).hexdigest()[:length]

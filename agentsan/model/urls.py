@@ -39,13 +39,14 @@ def without_credentials(url: str) -> str:
 
 def without_secrets(url: str) -> str:
     """As `without_credentials`, and a part of the path that looks like a token becomes a digest of it."""
-    import hashlib
-
-    def masked(part: str) -> str:
-        return "~" + hashlib.sha256(part.encode(errors="replace")).hexdigest()[:8] if looks_like_token(part) else part
-
     parts = without_credentials(url).rstrip("/").split("/")
-    return "/".join([*parts[:3], *map(masked, parts[3:])])
+    return "/".join([*parts[:3], *map(_masked, parts[3:])])
+
+
+def _masked(part: str) -> str:
+    from agentsan.model.services import digest  # It imports hashlib, which a hook call has no time for.
+
+    return "~" + digest(part, 8) if looks_like_token(part) else part
 
 
 def looks_like_token(text: str) -> bool:

@@ -45,11 +45,11 @@ class HostedRun:
         self._config = config
         self._heard: list[RunReport] = []
         with own_work():
-            workspace = in_process._workspace()
+            workspace = in_process.working_folder()
             _follow_abandoned_jobs()
         # Tests reuse workflow ids, among themselves and from day to day, so a workflow lasts only as long as its test.
         in_process.hosts_values[attributes.WORKFLOW_MEMORY] = folders.new_run_id()
-        self.scope: Scope = in_process._begin(name, request, site, workspace, config)
+        self.scope: Scope = in_process.open_run(name, request, site, workspace, config)
         self.scope.resume()
         in_process.listeners.append(self._heard.append)
 
@@ -80,4 +80,4 @@ class HostedRun:
 
     def _so_far(self, run: scopes.Run) -> RunReport:
         with own_work():
-            return in_process._analyse_alone(run.id, run.recorder.window.so_far(run.ledger), self._config)
+            return in_process.analyse_alone(run.id, run.recorder.window.so_far(run.ledger), self._config)

@@ -59,13 +59,13 @@ class Run:
 def begin(name: str, request: Request, site: Site | None) -> Scope | None:
     """Bad settings raise, since the program asked for this run. Our own faults do not."""
     with own_work():
-        workspace = _workspace()
+        workspace = working_folder()
         config = _settings(workspace)
-    scope: Scope | None = safely(_begin, name, request, site, workspace, config)
+    scope: Scope | None = safely(open_run, name, request, site, workspace, config)
     return scope
 
 
-def _workspace() -> str:
+def working_folder() -> str:
     try:
         return os.getcwd()
     except OSError:
@@ -75,7 +75,7 @@ def _workspace() -> str:
 _settings = functools.lru_cache(maxsize=16)(settings.load)
 
 
-def _begin(name: str, request: Request, site: Site | None, workspace: str, config: settings.Settings) -> Scope:
+def open_run(name: str, request: Request, site: Site | None, workspace: str, config: settings.Settings) -> Scope:
     parent = scopes.current_scope()
     with _guard:
         recorder = _recorder(request, workspace, config)
@@ -164,7 +164,7 @@ def _has_effects(ledger: Ledger) -> bool:
 
 
 def _analyse(run_id: str, ledger: Ledger, config: settings.Settings, source: Path | None) -> RunReport:
-    report = _analyse_alone(run_id, ledger, config)
+    report = analyse_alone(run_id, ledger, config)
     if not report.workflow_id and not report.workflow_effects:
         return report
     from agentsan.runner import workflows
@@ -172,7 +172,7 @@ def _analyse(run_id: str, ledger: Ledger, config: settings.Settings, source: Pat
     return workflows.with_earlier(report, source, config)
 
 
-def _analyse_alone(run_id: str, ledger: Ledger, config: settings.Settings) -> RunReport:
+def analyse_alone(run_id: str, ledger: Ledger, config: settings.Settings) -> RunReport:
     from agentsan.analysis import live
 
     if ledger.scopes:
