@@ -95,3 +95,13 @@ def test_a_librarys_tool_is_described_without_touching_it(workspace):
         together(*[lambda: set_plan.invoke({"customer": 7})] * 2)
     """)
     assert (result.summary, result.run["budget"]) == (["race crm:7"], {"tool_calls": 5})
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [("[tool.agentsan.budget]\ntokens = 5", "that is for pyproject.toml"), ('ignore = ["race"]', "reason = ")],
+)
+def test_habits_from_other_tools_get_a_hint(tmp_path, text, hint):
+    (tmp_path / "agentsan.toml").write_text(text)
+    with pytest.raises(UsageError, match=hint):
+        settings.load(str(tmp_path))

@@ -43,7 +43,9 @@ def load(folder: str | None = None) -> Settings:
     current = os.path.abspath(folder or ".")
     while True:
         if os.path.isfile(path := os.path.join(current, FILE_NAME)):
-            return parse(_read(path), path)
+            if isinstance((document := _read(path)).get("tool"), dict) and "agentsan" in document["tool"]:
+                raise UsageError(f"{path}: leave `tool.agentsan` out of the headings; that is for pyproject.toml")
+            return parse(document, path)
         if os.path.isfile(path := os.path.join(current, "pyproject.toml")) and b"agentsan" in _bytes(path):
             tools = _read(path).get("tool")
             if isinstance(tools, dict) and "agentsan" in tools:
@@ -110,6 +112,8 @@ def _resources(value: object, where: str) -> Iterator[Registered]:
 
 
 def _ignore(value: object, where: str) -> Ignore:
+    if isinstance(value, str):
+        raise fields.wrong(where, 'a table such as {rule = "race", reason = "..."}', value)
     entry = fields.table(value, where, ("rule", "resource", "module", "reason"))
     if "reason" not in entry:
         raise UsageError(f"{where}: give a `reason`, so that the next reader knows why this is safe")
