@@ -32,6 +32,9 @@ CASES = {
     'wipe() { rm -rf "$1"; }; wipe a': "delete a",
     "wipe() { rm -rf a; }": "",
     "bash -lc 'cd a && sh -c \"rm *.o\"'; rm b": "delete a/*.o; delete b",
+    "uniq -f 1 a b": "read a; write b",
+    "awk -i inplace -F , '{print $1}' n=1 a": "read a; write a",
+    "jq --arg name value --slurpfile more b . a": "read b; read a",
     "eval 'rm a'": "delete a",
     "bash <<'END'\nrm a\nEND": "delete a",
     "echo 'rm a' | sh": "delete a",
@@ -115,3 +118,8 @@ def test_on_disk_links_folders_and_repositories_count(tmp_path):
 
 def test_with_no_folder_paths_stay_relative():
     assert [one.pattern for one in read("rm a; cd b; rm ../c d/e").accesses] == ["file:a", "file:c", "file:b/d/e"]
+
+
+def test_an_awk_script_that_writes_is_a_blind_spot():
+    assert read("""awk '{print > $1 ".txt"}' a""").blind_spots
+    assert not read("awk '$2 > 1 {print $1}' a").blind_spots

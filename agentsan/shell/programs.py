@@ -1,8 +1,10 @@
 """What the usual file programs do with their operands."""
 
 import posixpath
+import re
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 from agentsan.model import patterns
 from agentsan.model.events import Mode, Trait
@@ -17,11 +19,11 @@ FILTERS = frozenset("cat grep egrep fgrep rg head tail sort uniq tac tee tr".spl
 
 _INERT = """: true false test [ sleep date which type whoami id uname hostname printenv set unset shift wait exit return
     break continue umask mkdir mktemp basename dirname seq ps df kill tr chmod chown chgrp nproc"""
+_AWK_REACHES_OUT = re.compile(r"\bsystem\b|\bgetline\b|\bprintf?\b[^;}]{0,200}(?:>|\|\s*\")")
 _READERS = {
     **dict.fromkeys("cat tac less more wc nl diff cmp comm file md5sum sha1sum sha256sum strings zcat".split(), ""),
     **dict.fromkeys(("head", "tail"), "-n -c --lines --bytes"),
     "cut": "-d -f -c -b",
-    "uniq": "-f -s -w",
 }
 
 
@@ -127,9 +129,33 @@ def _perl(place: Place, words: list[str]) -> None:
         place.blind("what `perl` does")
 
 
-def _query(place: Place, words: list[str]) -> None:
-    """The first operand is a small program, and the rest are files."""
-    place.touch(Mode.READ, parse(words, "-F -v").operands[1:])
+def _awk(place: Place, words: list[str]) -> None:
+    options = parse(words, "-F -v -f -i")
+    script, files = ([], options.operands) if options.has("-f") else (options.operands[:1], options.operands[1:])
+    files = [word for word in files if not re.match(r"\w+=", word)]
+    if options.values("-i") == ["inplace"]:
+        place.edit(files)
+    else:
+        place.touch(Mode.READ, files)
+    if not script or _AWK_REACHES_OUT.search(script[0]):
+        place.blind("what the script of `awk` does")
+
+
+def _jq(place: Place, words: list[str]) -> None:
+    rest, kept = iter(words), []
+    for word in rest:
+        if word in ("--arg", "--argjson", "--slurpfile", "--rawfile"):  # Each takes a name and a value.
+            values = list(islice(rest, 2))[1:]
+            place.touch(Mode.READ, values if word.endswith("file") else [])
+        else:
+            kept.append(word)
+    place.touch(Mode.READ, parse(kept, "--indent").operands[1:])
+
+
+def _uniq(place: Place, words: list[str]) -> None:
+    operands = parse(words, "-f -s -w").operands
+    place.touch(Mode.READ, operands[:1])
+    place.touch(Mode.WRITE, operands[1:2], Trait.TRUNCATES)
 
 
 def _sort(place: Place, words: list[str]) -> None:
@@ -164,7 +190,6 @@ PROGRAMS: dict[str, Program] = {
     **dict.fromkeys(("rm", "rmdir", "unlink", "trash", "trash-put", "rimraf"), _remove),
     **dict.fromkeys(("ls", "tree", "du", "stat"), _list),
     **dict.fromkeys(("grep", "egrep", "fgrep"), partial(_grep, False)),
-    **dict.fromkeys(("awk", "jq"), _query),
     **{name: partial(_gzip, suffix) for name, suffix in (("gzip", ".gz"), ("bzip2", ".bz2"), ("xz", ".xz"))},
     "gunzip": lambda place, words: _gzip(".gz", place, ["-d", *words]),
     "rg": partial(_grep, True),
@@ -182,7 +207,10 @@ PROGRAMS: dict[str, Program] = {
     "zip": _zip,
     "sed": _sed,
     "perl": _perl,
+    "awk": _awk,
+    "jq": _jq,
     "sort": _sort,
+    "uniq": _uniq,
     "tee": _tee,
     "dd": _dd,
     "ln": _link,
