@@ -73,11 +73,8 @@ def deliver(
     failure = None
     if options.baseline is not None:
         report, failure = _against_baseline(report, options)
-    if (
-        send(rendering.renderer(report, options, traces), options, stream)
-        and sys.stderr is not None
-        and sys.stderr.isatty()
-    ):
+    filed = send(rendering.renderer(report, options, traces), options, stream)
+    if filed and sys.stderr is not None and sys.stderr.isatty():
         warn(f"{report.verdict}; the report is in {options.output}")
     if failure is not None:
         raise failure
