@@ -123,3 +123,10 @@ def test_with_no_folder_paths_stay_relative():
 def test_an_awk_script_that_writes_is_a_blind_spot():
     assert read("""awk '{print > $1 ".txt"}' a""").blind_spots
     assert not read("awk '$2 > 1 {print $1}' a").blind_spots
+
+
+def test_flock_covers_its_own_command():
+    accesses = read("flock l sh -c 'cat a > b'; flock -s l cat c > d", "/w").accesses
+    first, second = ("file:/w/l", False, 0), ("file:/w/l", True, 2)
+    assert [one.holds for one in accesses] == [(first,), (first,), (second,), ()]
+    assert read("(flock 9; rm a) 9> l").blind_spots == ["which lock `flock` takes"]

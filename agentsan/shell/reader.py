@@ -163,7 +163,10 @@ class _Shell:
             return None
         name, rest = posixpath.basename(words[0]), words[1:]
         if inner := wrappers.unwrap(place, name, rest):
-            return self._run(*inner, piped)
+            noted, printed = len(place.reading.accesses), self._run(*inner, piped)
+            if name == "flock":
+                wrappers.note_lock(place, rest, noted)
+            return printed
         if name in self._functions:
             self._variables.update(_positional(rest))
             return self._visit(self._functions[name], piped)

@@ -17,12 +17,21 @@ _HARMLESS = tuple(f"{FILE}/{name}/" for name in ("dev", "proc", "sys"))
 _SHARED_MEMORY = "/dev/shm/"
 
 
+class Hold(NamedTuple):
+    """One `flock` around a command."""
+
+    lock: str  # The pattern of its file.
+    shared: bool
+    since: int  # The index of the first access under it, which tells two holds of one lock apart.
+
+
 class Access(NamedTuple):
     mode: Mode
     pattern: str
     traits: int = 0
     checkout: str = ""  # If git does it, the top of the working tree. A checkout nested in that one is spared.
     spares: tuple[str, ...] = ()  # Patterns that a delete leaves out.
+    holds: tuple[Hold, ...] = ()  # The outermost first.
 
 
 class Reading(NamedTuple):
@@ -75,6 +84,14 @@ class Place:
         spares = tuple(filter(None, (self.resource(word.removesuffix("/*")) for word in words)))
         accesses = self.reading.accesses
         accesses[since:] = [one._replace(spares=spares) if one.mode is Mode.DELETE else one for one in accesses[since:]]
+
+    def hold(self, word: str, *, shared: bool, since: int) -> None:
+        """Puts the accesses noted from that index on under a lock on this file."""
+        accesses = self.reading.accesses
+        if word.isdecimal() or (lock := self.resource(word)) is None or patterns.is_glob(lock):
+            self.blind("which lock `flock` takes")
+        else:
+            accesses[since:] = [one._replace(holds=(Hold(lock, shared, since), *one.holds)) for one in accesses[since:]]
 
     def blind(self, what: str) -> None:
         if what not in self.reading.blind_spots:

@@ -38,3 +38,10 @@ def unwrap(place: Place, name: str, words: list[str]) -> tuple[Place, list[str]]
         place = place.at(folder)
     command = list(dropwhile(lambda word: "=" in word, options.operands[skipped:]))
     return place, ["sh", *command] if command[:1] == ["-c"] else command
+
+
+def note_lock(place: Place, words: list[str], since: int) -> None:
+    """`words` follow `flock`, whose command has made the accesses from that index on."""
+    options = parse(words, _WRAPPERS["flock"][0], leading=True)
+    if options.operands:
+        place.hold(options.operands[0], shared=options.has("-s", "--shared"), since=since)
