@@ -26,6 +26,10 @@ def both(first, second): (first(), second()) if SAFE else in_turn(first, second)
 """
 
 EITHER_WAY = {
+    "flock": (
+        "lost-update f",
+        """in_turn(*[lambda: sh("flock guard.lock " * SAFE + "sed -i s/x/xx/ f")] * 2)""",
+    ),
     "redirection": ("race out", """both(lambda: sh("echo a > out"), lambda: sh("echo b > out"))"""),
     "with Python": ("destructive-race f", """both(read, lambda: subprocess.run(["rm", "f"]))"""),
     "in another folder": (
@@ -89,10 +93,6 @@ TRACED = {
         os.mkfifo("meet"); Path("jobs").write_text("true\\ntrue" if SAFE else "cat meet\\necho > meet")
         sh(f"xargs {'' if SAFE else '-P2'} -I% sh -c '%; echo > out' < jobs")
         """,
-    ),
-    "flock": (
-        "lost-update f",
-        """in_turn(*[lambda: sh("flock guard.lock " * SAFE + "sed -i s/x/xx/ f")] * 2)""",
     ),
     "a glob": (
         "race .",

@@ -1,5 +1,6 @@
 """Where a command could not be traced, reads its line instead."""
 
+import itertools
 import os
 import shlex
 from collections.abc import Mapping
@@ -23,15 +24,21 @@ def guess(entry: Mapping[str, Any], journal: Journal, workspace: str) -> None:
     for pipe in entry.get("outputs", ()):
         flow.link(How.SPEAK, pipe)
     # One that is sent its input may wait for it, and when it does what is then anyone's guess.
-    accesses, unknown = ([], ["what it is sent"]) if entry["fed"] else _read(entry["words"], entry["folder"], workspace)
-    for mode, resource, traits in accesses:
-        flow.access(mode, resource, ("", 0, "", name, "", 0, ""), traits)
+    accesses, unknown = ([], ["what it is sent"]) if entry["fed"] else _read(entry["words"], entry["folder"])
+    for holds, group in itertools.groupby(accesses, lambda access: access.holds):
+        locks = {patterns.unescape(hold.lock): hold.shared for hold in holds}
+        for lock, shared in locks.items():
+            flow.record(Tag.FILE_LOCK, lock, flow.take(lock, shared=shared), shared)
+        for mode, resource, traits in (_as_event(access, workspace) for access in group):
+            flow.access(mode, resource, ("", 0, "", name, "", 0, ""), traits)
+        for lock in locks:
+            flow.release(lock)
     flow.record(Tag.END)
     for what in unknown:
         journal.blind_spot(f"child process `{name}` was not traced, and its command line does not show {what}")
 
 
-def _read(words: list[str], folder: str, workspace: str) -> tuple[list[tuple[Mode, str, int]], list[str]]:
+def _read(words: list[str], folder: str) -> tuple[list[Any], list[str]]:
     from agentsan.shell import reader
 
     if os.path.basename(words[0]) in SHELLS and len(words) > 1 and (script := head(os.path.join(folder, words[1]))):
@@ -40,7 +47,7 @@ def _read(words: list[str], folder: str, workspace: str) -> tuple[list[tuple[Mod
     # A delete that takes only some files is not checked: the line hides which.
     certain = [access for access in reading.accesses if not access.checkout and not access.spares]
     hidden = ["which files it discards"] if len(certain) < len(reading.accesses) else []
-    return [_as_event(access, workspace) for access in certain], [*reading.blind_spots, *hidden]
+    return certain, [*reading.blind_spots, *hidden]
 
 
 def _as_event(access: Any, workspace: str) -> tuple[Mode, str, int]:
