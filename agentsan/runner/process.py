@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -60,6 +61,8 @@ class _SignalRelay:
         self._bystander = bystander
         self._child: subprocess.Popen[bytes] | None = None
         self._early: list[int] = []
+        self._waiting: list[int] = []
+        self._busy = threading.Lock()
         self.stopped_by: str | None = None
 
     def attach(self, child: "subprocess.Popen[bytes]") -> "subprocess.Popen[bytes]":
@@ -69,6 +72,16 @@ class _SignalRelay:
         return child
 
     def receive(self, number: int, frame: object) -> None:
+        """One handler can interrupt another. It then leaves its signal to that one, so that they go in turn."""
+        self._waiting.append(number)
+        while self._waiting and self._busy.acquire(blocking=False):
+            try:
+                while self._waiting:
+                    self._pass_on(self._waiting.pop(0))
+            finally:
+                self._busy.release()
+
+    def _pass_on(self, number: int) -> None:
         if number in _STOPPING:
             self.stopped_by = _name(number)
         to_group = self._bystander.also_got(number)
