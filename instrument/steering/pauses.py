@@ -25,6 +25,7 @@ _sleep = time.sleep
 class Pauses(Guide):
     def __init__(self, board: Board, script: Script) -> None:
         self._board, self._pauses, self._patience = board, script.pauses, int(script.patience * 1e6)
+        self._linger = int(script.linger * 1e6)
         self._under_way: set[int] = set()
         self._commands: dict[int, int] = {}  # The strand that started the command which a pause waits for.
         atexit.register(self._finish_before, len(self._pauses))
@@ -48,11 +49,14 @@ class Pauses(Guide):
         return self._board.has(KEPT.format(index)) or self._board.has(BROKEN.format(index))
 
     def _wait(self, index: int, patience: int) -> Wait:
-        deadline = log.now() + patience
+        deadline, release = log.now() + patience, None
 
         def over() -> bool:
+            nonlocal release
             if self._board.has(DONE.format(index)):
-                self._board.flag(KEPT.format(index))
+                release = release or log.now() + min(self._linger, patience)
+                if log.now() >= release:
+                    self._board.flag(KEPT.format(index))
             elif log.now() >= deadline:
                 self._board.flag(BROKEN.format(index))
             return self._is_decided(index)

@@ -33,6 +33,7 @@ class Script(NamedTuple):
     folder: str = ""
     workspace: str = ""
     fence: str = ""  # The real workspace, where the kernel does not keep the program out of it.
+    linger: float = 0.0  # Seconds for which each pause goes on once it could end.
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> "Script":
