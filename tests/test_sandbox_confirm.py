@@ -172,6 +172,19 @@ def test_what_differs_anyway_is_no_proof(workspace):
     assert confirmation(sandbox(workspace, HARMLESS + noise, "--confirm"))["result"] == "unsteady"
 
 
+def test_the_time_for_which_a_branch_was_held_back_is_no_proof(workspace):
+    source = """
+        async def quick():
+            began = time.monotonic(); await asyncio.sleep(0); write()
+            halves = round(2 * (time.monotonic() - began))
+            Path("log").write_text(f"took {halves / 2} s"); Path("bare").write_text(str(halves)); write(f"named{halves}")
+        async def slow(): await asyncio.sleep(0.5); write()
+        async def main(): await asyncio.gather(quick(), slow())
+        asyncio.run(main())
+        """
+    assert confirmation(sandbox(workspace, source, "--confirm"))["result"] in ("unsteady", "same-outcome")
+
+
 def test_an_order_that_cannot_be_forced_is_said_to_be_so(workspace):
     source = """
         def first(): Path("f").write_text("a"); next_turn()

@@ -2,13 +2,16 @@
 
 A difference counts only if each side of it was seen twice. The recorded run is the twin of one rerun, and the third
 rerun repeats the other. So a timestamp or a random name, which differs anyway, proves nothing.
+
+A duration does not differ anyway: our own pause lengthens it, and by as much each time. So where all the proof lies in
+numbers, the third rerun pauses for longer. A count stays as it was, and a duration does not.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from agentsan.harness.sandbox.orders import CannotForce, Order, orders_of
-from agentsan.harness.sandbox.outcomes import Outcome
+from agentsan.harness.sandbox.outcomes import Outcome, without_numbers
 from agentsan.harness.sandbox.recorded import Recorded
 from agentsan.harness.sandbox.stage import Take
 from agentsan.instrument.steering.script import BEGUN, BROKEN, HELD, Script
@@ -16,6 +19,7 @@ from agentsan.model.findings import Finding
 from agentsan.model.staging import Confirmation, Result
 
 _LEAST_PATIENCE = 5.0
+_LINGER_SECONDS = 1.1  # Enough to show in whole seconds.
 _LISTED_DIFFERENCES = 20
 
 
@@ -45,18 +49,10 @@ class Trial:
         return replace(verdict, reruns=self._reruns)
 
     def _compare(self, unseen: Order, seen: Order) -> Confirmation:
-        recorded = Outcome(self._recorded.take, self._finding)
         outcomes = {unseen: self._force(unseen), seen: self._force(seen)}
         if not (differing := outcomes[unseen].differing(outcomes[seen])):
             return _no_difference(outcomes[unseen], outcomes[seen])
-        repeated, steady = unseen, differing - recorded.differing(outcomes[seen])
-        if not steady:
-            # The twins would now be neighbours in time, and a clock that ticks between the pairs would pass for proof.
-            matching = differing - recorded.differing(outcomes[unseen])
-            repeated, steady = seen, {aspect for aspect in matching if not recorded.could_be_a_clock(aspect)}
-        if steady:
-            steady -= self._force(repeated).differing(outcomes[repeated])
-        if not steady:
+        if not (steady := self._steady(differing, outcomes, unseen, seen)):
             names = ", ".join(one.what for one in outcomes[unseen].against(outcomes[seen], differing)[:3])
             return Confirmation(Result.UNSTEADY, f"what differs ({names}) also differs between runs in one order")
         good, bad = sorted(outcomes, key=lambda order: (outcomes[order].failed, order.suspect))
@@ -70,13 +66,31 @@ class Trial:
             difference_count=len(differences),
         )
 
-    def _force(self, order: Order) -> Outcome:
+    def _steady(self, differing: set[str], outcomes: dict[Order, Outcome], unseen: Order, seen: Order) -> set[str]:
+        """The aspects that the order alone decides."""
+        recorded, one, other = Outcome(self._recorded.take, self._finding), outcomes[unseen], outcomes[seen]
+        differing = {aspect for aspect in differing if not one.is_called_a_duration(aspect, other)}
+        repeated, steady = unseen, differing - recorded.differing(other)
+        if not steady:
+            # The twins would now be neighbours in time, and a clock that ticks between the pairs would pass for proof.
+            matching = differing - recorded.differing(one)
+            repeated, steady = seen, {aspect for aspect in matching if not recorded.could_be_a_clock(aspect)}
+        if not steady:
+            return steady
+        firm = {aspect for aspect in steady if not one.could_be_a_duration(aspect, other)}
+        varying = self._force(repeated, linger=0 if firm else _LINGER_SECONDS).differing(outcomes[repeated])
+        if firm:
+            return set() if firm <= varying else steady - varying
+        # That `took-1` is missing from both twins proves nothing if one has `took-2` and the other `took-3`.
+        families = {without_numbers(aspect) for aspect in varying}
+        return {aspect for aspect in steady if without_numbers(aspect) not in families}
+
+    def _force(self, order: Order, linger: float = 0) -> Outcome:
         first = self._recorded.take
         patience = round(_LEAST_PATIENCE + 3 * first.seconds, 1)
         self._reruns += 1
-        take = self._rerun(
-            Script(pauses=order.pauses, patience=patience, seed=first.script.seed, faults=first.script.faults)
-        )
+        seed, faults = first.script.seed, first.script.faults
+        take = self._rerun(Script(pauses=order.pauses, patience=patience, seed=seed, faults=faults, linger=linger))
         if reason := why_not_forced(take):
             raise CannotForce(f"{order.text}: {reason}")
         return Outcome(take, self._finding)

@@ -16,6 +16,8 @@ _HOLDS, _IS_THERE = "file:", "name:"
 _LONGEST = 70
 #: Dates, times, and digests, which may be of either: a commit's is.
 _TIME = re.compile(r"\d[-:]\d\d|\d{6}|[0-9a-f]{8}|\.git/")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e-?\d+)?")
+_SPEAKS_OF_TIME = re.compile(r"(?i)(?<![a-z])(elapsed|duration|took|latency|timing|seconds|secs?|ms)(?![a-z])|\d ?s\b")
 
 
 class Outcome:
@@ -42,9 +44,36 @@ class Outcome:
     def could_be_a_clock(self, aspect: str) -> bool:
         """Whether the aspect might only show when the run took place."""
         path = aspect.partition(":")[2]
-        if (content := self._files.get(path, (None, None))[1]) is None or aspect.startswith(_IS_THERE):
+        if (content := self._left_at(path)) is None or aspect.startswith(_IS_THERE):
             return bool(_TIME.search(path))
         return content.text is None or bool(_TIME.search(f"{path} {content.text}"))
+
+    def could_be_a_duration(self, aspect: str, other: "Outcome") -> bool:
+        """Whether the aspect might only show how long a side was held back: all that differs in it may be numbers."""
+        path = aspect.partition(":")[2]
+        if not path or path in self._contested:
+            return False
+        mine, theirs = self._left_at(path), other._left_at(path)
+        if mine is None or theirs is None:
+            has, lacks = (other, self) if mine is None else (self, other)
+            return without_numbers(path) in map(without_numbers, lacks._files.keys() - has._files.keys())
+        return mine.text is None or theirs.text is None or without_numbers(mine.text) == without_numbers(theirs.text)
+
+    def is_called_a_duration(self, aspect: str, other: "Outcome") -> bool:
+        """Two runs can take the same time by chance, so what says that it is a duration is never proof."""
+        path = aspect.partition(":")[2]
+        changed = self._lines_at(path) ^ other._lines_at(path) or {""}
+        named = all(_SPEAKS_OF_TIME.search(f"{path} {line}") for line in changed)
+        return named and self.could_be_a_duration(aspect, other)
+
+    def _left_at(self, path: str) -> Content | None:
+        """None too for a file that the run did not change."""
+        return self._files.get(path, (None, None))[1]
+
+    def _lines_at(self, path: str) -> set[str]:
+        """Commas end a line too, so that one field of a JSON object does not speak for the others."""
+        content = self._left_at(path)
+        return set(re.split(r"[,\n]", content.text or "")) if content else set()
 
     def against(self, good: "Outcome", aspects: set[str]) -> list[Difference]:
         found = []
@@ -67,6 +96,11 @@ class Outcome:
     def _exception(self) -> str:
         kind, message = self._raised[0] if self._raised else ("none", "")
         return f"{kind}: {' '.join(message.split())}" if message else kind
+
+
+def without_numbers(text: str) -> str:
+    """As everywhere, the order of the lines does not count."""
+    return "\n".join(sorted(_NUMBER.sub("0", text).splitlines()))
 
 
 def _contrast(good: Content | None, bad: Content | None) -> tuple[str, str]:
