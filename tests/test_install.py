@@ -3,6 +3,8 @@ import json
 import pytest
 from hook_client import Client
 
+from agentsan.harness.guard import claude_settings
+
 THEIRS = {
     "permissions": {"allow": ["Bash(ls:*)"]},
     "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "./lint.sh"}]}]},
@@ -70,3 +72,32 @@ def test_an_executable_of_any_name_is_replaced_and_the_users_own_line_is_kept(wo
 def test_it_says_when_hooks_are_switched_off(workspace):
     workspace.write(".claude/settings.json", '{"disableAllHooks": true}')
     assert "will not run" in workspace.agentsan("install", "claude-code").stdout
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "hooks",
+    [
+        "",
+        ', "hooks": {"Stop": [{"hooks": [{"command": "x", "timeout": 1.50}]}]}',
+        ', "hooks": 1, "hooks": {"Other": 1e0}',
+    ],
+)
+def test_every_other_character_of_the_file_stays_and_so_does_its_mode(tmp_path, hooks, encoding):
+    theirs = '{\r\n\t"a": [1.10, 1e3, -0, 1e999, 0.10000000000000000001, %s], "\\u00fc": "\\/]", "a": 2' % ("9" * 5000)
+    (path := tmp_path / "settings.json").write_bytes(original := f"{theirs}{hooks}\r\n}}".encode(encoding))
+    path.chmod(0o600)
+    assert claude_settings.edit(path, "agentsan hook claude-code")
+    edited = path.read_bytes().decode(encoding)
+    assert edited.startswith(theirs) and edited.count("\n") == edited.count("\r\n")
+    assert json.loads(edited, parse_int=float)["hooks"]["Stop"][-1]["hooks"][0]["timeout"] == 30
+    assert claude_settings.edit(path, None)
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (original, 0o600)
+
+
+def test_a_hook_of_ours_is_taken_from_among_the_users(tmp_path):
+    ours, theirs = {"command": "agentsan hook claude-code"}, {"command": "x"}
+    groups = [{"hooks": [ours]}, {"hooks": [ours, theirs, ours]}, "odd"]
+    (path := tmp_path / "settings.json").write_text(json.dumps({"hooks": {"Stop": groups}}))
+    assert claude_settings.edit(path, None)
+    assert path.read_text() == json.dumps({"hooks": {"Stop": [{"hooks": [theirs]}, "odd"]}})

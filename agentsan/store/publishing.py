@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from agentsan.model.errors import UsageError
@@ -11,9 +11,13 @@ from agentsan.store.location import SCRATCH, TRACES, Location, new_id
 
 
 def replace(path: Path, data: bytes) -> None:
+    """The file keeps its permissions. The draft has them before it has the data, which may be private."""
     draft = path.with_name(f".{new_id()}.part")
     try:
-        draft.write_bytes(data)
+        with open(draft, "xb") as file:
+            with suppress(OSError):
+                shutil.copymode(path, draft)
+            file.write(data)
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
