@@ -102,6 +102,15 @@ def test_damaged_state_is_replaced_and_an_unwritable_trace_stops_no_decision(cli
     assert "transfer" in done.stdout and "missing from the trace" in done.stderr
 
 
+def test_state_that_is_damaged_only_past_its_header_is_replaced_too(client, workspace):
+    client.send("Stop")
+    (state,) = workspace.store.glob("index/*.sqlite3")
+    whole = state.read_bytes()
+    state.write_bytes(whole[:4096].ljust(len(whole), b"\xff"))
+    client.ask("transfer", "Copy inbox/ to archive/.")
+    assert "transfer" in client.ask("cleanup", "Delete inbox/.")
+
+
 def test_the_store_stays_in_the_project_wherever_the_agent_goes(client, workspace):
     workspace.environment["AGENTSAN_STORE"] = ""
     client.session, client.folder = "../../out", workspace.root

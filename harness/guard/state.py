@@ -2,12 +2,13 @@
 
 import os
 import sqlite3
+from collections.abc import Callable
 
 from agentsan.harness.guard import folders
 
 FILE_NAME = "guard-1.sqlite3"  # The number is the schema's. The state is short-lived, so none is carried over.
 
-_PATIENCE = 20.0
+_PATIENCE_SECONDS = 20.0
 _SCHEMA = (
     """CREATE TABLE agents (
         key INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT, agent_id TEXT, launch_id TEXT, parent INTEGER,
@@ -25,26 +26,31 @@ _SCHEMA = (
 )
 
 
-def begin(store: str) -> sqlite3.Connection:
-    """Opens a transaction. If the process dies first, nothing of it is kept and the lock is freed."""
+def transact(store: str, work: Callable[[sqlite3.Connection], list[str]]) -> list[str]:
+    """Does the work in one transaction. If the process dies first, nothing of it is kept and the lock is freed."""
     path = os.path.join(folders.made(store, folders.INDEX), FILE_NAME)
     try:
-        return _begin(path)
+        return _transact(path, work)
     except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
             raise
     os.remove(path)  # Damaged state would otherwise switch the guard off for good.
-    return _begin(path)
+    return _transact(path, work)
 
 
-def _begin(path: str) -> sqlite3.Connection:
-    database = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)
-    database.execute("PRAGMA synchronous = OFF")  # No agent outlives a power cut, so its claims need not.
-    database.execute("BEGIN IMMEDIATE")
-    if database.execute("SELECT 1 FROM sqlite_master").fetchone() is None:
-        for statement in _SCHEMA:
-            database.execute(statement)
-    return database
+def _transact(path: str, work: Callable[[sqlite3.Connection], list[str]]) -> list[str]:
+    database = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)
+    try:
+        database.execute("PRAGMA synchronous = OFF")  # No agent outlives a power cut, so its claims need not.
+        database.execute("BEGIN IMMEDIATE")
+        if database.execute("SELECT 1 FROM sqlite_master").fetchone() is None:
+            for statement in _SCHEMA:
+                database.execute(statement)
+        result = work(database)
+        database.commit()
+        return result
+    finally:
+        database.close()
 
 
 def forget(database: sqlite3.Connection, before: float) -> None:

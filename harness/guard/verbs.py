@@ -47,6 +47,7 @@ _ASIDES = frozenset(
     "when once after afterwards finally now please you you're are is that it it's them the have has done finished "
     "copied verify verified check copy".split()
 )
+_ON_DISK = frozenset("disk repo repository project workspace filesystem tree here server".split())
 _LONGEST_PHRASE, _LONGEST_CLAUSE = 8, 100
 
 
@@ -180,15 +181,6 @@ def _located(paths: list[str], after: list[Token], moving: bool) -> list[str]:
             path if path.startswith(inside) else posixpath.join(where.path, "**" if path.startswith("*") else "", path)
             for path in paths
         ]
-    on_disk = where.word in (
-        "disk",
-        "repo",
-        "repository",
-        "project",
-        "workspace",
-        "filesystem",
-        "tree",
-        "here",
-        "server",
-    )
-    return paths if on_disk or (not where.path and (moving or after[0].word != "from")) else []
+    if where.word in _ON_DISK:
+        return paths
+    return paths if not where.path and (moving or after[0].word != "from") else []

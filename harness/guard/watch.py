@@ -22,8 +22,8 @@ _KEPT_SECONDS = 7 * 24 * 3600
 
 def observe(event: Event, policy: Policy, store: str, workspace: str) -> list[str]:
     """The objections to the event. Under `enforce`, a call that draws any is taken not to happen."""
-    database = state.begin(store)
-    try:
+
+    def decide(database: sqlite3.Connection) -> list[str]:
         now = time.time()  # Read under the lock, so that times follow the order of decisions.
         watch = _Watch(database, event, policy, os.path.realpath(workspace), now)
         objections = watch.take()
@@ -31,10 +31,9 @@ def observe(event: Event, policy: Policy, store: str, workspace: str) -> list[st
             watch.journal.write(store)
         except OSError as error:  # The decision matters more than its record.
             print(f"agentsan: this event is missing from the trace: {error}", file=sys.stderr)
-        database.commit()
         return objections
-    finally:
-        database.close()
+
+    return state.transact(store, decide)
 
 
 class _Watch:
