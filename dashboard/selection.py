@@ -12,8 +12,9 @@ import pandas as pd
 
 from agentsan.dashboard.estimates import Sample
 from agentsan.dashboard.measures import Measure
-from agentsan.dashboard.snapshot import UNLABELLED, Snapshot
+from agentsan.dashboard.snapshot import Snapshot
 from agentsan.store.rejection_rate import Proposal, rates_of
+from agentsan.store.shares import UNLABELLED
 
 
 @dataclass(frozen=True, slots=True)

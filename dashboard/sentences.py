@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from agentsan.dashboard.changes import FEWEST, Cause, Comparison, Verdict
-from agentsan.dashboard.snapshot import UNLABELLED
+from agentsan.store.shares import UNLABELLED
 
 #: Once a change is established, a stratum is said to share in it on this weaker evidence.
 _SHARES = 0.1

@@ -14,8 +14,8 @@ from agentsan.store import approvals, index, rejection_rate, tables
 from agentsan.store.database import Database
 from agentsan.store.decisions import Decision
 from agentsan.store.rejection_rate import Proposal
+from agentsan.store.shares import UNLABELLED
 
-UNLABELLED = "(none)"
 LABELS = ("workflow", "prompt_version", "model")
 
 #: A store past either limit is read in the background, while visitors get the last snapshot.

@@ -8,7 +8,6 @@ from agentsan.analysis.traces.spans import Span
 from agentsan.model import attributes
 
 MIB = 2**20
-MOST_BYTES = 64 * MIB  # Of a request, before and after decompression.
 MOST_GZIP_MEMBERS = 100
 MOST_SPANS = 100_000  # In a request.
 MOST_JSON_OBJECTS = 3_000_000  # In a request.

@@ -76,7 +76,6 @@ def _histogram(name: str, totals: _Totals) -> Metric:
     for (_, *labels), counts in totals.items():
         if f"{name} sum" in counts:
             below = accumulate(counts.get(f"{name} {bound:g}", 0) for bound in bounds)
-            family.add_metric(
-                labels, list(zip(map(floatToGoString, bounds), below, strict=True)), counts[f"{name} sum"]
-            )
+            buckets = list(zip(map(floatToGoString, bounds), below, strict=True))
+            family.add_metric(labels, buckets, counts[f"{name} sum"])
     return family

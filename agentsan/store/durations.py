@@ -2,13 +2,13 @@
 
 import bisect
 import fcntl
-import hashlib
+import statistics
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from agentsan.model.findings import RunReport
-from agentsan.store import publishing, saved, sources
+from agentsan.store import digests, publishing, saved, sources
 from agentsan.store.location import HISTORY, Location
 
 FEWEST, MOST = 5, 20
@@ -30,10 +30,10 @@ class Durations:
         """The median of the runs of this name that started last before it, if there are enough."""
         samples = self._of(run.name)
         end = bisect.bisect_left(samples, (run.started, ""))
-        seconds = sorted(sample.seconds for sample in samples[max(0, end - MOST) : end])
+        seconds = [sample.seconds for sample in samples[max(0, end - MOST) : end]]
         if len(seconds) < FEWEST:
             return None
-        return round((seconds[len(seconds) // 2] + seconds[(len(seconds) - 1) // 2]) / 2, 6) or None
+        return round(statistics.median(seconds), 6) or None
 
     def add(self, run: RunReport) -> None:
         """A run that failed or was cut short says nothing about how long the work takes."""
@@ -70,4 +70,4 @@ class Durations:
             return []
 
     def _path(self, name: str) -> Path:
-        return self._location.folder / HISTORY / hashlib.sha256(ascii(name).encode()).hexdigest()[:32]
+        return self._location.folder / HISTORY / digests.of_value(name)

@@ -1,6 +1,5 @@
 """Stores what the analysis of received spans found, in place of what an earlier one did."""
 
-import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, case, select, update
 
 from agentsan.model.findings import RunReport, Verdict
-from agentsan.store import counting, rows, saved, tables
+from agentsan.store import counting, digests, rows, saved, tables
 from agentsan.store.contents import Contents
 from agentsan.store.database import Database, among
 from agentsan.store.groups import Group
@@ -54,7 +53,7 @@ def _in_sources(connection: Connection, results: list[Result], bundles: Mapping[
     for result in results:
         own = [bundles[one] for one in result.group.versions]
         earlier = sorted({row.source for row in own if row.source})
-        name = earlier[0] if earlier else "received-" + hashlib.sha256(own[0].id.encode()).hexdigest()[:32]
+        name = earlier[0] if earlier else "received-" + digests.of_bytes(own[0].id.encode())
         received = max(row.received for row in own)
         if earlier:
             changed.append({"key": name, "received": received})

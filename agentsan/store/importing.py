@@ -1,6 +1,5 @@
 """`analyze --save`: copies traces into the store, under a name that their contents decide."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from agentsan.analysis.traces import files, transcripts
 from agentsan.analysis.traces.recordings import DECISION_SPAN
 from agentsan.config.settings import Settings
 from agentsan.model.findings import Report
-from agentsan.store import contents, index, prediction, pruning, publishing, saved, sources
+from agentsan.store import contents, digests, index, prediction, pruning, publishing, saved, sources
 from agentsan.store.durations import Durations
 from agentsan.store.location import Location, locate
 
@@ -40,7 +39,7 @@ def analyse_and_save(
             (draft / contents.LABELS_FILE).write_bytes(described)
             if not has_plans and not copier.own:  # Otherwise the report is not all, or not only, what the copies hold.
                 saved.save(draft, analysed)
-            name = sources.IMPORT_PREFIX + _digest(" ".join(path.name for path in copies).encode() + described)
+            name = sources.IMPORT_PREFIX + digests.of_bytes(" ".join(path.name for path in copies).encode() + described)
             publishing.publish(location, draft, name)
             pruning.readmit(database, name)
     with index.opened(store):
@@ -70,7 +69,7 @@ class _Copier:
         if Path(os.path.realpath(path)).parent.parent == self._traces:
             self.own.append(Path(path))
         else:
-            (self._draft / f"{_digest(data)}.otlp").write_bytes(data)
+            (self._draft / f"{digests.of_bytes(data)}.otlp").write_bytes(data)
 
 
 def _bytes(path: str) -> bytes:
@@ -79,7 +78,3 @@ def _bytes(path: str) -> bytes:
             return files.bytes_of(path, stream)
     except OSError as error:
         raise files.UnreadableTrace(f"{path}: {error.strerror or error}") from None
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
+from agentsan.analysis.phrases import counted, printable
 from agentsan.model.findings import RunReport, Severity
 from agentsan.store.pruning import Selection
 
@@ -25,10 +26,10 @@ def _line(row: Sequence[str], widths: Sequence[int]) -> str:
 
 def _cells(run: RunReport) -> tuple[str, ...]:
     counts = Counter(finding.severity for finding in run.findings)
-    findings = ", ".join(_counted(counts[one], one) for one in Severity if counts[one]) or "-"
+    findings = ", ".join(counted(counts[one], one) for one in Severity if counts[one]) or "-"
     outcome = (run.verdict, findings, f"{run.wall_seconds:.2f}")
     return (
-        _safe(run.id),
+        printable(run.id),
         _when(run.started),
         _label(run.name),
         *outcome,
@@ -44,23 +45,14 @@ def _when(moment: float) -> str:
 
 
 def _label(text: str | None) -> str:
-    text = _safe(text or "-")
+    text = printable(text or "-")
     return text if len(text) <= _WIDEST_LABEL else text[: _WIDEST_LABEL - 3] + "..."
 
 
-def _safe(text: str) -> str:
-    """Names come from traces, and must not be able to drive the terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]
-
-
 def pruned(selection: Selection, *, dry_run: bool) -> str:
-    what = f"{_counted(len(selection.runs), 'run')} and {_counted(selection.decisions, 'plan decision')}"
-    lines = [*map(_safe, selection.runs)] if dry_run else []
+    what = f"{counted(len(selection.runs), 'run')} and {counted(selection.decisions, 'plan decision')}"
+    lines = [*map(printable, selection.runs)] if dry_run else []
     lines.append(f"{'Would delete' if dry_run else 'Deleted'} {what} ({selection.size / 1e6:,.1f} MB).")
     if selection.spared:
-        lines.append(f"Kept {_counted(selection.spared, 'old run')} whose traces are still growing or hold newer work.")
+        lines.append(f"Kept {counted(selection.spared, 'old run')} whose traces are still growing or hold newer work.")
     return "".join(f"{line}\n" for line in lines)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

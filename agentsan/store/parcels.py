@@ -1,6 +1,5 @@
 """Received spans in the form in which they are kept. Workers import this, so it needs no database."""
 
-import hashlib
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ import msgspec
 
 from agentsan.analysis.traces.files import TraceFile
 from agentsan.analysis.traces.spans import Span
+from agentsan.store import digests
 
 
 class _Content(msgspec.Struct, gc=False):
@@ -33,8 +33,7 @@ class Parcel:
 
 def pack(bundle: str, spans: list[Span], damage: list[str], keys: Iterable[str], *, ending: bool) -> Parcel:
     plain = _encode(_Content(spans, damage))
-    digest = hashlib.sha256(plain).hexdigest()[:32]
-    return Parcel(bundle, digest, len(plain), zlib.compress(plain, 1), frozenset(keys), ending)
+    return Parcel(bundle, digests.of_bytes(plain), len(plain), zlib.compress(plain, 1), frozenset(keys), ending)
 
 
 def unpack(contents: Mapping[str, Sequence[bytes]]) -> list[TraceFile]:

@@ -1,6 +1,7 @@
 """The history of received runs. It is read from the tables, so that every receiver predicts alike."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from sqlalchemy import func, select
 
@@ -16,7 +17,8 @@ class SharedDurations(Durations):
     def __init__(self, database: Database, runs: Sequence[RunReport]) -> None:
         """`runs` are those that it will be asked about."""
         super().__init__(database.location)
-        self._database, self._latest = database, {run.name: run.started for run in sorted(runs, key=_started)}
+        self._database = database
+        self._latest = {run.name: run.started for run in sorted(runs, key=attrgetter("started"))}
         query = select(_RUNS.id, _RUNS.name, _RUNS.predicted_seconds)
         with database.engine.connect() as connection:
             stored = among(connection, query, _RUNS.id, (run.id for run in runs))
@@ -32,7 +34,3 @@ class SharedDurations(Durations):
         alike = _RUNS.name == name[: rows.LONGEST_NAME], _RUNS.started < self._latest[name]
         sound = _RUNS.complete, func.coalesce(_RUNS.exit_status, 0) == 0
         return sorted(Sample(*row) for row in self._database.rows(query.where(*alike, *sound)))
-
-
-def _started(run: RunReport) -> float:
-    return run.started

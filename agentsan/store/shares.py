@@ -1,6 +1,5 @@
 """What one run, plan decision or proposal adds to the tallies."""
 
-import hashlib
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentsan.model.findings import Verdict
+from agentsan.store import digests
 from agentsan.store.decisions import failure_of
 
 RUNS, PLANS = "runs", "plans"
@@ -38,7 +38,7 @@ class Share:
 
 
 def key_of(kind: str, *identity: str | None) -> str:
-    return hashlib.sha256(ascii((kind, *identity)).encode()).hexdigest()[:32]
+    return digests.of_value((kind, *identity))
 
 
 def of_run(run: Any, rules: Mapping[str, int]) -> Share:

@@ -1,7 +1,6 @@
 """A source is one folder under `traces/`: what a command or a process recorded, an import, or a plan decision."""
 
 import fcntl
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -9,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from agentsan.analysis.traces import files
+from agentsan.store import digests
 from agentsan.store.location import Location
 from agentsan.store.processes import is_running
 
@@ -39,7 +39,7 @@ def signature(paths: Iterable[Path]) -> str:
     for path in paths:
         with suppress(OSError):
             sizes.append((path.name, path.stat().st_size))
-    return hashlib.sha256(ascii(sorted(sizes)).encode()).hexdigest()[:32]
+    return digests.of_value(sorted(sizes))
 
 
 def read(paths: Iterable[Path]) -> list[files.TraceFile]:

@@ -1,7 +1,6 @@
 """What the earlier runs of each workflow did. It is in a small file for each, so that other runs read nothing."""
 
 import fcntl
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from agentsan.analysis.analyser import analyse
 from agentsan.config.settings import Settings
 from agentsan.model.findings import Deed, RunReport
 from agentsan.model.workflows import Done
-from agentsan.store import saved, sources
+from agentsan.store import digests, saved, sources
 from agentsan.store.location import HISTORY, TRACES, Location
 
 
@@ -82,7 +81,7 @@ def _recover(source: Path, workflow: str, settings: Settings) -> Iterator[Done]:
 
 
 def _file(source: Path, workflow: str) -> Path:
-    return source.parent.parent / HISTORY / f"workflow-{hashlib.sha256(ascii(workflow).encode()).hexdigest()[:32]}"
+    return source.parent.parent / HISTORY / f"workflow-{digests.of_value(workflow)}"
 
 
 def _append(path: Path, source: Path, entries: Iterable[_Entry]) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from agentsan.analysis.phrases import printable
 from agentsan.harness.plans.checker import Answer, Check
 from agentsan.harness.plans.problems import Decision, named
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 def _page(lines: Iterable[str]) -> str:
     """A model may have written the text, and an escape code in it could hide a line from whoever approves."""
-    return "".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) + "\n" for line in lines)
+    return "".join(printable(line) + "\n" for line in lines)
 
 
 def _section(title: str, lines: Iterable[str]) -> list[str]:
@@ -98,10 +99,9 @@ def execution(done: "Execution") -> str:
 
 
 def _entry(entry: "Entry") -> str:
-    beside = entry.alongside and f"beside {named(entry.alongside)}"
-    details = "; ".join(
-        filter(None, [beside or "", (entry.locks and f"locks: {named(entry.locks)}") or "", entry.reason])
-    )
+    lists = {"beside": entry.alongside, "locks:": entry.locks}
+    parts = [f"{word} {named(names)}" for word, names in lists.items() if names]
+    details = "; ".join(filter(None, [*parts, entry.reason]))
     return f"{entry.seconds:8.2f} s  {entry.event:10} {entry.subtask or 'the rest'}{details and f' ({details})'}"
 
 

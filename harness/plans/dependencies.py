@@ -1,14 +1,18 @@
 """The declared dependencies: whether they make sense, and the order that they give."""
 
+import heapq
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
 
 from agentsan.harness.plans.problems import Code, Problem, named
 from agentsan.harness.plans.tasks import Subtask
 from agentsan.model.errors import suggestion
 
 _MOST_TO_SUGGEST_FROM = 30
+
+_Name = TypeVar("_Name")
 
 
 def problems_in(subtasks: Sequence[Subtask]) -> Iterator[Problem]:
@@ -41,3 +45,15 @@ def by_urgency(subtasks: Sequence[Subtask]) -> list[Subtask]:
         for needed in by_id[name].dependencies:
             chain[needed] = max(chain[needed], chain[name] + 1)
     return sorted(subtasks, key=lambda one: -chain[one.id])
+
+
+def in_order(needs: Mapping[_Name, Iterable[_Name]]) -> Iterator[_Name]:
+    """Each name after all that it needs, and otherwise as listed. Raises CycleError."""
+    names, sorter, ready = list(needs), TopologicalSorter(needs), list[int]()
+    places = {name: place for place, name in enumerate(names)}
+    sorter.prepare()
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            heapq.heappush(ready, places[name])
+        yield (first := names[heapq.heappop(ready)])
+        sorter.done(first)

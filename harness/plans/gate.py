@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from agentsan.config import fields, settings
 from agentsan.harness.plans import checker, redaction, task_files
 from agentsan.harness.plans.checker import Answer, Check
-from agentsan.harness.plans.problems import OnConflict
+from agentsan.harness.plans.problems import Code, OnConflict, Problem
 from agentsan.harness.plans.tasks import Tasks
 from agentsan.model.errors import UsageError
 from agentsan.store import decisions, location
@@ -29,6 +29,13 @@ def check(tasks: Tasks, policy: Policy, *, attempt: int = 1) -> Check:
     # A refusal is kept as an answer. The record keeps the plan, so that a person can still change their mind.
     record(final if final.plan else result, policy.store)
     return final
+
+
+def malformed(tasks: Tasks, error: UsageError, policy: Policy, *, attempt: int = 1) -> Check:
+    """Rejects a proposal that cannot be read. It is recorded, since it counts towards the rejection rate."""
+    result = replace(checker.rejected(tasks, [Problem(Code.SCHEMA, (), None, str(error))]), attempt=attempt)
+    record(result, policy.store)
+    return result
 
 
 def refreshed(check: Check, store: str | None) -> Check:

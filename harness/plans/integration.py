@@ -1,11 +1,9 @@
 """Decides whether finished lanes may be merged, and in which order."""
 
-import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from graphlib import TopologicalSorter
 from itertools import pairwise
 from typing import Any
 
@@ -60,9 +58,7 @@ def integrate(tasks: Tasks, repository: str, *, verify: str | None, onto: str | 
     contracts = {name: breaches.in_repository(one, git.folder) for name, one in contracts.items()}
     found, upstream = list[Lane](), dict[str, set[str]]()
     for subtask in _merge_order(tasks.subtasks):
-        before = upstream[subtask.id] = set(subtask.dependencies).union(
-            *map(upstream.__getitem__, subtask.dependencies)
-        )
+        before = upstream[subtask.id] = {one for name in subtask.dependencies for one in (name, *upstream[name])}
         try:
             if subtask.contract:
                 found.append(lanes.read(git, subtask.id, subtask.contract, [one for one in found if one.id in before]))
@@ -79,14 +75,8 @@ def integrate(tasks: Tasks, repository: str, *, verify: str | None, onto: str | 
 
 def _merge_order(subtasks: Sequence[Subtask]) -> Iterator[Subtask]:
     """By `integration_order`, but never before a dependency."""
-    ranks = {one.id: (_rank(one), index) for index, one in enumerate(subtasks)}
-    sorter, ready = TopologicalSorter({one.id: one.dependencies for one in subtasks}), list[tuple[float, int]]()
-    sorter.prepare()
-    while sorter.is_active():
-        for name in sorter.get_ready():
-            heapq.heappush(ready, ranks[name])
-        yield (subtask := subtasks[heapq.heappop(ready)[1]])
-        sorter.done(subtask.id)
+    ranked = {one.id: one for one in sorted(subtasks, key=_rank)}
+    return (ranked[name] for name in dependencies.in_order({name: one.dependencies for name, one in ranked.items()}))
 
 
 def _rank(subtask: Subtask) -> float:

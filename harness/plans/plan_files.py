@@ -17,8 +17,9 @@ def unwrapped(document: object) -> object:
     """The plan in a task file or in the output of `plan check`, or the plan itself."""
     if isinstance(document, Plan):
         return asdict(document)
-    holds_one = isinstance(document, Mapping) and "waves" not in document and document.get("plan") is not None
-    return document["plan"] if holds_one and isinstance(document, Mapping) else document
+    if isinstance(document, Mapping) and "waves" not in document and document.get("plan") is not None:
+        return document["plan"]
+    return document
 
 
 def waves_in(document: object) -> tuple[Wave, ...]:

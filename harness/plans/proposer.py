@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from agentsan.config import settings
-from agentsan.harness.plans import checker, dependencies, gate, prompts, replies, schemas
+from agentsan.harness.plans import dependencies, gate, prompts, replies, schemas
 from agentsan.harness.plans.checker import Check
-from agentsan.harness.plans.problems import Code, Problem
+from agentsan.harness.plans.problems import Code
 from agentsan.harness.plans.prompts import Message, Prompt
 from agentsan.harness.plans.tasks import Tasks
 from agentsan.model.errors import UsageError
@@ -44,7 +44,5 @@ def _check(tasks: Tasks, reply: str, policy: gate.Policy, attempt: int) -> Check
     try:
         plan = replies.plan_in(reply)
     except UsageError as error:
-        unread = checker.rejected(replace(tasks, plan=reply), [Problem(Code.SCHEMA, (), None, str(error))])
-        gate.record(check := replace(unread, attempt=attempt), policy.store)
-        return check
+        return gate.malformed(replace(tasks, plan=reply), error, policy, attempt=attempt)
     return gate.check(replace(tasks, plan=plan), policy, attempt=attempt)

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 
 from agentsan.analysis import live
+from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.config import settings
 from agentsan.harness.plans.checker import Check
 from agentsan.harness.plans.graph import Graph
@@ -16,7 +17,7 @@ from agentsan.model.events import ScopeKind, Tag
 from agentsan.model.findings import Finding, RunReport, Severity
 from agentsan.runner import in_process
 
-_SHARING = ("undeclared-access", "race", "lost-update", "clobbered-state", "destructive-race")
+_SHARING = {"undeclared-access", *(rule.name for rule in STATE_RULES)}
 _ALWAYS_LOOK_BELOW = 2000  # Events.
 _GROWTH = 1.1
 

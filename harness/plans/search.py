@@ -10,7 +10,7 @@ from agentsan.harness.plans import bitsets
 from agentsan.harness.plans.bitsets import Bits
 from agentsan.harness.plans.graph import Graph
 
-LARGEST = 500
+_MOST_SUBTASKS = 500
 _BUDGET = 300_000
 
 #: For each subtask not yet placed, the waves that are still open to it.
@@ -18,7 +18,7 @@ Options = dict[int, Bits]
 
 
 def shortened(graph: Graph, waits: Sequence[Bits], steps: list[Bits]) -> list[Bits]:
-    if len(waits) > LARGEST or not (any(graph.conflicts) or graph.limits):
+    if len(waits) > _MOST_SUBTASKS or not (any(graph.conflicts) or graph.limits):
         return steps
     searcher = _Searcher(graph, waits, [number for step in steps for number in bitsets.members(step)])
     while len(steps) > 1 and (shorter := searcher.fit(len(steps) - 1)):

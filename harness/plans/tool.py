@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from agentsan.config import fields
-from agentsan.harness.plans import checker, documents, gate, plan_files, schemas, task_files
+from agentsan.harness.plans import documents, gate, plan_files, schemas, task_files
 from agentsan.harness.plans.checker import Check
-from agentsan.harness.plans.problems import Code, Decision, Problem
+from agentsan.harness.plans.problems import Code, Decision
 from agentsan.harness.plans.tasks import Tasks
 from agentsan.model.errors import UsageError
 
@@ -42,20 +42,17 @@ class PlanTool:
     def __call__(self, arguments: Mapping[str, Any] | str) -> dict[str, Any]:
         """A fault in the arguments is the model's, so it is answered, not raised."""
         try:
-            tasks = self._submitted(
-                documents.parse(arguments, as_json=True) if isinstance(arguments, str) else arguments
-            )
+            tasks = self._submitted(arguments)
         except UsageError as error:
             unread = self._labelled(replace(self.tasks or Tasks(()), plan=arguments))
-            gate.record(
-                check := checker.rejected(unread, [Problem(Code.SCHEMA, (), None, str(error))]), self.policy.store
-            )
+            check = gate.malformed(unread, error, self.policy)
         else:
             check = gate.check(self._labelled(tasks), self.policy)
         return check.as_dict() | {"next": _next(check)}
 
-    def _submitted(self, arguments: object) -> Tasks:
-        given = fields.table(arguments, "arguments")  # Never a string, which `load` would take for a path.
+    def _submitted(self, arguments: Mapping[str, Any] | str) -> Tasks:
+        parsed = documents.parse(arguments, as_json=True) if isinstance(arguments, str) else arguments
+        given = fields.table(parsed, "arguments")  # Never a string, which `load` would take for a path.
         return replace(self.tasks, plan=plan_files.unwrapped(given)) if self.tasks else task_files.load(given)
 
     def _labelled(self, tasks: Tasks) -> Tasks:

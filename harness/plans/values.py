@@ -33,7 +33,7 @@ def optional(entry: Mapping[str, Any], key: str, where: str, read: Reader[Value]
 def name(value: object, where: str) -> str:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     text = fields.text(str(value) if is_number or isinstance(value, os.PathLike) else value, where).strip()
-    if "\0" in text or (not text.isascii() and any("\ud800" <= c <= "\udfff" for c in text)):
+    if not text.isascii() and any("\ud800" <= c <= "\udfff" for c in text):
         raise fields.wrong(where, "printable text", value)
     return text
 

@@ -1,10 +1,11 @@
 """A plan: waves that run one after another."""
 
-import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from graphlib import CycleError, TopologicalSorter
+from graphlib import CycleError
+
+from agentsan.harness.plans.dependencies import in_order
 
 
 class Strategy(StrEnum):
@@ -73,16 +74,8 @@ def waves_of(steps: Iterable[tuple[str, ...]]) -> tuple[Wave, ...]:
 
 def in_stated_order(waves: tuple[Wave, ...]) -> tuple[Wave, ...]:
     """Each wave after those that it says it depends on, and otherwise as listed."""
-    place = {wave.wave_id: n for n, wave in enumerate(waves)}
-    sorter = TopologicalSorter({n: [place[one] for one in wave.depends_on_waves] for n, wave in enumerate(waves)})
+    by_id = {wave.wave_id: wave for wave in waves}
     try:
-        sorter.prepare()
+        return tuple(by_id[one] for one in in_order({wave.wave_id: wave.depends_on_waves for wave in waves}))
     except CycleError:
         return waves
-    ready, ordered = list[int](), []
-    while sorter.is_active():
-        for n in sorter.get_ready():
-            heapq.heappush(ready, n)
-        sorter.done(first := heapq.heappop(ready))
-        ordered.append(waves[first])
-    return tuple(ordered)
