@@ -144,6 +144,11 @@ def test_neither_run_nor_its_program_imports_sqlalchemy_or_minds_a_damaged_store
     assert listed(cli)[1:] == before
 
 
+def test_run_starts_its_program_before_it_loads_the_trace_readers(workspace):
+    probe = "import sys, agentsan.runner.record; print('agentsan.analysis.traces.files' in sys.modules)"
+    assert workspace.execute(sys.executable, "-c", probe).stdout == "False\n"
+
+
 def test_one_unreadable_source_does_not_hide_the_rest(workspace, cli, filled, caplog):
     for path in (workspace.store / "traces" / filled[1]["id"]).iterdir():
         path.write_text("rubbish")

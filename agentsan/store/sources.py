@@ -6,11 +6,14 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from agentsan.analysis.traces import files
 from agentsan.store import digests
 from agentsan.store.location import Location
 from agentsan.store.processes import is_running
+
+if TYPE_CHECKING:
+    from agentsan.analysis.traces.files import TraceFile
 
 IMPORT_PREFIX = "import-"
 
@@ -42,12 +45,14 @@ def signature(paths: Iterable[Path]) -> str:
     return digests.of_value(sorted(sizes))
 
 
-def read(paths: Iterable[Path]) -> list[files.TraceFile]:
+def read(paths: Iterable[Path]) -> list["TraceFile"]:
     """A file that cannot be read becomes a loss in the report."""
     return [_read(path) for path in paths]
 
 
-def _read(path: Path) -> files.TraceFile:
+def _read(path: Path) -> "TraceFile":
+    from agentsan.analysis.traces import files  # `run` imports this module before its program starts.
+
     try:
         return files.read_file(path)
     except files.UnreadableTrace as error:
