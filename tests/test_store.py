@@ -17,7 +17,7 @@ from store_fixtures import in_a_folder
 
 from agentsan.cli import main
 from agentsan.model import otlp
-from agentsan.store import approvals, index, pruning, runs, tables, triage
+from agentsan.store import approvals, index, pruning, runs, tables, triage, workflows
 from agentsan.store.decisions import Decision, record_decision
 
 DAY = 86400
@@ -314,6 +314,40 @@ def test_prune_by_age_and_by_count(workspace, cli):
     cli("prune", "--keep", 0)
     cli("analyze", "--save", "30.json")
     assert names(cli) == ["30d"]
+
+
+@in_a_folder
+def test_prune_takes_what_plans_and_workflows_left_and_nothing_of_the_users(workspace, cli):
+    def files(folder):
+        return sorted(path.name for path in (workspace.store / folder).iterdir() if path.name != ".gitignore")
+
+    tasks = workspace.write("tasks.json", json.dumps({"subtasks": [{"id": "a", "command": "true"}]}))
+    workspace.agentsan("plan", "run", tasks)
+    (log,) = files("plans")
+    (source,) = workspace.store.glob("traces/2*")
+    workflows.begin(source, "order-7", "run")
+    record_decision(None, Decision(plan_id="a" * 20, decision="escalated"))
+    for name in (waiting := "a" * 20 + ".json", "b" * 20 + ".json", "mine.json"):
+        (path := workspace.store / "plans" / name).touch()
+        os.utime(path, (0, 0))
+
+    cli("prune", "--older-than", "0s", "--dry-run")
+    assert len(files("plans")) == 4
+    cli("prune", "--keep", 1)
+    assert files("plans") == [log, waiting, "mine.json"] and files("history")[-1].startswith("workflow-")
+    cli("prune", "--keep", 0)
+    assert files("plans") == [waiting, "mine.json"] and not files("history")[-1].startswith("workflow-")
+    cli("prune", "--older-than", "0s")
+    assert files("plans") == ["mine.json"]
+
+
+@in_a_folder
+def test_a_guarded_session_that_goes_on_after_a_prune_is_listed_again(workspace, cli):
+    event = json.dumps({"session_id": "s", "cwd": str(workspace.path), "hook_event_name": "Stop"})
+    workspace.agentsan("hook", "claude-code", input=event)
+    assert "Deleted 1 run" in cli("prune", "--keep", 0)[1]
+    workspace.agentsan("hook", "claude-code", input=event)
+    assert names(cli) == ["claude-code"]
 
 
 def test_a_database_is_shared_by_folders_and_a_pruned_run_stays_pruned(workspace, store, cli, monkeypatch):

@@ -10,7 +10,7 @@ from pathlib import Path
 from agentsan.model import attributes
 
 DEFAULT = ".agentsan"
-TRACES, INDEX, HISTORY, SCRATCH = "traces", "index", "history", "scratch"
+TRACES, INDEX, HISTORY, SCRATCH, PLANS = "traces", "index", "history", "scratch", "plans"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sqlalchemy import bindparam, delete, select, update
 
-from agentsan.store import counting, retention, rows, sources, tables
+from agentsan.store import counting, plan_logs, retention, rows, sources, tables, workflows
 from agentsan.store.database import Database
 from agentsan.store.location import SCRATCH
 
@@ -27,21 +27,39 @@ class Selection:
     decisions: int
     size: int  # Bytes on this machine, and of received spans.
     spared: int  # Runs that are old enough, but whose source has a newer run or is still being written.
+    plan_files: tuple[Path, ...]
 
 
 def select_old(database: Database, *, older_than: float | None, keep: int | None) -> Selection:
     """What is older than so many seconds, and not among the newest `keep` runs. Decisions go only by age."""
     before = math.inf if older_than is None else time.time() - older_than
     runs = database.rows(select(_RUNS.id, _RUNS.source, _RUNS.started).order_by(_RUNS.started.desc(), _RUNS.id.desc()))
-    plans = database.rows(select(_DECISIONS.source, _DECISIONS.time))
+    plans = database.rows(select(_DECISIONS.plan_id, _DECISIONS.source, _DECISIONS.time))
     old = {run.id for run in runs[keep or 0 :] if run.started < before}
     wanted = {run.source for run in runs if run.id not in old}
     wanted |= {plan.source for plan in plans if older_than is None or plan.time >= before}
     filled = {row.source for row in (*runs, *plans)}
     doomed = frozenset((filled - wanted | _leftovers(database, filled, before)) - _being_written(database))
     going, counts = tuple(run.id for run in runs if run.source in doomed), Counter(plan.source for plan in plans)
-    size = sum(_size(database.location.traces / name) for name in doomed) + retention.size_of(database, doomed)
-    return Selection(doomed, going, sum(counts[name] for name in doomed), size, len(old) - len(going))
+    files = _plan_files(
+        database, [*((run.id, run.source) for run in runs), *(plan[:2] for plan in plans)], doomed, before
+    )
+    size = sum(map(_size, (*files, *(database.location.traces / name for name in doomed))))
+    size += retention.size_of(database, doomed)
+    return Selection(doomed, going, sum(counts[name] for name in doomed), size, len(old) - len(going), files)
+
+
+def _plan_files(
+    database: Database, stored: list[tuple[str, str]], doomed: frozenset[str], before: float
+) -> tuple[Path, ...]:
+    """Each goes with its run or plan, or by its age if that is gone already. `stored` has their ids and sources."""
+    known, kept = {name for name, _ in stored}, {name for name, source in stored if source not in doomed}
+    before = min(before, time.time() - _GRACE_SECONDS)
+    return tuple(
+        path
+        for path, owner in plan_logs.owners(database.location).items()
+        if owner not in kept and (owner in known or _unchanged_since(path, before))
+    )
 
 
 def _leftovers(database: Database, filled: set[str], before: float) -> set[str]:
@@ -60,16 +78,16 @@ def _being_written(database: Database) -> set[str]:
     return folders | retention.still_arriving(database)
 
 
-def _unchanged_since(folder: Path, moment: float) -> bool:
+def _unchanged_since(path: Path, moment: float) -> bool:
     try:
-        return sources.last_written(folder) < moment
+        return sources.last_written(path) < moment
     except OSError:
         return False
 
 
-def _size(folder: Path) -> int:
+def _size(path: Path) -> int:
     try:
-        return sum(path.stat().st_size for path in folder.iterdir())
+        return sum(one.stat().st_size for one in (path.iterdir() if path.is_dir() else [path]))
     except OSError:
         return 0
 
@@ -90,6 +108,12 @@ def prune(database: Database, selection: Selection) -> None:
     abandoned = [draft for draft in drafts if _unchanged_since(draft, time.time() - _GRACE_SECONDS)]
     for folder in (*(location.traces / name for name in selection.sources & sources.names_in(location)), *abandoned):
         _remove(folder)
+    for path in selection.plan_files:
+        path.unlink(missing_ok=True)
+    workflows.forget_pruned(location)
+    if location.url is None and selection.sources:  # The guard makes a live session's folder again, under its name.
+        with database.writing() as connection:
+            rows.delete_where(connection, tables.sources, "name", selection.sources - sources.names_in(location))
 
 
 def _remove(folder: Path) -> None:

@@ -75,6 +75,7 @@ def locked(folder: Path, how: int) -> Iterator[None]:
     try:
         fcntl.flock(descriptor, how)
         yield
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child that was forked meanwhile shares the lock, and would keep it.
     finally:
         os.close(descriptor)
 

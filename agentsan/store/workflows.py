@@ -2,7 +2,7 @@
 
 import fcntl
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -15,6 +15,8 @@ from agentsan.model.findings import Deed, RunReport
 from agentsan.model.workflows import Done
 from agentsan.store import digests, saved, sources
 from agentsan.store.location import HISTORY, TRACES, Location
+
+_PREFIX = "workflow-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,7 @@ class _Entry:
 def begin(source: Path, workflow: str, run_id: str) -> None:
     """If the run is killed before it can say what it did, the next one knows whose traces to read."""
     if source.parent.name == TRACES:
-        _append(_file(source, workflow), source, [_Entry(source.name, run_id)])
+        _append(_file(source, workflow), source, _Entry(source.name, run_id))
 
 
 def with_earlier(source: Path | None, runs: Sequence[RunReport], settings: Settings) -> tuple[RunReport, ...]:
@@ -47,6 +49,14 @@ def with_earlier(source: Path | None, runs: Sequence[RunReport], settings: Setti
     return tuple(checked)
 
 
+def forget_pruned(location: Location) -> None:
+    """Deletes the file of each workflow that has no source left. The lock keeps a run from adding to it meanwhile."""
+    for path in (location.folder / HISTORY).glob(_PREFIX + "*"):
+        with sources.locked(path.parent, fcntl.LOCK_EX):
+            if not any((location.traces / entry.source).is_dir() for entry in _read(path)):
+                path.unlink(missing_ok=True)
+
+
 def _by_workflow(run: RunReport) -> Iterator[tuple[str, Done]]:
     deeds: dict[str, list[Deed]] = defaultdict(list)
     if run.workflow_id:  # It may have begun, and then done nothing.
@@ -62,7 +72,7 @@ def _exchange(source: Path, workflow: str, done: Done, settings: Settings) -> li
     path = _file(source, workflow)
     own = [one.done for one in _read(path) if one.run_id == done.run_id]
     if (own or done.deeds) and not any(one and len(one.deeds) >= len(done.deeds) for one in own):
-        _append(path, source, [_Entry(source.name, done.run_id, done)])
+        _append(path, source, _Entry(source.name, done.run_id, done))
     entries = _read(path) if done.deeds else []
     ended = {one.run_id for one in entries if one.done}
     before = takewhile(lambda one: one.run_id != done.run_id or one.done is None, entries)
@@ -81,17 +91,16 @@ def _recover(source: Path, workflow: str, settings: Settings) -> Iterator[Done]:
 
 
 def _file(source: Path, workflow: str) -> Path:
-    return source.parent.parent / HISTORY / f"workflow-{digests.of_value(workflow)}"
+    return source.parent.parent / HISTORY / (_PREFIX + digests.of_value(workflow))
 
 
-def _append(path: Path, source: Path, entries: Iterable[_Entry]) -> None:
+def _append(path: Path, source: Path, entry: _Entry) -> None:
     """A line begins with its newline, so one that a crash has cut off spoils no other."""
-    if text := "".join("\n" + saved.encode(entry) for entry in entries):
-        with suppress(OSError):
-            Location(source.parent.parent).make(HISTORY)
-            with open(path, "a", encoding="ascii") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-                file.write(text)
+    with suppress(OSError):
+        history = Location(source.parent.parent).make(HISTORY)
+        with sources.locked(history, fcntl.LOCK_SH), open(path, "a", encoding="ascii") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.write("\n" + saved.encode(entry))
 
 
 def _read(path: Path) -> list[_Entry]:

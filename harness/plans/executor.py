@@ -21,10 +21,9 @@ from agentsan.harness.plans.tasks import Risk, Subtask
 from agentsan.harness.plans.workers import CommandFailed, Handlers, Workers
 from agentsan.instrument.sites import Site, here
 from agentsan.model.findings import Report, RunReport
-from agentsan.store import location, publishing
+from agentsan.store import location, plan_logs
 
 MAX_PARALLEL = 64
-_FOLDER = "plans"
 
 
 class NotRunnable(Exception):
@@ -111,7 +110,7 @@ async def execute(check: Check, handlers: Handlers, options: Options, site: Site
     finally:  # An interrupted run is the one whose log is most wanted.
         name = recording.report.id if recording.report else location.new_id()
         lines = "".join(json.dumps(asdict(entry)) + "\n" for entry in dispatcher.log.entries)
-        log_file = _save(options.store, f"{name}.dispatch.jsonl", lines)
+        log_file = _save(options.store, name + plan_logs.DISPATCH_LOG, lines)
     log = dispatcher.log
     done = Execution(check=check, outcomes=log.outcomes, log=tuple(log.entries), report=recording.report)
     why = f"the rest of run {name}, paused because {dispatcher.sharing}"
@@ -128,13 +127,13 @@ def _with_remainder(done: Execution, schedule: Schedule, why: str, store: str | 
         return done
     rest = checker.judge(tasks, OnConflict.SERIALIZE, settings.load(), os.getcwd())
     gate.record(rest, store, proposed=False)
-    return replace(done, remainder=rest, remainder_file=_save(store, f"{rest.id}.json", task_files.as_file(tasks)))
+    file = _save(store, rest.id + plan_logs.REMAINDER, task_files.as_file(tasks))
+    return replace(done, remainder=rest, remainder_file=file)
 
 
 def _save(store: str | None, name: str, text: str) -> Path | None:
     try:
-        publishing.replace(path := location.locate(store).make(_FOLDER) / name, text.encode())
+        return plan_logs.save(location.locate(store), name, text)
     except OSError as error:
         gate.warn(f"{name} cannot be written to the store ({error.strerror})")
         return None
-    return path
