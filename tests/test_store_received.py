@@ -2,8 +2,12 @@
 
 import json
 import random
+import re
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from receivers import request, run_of, span
@@ -14,7 +18,7 @@ from agentsan.analysis.traces import files
 from agentsan.cli import main
 from agentsan.config.settings import Settings
 from agentsan.dashboard import replay
-from agentsan.server import intake, jobs
+from agentsan.server import intake, jobs, time_limits
 from agentsan.server.analyst import file_all, results_of
 from agentsan.server.metrics import StoreMetrics
 from agentsan.store import approvals, counting, filing, groups, inbox, index, location, retention, runs, tables, tallies
@@ -206,6 +210,35 @@ def test_a_report_that_the_tables_refuse_holds_up_no_other(desk):
     file_all(desk.database, taken, [good, bad], Settings(), QUIET)
     assert sorted(run.verdict for run in runs.newest(desk.database)) == ["findings", "incomplete"]
     assert inbox.backlog(desk.database) == (0, 0)
+
+
+@in_a_folder
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_an_endless_analysis_is_stopped_and_holds_up_no_other(desk, monkeypatch, in_thread):
+    def analyse_or_spin(job, settings):
+        while f"trace:{1:032x}" in job[0]:
+            with suppress(Exception):
+                sum(range(100))
+        return jobs.Outcome(())
+
+    monkeypatch.setattr(jobs, "_analyse", analyse_or_spin)
+    desk.send(run_of(1))
+    desk.ahead += QUIET
+    (group,) = groups.around(desk.database, inbox.claim(desk.database, 1, 30), 0)
+    work = partial(jobs.analyse_all, [(group.contents, True), ({}, True)], Settings(), 0.2)
+    with ThreadPoolExecutor(1) as pool:
+        stopped, other = pool.submit(work).result() if in_thread else work()
+    (run,) = stopped.runs
+    assert run.verdict == "incomplete" and "more than 0.2 s" in run.losses[0]
+    assert stopped.seconds and not other.runs
+
+
+@in_a_folder
+def test_an_endless_trace_in_the_stores_folder_is_left_out(desk, monkeypatch, caplog):
+    record_decision(None, Decision(plan_id="p", decision="accepted"))
+    monkeypatch.setattr("agentsan.store.contents.of_source", lambda *_, **__: re.match("(a+)+b", "a" * 100))
+    index.refresh(desk.database, limit=partial(time_limits.within, 0.01))
+    assert "left out of the store's tables: it took more than" in caplog.text
 
 
 def test_received_runs_are_predicted_from_the_tables(desk):

@@ -82,7 +82,7 @@ class Analyst:
     def _by_worker(self, batch: list[jobs.Job]) -> list[Outcome]:
         if self._executor is None:
             self._executor = self._exits.enter_context(workers.opened(self._options.scheduler, 1))
-        future = self._executor.submit(jobs.analyse_all, batch, self._settings)
+        future = self._executor.submit(jobs.analyse_all, batch, self._settings, self._options.most_analysis_seconds)
         while not wait([future], self._claim / 3).done and not future.cancelled():
             with suppress(exc.SQLAlchemyError):
                 inbox.hold(self._database, self._held, self._claim)

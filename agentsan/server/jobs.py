@@ -12,7 +12,8 @@ from agentsan.analysis.traces.spans import Span
 from agentsan.config.settings import Settings
 from agentsan.model import attributes
 from agentsan.model.findings import RunReport
-from agentsan.server import limits, linking
+from agentsan.server import limits, linking, time_limits
+from agentsan.server.options import MOST_ANALYSIS_SECONDS
 from agentsan.store import decisions, parcels
 
 #: A group's parcels by bundle, and whether those are all of them.
@@ -30,14 +31,20 @@ class Outcome:
     seconds: float = 0.0
 
 
-def analyse_all(jobs: Sequence[Job], settings: Settings) -> list[Outcome]:
-    return [_attempt(job, settings) for job in jobs]
+def analyse_all(jobs: Sequence[Job], settings: Settings, most_seconds: float = MOST_ANALYSIS_SECONDS) -> list[Outcome]:
+    """`most_seconds` is for each job."""
+    outcomes = []
+    for job in jobs:
+        began = time.thread_time()
+        outcome = _attempt(job, settings, most_seconds)
+        outcomes.append(replace(outcome, seconds=time.thread_time() - began))
+    return outcomes
 
 
-def _attempt(job: Job, settings: Settings) -> Outcome:
-    began = time.thread_time()
+def _attempt(job: Job, settings: Settings, most_seconds: float) -> Outcome:
     try:
-        return replace(_analyse(job, settings), seconds=time.thread_time() - began)
+        with time_limits.within(most_seconds):
+            return _analyse(job, settings)
     except ImportError:  # A fault of this worker, and not of the spans.
         raise
     except Exception as error:  # One bad trace must not hold up the others, nor vanish.
@@ -45,8 +52,9 @@ def _attempt(job: Job, settings: Settings) -> Outcome:
 
 
 def _analyse(job: Job, given: Settings) -> Outcome:
-    files = parcels.unpack(job[0])
-    for file in files if not job[1] else ():
+    contents, is_whole = job
+    files = parcels.unpack(contents)
+    for file in () if is_whole else files:
         file.damage.append(_CUT)
     spans = [span for file in files for span in file.spans]
     plans, gaps, settings = _decisions(spans), set(_with_gaps(files)), _rooted(given, spans)

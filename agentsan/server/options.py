@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+MOST_ANALYSIS_SECONDS = 600.0
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
@@ -13,3 +15,4 @@ class Options:
     scheduler: str | None
     most_bytes: int
     most_requests: int
+    most_analysis_seconds: float = MOST_ANALYSIS_SECONDS

@@ -37,7 +37,7 @@ def serve(listener: socket.socket, options: Options, announce: Callable[[], None
     with connect(_place(options.store)) as database:
         _prepare(database)
         health = Health(database.location)
-        upkeep = Upkeep(database, options.retention, health)
+        upkeep = Upkeep(database, options, health)
         server = _server(Routes(database, options, health, upkeep))
         analysts = [Analyst(database, options, config, health, stopping) for _ in range(options.workers)]
         threads = [threading.Thread(target=analyst.run, daemon=True) for analyst in analysts]

@@ -4,8 +4,11 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+from agentsan.server import time_limits
 from agentsan.server.health import Health
+from agentsan.server.options import Options
 from agentsan.store import counting, index, retention
 from agentsan.store.database import Database
 
@@ -24,10 +27,11 @@ class _Chore:
 
 
 class Upkeep:
-    def __init__(self, database: Database, kept_seconds: float | None, health: Health) -> None:
+    def __init__(self, database: Database, options: Options, health: Health) -> None:
         self._database, self._health = database, health
+        kept_seconds, limit = options.retention, partial(time_limits.within, options.most_analysis_seconds)
         self._chores = [
-            _Chore(lambda: index.refresh(database), rests=True),
+            _Chore(lambda: index.refresh(database, limit=limit), rests=True),
             _Chore(lambda: counting.count_due(database)),
             _Chore(lambda: kept_seconds is not None and retention.expire(database, kept_seconds)),
             _Chore(self._forget, _FORGETTING_SECONDS),

@@ -3,8 +3,8 @@
 import heapq
 import logging
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import islice
 from typing import Any
 
@@ -22,6 +22,9 @@ _SOURCES_A_COMMIT = 200
 #: A detached process can start after its command has ended, so the newest sessions are looked at even when final.
 _RECHECKED = 100
 
+#: Entered around the reading of each source, which it may end by raising.
+Limit = Callable[[], AbstractContextManager[None]]
+
 _log = logging.getLogger("agentsan")
 
 
@@ -35,7 +38,7 @@ def opened(store: str | None, *, plans_only: bool = False, afresh: bool = False)
         yield database
 
 
-def refresh(database: Database, *, plans_only: bool = False, afresh: bool = False) -> None:
+def refresh(database: Database, *, plans_only: bool = False, afresh: bool = False, limit: Limit = nullcontext) -> None:
     location, columns = database.location, tables.sources.c
     folders = select(columns.name, columns.signature, columns.final, columns.pruned).where(columns.received.is_(None))
     # Rows before folders: a source that another process indexes in between must not seem to have vanished.
@@ -47,7 +50,7 @@ def refresh(database: Database, *, plans_only: bool = False, afresh: bool = Fals
     if plans_only:
         present = {name for name in present if not sources.is_session(name)}
     durations = Durations(location)
-    readable = _read(location, _in_order(location, _stale(location, present, known, afresh)), durations, afresh)
+    readable = _read(location, _in_order(location, _stale(location, present, known, afresh)), durations, afresh, limit)
     while batch := list(islice(readable, _SOURCES_A_COMMIT)):  # Read first: analysis must not hold up other writers.
         with database.writing() as connection:
             rows.write(connection, batch)
@@ -72,10 +75,14 @@ def _in_order(location: Location, names: Iterable[str]) -> list[str]:
     return sorted(written, key=lambda name: (written[name], name))
 
 
-def _read(location: Location, names: list[str], durations: Durations, afresh: bool) -> Iterator[contents.Contents]:
+def _read(
+    location: Location, names: list[str], durations: Durations, afresh: bool, limit: Limit
+) -> Iterator[contents.Contents]:
     for name in names:
         try:
-            yield contents.of_source(location.traces / name, durations, afresh=afresh)
+            with limit():
+                found = contents.of_source(location.traces / name, durations, afresh=afresh)
+            yield found
         except Exception as error:  # One bad trace must not close the whole store.
             if os.environ.get(attributes.ENV_STRICT) and not isinstance(error, UsageError | OSError):
                 raise
