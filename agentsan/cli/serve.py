@@ -14,7 +14,7 @@ from agentsan.model.errors import UsageError, installing
 
 _PORT = 4318
 _TOKEN = "AGENTSAN_TOKEN"
-_QUIET, _MIB, _REQUESTS = "10s", 64, 64
+_QUIET, _ANALYSIS, _MIB, _REQUESTS = "10s", "10m", 64, 64
 _LOCAL_WORKERS, _CLUSTER_JOBS = 2, 8
 _NEEDED = ("uvicorn", "starlette", "prometheus_client", "opentelemetry.proto", "google.rpc")
 
@@ -29,6 +29,7 @@ def add_to(subcommands: Any) -> None:
     add("--retention", metavar="AGE", help="delete what was received this long ago, as in 30d; default: never")
     add("--max-request-mib", type=int, default=_MIB, metavar="N", help=f"after decompression; default: {_MIB}")
     add("--max-requests", type=int, default=_REQUESTS, metavar="N", help=f"at once; default: {_REQUESTS}")
+    add("--max-analysis", default=_ANALYSIS, metavar="AGE", help=f"give up on one after this; default: {_ANALYSIS}")
     counts = f"default: {_LOCAL_WORKERS}, or {_CLUSTER_JOBS} with --scheduler; 0 only receives"
     workers.add_options(parser, f"how many analyses run at once; {counts}")
     parser.set_defaults(handle=_handle)
@@ -54,6 +55,7 @@ def _handle(options: argparse.Namespace) -> int:
         scheduler=options.scheduler,
         most_bytes=_positive(options.max_request_mib, "--max-request-mib") * limits.MIB,
         most_requests=_positive(options.max_requests, "--max-requests"),
+        most_analysis_seconds=_period(options.max_analysis, "--max-analysis"),
     )
     with address.listen() as listener:
         url = replace(address, port=listener.getsockname()[1]).url
