@@ -62,6 +62,11 @@ def test_an_error_names_the_field(workspace, text, complaint):
     assert "\n" not in str(raised.value)
 
 
+def test_braces_that_multiply_without_end_are_refused():
+    with pytest.raises(plan.UsageError, match="braces give more than 10,000 names"):
+        plan.check(tasks(subtask("a", writes=["{a,b}" * 40])))
+
+
 def test_tasks_are_read_back_as_they_were_written():
     lane = subtask("a", writes=["a/x"], command=["echo", ""], contract=contract("a", base_sha=None))
     loaded = plan.load(tasks(lane, {"id": 2}, shared_resources=[{"id": "api:x", "rate_limit": "5 per 0.5s"}]))

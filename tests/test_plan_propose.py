@@ -100,7 +100,13 @@ def test_a_server_without_structured_output_is_asked_again_without_it(server):
 
 
 @pytest.mark.parametrize(
-    ("reply", "text"), [((401, "bad\nkey k1"), "HTTP 401: bad key <key>"), ((200, "<html>"), "expected a chat")]
+    ("reply", "text"),
+    [
+        ((401, "bad\nkey k1"), "HTTP 401: bad key <key>"),
+        ((200, "<html>"), "expected a chat"),
+        ((200, "[" * 100_000), "expected a chat"),
+    ],
+    ids=["refusal", "html", "nested"],
 )
 def test_a_failing_endpoint_is_not_a_rejected_plan(server, reply, text):
     server.replies.append(reply)

@@ -7,7 +7,7 @@ import urllib.request
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentsan.config import fields
+from agentsan.config import fields, sizes
 from agentsan.harness.plans.prompts import Message
 from agentsan.harness.plans.schemas import Schema
 from agentsan.model import urls
@@ -15,6 +15,7 @@ from agentsan.model.errors import UsageError
 
 _PATH = "/chat/completions"
 _SHOWN = 200
+_LARGEST = 64 * sizes.MIB  # A longer reply is cut off, and so is no chat completion.
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -62,7 +63,7 @@ class Endpoint:
             message = json.loads(data)["choices"][0]["message"]
             content = message.get("content") or message.get("refusal") or ""
             return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise self._error(f"expected a chat completion, got {data.decode(errors='replace')}") from None
 
     def _post(self, data: bytes) -> bytes:
@@ -72,10 +73,10 @@ class Endpoint:
         try:
             request = urllib.request.Request(base.rstrip("/").removesuffix(_PATH) + _PATH + mark + query, data, headers)
             with urllib.request.build_opener(_NoRedirects).open(request, timeout=self.timeout) as response:
-                return bytes(response.read())
+                return bytes(response.read(_LARGEST))
         except urllib.error.HTTPError as error:
             with error:
-                raise _Refused(f"HTTP {error.code}: {error.read().decode(errors='replace')}") from None
+                raise _Refused(f"HTTP {error.code}: {error.read(_LARGEST).decode(errors='replace')}") from None
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise self._error(f"no answer ({getattr(error, 'reason', error)})") from None
 

@@ -6,7 +6,9 @@ import re
 import unicodedata
 
 from agentsan.model import patterns, resources
+from agentsan.model.errors import UsageError
 
+_MOST_ALTERNATIVES = 10_000
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _VARIABLE = re.compile(r"^(file:)?\$(?:(\w+)|\{(\w+)\})(?=/|$)")
 _PLACEHOLDER = re.compile(r"\$?\{\{[^{}]*\}\}|\$?\{[^{},]+\}|<\w+>")
@@ -33,14 +35,16 @@ class Speller:
 
 def alternatives(text: str) -> list[str]:
     """`src\\{a,b}.py` is two files. Taken as one odd name, it would overlap neither."""
-    done, work = [], [_VARIABLE.sub(_value, text.replace("\\", "/"))]
+    done, work = list[str](), [_VARIABLE.sub(_value, text.replace("\\", "/"))]
     while work:
+        if len(done) + len(work) > _MOST_ALTERNATIVES:
+            raise UsageError(f"{text!r:.60}: its braces give more than {_MOST_ALTERNATIVES:,} names; write a glob")
         if found := _BRACES.search(one := work.pop()):
             parts = reversed(found[1].split(","))
             work += [one[: found.start()] + part.strip() + one[found.end() :] for part in parts]
         else:
-            done += [one := _plain(one), unicodedata.normalize("NFC", one)]
-    return list(dict.fromkeys(done))
+            done.append(_plain(one))
+    return list(dict.fromkeys(form for one in done for form in (one, unicodedata.normalize("NFC", one))))
 
 
 def _value(variable: re.Match[str]) -> str:
