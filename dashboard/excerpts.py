@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from agentsan.analysis.reports.source_lines import is_python
 from agentsan.model.findings import Evidence
 
 _AROUND = 2
@@ -12,7 +13,7 @@ def around(evidence: Evidence, workspace: str) -> dict[int, str]:
     """By line number. An imported trace can name any file, so only Python source is opened."""
     path = Path(workspace, evidence.file)
     try:
-        if path.resolve().suffix != ".py" or not path.is_file() or path.stat().st_size > _LARGEST_BYTES:
+        if not is_python(evidence, workspace) or not path.is_file() or path.stat().st_size > _LARGEST_BYTES:
             return {}
         lines = path.read_text(encoding="utf-8", errors="replace").split("\n")
     except (OSError, ValueError):

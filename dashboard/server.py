@@ -4,10 +4,12 @@ import gc
 import ipaddress
 import os
 import socket
+import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
+from typing import TextIO
 
 from streamlit.web import bootstrap
 
@@ -51,8 +53,10 @@ def serve(store: str | None, port: int, host: str = _HOST) -> None:
     _prepare()
     # Reading a wide run makes a million objects, and at the default threshold a quarter of that time is collection.
     gc.set_threshold(_OBJECTS_A_COLLECTION)
-    threading.Thread(target=_announce, args=(host, port, note), daemon=True).start()
-    bootstrap.run(str(Path(__file__).with_name("script") / "app.py"), False, [], options)
+    threading.Thread(target=_announce, args=(host, port, note, sys.stdout), daemon=True).start()
+    # Streamlit prints as it stops, and does not stop if that fails, as it does once a pipe's reader has gone.
+    with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
+        bootstrap.run(str(Path(__file__).with_name("script") / "app.py"), False, [], options)
 
 
 def _prepare() -> None:
@@ -62,11 +66,11 @@ def _prepare() -> None:
         trends.summarise(selection.select(whole, selection.Filters()))
 
 
-def _announce(host: str, port: int, note: str) -> None:
+def _announce(host: str, port: int, note: str, stream: TextIO) -> None:
     """The address is printed only once it answers, so that a person or a script can go straight to it."""
     while True:
         with suppress(OSError), socket.create_connection((host, port)):
             break
         time.sleep(0.05)
     shown = f"[{host}]" if ":" in host else host
-    print(f"The dashboard is at http://{shown}:{port}{note} (Ctrl-C stops it)", flush=True)
+    print(f"The dashboard is at http://{shown}:{port}{note} (Ctrl-C stops it)", file=stream, flush=True)

@@ -36,23 +36,31 @@ class Summary:
 def summarise(selection: Selection) -> Summary:
     seen = pd.concat([selection.runs[["time", *LABELS]], selection.decisions[["time", *LABELS]]])
     span = float(seen["time"].min()), float(seen["time"].max()) + 1e-3
-    count = min(_MOST_PERIODS, max(len(selection.runs), len(selection.proposals)) // _RUNS_A_PERIOD) or 1
-    periods = {
-        (start + end) / 2: selection.between(start, end) for start, end in pairwise(np.linspace(*span, count + 1))
-    }
     verdict = changes.judge({measure: selection.samples(measure, LABELS) for measure in MEASURES})
-    trends = tuple(_trend(measure, selection, periods) for measure in MEASURES)
+    trends = tuple(_trend(measure, selection) for measure in MEASURES)
     return Summary(verdict, trends, sorted(_arrivals(seen, span)), span)
 
 
-def _trend(measure: Measure, selection: Selection, periods: dict[float, Selection]) -> Trend:
+def _trend(measure: Measure, selection: Selection) -> Trend:
     grid = {key: measure.estimate(sample) for key, sample in selection.samples(measure, LABELS[1:]).items()}
     points = [
         {"time": middle, **asdict(measure.estimate(sample))}
-        for middle, period in periods.items()
+        for middle, period in _periods(measure, selection)
         for sample in period.samples(measure, ()).values()
     ]
     return Trend(measure, grid, pd.DataFrame(points, columns=["time", *Estimate.__slots__]))
+
+
+def _periods(measure: Measure, selection: Selection) -> Iterator[tuple[float, Selection]]:
+    """Each holds as many observations. Runs come in bursts, so periods of one length would leave some with one."""
+    if measure.column is None:
+        times = np.array([one.time for one in selection.proposals])
+    else:
+        times = selection.runs["time"][selection.runs[measure.column].notna()].to_numpy()
+    if len(times):
+        shares = np.array_split(times, min(_MOST_PERIODS, len(times) // _RUNS_A_PERIOD) or 1)
+        for share, (start, end) in zip(shares, pairwise([*(one[0] for one in shares), np.inf]), strict=True):
+            yield float(np.median(share)), selection.between(start, end)
 
 
 def _arrivals(seen: pd.DataFrame, span: tuple[float, float]) -> Iterator[tuple[float, str]]:

@@ -54,7 +54,7 @@ def _steps(plan: object) -> Iterator[tuple[str, list[str]]]:
         ids = [str(one) for one in _items(wave, "subtask_ids")]
         if _field(wave, "execution_strategy") == "sequential" and len(ids) > 1:
             yield from ((f"Wave {number}, step {step}", [one]) for step, one in enumerate(ids, 1))
-        else:
+        elif ids:
             yield f"Wave {number}", ids
 
 
@@ -70,21 +70,6 @@ def _conflicts(decision: Decision) -> Iterator[tuple[str, str, str]]:
             yield from (
                 (problem.subtasks[0], other, problem.resource or problem.code) for other in problem.subtasks[1:]
             )
-
-
-def subtasks(decision: Decision) -> list[dict[str, str]]:
-    """What a person needs to see of each subtask before approving it."""
-    return [
-        {
-            **{key: _text(_field(one, key)) for key in ("id", "description", "command")},
-            **{key: _text(_field(_field(one, "resource_access"), key)) for key in ("reads", "writes", "deletes")},
-        }
-        for one in _items(decision.tasks, "subtasks")
-    ]
-
-
-def _text(value: object) -> str:
-    return "  ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
 
 
 def _field(document: object, key: str) -> Any:

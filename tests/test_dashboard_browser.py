@@ -57,8 +57,12 @@ def serving(store, browser):
             yield context
             context.close()
         finally:
+            server.stdout.close()  # It must stop even when nobody reads what it prints.
             server.terminate()
-            server.communicate()  # It prints as it stops, and cannot stop if its pipe is closed.
+            try:
+                server.wait(120)
+            finally:
+                server.kill()
 
 
 @pytest.fixture(scope="module")
@@ -129,8 +133,8 @@ def test_a_finding_leads_to_its_timeline_and_source_lines(page):
 
 
 def test_plans_are_approved_and_rejected(page, store):
-    first, second = approvals.waiting(store)
-    page.goto("/plans")
+    second, first = approvals.waiting(store)
+    page.goto(f"/plans?plan={first.plan_id}")
     page.get_by_placeholder("Reason").fill("read it all")
     page.get_by_role("button", name="Approve").click()
     settle(page, "Waiting for approval (1)")

@@ -1,6 +1,7 @@
 """What the pages show, worked out from programs that really ran."""
 
 import csv
+import html
 import io
 import socket
 import sqlite3
@@ -10,10 +11,11 @@ import pandas as pd
 import pytest
 from streamlit.testing.v1 import AppTest
 
+from agentsan import plan
 from agentsan.analysis.audit.lanes import Activity
-from agentsan.dashboard import excerpts, recurrence, replay, snapshot, spreadsheet, waves
+from agentsan.dashboard import excerpts, recurrence, replay, snapshot, spreadsheet, trends, waves
 from agentsan.dashboard.measures import BUDGET, FINDINGS
-from agentsan.dashboard.selection import Filters, select
+from agentsan.dashboard.selection import Filters, Selection, select
 from agentsan.model.findings import Evidence
 from agentsan.store import index, runs, triage
 from agentsan.store.decisions import Decision, Problem
@@ -112,7 +114,7 @@ def test_a_malformed_proposal_has_no_picture(proposal):
 
 
 def test_a_conflict_joins_its_subtasks():
-    plan = {"waves": [{"subtask_ids": ["a", "b"], "execution_strategy": "sequential"}]}
+    plan = {"waves": [{"subtask_ids": []}, {"subtask_ids": ["a", "b"], "execution_strategy": "sequential"}]}
     problem = Problem("conflict", ("a", "b"), "file:x")
     (clash,) = waves.safe(Decision(plan_id="p", decision="serialized", plan=plan, problems=(problem,))).clashes
     assert (clash.one.column, clash.other.column, clash.about) == (0, 1, "file:x")
@@ -132,3 +134,61 @@ def test_an_empty_store_says_how_to_fill_it(workspace, monkeypatch):
     app = AppTest.from_string("from agentsan.dashboard.views import frame; frame.show()").run(timeout=60)
     assert "agentsan demo" in app.main.markdown[0].value
     assert not workspace.store.exists()
+
+
+def page_of(workspace, monkeypatch, name):
+    """All the HTML of one page."""
+    monkeypatch.setenv("AGENTSAN_STORE", str(workspace.store))
+    snapshot.of_store.cache_clear()
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    script = f"""
+from agentsan.dashboard import selection, snapshot, views
+import agentsan.dashboard.views.{name}
+views.{name}.show(selection.select(snapshot.of_store(None).current(), selection.Filters()))
+"""
+    app = AppTest.from_string(script).run(timeout=60)
+    assert not app.exception
+    return html.unescape("".join(element.proto.body for element in app.get("html")))
+
+
+def test_a_name_that_is_not_text_is_spelt_out_on_every_page(workspace, monkeypatch):
+    workspace.run(
+        """
+        import agentsan
+        name = os.fsdecode(b"odd\\xff\\n")
+        def job():
+            with agentsan.branch(name): agentsan.spend(**{name: 1}); write(name)
+        together(job, job); sys.exit(3)
+        """
+    )
+    pages = {name: page_of(workspace, monkeypatch, name) for name in ("run", "findings", "resources")}
+    assert all("odd\\udcff\\n" in page for page in pages.values())
+    assert "<dt>Exit status</dt><dd>3</dd>" in pages["run"]
+
+
+def test_whoever_approves_sees_all_that_the_approval_covers(workspace, monkeypatch):
+    subtasks = [
+        {"id": "a", "command": "echo hi #\nrm -r data", "contract": {"authorization": ["may deploy"]}},
+        {"id": "b", "command": ["rm", "my file"], "dependencies": ["a"], "resource_access": {}},
+    ]
+    shared = [{"id": "db:ledger", "commutative": True}]
+    plan.check({"risk_level": "high", "subtasks": subtasks, "shared_resources": shared}, store=str(workspace.store))
+    page = page_of(workspace, monkeypatch, "plans")
+    for shown in (
+        "#\\nrm -r data",
+        "rm 'my file'",
+        "may deploy",
+        "anything",
+        "After",
+        "db:ledger: mutable, commutative",
+    ):
+        assert shown in page
+
+
+def test_a_lone_early_run_is_no_point_of_its_own():
+    times = [0.0, *range(10_000, 10_044)]
+    labels = dict.fromkeys(snapshot.LABELS, "x")
+    frame = pd.DataFrame({"time": times, "flagged": 0.0, "budget_use": 1.0, "lateness": [25.0] + [1.0] * 44, **labels})
+    summary = trends.summarise(Selection(None, frame, frame[:0], frame[:0], []))
+    points = summary.trends[-1].points
+    assert (list(points["size"]), set(points["value"])) == ([15, 15, 15], {1.0})

@@ -7,6 +7,7 @@ import streamlit as st
 from agentsan.dashboard import recurrence
 from agentsan.dashboard.selection import Selection
 from agentsan.dashboard.views import access, markup, table, witness
+from agentsan.model.errors import UsageError
 from agentsan.store import database, location, runs, triage
 from agentsan.store.triage import Mark, State
 
@@ -29,6 +30,8 @@ _COLUMNS: table.Columns = {
 
 
 def show(selection: Selection) -> None:
+    if trouble := st.session_state.pop("unmarked", None):
+        markup.banner(trouble, "is-error", "alert")
     if selection.findings.empty:
         markup.note("No run that passes the filters has a finding.")
         return
@@ -42,12 +45,12 @@ def show(selection: Selection) -> None:
     if returned := int((groups["state"] == recurrence.CAME_BACK).sum()):
         alarm = f"{returned} marked as fixed came back."
         markup.show(markup.tag("div", markup.tag("p", alarm), style="headline is-worse"))
-    table.show(groups, "findings", _COLUMNS, rows=8)
+    table.show(groups, "findings", _COLUMNS, rows=8, chosen=("fingerprint", chosen["fingerprint"]))
     with st.container(border=True):
-        _triage(selection.whole.store, chosen["fingerprint"], marks.get(chosen["fingerprint"]))
         for finding in report.findings:
             if finding.fingerprint == chosen["fingerprint"]:
                 witness.show(finding, report.workspace)
+        _triage(selection.whole.store, chosen["fingerprint"], marks.get(chosen["fingerprint"]))
 
 
 def _triage(store: str | None, fingerprint: str, mark: Mark | None) -> None:
@@ -68,5 +71,8 @@ def _ask(store: str | None, fingerprint: str, mark: Mark | None) -> None:
 
 
 def _mark(store: str | None, fingerprint: str, state: State, reason_key: str) -> None:
-    with database.connect(location.locate(store)) as opened:
-        triage.mark(opened, fingerprint, state, why=st.session_state[reason_key], who=access.author())
+    try:
+        with database.connect(location.locate(store)) as opened:
+            triage.mark(opened, fingerprint, state, why=st.session_state[reason_key], who=access.author())
+    except UsageError as error:
+        st.session_state["unmarked"] = f"The mark was not recorded: {error}"

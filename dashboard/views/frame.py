@@ -52,7 +52,7 @@ def show() -> None:
         st.session_state["selection"] = select(whole, sidebar.filters(whole))
         page.run()
     except UsageError as error:
-        markup.show(markup.tag("div", str(error), style="headline is-error", role="alert"))
+        markup.banner(str(error), "is-error", "alert")
     finally:
         st.session_state.pop("selection", None)  # An idle tab must not keep an old snapshot in memory.
 

@@ -7,18 +7,20 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
+from agentsan.analysis.phrases import printable
+
 FILTER_KEYS = ("time", "from", "to", "workflow", "prompt", "model")
 
 
 class Html(str):
-    """Markup that we made. Any other string is text."""
+    """Markup that we made. Any other string is text, in which line breaks and unseen characters are spelt out."""
 
 
 def tag(name: str, *content: object, style: str = "", **attributes: str) -> Html:
     listed = "".join(
         f' {key}="{html.escape(value)}"' for key, value in (attributes | {"class": style}).items() if value
     )
-    inner = "".join(one if isinstance(one, Html) else html.escape(str(one)) for one in content)
+    inner = "".join(one if isinstance(one, Html) else html.escape(printable(str(one))) for one in content)
     return Html(f"<{name}{listed}>{inner}</{name}>")
 
 
@@ -30,12 +32,18 @@ def note(text: str) -> None:
     show(tag("p", text, style="quiet"))
 
 
+def banner(text: str, tone: str = "", role: str = "status") -> None:
+    show(tag("div", text, style=f"headline {tone}", role=role))
+
+
 def badge(word: object) -> Html:
     return tag("span", word, style=f"badge is-{'-'.join(str(word).split())}")
 
 
 def facts(values: Mapping[str, object]) -> Html:
-    return tag("dl", *(tag("div", tag("dt", key), tag("dd", one)) for key, one in values.items()), style="facts")
+    """Those that are empty are left out."""
+    pairs = (tag("div", tag("dt", key), tag("dd", one)) for key, one in values.items() if one)
+    return tag("dl", *pairs, style="facts")
 
 
 def link(text: object, page: str, **where: str) -> Html:

@@ -15,6 +15,8 @@ from agentsan.dashboard.views.charts import layer, number
 from agentsan.dashboard.views.markup import Html, tag
 
 _MOST_SENTENCES, _MOST_PROMPTS, _MOST_MODELS, _MOST_ARRIVALS = 8, 8, 6, 12
+#: How the axis shows a time, by the most seconds that it spans.
+_CLOCKS = {900: "%H:%M:%S", 86400: "%H:%M", 5 * 86400: "%b %d %H:%M"}
 
 
 def show(selection: Selection) -> None:
@@ -60,15 +62,7 @@ def _over_time(trend: Trend, summary: Summary) -> None:
     measure, (start, end) = trend.measure, summary.span
     points = [_point(trend, row) for row in trend.points.to_dict("records")]
     arrivals = [{"time": round(moment * 1000), "label": label} for moment, label in summary.arrivals[-_MOST_ARRIVALS:]]
-    clock = (
-        "%H:%M:%S"
-        if end - start < 900
-        else "%H:%M"
-        if end - start < 86400
-        else "%b %d %H:%M"
-        if end - start < 5 * 86400
-        else "%b %d"
-    )
+    clock = next((form for longest, form in _CLOCKS.items() if end - start < longest), "%b %d")
     x = {
         "field": "time",
         "type": "temporal",

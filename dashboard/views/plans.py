@@ -17,14 +17,21 @@ from agentsan.store.rejection_rate import rates_of
 
 _VERSION = ["prompt_version", "model"]
 _LABELS: table.Columns = {"Prompt": "prompt_version", "Model": "model"}
+_OUTCOME: table.Columns = {
+    "Decision": lambda row: markup.badge(row["decision"]),
+    "Reasons": lambda row: ", ".join(row["codes"].split()),
+}
 
 
 def show(selection: Selection) -> None:
     if said := st.session_state.pop("answered", None):
-        markup.show(markup.tag("div", said, style="headline", role="status"))
-    if asked := st.query_params.get("plan"):
+        markup.banner(said)
+    waiting = _waiting(selection)
+    if (asked := st.query_params.get("plan")) in [one.plan_id for one in waiting]:  # It is shown with its buttons.
+        waiting.sort(key=lambda one: one.plan_id != asked)
+    elif asked:
         _chosen(selection.whole.store, asked)
-    _queue(selection)
+    _queue(selection, waiting)
     if selection.decisions.empty:
         markup.note("No plan passes the filters. Check one with: agentsan plan check FILE")
         return
@@ -40,15 +47,16 @@ def _chosen(store: str | None, plan_id: str) -> None:
         plan_details.show(decision, answer, "chosen")
 
 
-def _queue(selection: Selection) -> None:
-    every = selection.whole.waiting
-    passing = set(
-        selection.decisions.loc[selection.decisions["plan_id"].isin([one.plan_id for one in every]), "plan_id"]
-    )
-    waiting = [one for one in every if one.plan_id in passing]
+def _waiting(selection: Selection) -> list[Decision]:
+    ids, every = selection.decisions["plan_id"], selection.whole.waiting
+    passing = set(ids[ids.isin([one.plan_id for one in every])])
+    return [one for one in every if one.plan_id in passing]
+
+
+def _queue(selection: Selection, waiting: list[Decision]) -> None:
     st.subheader(f"Waiting for approval ({len(waiting)})", anchor=False)
-    if len(waiting) < len(every):
-        markup.note(f"The filters hide {len(every) - len(waiting)} more.")
+    if hidden := len(selection.whole.waiting) - len(waiting):
+        markup.note(f"The filters hide {hidden} more.")
     if not waiting:
         markup.note("No plan is waiting.")
         return
@@ -108,12 +116,6 @@ def _by_version(selection: Selection) -> None:
     counted = selection.decisions.groupby([*_VERSION, "decision", "codes"], observed=True).size()
     reasons = counted.rename("checks").reset_index().sort_values([*_VERSION, "checks"], ascending=[False, True, False])
     table.show(reasons, "reasons", {**_LABELS, **_OUTCOME, "Checks": "checks"})
-
-
-_OUTCOME: table.Columns = {
-    "Decision": lambda row: markup.badge(row["decision"]),
-    "Reasons": lambda row: ", ".join(row["codes"].split()),
-}
 
 
 def _decisions(selection: Selection) -> None:

@@ -22,10 +22,11 @@ def show(selection: Selection) -> None:
         markup.note("No finding or plan that passes the filters is about a resource.")
         return
     markup.note("The most contended come first. Choose one to see who touches it.")
-    table.show(ranking, "resources", _COLUMNS)
     asked = st.query_params.get("resource")
+    chosen = str(asked if asked in set(ranking["resource"]) else ranking["resource"].iloc[0])
+    table.show(ranking, "resources", _COLUMNS, chosen=("resource", chosen))
     with st.container(border=True):
-        _touches(selection, str(asked if asked in set(ranking["resource"]) else ranking["resource"].iloc[0]))
+        _touches(selection, chosen)
 
 
 def _touches(selection: Selection, resource: str) -> None:

@@ -37,7 +37,7 @@ def show(selection: Selection) -> None:
         markup.note("There is no timeline: this run's traces are not on this machine, or hold no events.")
     _findings(report, chosen)
     _spend(played)
-    _others(selection)
+    _others(selection, report.id)
 
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the trace")
@@ -67,6 +67,7 @@ def _facts(report: RunReport) -> None:
     values: dict[str, object] = {
         "Workflow": report.name,
         "Verdict": markup.badge(report.verdict),
+        "Exit status": report.exit_status,
         "Prompt": report.prompt_version,
         "Model": report.model,
         "Started": markup.moment(report.started),
@@ -75,8 +76,11 @@ def _facts(report: RunReport) -> None:
         "Plan": report.plan_id and markup.link(report.plan_id[:8], "plans", plan=report.plan_id),
     }
     gaps = [*(f"Lost: {one}" for one in report.losses), *(f"Blind spot: {one}" for one in report.blind_spots)]
-    known = {name: value for name, value in values.items() if value}
-    markup.show(markup.facts(known), *(markup.tag("p", gap, style="quiet") for gap in gaps))
+    markup.show(
+        markup.tag("p", report.id, style="quiet"),
+        markup.facts(values),
+        *(markup.tag("p", gap, style="quiet") for gap in gaps),
+    )
 
 
 def _findings(report: RunReport, chosen: str | None) -> None:
@@ -91,10 +95,12 @@ def _findings(report: RunReport, chosen: str | None) -> None:
         "Rule": lambda row: markup.link(row["rule"], "run", run=report.id, finding=row["fingerprint"]),
         "Message": "message",
     }
-    table.show(frame, "run-findings", columns)
+    table.show(frame, "run-findings", columns, chosen=("fingerprint", chosen))
     if finding := next((one for one in report.findings if one.fingerprint == chosen), None):
         with st.container(border=True):
             witness.show(finding, report.workspace)
+    else:
+        markup.note("Choose a rule here, or a race on the timeline, to see its source lines and its fix.")
 
 
 def _spend(played: Replay) -> None:
@@ -103,16 +109,18 @@ def _spend(played: Replay) -> None:
         markup.note("No branch spent anything that was recorded.")
         return
     spend = pd.DataFrame([dict(lane.spend) for lane in lanes]).fillna(0)
-    spend = spend[
-        sorted(spend.columns, key=lambda name: (name != "tokens", "tokens" not in name, name == "branches", name))
-    ]
+    spend = spend[sorted(spend.columns, key=_tokens_first)]
     spend = spend.sort_values(spend.columns[0], ascending=False, kind="stable").add_prefix("spent_")
     columns = {name.removeprefix("spent_").replace("_", " ").capitalize(): name for name in spend.columns}
     spend.insert(0, "branch", [lanes[place].name for place in spend.index])
     table.show(spend, "spend", {"Branch": "branch", **columns})
 
 
-def _others(selection: Selection) -> None:
+def _tokens_first(dimension: str) -> tuple[bool, bool, bool, str]:
+    return dimension != "tokens", "tokens" not in dimension, dimension == "branches", dimension
+
+
+def _others(selection: Selection, shown: str) -> None:
     st.subheader("All runs", anchor=False)
     columns: table.Columns = {
         "Run": lambda row: markup.link(row["id"], "run", run=row["id"]),
@@ -123,4 +131,4 @@ def _others(selection: Selection) -> None:
         "Verdict": lambda row: markup.badge(row["verdict"]),
         "Seconds": "wall_seconds",
     }
-    table.show(selection.runs[_LISTED].iloc[::-1], "runs", columns)
+    table.show(selection.runs[_LISTED].iloc[::-1], "runs", columns, chosen=("id", shown))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 
 import pandas as pd
 import streamlit as st
@@ -11,7 +11,8 @@ from agentsan.dashboard.selection import Filters
 from agentsan.dashboard.snapshot import Snapshot
 
 _ALL, _DATES = "all", "dates"
-_WINDOWS = {"1h": 3600, "24h": 86400, "7d": 7 * 86400, "30d": 30 * 86400}
+_DAY = 86400
+_WINDOWS = {"1h": 3600, "24h": _DAY, "7d": 7 * _DAY, "30d": 30 * _DAY}
 _TIMES = {
     _ALL: "All time",
     "1h": "Last hour",
@@ -44,9 +45,7 @@ def _time() -> tuple[float, float]:
     _share("time", [window] if window in _WINDOWS else [])
     if window == _DATES:
         first, last = _day("From", "from"), _day("To", "to")
-        return _midnight(first) if first else -math.inf, _midnight(last) + timedelta(
-            1
-        ).total_seconds() if last else math.inf
+        return _midnight(first) if first else -math.inf, _midnight(last) + _DAY if last else math.inf
     _share("from", [])
     _share("to", [])
     # In whole minutes, so that one click after another selects the same runs and finds them cached.

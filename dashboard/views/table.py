@@ -12,11 +12,13 @@ from agentsan.dashboard.views.markup import Html, tag
 
 #: A heading, and either a column of the frame or a function of the row.
 Columns = Mapping[str, str | Callable[[Any], object]]
+#: A column, and the value that it has in the row which is shown in full.
+Chosen = tuple[str, object]
 
 _TIMES = ("time", "first_seen", "last_seen")
 
 
-def show(frame: pd.DataFrame, name: str, columns: Columns, *, rows: int = 10) -> None:
+def show(frame: pd.DataFrame, name: str, columns: Columns, *, rows: int = 10, chosen: Chosen | None = None) -> None:
     whole = st.container(gap="xsmall")
     body = whole.container()
     with whole.container(horizontal=True, vertical_alignment="center"):
@@ -26,7 +28,7 @@ def show(frame: pd.DataFrame, name: str, columns: Columns, *, rows: int = 10) ->
     numbers = {*frame.select_dtypes("number")} - {*_TIMES}
     styles = ["number" if one in numbers else "time" if one in _TIMES else "" for one in columns.values()]
     head = tag("tr", *(tag("th", heading, style=style) for heading, style in zip(columns, styles, strict=True)))
-    lines = (_line(row, columns, styles) for row in shown.to_dict("records"))
+    lines = (_line(row, columns, styles, chosen) for row in shown.to_dict("records"))
     with body:
         markup.show(tag("div", tag("table", tag("thead", head), tag("tbody", *lines)), style="scroll"))
 
@@ -59,9 +61,10 @@ def _readable(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{name: frame[name].map(markup.moment) for name in _TIMES if name in frame})
 
 
-def _line(row: Mapping[Any, Any], columns: Columns, styles: list[str]) -> Html:
+def _line(row: Mapping[Any, Any], columns: Columns, styles: list[str], chosen: Chosen | None) -> Html:
     cells = (_shown(row[one]) if isinstance(one, str) else one(row) for one in columns.values())
-    return tag("tr", *(tag("td", cell, style=style) for cell, style in zip(cells, styles, strict=True)))
+    mark = "chosen" if chosen and row[chosen[0]] == chosen[1] else ""
+    return tag("tr", *(tag("td", cell, style=style) for cell, style in zip(cells, styles, strict=True)), style=mark)
 
 
 def _shown(value: Any) -> str:

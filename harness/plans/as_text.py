@@ -64,12 +64,12 @@ def decision(recorded: "decisions.Decision") -> str:
     """All that an approval covers, with nothing cut short."""
     lines = [f"Plan {recorded.plan_id}: {recorded.decision}, risk {recorded.risk}", *filter(None, [recorded.objective])]
     tasks = recorded.tasks or {}
-    lines += _section("Shared resources", map(_resource, tasks.get("shared_resources", ())))
+    lines += _section("Shared resources", map(resource, tasks.get("shared_resources", ())))
     subtasks = (line for one in tasks.get("subtasks", ()) for line in _subtask(one))
     return _page([*lines, *_section("Subtasks", subtasks), *_problems(recorded.problems), *_plan(recorded.plan)])
 
 
-def _resource(entry: Mapping[str, Any]) -> str:
+def resource(entry: Mapping[str, Any]) -> str:
     """A claim that writes commute is what lets two writers share a wave, so whoever approves must see it."""
     terms = ["mutable" if entry.get("mutable", True) else "immutable"]
     terms += [key for key in ("commutative", "idempotent") if entry.get(key)]
@@ -79,12 +79,16 @@ def _resource(entry: Mapping[str, Any]) -> str:
 
 def _subtask(subtask: Mapping[str, Any]) -> Iterator[str]:
     yield f"{subtask['id']}: {subtask['description']}".removesuffix(": ")
+    yield from (f"  {word}: {text}" for word, text in terms_of(subtask).items())
+
+
+def terms_of(subtask: Mapping[str, Any]) -> dict[str, str]:
+    """What a stored subtask waits for, touches, is allowed and runs."""
     access = subtask.get("resource_access", {"touches": ["anything"]})
-    for word, names in {"after": subtask["dependencies"], **access, **subtask.get("contract", {})}.items():
-        if names:
-            yield f"  {word}: {', '.join(names) if isinstance(names, list) else names}"
-    if command := subtask.get("command"):
-        yield f"  runs: {command if isinstance(command, str) else shlex.join(command)}"
+    command = subtask.get("command")
+    runs = shlex.join(command) if isinstance(command, list) else command
+    terms = {"after": subtask.get("dependencies"), **access, **subtask.get("contract", {}), "runs": runs}
+    return {word: ", ".join(one) if isinstance(one, list) else str(one) for word, one in terms.items() if one}
 
 
 def execution(done: "Execution") -> str:
