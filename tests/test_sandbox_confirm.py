@@ -11,6 +11,10 @@ from pathlib import Path
 import pytest
 from sandboxes import confirmation, differences, needs_bubblewrap, sandbox, snapshot, without_bubblewrap
 
+from agentsan.harness.sandbox import replays
+from agentsan.instrument.steering.script import Script
+from agentsan.model.errors import UsageError
+
 pytestmark = needs_bubblewrap
 
 #: The other racy programs there have twins below, which rest on no sleep.
@@ -131,6 +135,13 @@ def test_a_replay_gives_the_bad_outcome_even_in_a_plain_copy(workspace):
     stale = replay(workspace, result)
     assert stale.status == 67
     assert "could not be replayed" in stale.run["losses"][0]
+
+
+@pytest.mark.parametrize("patience", [float("nan"), float("inf")])
+def test_a_replay_that_could_never_give_up_is_refused(tmp_path, patience):
+    replays.save(tmp_path / "edited", Script(patience=patience), "")
+    with pytest.raises(UsageError, match="patience"):
+        replays.load(str(tmp_path / "edited"))
 
 
 def test_an_exception_in_a_thread_is_an_outcome_and_reruns_get_the_same_input(workspace):

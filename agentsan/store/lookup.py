@@ -14,7 +14,7 @@ def full_id(database: Database, column: Column[str], given: str, noun: str) -> s
     starts = func.substr(column, 1, len(given), type_=column.type) == given  # LIKE ignores case in SQLite alone.
     matches = [str(row[0]) for row in database.rows(select(column).where(starts).distinct().limit(_SHOWN + 1))]
     if not matches or not given:
-        raise UsageError(f"the store has no {noun} whose id starts with {given!r}")
+        raise UsageError(f"the store has no {noun} whose id starts with {given!r}; check the id, and --store")
     if len(matches) > 1:
         shown = ", ".join(matches[:_SHOWN]) + ", ..." * (len(matches) > _SHOWN)
         raise UsageError(f"several {noun}s have an id that starts with {given!r} ({shown}); give more of it")

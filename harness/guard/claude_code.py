@@ -29,6 +29,8 @@ def event_in(data: bytes) -> Event | None:
     text = data if data[:2] in (b"\xff\xfe", b"\xfe\xff") else data.decode("utf-8-sig", errors="replace")
     try:
         given = json.loads(text, object_hook=_storable, parse_int=float)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"standard input is not a hook event in JSON ({error})") from None
     except RecursionError:
         raise ValueError("the hook event is nested too deeply") from None
     if not isinstance(given, dict) or not _text(given, "hook_event_name"):

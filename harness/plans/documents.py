@@ -77,7 +77,8 @@ def _yaml(text: str) -> object:
         _check_shape(yaml.parse(text, loader))
         roots = list(yaml.compose_all(text, loader))
     except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        mark = error.problem_mark
+        line = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         hint = "; put a glob that starts with * in quotes" if "alias" in f"{error.context} {error.problem}" else ""
         raise UsageError(f"not valid YAML: {error.problem}{line}{hint}") from None
     except (yaml.YAMLError, ValueError) as error:

@@ -27,7 +27,7 @@ class Copy:
             shutil.copytree(workspace, place, symlinks=True, ignore=left_out, copy_function=_copy_file)
         except OSError as error:
             cause = error.args[0][0][2] if isinstance(error, shutil.Error) else error
-            raise UsageError(f"the workspace cannot be copied: {cause}") from None
+            raise UsageError(f"{workspace} cannot be copied to {place} ({cause}); TMPDIR says where it goes") from None
         for name, status in list(trees.walk(place)) if relink else ():
             if stat.S_ISLNK(status.st_mode):
                 self._relink(name)

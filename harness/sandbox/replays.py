@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -17,7 +18,7 @@ class Replay(msgspec.Struct, frozen=True):
     format: int
     order: str
     pauses: tuple[Pause, ...]
-    patience: float
+    patience: Annotated[float, msgspec.Meta(ge=0, le=1e9)]
     seed: int | None
     faults: tuple[tuple[str, str], ...]
 
