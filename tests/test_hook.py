@@ -95,9 +95,9 @@ def test_damaged_state_is_replaced_and_an_unwritable_trace_stops_no_decision(cli
     (state,) = workspace.store.glob("index/*.sqlite3")
     state.write_bytes(b"damaged" * 1000)
     client.ask("transfer", "Copy inbox/ to archive/.")
-    (trace,) = workspace.store.glob("traces/*/*")
-    trace.unlink()
-    trace.mkdir()
+    for trace in list(workspace.store.glob("traces/*/*")):  # The new state starts a new run, if a second has passed.
+        trace.unlink()
+        trace.mkdir()
     done = workspace.agentsan("hook", "claude-code", input=removal(client))
     assert "transfer" in done.stdout and "missing from the trace" in done.stderr
 
