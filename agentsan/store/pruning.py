@@ -27,7 +27,7 @@ class Selection:
     decisions: int
     size: int  # Bytes on this machine, and of received spans.
     spared: int  # Runs that are old enough, but whose source has a newer run or is still being written.
-    plan_files: tuple[Path, ...]
+    plan_files: tuple[Path, ...] = ()
 
 
 def select_old(database: Database, *, older_than: float | None, keep: int | None) -> Selection:
