@@ -1,5 +1,7 @@
 """What a statement does to each table, by sqlglot. Each literal in it is the number of a slot."""
 
+from __future__ import annotations  # `exp.Expr` is new in sqlglot 30.
+
 import functools
 import logging
 from collections.abc import Iterator
@@ -43,7 +45,7 @@ def _name(table: exp.Expr | None) -> str:
 
 
 def _uses(tree: exp.Expr) -> Iterator[Use]:
-    if isinstance(tree, exp.TruncateTable) or (isinstance(tree, exp.Drop) and tree.kind == "TABLE"):
+    if isinstance(tree, exp.TruncateTable) or (isinstance(tree, exp.Drop) and tree.args.get("kind") == "TABLE"):
         yield from (Use(Action.DELETE, _name(table)) for table in tree.find_all(exp.Table))
     changes = [_change(node) for node in tree.find_all(*_CHANGES)]
     changed = {use.table for use in changes}
