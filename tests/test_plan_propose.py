@@ -138,11 +138,11 @@ def test_mcp_over_stdio(workspace):
         async with mcp.stdio_client(server) as streams, mcp.ClientSession(*streams) as session:
             await session.initialize()
             (tool,) = (await session.list_tools()).tools
-            return tool, [await session.call_tool(tool.name, one) for one in (WORK | {"plan": proposal("ab")}, {})]
+            return tool, *[await session.call_tool(tool.name, one) for one in (WORK | {"plan": proposal("ab")}, {})]
 
-    tool, results = asyncio.run(talk())
-    assert (tool.name, tool.input_schema) == ("submit_parallel_plan", plan.submit_parallel_plan.schema)
-    assert [one.structured_content["decision"] for one in results] == ["serialized", "rejected"]
+    tool, *results = (one.model_dump(by_alias=True) for one in asyncio.run(talk()))  # The same in mcp 1 and 2.
+    assert (tool["name"], tool["inputSchema"]) == ("submit_parallel_plan", plan.submit_parallel_plan.schema)
+    assert [one["structuredContent"]["decision"] for one in results] == ["serialized", "rejected"]
 
 
 def test_a_saved_proposal_keeps_its_id_and_so_its_approval(workspace):
