@@ -67,6 +67,31 @@ def test_calls_are_judged_by_arguments_and_hints(workspace, transport):
     assert files_holding(workspace, "hunter2") == []
 
 
+#: Only what mcp 1 and 2 have in common.
+NAMED_SERVER = """
+import sys, mcp.server
+server = (getattr(mcp.server, "MCPServer", None) or mcp.server.FastMCP)(sys.argv[1], log_level="ERROR")
+@server.tool()
+def update_ticket(ticket_id: int, title: str) -> str: return "ok"
+server.run()
+"""
+TWO_SERVERS = """
+import mcp
+async def retitle(name, *tickets):
+    server = mcp.StdioServerParameters(command=sys.executable, args=["server.py", name])
+    async with mcp.stdio_client(server) as streams, mcp.ClientSession(*streams) as session:
+        await session.initialize()
+        await asyncio.gather(*(session.call_tool("update_ticket", {"ticket_id": one, "title": f"{name} {n}"}) for n, one in enumerate(tickets)))
+async def main(): await asyncio.gather(retitle("desk", 7, 8, 8), retitle("shop", 7))
+asyncio.run(main())
+"""
+
+
+def test_each_server_has_resources_of_its_own(workspace):
+    workspace.write("server.py", NAMED_SERVER)
+    assert workspace.judge(TWO_SERVERS) == ["race mcp:desk/ticket/8"]
+
+
 ADAPTERS = """
 import agents
 from agents.mcp import MCPServerStdio

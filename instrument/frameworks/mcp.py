@@ -26,6 +26,8 @@ _HINTS = (
 
 #: For each session, the hints of the tools that it has listed.
 _hints: Attached[dict[str, Hints]] = Attached(dict)
+#: For each session of mcp 1, which forgets it, its server's name.
+_names: Attached[list[str]] = Attached(list)
 #: The tools that a server in this process has run.
 _served: set[object] = set()
 
@@ -43,9 +45,9 @@ class _Call:
         if hints == self._hints or self._declared:
             return
         self._take_back(*Mode)
-        self._hints, server = hints, getattr(getattr(self._session, "server_info", None), "name", None)
+        self._hints = hints
         with own_work():
-            found = touches(server or "server", self.scope.name, self._arguments, hints)
+            found = touches(_server_name(self._session), self.scope.name, self._arguments, hints)
             resolved = [patterns.normalise(one.pattern, os.getcwd(), follow_links=True) for one in found or ()]
         self._has_clue, strand = found is not None, current()
         step, strand.step = strand.step, 0  # The server's work is no part of a step of this loop.
@@ -77,6 +79,10 @@ class _Call:
             if mode in modes:
                 attempts.take_back(access)
         self._logged = [one for one in self._logged if one[0] not in modes]
+
+
+def _server_name(session: Any) -> str:
+    return getattr(getattr(session, "server_info", None), "name", None) or next(iter(_names.of(session)), "server")
 
 
 def _calling(args: Args, kwargs: Kwargs) -> _Call | None:
@@ -131,6 +137,8 @@ def _listed(args: Args, result: Any, note: object) -> None:
 def observe_sessions(module: Any) -> None:
     session = module.ClientSession
     observe(session, "call_tool", _calling, functools.partial(_called, False), functools.partial(_called, True))
+    if not hasattr(session, "server_info"):
+        observe(session, "initialize", after=lambda args, result, _: _names.of(args[0]).append(result.serverInfo.name))
     # The second also takes the listings that come from a cache.
     for name in ("list_tools", "_absorb_tool_listing"):
         if hasattr(session, name):
