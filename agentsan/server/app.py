@@ -5,7 +5,7 @@ import hmac
 from collections.abc import Callable
 from typing import TypeVar
 
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.exposition import generate_latest
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.applications import Starlette
@@ -26,6 +26,7 @@ from agentsan.store.database import Database
 
 _CATCH_UP_SECONDS = 2
 _PROBE_SECONDS = 5
+_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _Result = TypeVar("_Result")
 
@@ -72,7 +73,7 @@ class Routes:
         self._admit(request)
         await asyncio.to_thread(self._upkeep.hurry, _CATCH_UP_SECONDS)  # So a run that was just recorded shows.
         text = await asyncio.to_thread(generate_latest, self._health.registry)
-        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(text, headers={"Content-Type": _METRICS_TYPE})
 
 
 async def _within(seconds: float, work: Callable[[], _Result]) -> _Result:
