@@ -11,10 +11,12 @@ from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TextIO
 
+import streamlit
 from streamlit.web import bootstrap
 
 from agentsan.dashboard import policy, selection, snapshot, trends
 from agentsan.model import attributes
+from agentsan.model.errors import UsageError, installing
 
 _HOST = "127.0.0.1"
 _OBJECTS_A_COLLECTION = 100_000
@@ -49,6 +51,7 @@ def serve(store: str | None, port: int, host: str = _HOST) -> None:
     if address.is_loopback:  # Or a web page could reach it by rebinding its own name.
         options["server.allowedHosts"] = [host, "localhost"]
     bootstrap.load_config_options(options)
+    _require_host_check()
     note = _NOTES.get(policy.settle(loopback=address.is_loopback), "")
     _prepare()
     # Reading a wide run makes a million objects, and at the default threshold a quarter of that time is collection.
@@ -57,6 +60,14 @@ def serve(store: str | None, port: int, host: str = _HOST) -> None:
     # Streamlit prints as it stops, and does not stop if that fails, as it does once a pipe's reader has gone.
     with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
         bootstrap.run(str(Path(__file__).with_name("script") / "app.py"), False, [], options)
+
+
+def _require_host_check() -> None:
+    """The program's own Streamlit may be older than the extra asks for, and would only warn of the unknown option."""
+    try:
+        streamlit.get_option("server.allowedHosts")
+    except RuntimeError:
+        raise UsageError(f"Streamlit {streamlit.__version__} is too old: {installing('dashboard')}") from None
 
 
 def _prepare() -> None:
