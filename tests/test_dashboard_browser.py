@@ -119,7 +119,7 @@ def test_every_page_opens_shows_names_as_text_and_asks_no_other_host(page):
 
 def test_a_finding_leads_to_its_timeline_and_source_lines(page):
     page.goto("/findings")
-    page.get_by_role("link", name="Timeline").click()
+    page.get_by_role("link", name="Timeline", exact=True).click()
     settle(page, "Run")
     expect(page.locator(".source .cited").first).to_contain_text("agentsan.access(path")
     expect(page.locator(".mark-line path")).to_have_count(1)
