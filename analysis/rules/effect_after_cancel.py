@@ -17,7 +17,7 @@ A branch was cancelled or timed out, and then it, its thread or its child proces
 Whoever cancelled it believes that this did not happen.
 
 ```python
-await asyncio.wait_for(asyncio.to_thread(deploy), 5)  # the wait ends; the thread deploys all the same
+await asyncio.wait_for(asyncio.to_thread(deploy), limit)  # the wait ends; the thread deploys all the same
 ```
 
 A thread cannot be interrupted: give it a `threading.Event` to check. Kill a child process, with its group, in a
