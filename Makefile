@@ -5,11 +5,6 @@ BIN := $(VENV)/bin
 # Tests and benchmarks start thousands of Pythons, and each would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-# A part of the tests that reaches every core dependency, and the probes that lean on Python's own internals.
-QUICK ?= $(addprefix tests/test_,$(addsuffix .py,formats limits settings shell plan_files store_history sql_sqlite export \
-	task_order thread_order memory_transparency odd_names)) -k 'not checkpointers'
-QUICK_NEEDS := pytest pytest-asyncio anyio aiosqlite uvloop langchain-core
-
 .PHONY: demo dashboard test lint transparency packaging lowest pythons bench docs
 
 demo: $(VENV)/.installed
@@ -37,17 +32,16 @@ packaging: $(VENV)/.installed-test
 	$(BIN)/python tests/installs.py $(WAYS)
 
 lowest: $(VENV)/.installed-test
-	$(BIN)/uv venv -q --clear -p $(BIN)/python .venv-lowest
-	$(BIN)/uv pip install -q -p .venv-lowest --resolution lowest-direct -e '.[otlp]'
-	$(BIN)/uv pip install -q -p .venv-lowest $(QUICK_NEEDS)
-	.venv-lowest/bin/python -m pytest -q --tb=short $(QUICK)
+	$(BIN)/python tests/lowest.py $(PARTS)
 
-pythons: $(VENV)/.installed-test
-	@set -e; for version in 3.12 3.13; do \
-		python$$version -V 2> /dev/null || { echo "python$$version is not on the PATH: skipped"; continue; }; \
-		$(BIN)/uv venv -q --clear -p "$$(command -v python$$version)" .venv-$$version; \
-		$(BIN)/uv pip install -q -p .venv-$$version -e '.[otlp]' $(QUICK_NEEDS); \
-		.venv-$$version/bin/python -m pytest -q --tb=short $(QUICK); \
+# Each is a command or a path, and gets an environment named after its version.
+PYTHONS ?= python3.12 python3.13
+
+pythons:
+	@set -e; for python in $(PYTHONS); do \
+		version=$$($$python -c 'import sysconfig; print(sysconfig.get_python_version())') \
+			|| { echo "Put $$python on the PATH, or name others in PYTHONS."; exit 1; }; \
+		$(MAKE) --no-print-directory PYTHON=$$python VENV=.venv-$$version transparency test; \
 	done
 
 # Each prints its table, and fails if it misses its target. BENCH=start_cost picks some.
