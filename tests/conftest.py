@@ -6,6 +6,7 @@ import pytest
 from programs import Workspace
 from store_fixtures import postgres_server, store  # noqa: F401
 
+pytest.register_assert_rewrite("manual")
 sys.dont_write_bytecode = False  # Or every process that a test starts may compile each library again.
 os.environ.update(
     AGENTSAN_STRICT="1",

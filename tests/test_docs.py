@@ -1,57 +1,72 @@
-"""The manual's examples work, and its links lead somewhere.
+"""The manual's examples work, and its links lead somewhere. manual.py says how each sort of block is run."""
 
-A `python` block that starts with a file's name is that file. In a guide, each `console` block is run: its lines must
-be printed in that order, and `...` stands for anything.
-"""
-
+import json
 import re
-import shlex
-import sys
-import textwrap
-from pathlib import Path
 
+import model_server
 import pytest
+from manual import ROOT, Block, Reader, blocks
+from manual_props import FRAMES, PROPOSAL, furnish
 
-from agentsan.cli import _MODULES, dispatch
-from agentsan.config import settings
-
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-GUIDES = [page for page in PAGES if page.parent.name == "guides" or page.name == "README.md"]
+POSTGRES = "postgresql://ada@db.example.com/agentsan"
 
 
-def blocks(page, *languages):
-    found = re.findall(r"(?ms)^ *```(\w+)\n(.*?)^ *```", page.read_text())
-    return [(language, textwrap.dedent(text)) for language, text in found if language in languages]
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-@pytest.mark.parametrize("page", [page for page in GUIDES if blocks(page, "console")], ids=lambda page: page.name)
-def test_a_guide_can_be_followed(workspace, page):
-    (workspace.path / "examples").symlink_to(ROOT / "examples")
-    for language, text in blocks(page, "python", "console"):
-        if named := re.match(r"# (\w+\.py)\n", text):
-            workspace.write(named[1], text)
-        for line, shown in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n|\n)*)", text) if language == "console" else ():
-            program, *words = shlex.split(line)
-            done = workspace.agentsan(*words) if program == "agentsan" else workspace.execute(sys.executable, *words)
-            assert done.returncode in (0, 66), done.stderr
-            pattern = ".*?".join(re.escape(part.strip()) for part in shown.split("..."))
-            assert re.search(pattern, done.stdout + done.stderr, re.DOTALL), done.stdout + done.stderr
+class Planner(model_server.Handler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        body = json.dumps({"choices": [{"message": {"content": json.dumps(PROPOSAL)}}]}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_every_command_and_setting_in_a_page_is_accepted(page, tmp_path):
-    parser = dispatch.parser_for(list(dict.fromkeys(_MODULES.values())))
-    for _, text in blocks(page, "sh", "console"):
-        for line in re.findall(r"(?m)^(?:\$ )?agentsan (\w.*)", text):
-            words = shlex.split(re.split(r" [|<>]", line)[0], comments=True)
-            assert parser.parse_args(words).handle, line
-    for _, text in blocks(page, "toml"):
-        (tmp_path / "agentsan.toml").write_text(text)
-        assert settings.load(str(tmp_path)).root
+@each([page for page in PAGES if any(blocks(page))])
+def test_a_page_can_be_followed(workspace, page, request):
+    furnish(workspace)
+    with model_server.serving(Planner) as planner:
+        addresses = {"http://localhost:8000/v1": f"{planner}/v1"}
+        if POSTGRES in page.read_text():
+            addresses[POSTGRES] = request.getfixturevalue("postgres_server").new_store()
+        with Reader(workspace, addresses) as reader:
+            reader.follow(blocks(page))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize(
+    ("language", "text", "complaint"),
+    [
+        ("rust", "fn main() {}\n", "nothing runs this block"),
+        ("", "agentsan: clean\n", "nothing runs this block"),
+        ("python", "# lonely.py\n", "no command runs"),
+        ("python", "print(1 + 1)  # 3\n", "'2'"),
+        ("console", "agentsan: clean\n", "output with no command"),
+        ("console", "$ echo one\ntwo\n", "one"),
+        ("sh", "echo http://elsewhere.invalid\n", "no server of the test's"),
+        ("sh", "pip install '.[nothing]'\n", "nothing"),
+    ],
+)
+def test_an_example_that_is_wrong_or_not_run_fails(workspace, language, text, complaint):
+    with Reader(workspace, {}) as reader, pytest.raises(AssertionError, match=complaint):
+        reader.follow([Block("page.md#Heading", language, None, text)])
+
+
+def test_every_frame_has_its_example():
+    assert set(FRAMES) <= {block.place for page in PAGES for block in blocks(page)}
+
+
+@each(PAGES)
+def test_every_file_that_a_page_names_is_there(page):
+    folders = "agentsan|analysis|benchmarks|dashboard|examples|grafana|harness|instrument|tests"
+    for path in re.findall(rf"`(?:python )?((?:{folders})/[\w/]+(?:\.\w+)?)[` ]", page.read_text()):
+        assert (ROOT / path).exists() or (ROOT / f"{path}.py").exists() or path == "agentsan/v1", path
+
+
+@each(PAGES)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         linked = page.parent / target if target else page
