@@ -1,6 +1,6 @@
 """Installs the last commit as users do, and uses it away from the checkout, where a file left out of a package shows.
 
-python tests/installs.py [wheel] [sdist] [git] [logfire]
+python tests/installs.py [WAY...]
 """
 
 import json
@@ -17,7 +17,15 @@ from urllib.request import ProxyHandler, build_opener
 from uv import find_uv_bin
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-WAYS = ("wheel", "sdist", "git", "logfire")
+NEIGHBOURS = {
+    "logfire": "logfire",
+    "langfuse": "langfuse",
+    "langgraph": "langgraph",
+    "openai-agents": "openai-agents",
+    "pydantic-ai": "pydantic-ai",
+    "old-langgraph": "langgraph==0.6.* langchain-core==0.3.*",
+}
+WAYS = ("wheel", "sdist", "git", *NEIGHBOURS)
 
 RACY = """\
 import subprocess
@@ -39,6 +47,25 @@ logfire.configure(send_to_logfire=False, console=False)
 async def update(): await asyncio.sleep(0)
 async def main(): await asyncio.gather(update(), update())
 asyncio.run(main())
+"""
+BESIDE_LANGFUSE = """\
+import asyncio, pathlib, socket, agentsan, langfuse
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+kept, nowhere = InMemorySpanExporter(), socket.create_server(("127.0.0.1", 0))
+address = f"http://127.0.0.1:{nowhere.getsockname()[1]}"
+client = langfuse.Langfuse(public_key="a", secret_key="b", base_url=address, span_exporter=kept)
+@langfuse.observe(as_type="tool")
+@agentsan.tool(writes="crm:{customer}")
+async def update(customer): await asyncio.sleep(0)
+@langfuse.observe(as_type="agent")
+async def main():
+    with client.start_as_current_observation(name="ask", as_type="generation", model="m") as call:
+        call.update(usage_details={"input": 100, "output": 20})
+    await asyncio.gather(update(customer="ann"), update(customer="ann"))
+asyncio.run(main())
+client.shutdown()
+pathlib.Path("langfuse.pb").write_bytes(encode_spans(kept.get_finished_spans()).SerializeToString())
 """
 #: The server runs its script only for a browser. Streamlit's own tester stands in for one.
 FIRST_PAGE = """\
@@ -111,16 +138,49 @@ def check_whole(folder, source):
     check_dashboard(install)
 
 
-def check_beside_logfire(folder, source):
-    """Logfire goes in first, and all that it brought is held where it is."""
-    install = Install(folder, "logfire")
+def beside(folder, source, neighbour):
+    """The neighbour goes in first, and all that it brought is held where it is."""
+    install = Install(folder, *NEIGHBOURS[neighbour].split())
     (folder / "pins.txt").write_text(install.run(find_uv_bin(), "pip", "freeze", "-p", install.bin / "python"))
-    install.add("-c", folder / "pins.txt", f"agentsan[otlp] @ {source}")
-    (install.work / "app.py").write_text(BESIDE_LOGFIRE)
-    install.run("agentsan", "run", "--format", "json", "--output", "report.json", "app.py", status=66)
+    install.add("-c", folder / "pins.txt", f"agentsan[all] @ {source}", "pytest", "pytest-asyncio")
+    return install
+
+
+def check_race(install, *command):
+    install.run("agentsan", command[0], "--format", "json", "--output", "report.json", *command[1:], status=66)
     (run,) = json.loads((install.work / "report.json").read_text())["runs"]
-    if (run["exit_status"], run["losses"], [one["resource"] for one in run["findings"]]) != (0, [], ["crm:ann"]):
-        sys.exit(f"beside Logfire, the report is {run}")
+    if run["exit_status"] or run["losses"] or [one["resource"] for one in run["findings"]] != ["crm:ann"]:
+        sys.exit(f"{command}: the report is {run}")
+    return run
+
+
+def check_beside_logfire(install):
+    (install.work / "app.py").write_text(BESIDE_LOGFIRE)
+    check_race(install, "run", "app.py")
+
+
+def check_beside_langfuse(install):
+    """Its own trace of the same run is read too."""
+    (install.work / "app.py").write_text(BESIDE_LANGFUSE)
+    check_race(install, "run", "app.py")
+    (install.work / "agentsan.toml").write_text('tools.update.writes = ["crm:{customer}"]')
+    run = check_race(install, "analyze", "langfuse.pb")
+    if (run["model"], *run["usage"].values()) != ("m", 100, 20, 1, 2):
+        sys.exit(f"from Langfuse's trace, the report is {run}")
+
+
+def check_framework(install, name):
+    install.run("pytest", "-q", CHECKOUT / "tests/test_corpus.py", "-k", name.replace("-", "_"), says="2 passed")
+
+
+def check(way, folder):
+    source = source_for(way, folder)
+    if way not in NEIGHBOURS:
+        check_whole(folder, source)
+    elif tracer := {"logfire": check_beside_logfire, "langfuse": check_beside_langfuse}.get(way):
+        tracer(beside(folder, source, way))
+    else:
+        check_framework(beside(folder, source, way), way.removeprefix("old-"))
 
 
 def source_for(way, folder):
@@ -139,8 +199,7 @@ def main(ways):
         sys.exit(f"there is no way `{unknown[0]}`; the choices are {', '.join(WAYS)}")
     for way in ways or WAYS:
         with tempfile.TemporaryDirectory() as name:
-            check = check_beside_logfire if way == "logfire" else check_whole
-            check(Path(name), source_for(way, Path(name)))
+            check(way, Path(name))
         print(f"{way}: works", flush=True)
 
 
