@@ -218,3 +218,14 @@ except sqlite3.OperationalError as error: assert error.__traceback__.tb_next is 
     (found,) = workspace.judge(BANK + source)
     assert found.startswith("race sql:bank.db/accounts/owner=~")
     assert files_holding(workspace, "hunter2") == files_holding(workspace, "987654321") == []
+
+
+def test_a_script_on_a_closed_connection_fails_as_usual(workspace):
+    source = """
+db = connect()
+db.close()
+try: db.executescript("UPDATE accounts SET n = 1 WHERE id = 1")
+except sqlite3.ProgrammingError: write("refused")
+read("refused")
+"""
+    assert workspace.judge(BANK + source) == []

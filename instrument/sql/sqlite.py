@@ -108,8 +108,15 @@ def _executing_many(args: Args, kwargs: Kwargs) -> Call:
 
 def _executing_script(args: Args, kwargs: Kwargs) -> Call:
     call = _starting(args, [None])
-    commits_first = call and getattr(_owner(args[0]), "autocommit", -1) == -1
-    return [(0, {"text": "commit"}), *call] if commits_first else call
+    return [(0, {"text": "commit"}), *call] if call and _commits_before_a_script(_owner(args[0])) else call
+
+
+def _commits_before_a_script(theirs: Any) -> bool:
+    """From Python 3.12, only a connection that leaves `autocommit` at its default does."""
+    try:
+        return bool(getattr(theirs, "autocommit", -1) == -1)
+    except sys.modules["_sqlite3"].Error:  # It is closed, or another thread's, and the call itself will fail.
+        return False
 
 
 def _executed(args: Args, result: object, call: Call | None) -> None:
