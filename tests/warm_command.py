@@ -14,7 +14,9 @@ _DEADLINE = 120
 
 @functools.cache
 def _server():
-    return subprocess.Popen([sys.executable, "-P", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    command, pipe = [sys.executable, "-P", __file__], subprocess.PIPE
+    # Giving a folder keeps Python 3.13 from using `posix_spawn`, whose children inherit one more ignored signal.
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd="/")
 
 
 def run(arguments, folder, environment):
