@@ -180,6 +180,18 @@ def test_order(workspace, source, arguments, expected, runner):
 
 
 LOOPS = {
+    "queue_shutdown": ("race f", """
+        async def consume(items):
+            try: await items.get()
+            except asyncio.QueueShutDown: pass
+            read()
+        async def main():
+            consumer = asyncio.create_task(consume(items := asyncio.Queue())); await asyncio.sleep(0)
+            SAFE and write()
+            items.shutdown() if sys.version_info >= (3, 13) else items.put_nowait(None)
+            SAFE or write(); await consumer
+        asyncio.run(main())
+    """),
     "eager_tasks": ("race f", """
         async def work(): write(); await asyncio.sleep(0)
         async def main():

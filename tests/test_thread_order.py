@@ -119,6 +119,16 @@ CASES = {
             SAFE and list(results)
             read()
     """),
+    "queue_shutdown": ("race f", """
+        def consume():
+            try: items.get()
+            except queue.ShutDown: pass
+            read()
+        items = queue.Queue(); consumer = thread(consume)
+        SAFE and write()
+        items.shutdown() if sys.version_info >= (3, 13) else items.put(None)
+        SAFE or write(); consumer.join()
+    """),
     "shutdown_without_waiting": ("race f", """
         pool = futures.ThreadPoolExecutor(2); pool.submit(lambda: (write(), next_turn())); turn()
         pool.shutdown(wait=SAFE); read()

@@ -55,6 +55,7 @@ class Channel:
 
 channels = Attached(Channel)
 _events = Attached(Relay)
+_shutdowns = Attached(Relay)
 
 
 def announce() -> None:
@@ -73,6 +74,19 @@ def _putting(args: Args, kwargs: Kwargs) -> tuple[int, Mark] | None:
 def _not_put(args: Args, error: BaseException, note: tuple[int, Mark] | None) -> None:
     if note is not None:
         channels.of(args[0]).withdraw(*note)
+    _refused(args, error, note)
+
+
+def _shutting_down(args: Args, kwargs: Kwargs) -> None:
+    announce()
+    _shutdowns.of(args[0]).add(current().mark())
+    if argument(args, kwargs, 1, "immediate"):  # It marks what is left as done.
+        _finishing(args, kwargs)
+
+
+def _refused(args: Args, error: BaseException, note: object) -> None:
+    if type(error).__name__ in ("ShutDown", "QueueShutDown") and (relay := _shutdowns.get(args[0])) is not None:
+        current().join(relay.mark())
 
 
 def _got(args: Args, item: object, note: object) -> None:
@@ -128,7 +142,11 @@ def observe_event(event: type) -> None:
 
 def observe_queue(queue: type, put: str, get: str) -> None:
     observe(queue, put, _putting, failed=_not_put)
-    observe(queue, get, after=_got)
+    observe(queue, get, after=_got, failed=_refused)
+    if hasattr(queue, "shutdown"):  # From Python 3.13. asyncio's waiting calls raise without reaching the others.
+        observe(queue, "shutdown", _shutting_down)
+        for waiting in {"put", "get"} - {put, get}:
+            observe(queue, waiting, failed=_refused)
     if hasattr(queue, "task_done"):
         observe(queue, "task_done", _finishing)
         observe(queue, "join", after=_drained)
