@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 import psutil
 import pytest
 import yaml
+from manual import ROOT, blocks
 from receivers import process, request, serving, span, until
 from store_fixtures import on_postgres
 
@@ -154,6 +155,8 @@ def test_every_panel_gives_the_right_figure_through_a_prune_and_the_loss_of_a_re
             prometheus.sees("sum(agentsan_runs_total) == 18 and sum(agentsan_plan_decisions_total) == 12")
             check_agents(prometheus)
             check_receivers(prometheus, first, second)
+            (example,) = [one.text for one in blocks(ROOT / "docs/production.md") if one.language == "promql"]
+            prometheus.shows({"v1", "v2", "cli"}, lambda: set(prometheus.query(example)))
             metrics = first.ask("GET", "/metrics").body
             assert subprocess.run(["promtool", "check", "metrics"], input=metrics).returncode == 0
 
