@@ -107,8 +107,8 @@ class _Flow:
         #: the runs that merely come after it.
         self._places = {0: (of_run[0], 0)}
         for scope in timeline.scopes:
-            named = scope.id if scope.kind in _HOLDERS else self._places[scope.parent.id if scope.parent else 0][1]
-            self._places[scope.id] = of_run[0] | of_run[scope.run.id], named
+            _, named = self._places.get(scope.parent.id if scope.parent else 0) or self._places[0]
+            self._places[scope.id] = of_run[0] | of_run[scope.run.id], scope.id if scope.kind in _HOLDERS else named
 
     def follow(self) -> Iterator[tuple[int, str, list[str]]]:
         strands: dict[int, int] = {}

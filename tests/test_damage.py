@@ -10,6 +10,9 @@ import time
 
 import pytest
 from programs import AGENTSAN, PRELUDE
+from test_killed_children import SITE, Story, found
+
+from agentsan.model.events import Tag
 
 RACE_THEN_WAIT = PRELUDE + "together(write, write); print(os.getpid(), flush=True); time.sleep(60)"
 MANY_BATCHES = """
@@ -172,3 +175,13 @@ def test_a_run_that_recorded_nothing_still_has_its_date(workspace):
     began = time.time()
     result = workspace.report("run", "--", sys.executable, "-I", "-c", "pass")
     assert result.run["verdict"] == "incomplete" and result.run["started"] > began - 1
+
+
+def test_two_scopes_with_one_id():
+    story = Story()
+    first, second = (story.add(Tag.ENTER, story.main, SITE, "tool", name, 0, {}) for name in "ab")
+    story.events.append((Tag.ENTER, first, story.main, 0, SITE, "tool", "c", second, {}))
+    for child in (story.start(story.main), story.start(story.main)):
+        story.touch(child, "write", "f")
+        story.end(child, story.main)
+    assert found(story.report()) == [("race", "file:f")]
