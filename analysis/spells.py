@@ -7,6 +7,7 @@ from agentsan.analysis import watched
 from agentsan.analysis.events import Access
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
+from agentsan.analysis.rounds import Rounds
 from agentsan.analysis.shields import Sections, locks_and_step, loop_step
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import Part
@@ -52,11 +53,12 @@ class _Finder:
         self._updates: list[Spell] = []
         self._read_backs: list[Spell] = []
         self._owners: dict[Spell, int] = {}  # Of those whose write is not the owner's own.
-        self._derived = True
+        self._derived, self._rounds = True, Rounds(())
 
     def find(self, accesses: Sequence[Access]) -> Spells:
         # A new working directory is not computed from the old one, and git does its own reading.
         self._derived = not accesses[0].resource.startswith((CWD, GIT))
+        self._rounds = Rounds(accesses)
         families: dict[int, tuple[int, ...]] = {}
         strand, family = 0, self._family(0)
         read, write, listing = Mode.READ, Mode.WRITE, Trait.LISTING  # Looking up a member is slow in Python 3.11.
@@ -97,8 +99,10 @@ class _Finder:
         owner, read, written_back = write.strand, self._reads.get(write.strand), self._written_back
         if read is None or read.strand != owner or read.id >= write.id:
             owner, read = self._nearest(self._reads, write, family)
-        if read is not None and (not self._derived or (owner in self._blind and self._starts_afresh(read, write))):
+        if not self._derived:
             read = None
+        elif read is not None and (owner in self._blind or read.grips != write.grips):
+            read = None if self._starts_afresh(read, write, owner) else read
         # A read is used up by its first write-back.
         derived = read is not None and (read.id not in written_back or guard((read, write)))
         if read is not None and derived and self._keep(self._updates, (read, write), owner, write):
@@ -110,13 +114,9 @@ class _Finder:
             self._blind.update(family)
         self._note(write, family)
 
-    def _starts_afresh(self, read: Access, write: Access) -> bool:
-        """A loop that writes and then reads back does not compute each round's write from the last round's read."""
-        last = self._writes.get(write.strand)
-        if last is None or last.id > read.id or (last.site, last.segment) != (write.site, write.segment):
-            return False
-        locked = not {hold for _, hold, _ in read.grips}.isdisjoint(hold for _, hold, _ in write.grips)
-        return not locked and not last.step == write.step != 0
+    def _starts_afresh(self, read: Access, write: Access, owner: int) -> bool:
+        last = self._writes.get(write.strand) if owner in self._blind else None
+        return self._rounds.are_apart(last, read, write)
 
     def _note(self, write: Access, family: tuple[int, ...]) -> None:
         writes, coordinators = self._writes, self._coordinators

@@ -119,6 +119,34 @@ CASES = {
                 with lock if SAFE else threading.Lock(): write(); read()
         together(work, work)
     """),
+    "scratch_file_in_a_job_for_each_round": ("clobbered-state f", """
+        lock = threading.Lock()
+        def one_round():
+            with lock: write(); read()
+        def work():
+            for _ in range(2): thread(one_round).join()
+        together(work, work if SAFE else write)
+    """),
+    "created_by_a_load_and_saved_later": ("lost-update g", """
+        lock = threading.RLock()
+        def creator():
+            with lock if SAFE else threading.Lock():
+                with lock: write("g"); read("g")
+                with lock: write("g")
+            next_turn()
+        def other():
+            turn()
+            with lock: read("g"); write("g")
+        together(creator, other)
+    """),
+    "saved_and_then_updated_in_a_loop": ("lost-update f", """
+        lock = threading.Lock()
+        def work():
+            with lock if SAFE else threading.Lock():
+                write()
+                for _ in range(2): read(); write()
+        together(work, work)
+    """),
     "created_by_the_line_that_updates_it": ("lost-update g", """
         lock = threading.Lock()
         def work():
