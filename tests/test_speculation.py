@@ -98,6 +98,11 @@ FIXES = {
             spec.select("a")
             if SAFE: spec.revalidate(intent=True)
     """),
+    "revalidation_of_nothing": ("stale-commit email:ann unchecked", """
+        with agentsan.speculation("reply") as spec:
+            with spec.candidate("a"): spec.defer(send)
+            spec.select("a"); spec.revalidate(intent=True) if SAFE else spec.revalidate()
+    """),
     "no_revalidation_of_a_file": ("stale-commit final unchecked", """
         with agentsan.speculation("reply") as spec:
             with spec.candidate("a"): write("a")

@@ -22,7 +22,8 @@ spec.revalidate(authority=True)  # also: state=lambda: Path("price.txt").read_te
 order("widget", price)
 ```
 
-Speculation takes time, and the world moves meanwhile. Check in `revalidate` whatever the winner relied on.
+Speculation takes time, and the world moves meanwhile. Check in `revalidate` whatever the winner relied on:
+a call with no checks does not count.
 Only changes that the recorder sees can be known. Clearing away the candidates' files is no commit, and neither is
 a write between `select` and a `revalidate` that has a commit after it or that fails.
 """
@@ -68,12 +69,14 @@ def _commits(facts: Facts, speculation: Speculation, access: Access) -> bool:
 
 
 def _revalidations(facts: Facts, speculation: Speculation) -> list[Note]:
-    """One counts if it is about this winner: it follows the selection, or all that the only winner did."""
+    """One counts if it checks this winner: it follows the selection, or all that the only winner did."""
     first, *others = speculation.notes[Moment.SELECT]
     scopes = (facts.record.scopes[note.scope] for note in speculation.notes[Moment.CANDIDATE])
     ends = [one.exit.id if one.exit else first.id for one in scopes if one.name == speculation.winner]
     since = others[-1].id if others else min(first.id, max(ends, default=first.id))
-    return [note for note in speculation.notes[Moment.REVALIDATED] if note.id > since]
+    return [
+        note for note in speculation.notes[Moment.REVALIDATED] if note.id > since and note.values.get("checks") != []
+    ]
 
 
 def _outdated(facts: Facts, speculation: Speculation, commit: list[Access]) -> Iterator[tuple[Access, Access]]:
