@@ -35,7 +35,8 @@ def resource_names(recorded: Iterable[str], workspace: str) -> list[str]:
 
 def place(line: Evidence) -> str:
     """An installed library's file goes by its path within the library."""
-    return f"{line.file.rpartition('-packages/')[2]}:{line.line}" if line.file else line.symbol or "an unknown line"
+    file = line.file.rpartition("-packages/")[2]
+    return f"{file}:{line.line}" if file and line.line else file or line.symbol or "an unknown line"
 
 
 def printable(text: str) -> str:

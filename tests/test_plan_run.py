@@ -75,6 +75,12 @@ def test_after_undeclared_sharing_the_rest_runs_serially(workspace, arguments):
     assert "undeclared-access" in rules(result)
 
 
+def test_a_fix_speaks_of_the_task_file(workspace):
+    _, result = run(workspace, saved(workspace, tasks(subtask("a", writes=["a"], command="echo 1 >> log"))))
+    (finding,) = result["runs"][0]["findings"]
+    assert finding["fix"].startswith('add "log" to resource_access.writes of subtask a in tasks.json,')
+
+
 def test_at_high_risk_the_rest_waits_for_a_person(workspace):
     document = tasks(*TWO_WAVES, risk_level="high")
     plan.approve(plan.check(document).id)

@@ -130,6 +130,16 @@ def _sharer(access: Access, owner: Scope, neighbours: Neighbours, history: Histo
     return None
 
 
+def _declaration(mode: Mode, owner: Scope, lineage: Lineage) -> str:
+    """A place with no line is a task file, which has no key for appends."""
+    place = lineage.place(owner.enter)
+    if owner.enter.site.file and not owner.enter.site.line:
+        return (
+            f"resource_access.{_WORDS[Mode.WRITE if mode is Mode.APPEND else mode]} of subtask {owner.name} in {place}"
+        )
+    return f"{_WORDS[mode]}= at {place}"
+
+
 def _finding(strays: list[_Stray], lineage: Lineage) -> Finding:
     access, owner, other = min(strays, key=_rank)
     touched = sorted({resources.shown(stray.access.resource, lineage.workspace) for stray in strays})
@@ -153,7 +163,7 @@ def _finding(strays: list[_Stray], lineage: Lineage) -> Finding:
         explanation=shared,
         failure_mode="Work that looks independent by its declarations is run side by side, and interferes.",
         blast_radius=f"{what}, and every plan that relies on the declarations of {owner.title}.",
-        fix=f'add "{name}" to {_WORDS[access.mode]}= at {lineage.place(owner.enter)}, or give each branch its own.',
+        fix=f'add "{name}" to {_declaration(access.mode, owner, lineage)}, or give each branch its own.',
         proof=f"Run {owner.title} with all but its declared resources out of reach, and check that it succeeds.",
         resources=tuple(touched[:20]),
         resource_count=len(touched),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from agentsan.analysis import critical_path as causes
+from agentsan.analysis import phrases
 from agentsan.analysis.critical_path import Holdup, Leg, Paths
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.lineage import Lineage
@@ -99,7 +100,7 @@ def _finding(scope: Scope, legs: list[Leg], holdups: list[Holdup], lineage: Line
     notable = [f"{name} ({length:.2f} s)" for name, length in path if length >= seconds / 100]
     route = " > ".join(notable[:_SHOWN_LEGS]) + " > ..." * (len(notable) > _SHOWN_LEGS)
     shares = ", ".join(f"{name} {length:.2f} s" for name, length in split.items())
-    place = f"{evidence[0].file}:{evidence[0].line}" if evidence[0].file else evidence[0].symbol
+    place = phrases.place(evidence[0])
     return Finding(
         rule=RULE.name,
         severity=Severity.WARNING,
