@@ -39,6 +39,41 @@ def edit():
     except KeyError: pass
 together(edit, edit)""",
     ),
+    "next-row-looked-at-again": (
+        "lost-update sql:bank.db/accounts/~next",
+        """
+lock = threading.Lock()
+def claim(row):
+    db = connect()
+    db.execute("SELECT id FROM accounts WHERE state = 'new' LIMIT 1").fetchone()
+    with lock:
+        if SAFE: db.execute("SELECT state FROM accounts WHERE id = ?", [row]).fetchone()
+        db.execute("UPDATE accounts SET state = 'taken' WHERE id = ?", [row])
+in_turn(lambda: claim(1), lambda: claim(2))""",
+    ),
+    "one-search-and-rows-of-their-own": (
+        "lost-update sql:bank.db/accounts/~next",
+        """
+def work(row):
+    db = connect()
+    turn(row - 1 if SAFE else 2 * row - 2)
+    db.execute("SELECT id FROM accounts WHERE state = 'new' LIMIT 9").fetchall()
+    next_turn(); turn(2 * SAFE)
+    db.execute("UPDATE accounts SET state = 'taken' WHERE id = ?", [row])
+    next_turn()
+together(lambda: work(1), lambda: work(2))""",
+    ),
+    "next-row-won-in-another-table": (
+        "lost-update sql:bank.db/accounts/~next",
+        """
+connect().execute(f"CREATE TABLE claims (job int {'UNIQUE' * SAFE})")
+def claim(row):
+    db = connect()
+    db.execute("SELECT id FROM accounts WHERE state = 'new' LIMIT 1").fetchone()
+    db.execute("INSERT INTO claims VALUES (?)", [row])
+    db.execute("UPDATE accounts SET state = 'taken' WHERE id = ?", [row])
+in_turn(lambda: claim(1), lambda: claim(2))""",
+    ),
     "one-loop-step": (
         LOST,
         """
@@ -128,7 +163,7 @@ in_turn(edit, edit)""",
 
 @twins(CASES)
 def test_twins(workspace, source, arguments, expected):
-    assert workspace.judge(BANK + source, *arguments) == expected
+    assert [one.partition(":state=")[0] for one in workspace.judge(BANK + source, *arguments)] == expected
 
 
 def test_a_database_that_was_there_before(workspace):

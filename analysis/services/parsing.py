@@ -80,7 +80,7 @@ def _change(node: exp.Expr) -> Use:
     table = node.this
     pins, exact = _pins(node, ("", table.alias_or_name.lower()) if table else ())
     if isinstance(node, exp.Delete):
-        return Use(Action.DELETE, _name(table), pins, exact)
+        return Use(Action.DELETE, _name(table), pins, exact, returns=bool(node.args.get("returning")))
     use = _assigning(Use(Action.UPDATE, _name(table), pins, exact), node)
     # The columns that it tests and sets say on what condition it writes, and not which row.
     tested = {column for column in pins if column in use.fields and column != "id"}
@@ -88,10 +88,12 @@ def _change(node: exp.Expr) -> Use:
 
 
 def _assigning(use: Use, node: exp.Expr) -> Use:
-    fields, computed = set(), set()
+    fields, computed, sets = set(), set(), Pins()
     for assignment in (one for one in node.expressions if isinstance(one, exp.EQ)):
         targets = {one.name.lower() for one in assignment.this.find_all(exp.Identifier)}
         fields |= targets
+        if (slot := _slot(assignment.expression)) is not None:
+            sets |= dict.fromkeys(targets, (slot,))
         if any(one.table.lower() != "excluded" for one in assignment.expression.find_all(exp.Column)):
             computed |= targets
     where = node.args.get("where")
@@ -100,7 +102,7 @@ def _assigning(use: Use, node: exp.Expr) -> Use:
         {one.name.lower() for one in where.find_all(exp.Column) if type(one.parent) is not exp.GTE} if where else set()
     )
     conditional = not tested.isdisjoint((fields - {"id"}) | {"xmin"})
-    return replace(use, fields=frozenset(fields), computed=frozenset(computed), conditional=conditional)
+    return replace(use, fields=frozenset(fields), sets=sets, computed=frozenset(computed), conditional=conditional)
 
 
 def _insert(node: exp.Insert) -> Use:

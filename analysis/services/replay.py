@@ -79,8 +79,9 @@ class Replay:
             row_accesses.expose_skew(transaction)
         undone = {access for session in sessions for access in session.undone if access.mode is not Mode.READ}
         found: dict[int, list[Access]] = {event: [] for event in self._pending}
+        not_picking = self._rows.not_picking()
         for access in self._made:
-            if access not in undone:
+            if access not in undone and access.resource not in not_picking:
                 found[access.id].append(access)
         return found
 

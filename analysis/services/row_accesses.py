@@ -1,7 +1,6 @@
 """Turns what a statement does to a table into accesses, given what its transaction guarantees."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,9 +8,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from agentsan.analysis.events import Access
+from agentsan.analysis.services.picks import Contents, Pick, values_of
 from agentsan.analysis.services.statements import Action, Execution, Use
 from agentsan.analysis.services.tables import Place, Table
 from agentsan.analysis.services.transactions import Transaction
+from agentsan.analysis.spells import guard
 from agentsan.model.events import Mode, Trait
 from agentsan.model.services import Role, detail
 
@@ -35,33 +36,58 @@ class Step(NamedTuple):
 class Knowledge:
     """What one branch has learnt of one table."""
 
+    contents: Contents
     reads: dict[str, Access] = field(default_factory=dict)
     search: tuple[Access, frozenset[str]] | None = None  # Its last read that was not by key, and the fields.
-    pick: Access | None = None  # That search as a read of "the next row", until the branch writes a row.
+    pick: Pick | None = None  # That search, if it is for "the next row", until the branch writes a row.
+    named: dict[str, int] = field(default_factory=dict)  # The id of its first statement that gave each row's key.
     ensured: set[str] = field(default_factory=set)  # The rows that it has tried to insert, and that exist either way.
     claimed: set[str] = field(default_factory=set)  # "" is a row that the database picked.
 
 
 class RowAccesses:
     def __init__(self) -> None:
-        self._known: dict[tuple[int, str], Knowledge] = defaultdict(Knowledge)
+        self._known: dict[tuple[int, str], Knowledge] = {}
+        self._contents: dict[Table, Contents] = {}
         self.unplaced: set[str] = set()  # The tables in which some statement changed rows unknown.
 
     def of(self, step: Step, actor: int) -> list[Access]:
         """May include a read that an earlier statement turns out to have made."""
-        known, places = self._known[actor, step.table.resource], step.table.places(step.use, step.execution.rows)
+        known, places = self._knowledge(step.table, actor), step.table.places(step.use, step.execution.rows)
         if step.use.action is Action.INSERT:
             _inserting(step, places, known)
         if step.execution.failed:
             return []
+        for place in places:
+            known.named.setdefault(place.resource, step.logged.id)
         if step.use.action is Action.READ:
+            if not any(place.by_key for place in places):
+                known.pick = _pick(step, known.contents)
             return list(_reads(step, places, known))
+        if step.execution.count != 0:
+            known.contents.note(step.use, step.execution.rows, actor)
+        if known.pick is not None and self._is_won_elsewhere(step, actor):
+            known.pick = None
         if step.use.action is Action.UPSERT and not step.table.is_sure_of(step.use):
             places = [place for place in places if place.resource in known.reads]
         found = list(self._changes(step, places, known))
         if step.transaction is not None:
             _lock_changed(step, step.transaction, places)
         return found
+
+    def not_picking(self) -> set[str]:
+        return set[str]().union(*(contents.not_picking for contents in self._contents.values()))
+
+    def _knowledge(self, table: Table, actor: int) -> Knowledge:
+        if (key := (actor, table.resource)) not in self._known:
+            self._known[key] = Knowledge(self._contents.get(table) or self._contents.setdefault(table, Contents(table)))
+        return self._known[key]
+
+    def _is_won_elsewhere(self, step: Step, actor: int) -> bool:
+        keys = set[str]().union(*values_of(step.use.pins, step.execution.rows).values())
+        return any(
+            contents.are_won(keys, actor) for table, contents in self._contents.items() if table is not step.table
+        )
 
     def _changes(self, step: Step, places: list[Place], known: Knowledge) -> Iterator[Access]:
         use, anywhere = step.use, Place(step.table.resource)
@@ -116,9 +142,14 @@ def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access
             known.search = access, use.fields
         if places:
             yield access
-    if not any(place.by_key for place in places):
-        pick = step.table.pick(use, step.execution) if step.execution.count != 0 else None
-        known.pick = pick and _access(step, Mode.READ, pick, Role.FOUND, 0, use.picks_by)
+
+
+def _pick(step: Step, contents: Contents) -> Pick | None:
+    use, execution = step.use, step.execution
+    if execution.count == 0 or (place := step.table.pick(use, execution)) is None:
+        return None
+    read, sought = _access(step, Mode.READ, place, Role.FOUND, 0, use.picks_by), values_of(use.pins, execution.rows)
+    return None if contents.lack(sought) else Pick(read, use.picks_by, sought, contents.version)
 
 
 def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
@@ -136,7 +167,7 @@ def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
     atomic = secured or use.conditional or only_stamps or (bool(use.computed) and not (given and writes_back))
     pick, known.pick = known.pick, None
     if pick is not None and place.by_key and not atomic and not claimed:
-        yield from _taking(step, pick)
+        yield from _taking(step, pick, place, known)
     if use.action is Action.DELETE:
         yield _access(step, Mode.DELETE, place, Role.CLAIMED if claimed else Role.PLAIN, Trait.ATOMIC * atomic)
     elif atomic:
@@ -148,12 +179,16 @@ def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
         yield _access(step, Mode.WRITE, place, Role.CLAIMED if claimed else Role.PLAIN, 0, given)
 
 
-def _taking(step: Step, pick: Access) -> Iterator[Access]:
+def _taking(step: Step, pick: Pick, place: Place, known: Knowledge) -> Iterator[Access]:
     """To take a row out of the search that found it is to update "the next row", whichever it was this time."""
-    tested = frozenset(pick.pattern.split()[1:])
-    if step.use.action is Action.DELETE or not tested.isdisjoint(step.use.fields):
-        yield pick
-        yield _access(step, Mode.WRITE, Place(pick.resource), Role.PLAIN, 0, tested)
+    if known.named[place.resource] < pick.read.id or not pick.is_taken_by(step.use, step.execution.rows):
+        return
+    again = known.reads.get(place.resource)
+    if again is not None and guard((again, step.logged)) and _meet(frozenset(again.pattern.split()[1:]), pick.tested):
+        return  # It has looked at the row once more, where nobody could come between.
+    known.contents.take(pick, place.resource)
+    yield pick.read
+    yield _access(step, Mode.WRITE, Place(pick.read.resource), Role.PLAIN, 0, pick.tested)
 
 
 def _is_secured(step: Step, place: Place) -> bool:

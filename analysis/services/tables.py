@@ -68,6 +68,18 @@ class Table:
         search = services.digest(f"{execution.text} {execution.rows}", 8)
         return Place(f"{self.resource}/~next:{','.join(sorted(use.picks_by))}={search}", by_key=False)
 
+    @property
+    def searched(self) -> set[str]:
+        return set[str]().union(*self._searches)
+
+    def may_be_unique(self, column: str) -> bool:
+        return not self._columns or (column,) in self._unique
+
+    def given(self, insert: Use) -> list[Pins]:
+        """For each of its rows, the columns that it gives a plain value."""
+        rows = (zip(self._columns_of(insert), slots, strict=False) for slots in insert.values)
+        return [{name: (slot,) for name, slot in row if slot is not None} for row in rows]
+
     def is_sure_of(self, use: Use) -> bool:
         """Whether an upsert's places are the very rows that it replaces."""
         return bool(self._key and self._unique) or len(self._columns_of(use)) <= len(self._key) + 1
@@ -78,10 +90,7 @@ class Table:
     def _inserted(self, use: Use, row: Row) -> Iterator[Place]:
         """A new row is found by its key, and by any other search that it matches."""
         ways = [use.key] if use.key else [self._key, *self._unique]
-        for slots in use.values:
-            given = {
-                name: (slot,) for name, slot in zip(self._columns_of(use), slots, strict=False) if slot is not None
-            }
+        for given in self.given(use):
             usable = [way for way in ways if way and given.keys() >= set(way)][:1]
             if use.action is Action.INSERT:
                 usable += [way for way in self._searches if given.keys() >= set(way)]
@@ -91,7 +100,7 @@ class Table:
                         yield place._replace(wide=False)
 
     def _matching(self, pins: Pins, exact: bool, row: Row) -> Iterator[Place]:
-        key, known = self._key, {name: found for name, slots in pins.items() if (found := _digests(slots, row))}
+        key, known = self._key, {name: found for name, slots in pins.items() if (found := digests(slots, row))}
         exact = exact and len(known) == len(pins)
         leading = list(takewhile(known.__contains__, key))
         others = sorted(known.keys() - set(leading))
@@ -113,7 +122,7 @@ class Table:
             yield Place(path, wide, bool(key) and len(leading) == len(key))
 
 
-def _digests(slots: Iterable[int], row: Row) -> list[str]:
+def digests(slots: Iterable[int], row: Row) -> list[str]:
     found = []
     for slot in slots:
         if (value := row[slot] if slot < len(row) else None) is None:
