@@ -64,7 +64,7 @@ COMMON = {
         "SELECT id FROM T WHERE state = 'new' LIMIT 1; UPDATE T SET state = 'taken' WHERE id = 1",
     ),
     "careless_claims_that_missed_each_other": ("lost-update", *(f"{NEXT}; {TAKE} = {row}" for row in (2, 1))),
-    "careless_pops": ("lost-update", *(f"{NEXT}; DELETE FROM T WHERE id = {row}" for row in (2, 1))),
+    "pops_that_may_check_the_count": (None, *(f"{NEXT}; DELETE FROM T WHERE id = {row}" for row in (2, 1))),
     "claims_of_the_next": (None, *(f"{NEXT}; {TAKE} = {row} AND state = 'new'" for row in (1, 2))),
     "claims_by_owner": (
         None,
@@ -72,8 +72,6 @@ COMMON = {
     ),
     "any_work_left": (None, *(f"{NEXT.replace('SELECT id', 'SELECT 1')}; {TAKE} = {row}" for row in (1, 2))),
     "next_left_in_place": (None, *(f"{NEXT}; UPDATE T SET n = 1 WHERE id = {row}" for row in (1, 2))),
-    "pops_that_check": (None, *(f"{NEXT}; DELETE FROM T WHERE id = {row} AND state = 'new'" for row in (1, 2))),
-    "pops_that_return": (None, *(f"{NEXT}; DELETE FROM T WHERE id = {row} RETURNING n" for row in (1, 2))),
     "check_for_failures": (None, *(f"{NEXT.replace('new', 'failed')}; {TAKE} = {row}" for row in (1, 2))),
     "look_at_finished_work": (None, *(f"{NEXT}; {TAKE.replace('taken', 'new')} = {row}" for row in (1, 2))),
     "row_known_beforehand": (None, *(f"SELECT n FROM T WHERE id = {row}; {NEXT}; {TAKE} = {row}" for row in (1, 2))),

@@ -80,7 +80,7 @@ def _change(node: exp.Expr) -> Use:
     table = node.this
     pins, exact = _pins(node, ("", table.alias_or_name.lower()) if table else ())
     if isinstance(node, exp.Delete):
-        return Use(Action.DELETE, _name(table), pins, exact, returns=bool(node.args.get("returning")))
+        return Use(Action.DELETE, _name(table), pins, exact)
     use = _assigning(Use(Action.UPDATE, _name(table), pins, exact), node)
     # The columns that it tests and sets say on what condition it writes, and not which row.
     tested = {column for column in pins if column in use.fields and column != "id"}

@@ -27,9 +27,10 @@ class Pick:
     version: int  # Of the table's contents.
 
     def is_taken_by(self, use: Use, rows: list[Row]) -> bool:
-        """Whether the change takes a row out of the search, without checking that it is still in it."""
-        if use.action is Action.DELETE:
-            return self.tested.isdisjoint(use.pins) and not use.returns
+        """Whether the change takes a row out of the search, without checking that it is still in it.
+
+        A delete sets no field, and never counts: its caller may have looked at the number of rows, which is not seen.
+        """
         given = values_of(use.sets, rows)
         kept = {name for name in given if name in self.sought and given[name] <= self.sought[name]}
         return not self.tested.isdisjoint(use.fields - kept)

@@ -52,7 +52,6 @@ class Use:
     sets: Pins = field(default_factory=dict)  # The fields that it sets to a plain value.
     computed: frozenset[str] = frozenset()  # The fields that it sets from what the row holds.
     conditional: bool = False  # It writes only if the row is still as expected, or still absent.
-    returns: bool = False  # A delete with RETURNING, which tells the branch whether it got the row.
     locks: bool = False  # FOR UPDATE, or FOR SHARE.
     skips: bool = False  # SKIP LOCKED.
     picks_by: frozenset[str] = frozenset()  # Of a search with a LIMIT, the fields that it tests.
