@@ -92,7 +92,9 @@ class Segments:
 
         def follows(segment: int) -> bool:
             known = self._before[segment] or self._known(segment)
-            if id(known) not in proved and clocks.includes(clocks.adding(*known), needed, proved):
+            if id(known) in proved or clocks.includes(known[0], needed, proved):
+                return True
+            if known[1] and clocks.includes(clocks.adding(*known), needed, proved):
                 proved[id(known)] = known
             return id(known) in proved
 
