@@ -20,6 +20,9 @@ Before = Callable[[Args, Kwargs], Any]
 After = Callable[[Args, Any, Any], object]  # The arguments, the result or the error, and what `Before` returned.
 State = TypeVar("State")
 
+#: As good as `id`, which raises an audit event and so costs three times as much.
+_address = object.__hash__
+
 
 def observed(
     call: Function, before: Before | None = None, after: After | None = None, failed: After | None = None
@@ -156,11 +159,11 @@ class Attached(Generic[State]):
         self._table: dict[int, tuple[State, ref[Any]]] = {}
 
     def get(self, owner: object) -> State | None:
-        entry = self._table.get(id(owner))
+        entry = self._table.get(_address(owner))
         return None if entry is None else entry[0]
 
     def of(self, owner: object) -> State:
-        key = id(owner)
+        key = _address(owner)
         entry = self._table.get(key)
         if entry is None:
             entry = self._table.setdefault(key, (self._make(), ref(owner, functools.partial(self._table.pop, key))))

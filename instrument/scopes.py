@@ -112,9 +112,12 @@ class Scope:
 
     def _record(self, tag: str, *fields: object) -> None:
         """The event goes in this run's ledger, whichever scope is current."""
+        strand = current()
+        if log.copy is None and strand.watcher is None:  # Nothing will ask for the scope.
+            return strand.record(tag, *fields)
         token = active.set(self)
         try:
-            current().record(tag, *fields)
+            return strand.record(tag, *fields)
         finally:
             active.reset(token)
 
@@ -168,12 +171,12 @@ class Scope:
             self.run.on_end = None
             on_end(self)
 
-    def spend(self, amounts: Mapping[str, float]) -> None:
+    def spend(self, amounts: Mapping[str, float], site: Site | None = None) -> None:
         for dimension, amount in amounts.items():
             key = attributes.SPEND_PREFIX + dimension
             self.values[key] = self.values.get(key, 0) + amount
         if self.run.probed:
-            current().record(Tag.SPEND, here(), self.id, amounts)
+            current().record(Tag.SPEND, site or here(), self.id, amounts)
         if self.meters:
             self._charge(amounts)
 

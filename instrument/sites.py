@@ -3,14 +3,16 @@
 import functools
 import os
 import sys
+from contextvars import Context
 from enum import Enum, auto
-from types import FrameType, FunctionType, MethodType
+from types import CoroutineType, FrameType, FunctionType, MethodType
 from typing import Any
 
 #: The user's file, line and function; the function that this line called; a library's file, line and function.
 Site = tuple[str, int, str, str, str, int, str]
 
 NOWHERE: Site = ("", 0, "", "", "", 0, "")
+_NO_LINE = ("", 0, "")
 
 #: Whatever these modules touch is their own housekeeping.
 _HOUSEKEEPERS = (
@@ -47,12 +49,12 @@ _roles: dict[object, Role] = {}
 
 def role_of(module: dict[str, Any]) -> Role:
     """Whose code has these globals. Reading a frame's globals, unlike its code, raises no audit event."""
-    file = module.get("__file__")
-    if type(file) is not str:
-        return classify(str(module.get("__name__")), "")
-    role = _roles.get(file)
-    if role is None:
-        role = _roles[file] = classify(str(module.get("__name__")), file)
+    try:
+        return _roles[module["__file__"]]
+    except (KeyError, TypeError):
+        if type(file := module.get("__file__")) is not str:
+            return classify(str(module.get("__name__")), "")
+    role = _roles[file] = classify(str(module.get("__name__")), file)
     return role
 
 
@@ -70,33 +72,49 @@ def classify(name: str, file: str) -> Role:
     return _HOUSEKEEPER if any(name == one or name.startswith(one + ".") for one in _HOUSEKEEPERS) else role
 
 
-def locate(*, skip_housekeeping: bool = False) -> Site | None:
-    """The site of the current call, within the current strand. None if it is housekeeping to be skipped."""
-    frame: FrameType | None = sys._getframe(1)
-    library = callee = work = None
-    while frame is not None:
-        file = frame.f_globals.get("__file__")  # A framework's stack is deep, so a call for each frame would tell.
-        role = _roles[file] if type(file) is str and file in _roles else role_of(frame.f_globals)
-        if role is _USER:
-            if skip_housekeeping and _inside_log_handler(frame):
-                return None
-            return _site(frame, callee, library)
-        if role is _BOUNDARY:
-            break
-        if role is not _OURS:
-            if role is _HOUSEKEEPER and skip_housekeeping:
-                return None
-            callee = frame
-            if role is not _CARRIER:
-                work = frame
-            if role is _LIBRARY and library is None:
-                library = frame
+def program_frame() -> FrameType:
+    """From inside a hook: the frame that made the observed call."""
+    frame = sys._getframe(2)
+    while role_of(frame.f_globals) is _OURS and frame.f_back is not None:
         frame = frame.f_back
-    return _site(None, work, library)
+    return frame
 
 
 def here() -> Site:
-    return locate() or NOWHERE
+    """The site of the current call, within the current strand."""
+    return _walk(sys._getframe(1), False) or NOWHERE
+
+
+def unless_housekeeping() -> Site | None:
+    """The same, or None if the call is only some library's housekeeping."""
+    return _walk(sys._getframe(1), True)
+
+
+def _walk(frame: FrameType | None, skip_housekeeping: bool) -> Site | None:
+    library = callee = work = None
+    while frame is not None:
+        try:  # A framework's stack is deep, so a call for each frame would tell.
+            role = _roles[frame.f_globals["__file__"]]
+        except (KeyError, TypeError):
+            role = role_of(frame.f_globals)
+        if role is _LIBRARY:
+            callee = work = frame
+            if library is None:
+                library = frame
+        elif role is _OURS:
+            pass
+        elif role is _USER:
+            return None if skip_housekeeping and _inside_log_handler(frame) else _site(frame, callee, library)
+        elif role is _BOUNDARY:
+            break
+        elif role is _CARRIER:
+            callee = frame
+        elif role is _HOUSEKEEPER and skip_housekeeping:
+            return None
+        else:
+            callee = work = frame
+        frame = frame.f_back
+    return _site(None, work, library)
 
 
 def _inside_log_handler(frame: FrameType) -> bool:
@@ -110,15 +128,13 @@ def _inside_log_handler(frame: FrameType) -> bool:
 
 
 def _site(user: FrameType | None, callee: FrameType | None, library: FrameType | None) -> Site:
-    via = ""
-    if callee is not None:
-        via = _public_name(str(callee.f_globals.get("__name__")), callee.f_code.co_qualname)
-    return (*_line(user), via, *_line(library))
+    if callee is None:
+        return NOWHERE if user is None else (*_line(user), "", "", 0, "")
+    via = _public_name(str(callee.f_globals.get("__name__")), callee.f_code.co_qualname)
+    return (_line(user) if user else _NO_LINE) + (via,) + (_line(library) if library else _NO_LINE)
 
 
-def _line(frame: FrameType | None) -> tuple[str, int, str]:
-    if frame is None:
-        return "", 0, ""
+def _line(frame: FrameType) -> tuple[str, int, str]:
     code = frame.f_code
     return code.co_filename, frame.f_lineno or 0, code.co_qualname
 
@@ -131,15 +147,15 @@ def _public_name(module: str, qualname: str) -> str:
 def name_of(work: object) -> str:
     """The name of a function or coroutine that a strand runs, if the user wrote it."""
     while isinstance(work, functools.partial):
-        runs_in_context = type(getattr(work.func, "__self__", None)).__name__ == "Context"
+        runs_in_context = type(getattr(work.func, "__self__", None)) is Context
         work = work.args[0] if runs_in_context and work.args else work.func
     if isinstance(work, MethodType):
         work = work.__func__
     if isinstance(work, FunctionType):
         module = work.__globals__
-    elif type(work).__name__ == "coroutine" and (frame := getattr(work, "cr_frame", None)) is not None:
+    elif type(work) is CoroutineType and (frame := work.cr_frame) is not None:
         module = frame.f_globals
     else:
         return ""
-    name: str = getattr(work, "__name__", "")
-    return name if role_of(module) is _USER and not name.startswith("<") else ""
+    name: str = getattr(work, "__name__", "") if role_of(module) is _USER else ""
+    return "" if name.startswith("<") else name

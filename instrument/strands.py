@@ -74,11 +74,12 @@ class Strand:
     def start(self) -> "Strand":
         if not self.id:
             origin, *others = self.pending
-            fields = self.site, self.kind, origin[0], origin[1], self.name, self.scope.id if self.scope else 0
-            log.add((Tag.START, self.key, self.key, log.now(), *fields))
-            self.id = self.last = self.key
+            key, scope = self.key, self.scope.id if self.scope else 0
+            log.add((Tag.START, key, key, log.now(), self.site, self.kind, origin[0], origin[1], self.name, scope))
+            self.id = self.last = key
             self.pending, self.joined = [], 0
-            self._inherit(origin)
+            if origin[2] or origin[3]:
+                self._inherit(origin)
             for mark in others:
                 self.join(mark)
         return self
@@ -89,7 +90,7 @@ class Strand:
         if self.watcher is not None:
             self.watcher.recording(tag)
         event = log.next_id()
-        log.add((tag, event, self.id, log.now(), *fields))
+        log.add((tag, event, self.id, log.now()) + fields)  # noqa: RUF005 (unpacking builds a list first)
         self.last = event
 
     def end(self) -> None:
@@ -117,7 +118,8 @@ class Strand:
             return
         if mark[1] != self.id:
             self.record(Tag.JOIN, mark[0], mark[4])
-        self._inherit(mark)
+        if mark[2] or mark[3]:
+            self._inherit(mark)
 
     def _inherit(self, mark: Mark) -> None:
         _, _, holds, queued, _ = mark

@@ -14,7 +14,7 @@ from typing import Any
 from agentsan.instrument.children.launching import END_OF_FILE
 from agentsan.instrument.children.links import family, link
 from agentsan.instrument.log import pass_on
-from agentsan.instrument.order.connections import peer_of
+from agentsan.instrument.order.connections import is_waking_loop, peer_of
 from agentsan.instrument.patching import Args, Kwargs, caller, observe, observed
 from agentsan.instrument.resources.handles import close_hooked, forward
 from agentsan.instrument.sites import here
@@ -174,8 +174,7 @@ def _stream_keys(stream: Any, sending: bool) -> list[str]:
 
 def _observe(owner: type, sending: str, receiving: str, keys: Callable[[Any, bool], list[str]]) -> None:
     def wanted(args: Args, sends: bool) -> list[str]:
-        waking = sys._getframe(3).f_code.co_name.endswith(("_to_self", "_from_self"))
-        return keys(args[0], sends) if family.crowded and not waking else []
+        return keys(args[0], sends) if family.crowded and not is_waking_loop() else []
 
     for name in sending.split():
         observe(owner, name, lambda args, kwargs: _send(wanted(args, True)))

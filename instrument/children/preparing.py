@@ -10,7 +10,7 @@ from agentsan.instrument.children.launching import Launch
 from agentsan.instrument.children.links import family, link, new_token
 from agentsan.instrument.log import log, own_work
 from agentsan.instrument.patching import Args, Function, Kwargs, guarded, hide_frame
-from agentsan.instrument.sites import locate
+from agentsan.instrument.sites import unless_housekeeping
 from agentsan.model import attributes
 from agentsan.model.events import How
 
@@ -28,7 +28,7 @@ class Started(NamedTuple):
 def prepare(
     names: Iterable[Any], words: Iterable[Any], folder: Any, environment: Any, *, wrap: bool = True, **how: Any
 ) -> Started | None:
-    if (site := locate(skip_housekeeping=True)) is None:
+    if (site := unless_housekeeping()) is None:
         return None
     with own_work():
         command = _describe(names, words, folder, environment)

@@ -6,6 +6,7 @@ from typing import Any
 from agentsan.instrument.frameworks import hooks
 from agentsan.instrument.patching import Args, Kwargs, argument
 from agentsan.instrument.scopes import Scope, Values
+from agentsan.instrument.sites import here
 from agentsan.model import attributes, spending
 from agentsan.model.events import ScopeKind
 
@@ -26,7 +27,8 @@ def _model(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
 
 def _said(message: Any) -> object:
     """A message without its ids, which are new each time."""
-    calls = [(call.get("name"), call.get("args")) for call in getattr(message, "tool_calls", None) or ()]
+    fields = getattr(message, "__dict__", {})  # Pydantic is slow to say that an attribute is missing.
+    calls = [(call.get("name"), call.get("args")) for call in fields["tool_calls"]] if fields.get("tool_calls") else []
     return getattr(message, "type", ""), getattr(message, "content", message), calls
 
 
@@ -62,10 +64,11 @@ def _node(parent: Scope, args: Args, kwargs: Kwargs) -> Scope | None:
     task = argument(args, kwargs, 0, "task")
     if task.name == "__start__":
         return None
+    site = here()
     if task.path and task.path[0] == "__pregel_push":  # A `Send` is a new branch; any other node is a step.
-        parent.spend({spending.BRANCHES: 1})
+        parent.spend({spending.BRANCHES: 1}, site)
     retries = getattr(task, "retry_policy", None) or argument(args, kwargs, 1, "retry_policy")
-    return Scope(ScopeKind.STEP, str(task.name), parent, {attributes.RETRIES: True} if retries else {}).open()
+    return Scope(ScopeKind.STEP, str(task.name), parent, {attributes.RETRIES: True} if retries else {}).open(site=site)
 
 
 def observe_tools(module: Any) -> None:

@@ -4,7 +4,7 @@ from agentsan.instrument.http.requests import Request
 from agentsan.instrument.http.usage import UsageReader
 from agentsan.instrument.log import log
 from agentsan.instrument.scopes import Scope, current_scope
-from agentsan.instrument.sites import locate
+from agentsan.instrument.sites import unless_housekeeping
 from agentsan.model import attributes, spending, urls
 from agentsan.model.events import ScopeKind
 
@@ -55,7 +55,7 @@ def sending(args: object, kwargs: object) -> None:
 
 def begin(method: str, url: str) -> Exchange | None:
     parent = current_scope()
-    if parent is None or not parent.run.probed or (site := locate(skip_housekeeping=True)) is None:
+    if parent is None or not parent.run.probed or (site := unless_housekeeping()) is None:
         return None
     address, method = urls.without_secrets(url), method.upper()
     path = url.partition("?")[0].rstrip("/") if method == "POST" else ""

@@ -15,7 +15,7 @@ from agentsan.instrument.memory.places import Place
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.values import CONTAINERS, UNKNOWN, is_one_of
 from agentsan.instrument.resources.accesses import record
-from agentsan.instrument.sites import locate
+from agentsan.instrument.sites import unless_housekeeping
 from agentsan.instrument.strands import Holds, Strand, current
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import Part
@@ -173,7 +173,7 @@ def _fills(point: Point, account: _Account, value: object, strand: Strand) -> bo
 def _log(mode: Mode, part: str, point: Point, cell: Cell, base: _Reading | None = None) -> None:
     strand = current()
     now = point, part, strand.key, strand.step, strand.holds, strand.marks, strand.joined, base and base[2:4]
-    if now == cell.last or (here := locate(skip_housekeeping=True)) is None:
+    if now == cell.last or (here := unless_housekeeping()) is None:
         return
     cell.last = now
     if base is not None:

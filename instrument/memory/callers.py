@@ -1,26 +1,17 @@
 """Follows a value out of its function and into another, as through a getter and a setter."""
 
-import sys
 from collections.abc import Iterator
-from types import FrameType
 
 from agentsan.instrument.memory.flow import ITEM, Sources, Statement
 from agentsan.instrument.memory.idioms import Guard
 from agentsan.instrument.memory.points import Point
-from agentsan.instrument.sites import Role, role_of
+from agentsan.instrument.sites import Role, program_frame, role_of
 
 #: For each watched file, the statement on each line.
 statements: dict[str, dict[int, Statement]] = {}
 
 _MOST_FRAMES = 8
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
-
-
-def program_frame() -> FrameType:
-    frame = sys._getframe(1)
-    while frame.f_back is not None and role_of(frame.f_globals) is Role.OURS:
-        frame = frame.f_back
-    return frame
 
 
 def _callers() -> Iterator[tuple[Statement | None, str]]:

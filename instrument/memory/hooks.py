@@ -10,11 +10,12 @@ from functools import partial
 from typing import Any
 
 from agentsan.instrument.log import log, running
-from agentsan.instrument.memory import accounts, callers, cells, countdowns, places
+from agentsan.instrument.memory import accounts, cells, countdowns, places
 from agentsan.instrument.memory.flow import ITEM
 from agentsan.instrument.memory.points import CHANGING, Point, Purpose
 from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, UNKNOWN, is_atom, is_one_of
 from agentsan.instrument.patching import hide_frame
+from agentsan.instrument.sites import program_frame
 
 _INDEXED = (list, *MAPPINGS)
 _COUNTS = (bool, int, *CONTAINERS)
@@ -108,7 +109,7 @@ class Variable(Point):
 
     def _touch(self, value: object, cell: Any) -> None:
         if cell is None:
-            place = places.of_global(callers.program_frame().f_globals, self.name)
+            place = places.of_global(program_frame().f_globals, self.name)
         else:
             place = places.of_cell(cell, self.label)
         if self.purpose in CHANGING and self.purpose is not Purpose.CLEAR:

@@ -8,7 +8,7 @@ from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import keys
 from agentsan.instrument.memory.values import MISSING
 from agentsan.instrument.resources.accesses import record
-from agentsan.instrument.sites import locate
+from agentsan.instrument.sites import unless_housekeeping
 from agentsan.instrument.strands import Hold, Strand, current, scope_here
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import INSTANCE
@@ -44,7 +44,7 @@ class Sharing:
                 running.muted = False
 
     def _touch(self, modes: Sequence[Mode], key: Any) -> None:
-        if (site := locate(skip_housekeeping=True)) is None or (resource := self._resource(key)) is None:
+        if (site := unless_housekeeping()) is None or (resource := self._resource(key)) is None:
             return
         strand = current().start()
         if _repeats(strand, (self, resource, modes, site)):

@@ -13,6 +13,7 @@ from agentsan.instrument import delays
 from agentsan.instrument.log import new_guard, pass_on
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.patching import Args, Attached, Kwargs, observe
+from agentsan.instrument.sites import program_frame
 from agentsan.instrument.strands import Mark, Relay, Strand, current
 from agentsan.model.events import Kind
 
@@ -27,6 +28,8 @@ _handled = Attached(Relay)
 
 
 def _ends(sock: Any) -> Ends:
+    if sock is None:
+        return None
     try:
         mine, theirs = sock.getsockname(), sock.getpeername()
         if isinstance(mine, tuple):
@@ -36,6 +39,11 @@ def _ends(sock: Any) -> Ends:
         pass_on(error)
         return None
     return (inode, _pairs[inode]) if inode in _pairs else (mine, theirs)
+
+
+def is_waking_loop() -> bool:
+    """asyncio sends itself a byte to end a `select`. That is no message."""
+    return program_frame().f_code.co_name in ("_write_to_self", "_read_from_self")
 
 
 def peer_of(inode: int) -> int | None:
@@ -60,7 +68,7 @@ def _observe(
     owner: type, sending: tuple[str, ...], receiving: tuple[str, ...], socket_of: Callable[[Any], Any]
 ) -> None:
     def send(args: Args, kwargs: Kwargs) -> None:
-        if (ends := _ends(socket_of(args[0]))) is not None:
+        if not is_waking_loop() and (ends := _ends(socket_of(args[0]))) is not None:
             _remember(_sent, ends, current().mark())
 
     def receive(args: Args, kwargs: Kwargs) -> Ends:

@@ -29,21 +29,23 @@ def _finishing(args: Args, kwargs: Kwargs) -> None:
 
 
 def _seen(future: Any) -> None:
-    if future._state == "FINISHED" and (state := vars(future)).get(_SEEN_BY) != (strand := current()).key:
+    if future._state == "FINISHED" and (state := future.__dict__).get(_SEEN_BY) != (strand := current()).key:
         state[_SEEN_BY] = strand.key  # A framework's loop asks after each of its futures again and again.
         strand.join(state.get(_MARK))
-        _collect(future, _TIMED_OUT)
+        if _TIMED_OUT in state:
+            _collect(future, _TIMED_OUT)
 
 
 def _collect(future: Any, flag: str) -> None:
     """Whoever takes a job's outcome has not abandoned it. A done-callback only keeps the books."""
-    if flag in vars(future) and current().kind is not Kind.CALLBACK and (job := vars(future).pop(flag, None)):
+    if current().kind is not Kind.CALLBACK and (job := vars(future).pop(flag, None)):
         moments.note(Moment.COLLECTED, job)
 
 
 def _returned(args: Args, result: object, note: object) -> None:
     _seen(args[0])
-    _collect(args[0], _CANCELLED)
+    if _CANCELLED in args[0].__dict__:
+        _collect(args[0], _CANCELLED)
 
 
 def _cancelling(args: Args, kwargs: Kwargs) -> bool:
@@ -98,20 +100,36 @@ def _passing(future: Any) -> Any:
 
 def _as_callback(function: Callable[[Any], object]) -> Callable[[Any], object]:
     """A done-callback is a strand of its own: which thread runs it is luck."""
-    strand = Strand(Kind.CALLBACK, current().mark(), name_of(function), here())
+    return functools.partial(
+        _run_callback, Strand(Kind.CALLBACK, current().mark(), name_of(function), here()), function
+    )
 
-    def enter(args: Args, kwargs: Kwargs) -> Strand:
-        strand.join(args[0].__dict__.get(_MARK))
-        strand.join(args[0].__dict__.get(_LAST_CALLBACK))
-        return strand
 
-    def leave(strand: Strand, args: Args) -> None:
-        if strand.id:
-            args[0].__dict__[_LAST_CALLBACK] = mark = strand.mark()
-            for pool in pool_of.get(args[0]) or ():
-                pool.ended.add(mark)
+def _call_back(strand: Strand, function: Callable[[Any], object], future: Any) -> object:
+    try:
+        return function(future)
+    except BaseException as error:
+        hide_frame(error)
+        raise
+    finally:
+        del function, future
 
-    return as_strand(function, enter, leave)
+
+def _enter_callback(args: Args, kwargs: Kwargs) -> Strand:
+    strand: Strand = args[0]
+    strand.join(args[2].__dict__.get(_MARK))
+    strand.join(args[2].__dict__.get(_LAST_CALLBACK))
+    return strand
+
+
+def _leave_callback(strand: Strand, args: Args) -> None:
+    if strand.id:
+        args[2].__dict__[_LAST_CALLBACK] = mark = strand.mark()
+        for pool in pool_of.get(args[2]) or ():
+            pool.ended.add(mark)
+
+
+_run_callback = as_strand(_call_back, _enter_callback, _leave_callback)
 
 
 def observe_futures(module: Any) -> None:

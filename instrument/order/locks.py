@@ -28,6 +28,7 @@ _WRAPPERS = (
     "Queue.put",
 )
 _OURS, _USER = Role.OURS, Role.USER  # Looking up a member is slow in Python 3.11.
+_PROGRAM = (Role.USER, Role.LIBRARY)
 #: Handing on a pooled connection is no message.
 _CONNECTION_POOLS = ("sqlalchemy.util.queue", "psycopg_pool")
 
@@ -55,17 +56,21 @@ def new_name() -> str:
 
 def client() -> Role:
     """Whose code is calling a lock, a condition or a semaphore."""
-    return role_of(_client_frame().f_globals)
+    return _client(sys._getframe(2))[1]
 
 
-def _client_frame() -> FrameType:
-    frame = sys._getframe(1)
-    while frame.f_back is not None:
+def _client(frame: FrameType) -> tuple[FrameType, Role]:
+    while True:
         role = role_of(frame.f_globals)
-        if role is not _OURS and (role is _USER or not frame.f_code.co_qualname.startswith(_WRAPPERS)):
-            break
+        passes_on = role is _OURS or (role is not _USER and frame.f_code.co_qualname.startswith(_WRAPPERS))
+        if not passes_on or frame.f_back is None:
+            return frame, role
         frame = frame.f_back
-    return frame
+
+
+def is_for_program(frame: FrameType) -> bool:
+    """Whether the program or a library will use the lock that `frame` is making, directly or as a condition."""
+    return _client(frame)[1] in _PROGRAM
 
 
 class LockState:
@@ -94,18 +99,18 @@ class LockState:
         if self.hold is not None:  # An interrupt cut the last release short.
             self.hold.open = False
         if self.open_news or self.conditional:
-            self._enter_monitor(_client_frame())
+            self._enter_monitor(*_client(sys._getframe(1)))
         if self.handed is not None:
             (waiter, mark), self.handed = self.handed, None
             if waiter == current().key:
                 current().join(mark)
         self.hold = acquired(self.name, asked)
 
-    def _enter_monitor(self, frame: FrameType) -> None:
+    def _enter_monitor(self, frame: FrameType, role: Role) -> None:
         names = frame.f_code.co_names
         if self.open_news and "wait" in names:
             self.hear_news()
-        if ("notify" in names or "notify_all" in names) and role_of(frame.f_globals) is Role.USER:
+        if ("notify" in names or "notify_all" in names) and role is _USER:
             self.notified = self.open_news = True
 
     def hear_news(self) -> None:
@@ -140,11 +145,10 @@ def observe_condition(condition: type, state_of: Callable[[Any], LockState | Non
     def notified(args: Args, result: object, note: object) -> None:
         if (state := state_of(args[0])) is None:
             return
-        module = _client_frame().f_globals  # Not the caller: `notify_all` calls `notify`.
-        if not str(module.get("__name__")).startswith(_CONNECTION_POOLS):
-            role = role_of(module)
-            state.notified |= role in (Role.USER, Role.LIBRARY)
-            state.open_news |= role is Role.USER
+        frame, role = _client(sys._getframe(1))  # Not the caller: `notify_all` calls `notify`.
+        if not str(frame.f_globals.get("__name__")).startswith(_CONNECTION_POOLS):
+            state.notified |= role in _PROGRAM
+            state.open_news |= role is _USER
 
     def woken(args: Args, result: object, note: object) -> None:
         if result is not False and (state := state_of(args[0])) is not None:
@@ -230,6 +234,7 @@ def semaphore_taken(args: Args, result: object, asked: int | None) -> None:
 
 
 def semaphore_releasing(args: Args, kwargs: Kwargs) -> None:
-    count = argument(args, kwargs, 1, "n", 1)
-    if isinstance(count, int) and count > 0 and (state := semaphores.get(args[0])) is not None:
-        state.release(count)
+    if (state := semaphores.get(args[0])) is not None:
+        count = argument(args, kwargs, 1, "n", 1)
+        if isinstance(count, int) and count > 0:
+            state.release(count)

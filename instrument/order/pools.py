@@ -10,7 +10,7 @@ from agentsan.instrument import delays
 from agentsan.instrument.log import log, running
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe
-from agentsan.instrument.sites import here, name_of
+from agentsan.instrument.sites import Site, here, name_of
 from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current
 from agentsan.model.events import Kind
 
@@ -51,15 +51,22 @@ _results = Attached(Relay)
 
 class _Submitting(threading.local):
     job: _Job | None = None
+    site: Site | None = None
 
 
 _submitting = _Submitting()
+
+
+def site_of_worker() -> Site | None:
+    """A pool starts a worker while it takes a job, whose site saves a second walk up the same stack."""
+    return _submitting.site
 
 
 def _submit(args: Args, kwargs: Kwargs) -> None:
     executor, parent = args[0], current().start()
     pool = _pools.of(executor)
     strand = Strand(Kind.JOB, parent.mark(), name_of(args[1]) if len(args) > 1 else "", here())
+    _submitting.site = strand.site
     job = _submitting.job = _Job(log.next_id(), strand.start(), pool)
     if executor._max_workers == 1:
         # Jobs of a lone worker exclude each other always, but are ordered only if their submissions were.

@@ -141,7 +141,8 @@ def _looking(args: Args, kwargs: Kwargs) -> None:
 
 
 def _checking(args: Args, kwargs: Kwargs) -> None:
-    if args[0]._state != "PENDING" and not sys._getframe(2).f_code.co_qualname.startswith(_ONLOOKERS):
+    unseen = args[0]._state != "PENDING" and getattr(args[0], _SEEN_BY, 0) != current().key
+    if unseen and not sys._getframe(2).f_code.co_qualname.startswith(_ONLOOKERS):
         _looking(args, kwargs)
 
 

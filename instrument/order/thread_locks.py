@@ -7,13 +7,13 @@ the locks inside its queues, events and futures protect nothing of the program's
 import _thread
 import opcode
 import operator
+import sys
 import threading
 from typing import Any
 
-from agentsan.instrument.log import log, running
+from agentsan.instrument.log import log
 from agentsan.instrument.order import locks
 from agentsan.instrument.patching import Args, Kwargs, guarded, hide_frame, observe, observed
-from agentsan.instrument.sites import Role
 
 
 def _taken(args: Args, result: object, asked: int | None) -> None:
@@ -116,9 +116,7 @@ class _ReentrantStandIn(_StandIn):
     _acquire_restore = observed(_forward("_acquire_restore"), None, _restored)
 
 
-def _for_program() -> bool:
-    """Whether the program or a library will use the lock being made, directly or as a condition."""
-    return not running.muted and locks.client() in (Role.USER, Role.LIBRARY)
+_STAND_INS = frozenset({_StandIn, _ReentrantStandIn})
 
 
 def stand_in_for(real: Any) -> Any:
@@ -136,14 +134,14 @@ def rewire(condition: Any, lock: Any) -> None:
 
 
 def _stand_in(real: Any) -> Any:
-    return stand_in_for(real) if _for_program() else None
+    return stand_in_for(real) if locks.is_for_program(sys._getframe(2)) else None
 
 
 def _factory(make: Any, name: str) -> type:
     class Factory(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
             real = make(*args, **kwargs)
-            return (guarded(_stand_in, real) if log.on else None) or real
+            return guarded(_stand_in, real) or real
 
         def __instancecheck__(cls, instance: Any) -> bool:
             return isinstance(instance, make)
@@ -158,11 +156,11 @@ def _factory(make: Any, name: str) -> type:
 
 
 def _state_of(condition: Any) -> locks.LockState | None:
-    return condition._lock._state if type(condition._lock) in (_StandIn, _ReentrantStandIn) else None
+    return condition._lock._state if type(condition._lock) in _STAND_INS else None
 
 
 def _semaphore_made(args: Args, result: object, note: object) -> None:
-    if _for_program():
+    if locks.is_for_program(sys._getframe(1)):
         locks.semaphore_made(args, result, note)
 
 

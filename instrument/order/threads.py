@@ -7,7 +7,7 @@ from typing import Any
 
 from agentsan.instrument import moments
 from agentsan.instrument.log import running
-from agentsan.instrument.order import cancels, messages, thread_locks
+from agentsan.instrument.order import cancels, messages, pools, thread_locks
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.locks import client
 from agentsan.instrument.patching import Args, Attached, Kwargs, caller, guarded, observe
@@ -32,7 +32,8 @@ def _starting(args: Args, kwargs: Kwargs) -> None:
     if life.strand is None:
         work = getattr(thread, "_target", None) or getattr(thread, "function", None)
         name = name_of(work) or (name_of(type(thread).run) and type(thread).__name__)
-        life.strand = Strand(Kind.THREAD, current().mark(), name, here())
+        site = pools.site_of_worker() if getattr(work, "__module__", "") == "concurrent.futures.thread" else None
+        life.strand = Strand(Kind.THREAD, current().mark(), name, site or here())
 
 
 def _enter(args: Args, kwargs: Kwargs) -> Strand | None:

@@ -4,7 +4,6 @@ An audit event is an attempt. One that fails still counts: in another order it m
 """
 
 import os
-import sys
 from types import FrameType
 from typing import Any
 
@@ -13,7 +12,7 @@ from agentsan.instrument.log import muted
 from agentsan.instrument.resources import file_locks, globs, handles
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.resources.paths import Target, forget_folders, resolve
-from agentsan.instrument.sites import Role, Site, locate, role_of
+from agentsan.instrument.sites import Site, program_frame, unless_housekeeping
 from agentsan.model.events import Mode, Trait
 from agentsan.model.git_resources import is_inside_git, of_file
 from agentsan.model.resources import FILE, is_tools_own
@@ -35,14 +34,6 @@ def _touch(mode: Mode, target: Target, site: Site, traits: int = 0, pattern: str
     record(mode, FILE + target.path, site, traits | target.relative * Trait.RELATIVE, pattern)
 
 
-def _origin() -> FrameType:
-    """The frame that made the audited call."""
-    frame = sys._getframe(2)
-    while frame.f_back is not None and role_of(frame.f_globals) is Role.OURS:
-        frame = frame.f_back
-    return frame
-
-
 def _is_in(frame: FrameType, module: str, function: str = "") -> bool:
     return str(frame.f_globals.get("__name__")).startswith(module) and function in frame.f_code.co_name
 
@@ -51,7 +42,7 @@ def _opened(path: Any, mode: object, flags: int) -> None:
     call = handles.opening
     if isinstance(path, int) or (call.delegated and mode is not None) or flags & _TMPFILE == _TMPFILE:
         return
-    if (site := locate(skip_housekeeping=True)) is None:
+    if (site := unless_housekeeping()) is None:
         return
     target = resolve(path, call.dir_fd if mode is None else None, follow=not flags & os.O_EXCL)
     if target is None or target.is_folder:
@@ -60,7 +51,7 @@ def _opened(path: Any, mode: object, flags: int) -> None:
         return
     traits = Trait.OPENING | bool(flags & os.O_TRUNC) * Trait.TRUNCATES
     if flags & os.O_CREAT and not target.mode:
-        traits |= Trait.CREATES | _is_in(_origin(), "tempfile") * Trait.TEMPORARY
+        traits |= Trait.CREATES | _is_in(program_frame(), "tempfile") * Trait.TEMPORARY
     if flags & os.O_EXCL:
         traits |= Trait.EXCLUSIVE
     modes = _modes(flags, watched=call.watched and (mode is not None or call.delegated))
@@ -76,7 +67,7 @@ def _modes(flags: int, watched: bool) -> tuple[Mode, ...]:
         return (Mode.READ,)
     if flags & (os.O_TRUNC | os.O_EXCL):
         return (Mode.WRITE,)
-    if flags & os.O_APPEND or _is_in(_origin(), "pathlib", "touch"):
+    if flags & os.O_APPEND or _is_in(program_frame(), "pathlib", "touch"):
         return (Mode.APPEND,)
     if access == os.O_WRONLY:
         return (Mode.WRITE,)
@@ -84,20 +75,20 @@ def _modes(flags: int, watched: bool) -> tuple[Mode, ...]:
 
 
 def _listed(path: Any) -> None:
-    origin = _origin()
-    if _is_in(origin, "shutil", "rmtree") or (site := locate(skip_housekeeping=True)) is None:
+    origin = program_frame()
+    if _is_in(origin, "shutil", "rmtree") or (site := unless_housekeeping()) is None:
         return
     if (target := resolve("." if path is None else path)) is not None:
         _touch(Mode.READ, target, site, Trait.LISTING, globs.pattern_behind(origin))
 
 
 def _removed(path: Any, dir_fd: int | None = None) -> None:
-    if not _is_in(_origin(), "shutil", "rmtree"):
+    if not _is_in(program_frame(), "shutil", "rmtree"):
         _delete(path, dir_fd, 0)
 
 
 def _removed_folder(path: Any, dir_fd: int | None = None) -> None:
-    if not _is_in(_origin(), "shutil", "rmtree"):
+    if not _is_in(program_frame(), "shutil", "rmtree"):
         _delete(path, dir_fd, Trait.WIDE)
 
 
@@ -106,7 +97,7 @@ def _removed_tree(path: Any, dir_fd: int | None = None) -> None:
 
 
 def _delete(path: Any, dir_fd: int | None, traits: int) -> None:
-    if (site := locate(skip_housekeeping=True)) is None or (target := resolve(path, dir_fd, follow=False)) is None:
+    if (site := unless_housekeeping()) is None or (target := resolve(path, dir_fd, follow=False)) is None:
         return
     if not file_locks.give_up(target):
         _touch(Mode.DELETE, target, site, traits)
@@ -118,12 +109,12 @@ def _made_folder(path: Any, mode: int, dir_fd: int | None) -> None:
 
 
 def _made_temporary_folder(path: Any) -> None:
-    if (site := locate(skip_housekeeping=True)) is not None and (target := resolve(path, follow=False)) is not None:
+    if (site := unless_housekeeping()) is not None and (target := resolve(path, follow=False)) is not None:
         record(Mode.APPEND, FILE + target.path, site, Trait.TEMPORARY)
 
 
 def _renamed(old: Any, new: Any, old_fd: int | None, new_fd: int | None) -> None:
-    if (site := locate(skip_housekeeping=True)) is None:
+    if (site := unless_housekeeping()) is None:
         return
     source, destination = resolve(old, old_fd, follow=False), resolve(new, new_fd, follow=False)
     # A source that has gone may have been a folder.
@@ -138,19 +129,19 @@ def _renamed(old: Any, new: Any, old_fd: int | None, new_fd: int | None) -> None
 
 
 def _linked(old: Any, new: Any, old_fd: int | None, new_fd: int | None) -> None:
-    if (site := locate(skip_housekeeping=True)) is not None and (source := resolve(old, old_fd)) is not None:
+    if (site := unless_housekeeping()) is not None and (source := resolve(old, old_fd)) is not None:
         _touch(Mode.READ, source, site)
     _symlinked(old, new, new_fd)
 
 
 def _symlinked(old: Any, new: Any, dir_fd: int | None) -> None:
-    site = locate(skip_housekeeping=True)
+    site = unless_housekeeping()
     if site is not None and (target := resolve(new, dir_fd, follow=False)) is not None:
         _touch(Mode.WRITE, target, site, Trait.EXCLUSIVE | (not target.mode) * Trait.CREATES)
 
 
 def _truncated(path: Any, length: int) -> None:
-    if (site := locate(skip_housekeeping=True)) is not None and (target := resolve(path)) is not None:
+    if (site := unless_housekeeping()) is not None and (target := resolve(path)) is not None:
         _touch(Mode.WRITE, target, site)
 
 

@@ -17,7 +17,7 @@ from agentsan.instrument.patching import Args, Kwargs, argument, hide_frame, obs
 from agentsan.instrument.resources import file_locks
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.resources.paths import resolve
-from agentsan.instrument.sites import Site, here, locate
+from agentsan.instrument.sites import Site, here, unless_housekeeping
 from agentsan.instrument.strands import current
 from agentsan.model.events import Mode
 from agentsan.model.resources import FILE
@@ -127,7 +127,7 @@ def _called_open(args: Args, file: Any, note: object) -> None:
 
 def _adopted(raw: Any) -> Opened | None:
     """A descriptor that was opened earlier, perhaps by another strand."""
-    if not log.keeping or raw.fileno() <= 2 or (site := locate(skip_housekeeping=True)) is None:
+    if not log.keeping or raw.fileno() <= 2 or (site := unless_housekeeping()) is None:
         return None
     target = resolve(raw.fileno())
     if target is None or target.path.endswith(" (deleted)"):

@@ -48,11 +48,15 @@ def _resolve(path: Any, dir_fd: int | None, follow: bool) -> Target:
     if not spelt or "\0" in spelt or spelt.startswith(("/dev/std", "/dev/fd/", "/proc/")):
         raise ValueError(spelt)
     relative = False
+    is_bare = "/" not in spelt  # Then the system itself names the folder, by its real path.
     if not spelt.startswith("/"):
         relative = dir_fd is None or dir_fd < 0
         spelt = f"{_getcwd() if relative or dir_fd is None else _of_descriptor(dir_fd)}/{spelt}"
     folder, _, name = spelt.rstrip("/").rpartition("/")
-    real = _real(spelt) if name in ("", ".", "..") else f"{_real_folder(folder)}/{name}"
+    if name in ("", ".", ".."):
+        real = _real(spelt)
+    else:
+        real = f"{folder.rstrip('/') if is_bare else _real_folder(folder)}/{name}"
     mode = _mode(real)
     if follow and stat.S_ISLNK(mode):
         return Target(end := _real(real), _mode(end), relative, real)

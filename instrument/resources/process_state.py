@@ -7,7 +7,7 @@ from typing import Any
 from agentsan.instrument.log import running
 from agentsan.instrument.patching import Args, Kwargs, observe
 from agentsan.instrument.resources.accesses import record
-from agentsan.instrument.sites import locate
+from agentsan.instrument.sites import unless_housekeeping
 from agentsan.model.events import Mode
 from agentsan.model.resources import CWD, ENV
 
@@ -20,7 +20,7 @@ _TELEMETRY = ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER")
 
 
 def _touch(mode: Mode, resource: str) -> None:
-    if not running.muted and (site := locate(skip_housekeeping=True)) is not None:
+    if not running.muted and (site := unless_housekeeping()) is not None:
         record(mode, resource, site)
 
 

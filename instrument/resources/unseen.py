@@ -6,14 +6,14 @@ from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import observe
-from agentsan.instrument.sites import locate
+from agentsan.instrument.sites import unless_housekeeping
 
 #: Whoever starts a child here will record what it touches.
 accounted_for: ContextVar[bool] = ContextVar("agentsan.accounted_for", default=False)
 
 
 def _child_process(command: Any) -> None:
-    if not accounted_for.get() and locate(skip_housekeeping=True) is not None:
+    if not accounted_for.get() and unless_housekeeping() is not None:
         from agentsan.instrument.children.commands import program_of
 
         parts = command if isinstance(command, list | tuple) else [command]

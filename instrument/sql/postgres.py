@@ -7,7 +7,7 @@ from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
-from agentsan.instrument.sites import locate
+from agentsan.instrument.sites import unless_housekeeping
 from agentsan.instrument.sql.statements import Call, Connection
 from agentsan.model import services
 
@@ -60,7 +60,7 @@ def _starting(args: Args, kwargs: Kwargs, rows: list[Any] | None) -> Call:
         _configure(ours, sql)
     level = theirs.isolation_level
     ours.settings["isolation"] = level.name.lower().partition("_")[0] if level else ""
-    return ours.starting(sql, rows, locate(skip_housekeeping=True)) if log.keeping else []
+    return ours.starting(sql, rows, unless_housekeeping()) if log.keeping else []
 
 
 def _executing(args: Args, kwargs: Kwargs) -> Call:
@@ -96,7 +96,7 @@ def _streaming(args: Args, kwargs: Kwargs) -> None:
 
 
 def _copying(args: Args, kwargs: Kwargs) -> None:
-    if locate(skip_housekeeping=True) is not None:
+    if unless_housekeeping() is not None:
         log.blind_spot("what a SQL COPY statement touches")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentsan.instrument.log import log, muted, running
 from agentsan.instrument.patching import Args, Function, Kwargs, argument, guarded, hide_frame, observe, observed
-from agentsan.instrument.sites import NOWHERE, Site, locate
+from agentsan.instrument.sites import NOWHERE, Site, unless_housekeeping
 from agentsan.instrument.sql.statements import Call, Connection
 from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import Kind
@@ -92,7 +92,7 @@ def _is_passed_on() -> bool:
 def _starting(args: Args, rows: list[Any] | None) -> Call:
     if not log.keeping or len(args) < 2 or not isinstance(args[1], str) or (theirs := _owner(args[0])) is None:
         return []
-    site = None if _is_passed_on() else locate(skip_housekeeping=True)
+    site = None if _is_passed_on() else unless_housekeeping()
     if site is not None and not site[0]:
         site = _delegated.get(running.strand, site)
     return _connection(theirs).starting(args[1], rows, site) if site is not None else []
@@ -170,7 +170,7 @@ def observe_sqlite(sqlite3: Any) -> None:
 
 def _as_job(function: Function) -> Function:
     """aiosqlite runs all calls on one thread. As in a pool, sharing that thread orders nothing."""
-    site = locate(skip_housekeeping=True)
+    site = unless_housekeeping()
     job = Strand(Kind.JOB, current().mark(), site=site or NOWHERE)
 
     def run(*args: Any, **kwargs: Any) -> Any:
