@@ -8,8 +8,8 @@ from typing import Any
 
 from agentsan.instrument.flusher import Flusher
 from agentsan.instrument.log import log
-from agentsan.instrument.spans import Span
 from agentsan.model import attributes
+from agentsan.model.otlp import Span
 
 #: A collector that is down must not make us eat the program's memory. The trace file still has everything.
 _MOST_WAITING = 256

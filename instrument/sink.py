@@ -7,13 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentsan.instrument import nesting, spans
+from agentsan.instrument.batches import MOST_EVENTS, batch_values
 from agentsan.instrument.log import Event, log, muted
 from agentsan.instrument.scopes import Scope
 from agentsan.model import attributes, otlp
-from agentsan.model.events import FORMAT_VERSION, with_site_table
 
-#: These keep a line under a megabyte, well inside the message limits of collectors.
-_BATCH_EVENTS = 4000
+#: It keeps a line under a megabyte, well inside the message limits of collectors.
 _BATCH_SCOPES = 500
 
 _open, _write, _close = os.open, os.write, os.close
@@ -23,7 +22,7 @@ class Sink:
     def __init__(self, folder: str | None, labels: dict[str, Any]) -> None:
         """`labels` go on every batch, so that whichever of them survive say what they belong to."""
         self.on_events: Callable[[list[Event]], None] | None = None
-        self.on_spans: Callable[[Sequence[spans.Span]], None] | None = None
+        self.on_spans: Callable[[Sequence[otlp.Span]], None] | None = None
         self.labels, self._folder = labels, folder
         self.restart({})
 
@@ -48,30 +47,21 @@ class Sink:
         for done in range(0, scopes, _BATCH_SCOPES):
             count = min(scopes - done, _BATCH_SCOPES)
             self._send([spans.of_scope(self.scopes.popleft(), self.process) for _ in range(count)])
-        for done in range(0, events, _BATCH_EVENTS):
-            self._send([self._batch(min(events - done, _BATCH_EVENTS), last=False)])
+        for done in range(0, events, MOST_EVENTS):
+            self._send([self._batch(min(events - done, MOST_EVENTS), last=False)])
         if last and self.written:
             self._send([self._batch(0, last=True)])
 
-    def _batch(self, count: int, *, last: bool) -> spans.Span:
+    def _batch(self, count: int, *, last: bool) -> otlp.Span:
         number, self.written = self.written, self.written + 1
         taken = [log.events.popleft() for _ in range(count)]
         if self.on_events is not None:
             self.on_events(taken)
-        events, sites = with_site_table(taken)
-        values = {
-            **self.labels,
-            attributes.FORMAT: FORMAT_VERSION,
-            attributes.PROCESS_ID: self.process,
-            attributes.BATCH_NUMBER: number,
-            attributes.BATCH_LAST: last,
-            attributes.BATCH_EVENTS: otlp.compact(events),
-            attributes.BATCH_SITES: otlp.compact(sites),
-        }
+        values = {**self.labels, **batch_values(self.process, number, taken, last=last)}
         # Every batch starts at the log's epoch, from which its events count their time.
-        return spans.Span(attributes.BATCH_SPAN, self._trace_id, nesting.span_id(), 0, log.epoch, log.wall(), values)
+        return otlp.Span(attributes.BATCH_SPAN, self._trace_id, nesting.span_id(), 0, log.epoch, log.wall(), values)
 
-    def _send(self, finished: Sequence[spans.Span]) -> None:
+    def _send(self, finished: Sequence[otlp.Span]) -> None:
         if self.path:
             self._append(self.path, spans.encode(finished))
         if self.on_spans is not None:

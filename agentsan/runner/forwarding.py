@@ -12,13 +12,14 @@ def forward(traced: Sequence[Path], ending: bytes) -> None:
     if not any(name.startswith("OTEL_EXPORTER_OTLP_") for name in os.environ):
         return
     from agentsan.analysis.traces import files
-    from agentsan.instrument import export, spans
+    from agentsan.instrument import export
+    from agentsan.model.otlp import Span
     from agentsan.store import sources
 
     if (exporter := export.from_environment()) is None:
         return
     found = [
-        spans.Span(span.name, int(span.trace_id, 16), int(span.id, 16), 0, span.start, span.end, span.values)
+        Span(span.name, int(span.trace_id, 16), int(span.id, 16), 0, span.start, span.end, span.values)
         for file in (*sources.read(traced), files.parse("the command", ending))
         for span in file.spans
     ]

@@ -43,7 +43,7 @@ def as_otlp(spans: list[Span]) -> bytes:
     return otlp.line(map(_exported, spans), {"service.name": _NAME})
 
 
-def _exported(span: Span) -> otlp.Json:
+def _exported(span: Span) -> otlp.Span:
     def number(name: str) -> int:
         return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8]) if name else 0
 

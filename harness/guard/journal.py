@@ -22,7 +22,7 @@ class Journal:
         began = time.strftime("%Y%m%d-%H%M%S", time.gmtime(main.born))
         self._run_id = f"{began}-{_digest(event.session) >> 32:08x}"  # The store takes only names of this form.
         self._client, self._workspace, self._now = event.client, workspace, now
-        self._spans: list[otlp.Json] = []
+        self._spans: list[otlp.Span] = []
 
     def _add(self, name: str, id: int, parent: int, start: float, end: float, values: dict[str, object]) -> None:
         times = {"start": int(start * 1e9), "end": int(end * 1e9)}

@@ -8,14 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from agentsan.instrument.batches import MOST_EVENTS, batch_values
 from agentsan.instrument.children import launching
 from agentsan.instrument.strace import guesses, lines
 from agentsan.instrument.strace.flows import Flow, Journal
 from agentsan.instrument.strace.tree import Tree
 from agentsan.model import attributes, otlp
-from agentsan.model.events import FORMAT_VERSION, How, with_site_table
+from agentsan.model.events import How
 
-_BATCH_EVENTS = 4000
 _LONGEST_LOG = 1 << 29  # Bytes: some four million calls.
 
 
@@ -77,18 +77,10 @@ class Records:
                 yield name + attributes.TRACE_SUFFIX, b"".join(self._batches(name, journal))
 
     def _batches(self, name: str, journal: Journal) -> Iterator[bytes]:
-        starts, trace = range(0, len(journal.events), _BATCH_EVENTS), secrets.randbits(128)
+        starts, trace = range(0, len(journal.events), MOST_EVENTS), secrets.randbits(128)
         for number, start in enumerate(starts):
-            events, sites = with_site_table(journal.events[start : start + _BATCH_EVENTS])
-            values = {
-                **self._session["labels"],
-                attributes.FORMAT: FORMAT_VERSION,
-                attributes.PROCESS_ID: name,
-                attributes.BATCH_NUMBER: number,
-                attributes.BATCH_LAST: start == starts[-1],
-                attributes.BATCH_EVENTS: otlp.compact(events),
-                attributes.BATCH_SITES: otlp.compact(sites),
-            }
+            batch = batch_values(name, number, journal.events[start : start + MOST_EVENTS], last=start == starts[-1])
+            values = {**self._session["labels"], **batch}
             ids = {"trace_id": trace, "span_id": secrets.randbits(64)}
             end = self._epoch + journal.events[-1][3] * 1000
             span = otlp.span(attributes.BATCH_SPAN, **ids, start=self._epoch, end=end, values=values)
