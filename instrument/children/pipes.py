@@ -8,7 +8,6 @@ import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from types import MethodType
 from typing import Any
 
 from agentsan.instrument.children.launching import END_OF_FILE
@@ -16,7 +15,8 @@ from agentsan.instrument.children.links import family, link
 from agentsan.instrument.log import pass_on
 from agentsan.instrument.order.connections import is_waking_loop, peer_of
 from agentsan.instrument.patching import Args, Kwargs, caller, observe, observed
-from agentsan.instrument.resources.handles import close_hooked, forward
+from agentsan.instrument.resources import handles
+from agentsan.instrument.resources.raw_files import attach, close, forward
 from agentsan.instrument.sites import here
 from agentsan.model.events import How
 
@@ -92,7 +92,7 @@ _HOOKS = {
     "write": observed(forward(_io.FileIO.write), _writing),
     **{name: observed(forward(getattr(_io.FileIO, name)), after=_read) for name in ("read", "readinto")},
     "readall": observed(forward(_io.FileIO.readall), after=lambda args, data, note: _receive(args[0].keys, b"")),
-    "close": observed(close_hooked, _closing),
+    "close": observed(close, _closing),
 }
 
 
@@ -100,8 +100,7 @@ def watch(file: Any) -> None:
     raw = getattr(file, "buffer", file)
     raw = getattr(raw, "raw", raw)
     if type(raw) is _io.FileIO and not raw.closed and (keys := keys_of(raw.fileno())):
-        end = _End(raw, keys)
-        raw.__dict__.update({name: MethodType(hook, end) for name, hook in _HOOKS.items()})
+        attach(_HOOKS, _End(raw, keys))
 
 
 def watch_standard_streams() -> Callable[[], None]:
@@ -125,8 +124,8 @@ def observe_popen(popen: type) -> None:
     observe(popen, "communicate", communicating)
 
 
-def _opened(args: Args, file: Any, note: object) -> None:
-    if args and isinstance(args[0], int) and not caller().startswith(_FRAMED):
+def _opened(file: Any) -> None:
+    if not caller().startswith(_FRAMED):
         watch(file)
 
 
@@ -135,9 +134,6 @@ def _keys_for(args: Args) -> list[str]:
 
 
 def install() -> None:
-    import builtins
-    import io
-
     observe(os, "write", lambda args, kwargs: _send(_keys_for(args)))
     observe(
         os,
@@ -145,8 +141,7 @@ def install() -> None:
         after=lambda args, data, note: _receive(_keys_for(args), data),
         failed=lambda args, error, note: _hung_up(_keys_for(args), error),
     )
-    observe(builtins, "open", after=_opened)
-    io.open = _io.open = builtins.open
+    handles.on_descriptor.append(_opened)
 
 
 def _socket_keys(sock: Any, sending: bool) -> list[str]:

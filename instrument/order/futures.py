@@ -9,7 +9,7 @@ from weakref import ref
 from agentsan.instrument import delays, moments
 from agentsan.instrument.order import cancels
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.order.pools import job_of, pool_of
+from agentsan.instrument.order.pools import job_of
 from agentsan.instrument.patching import Args, Kwargs, caller, guarded, hide_frame, observe
 from agentsan.instrument.sites import here, name_of
 from agentsan.instrument.strands import Strand, current
@@ -54,9 +54,9 @@ def _cancelling(args: Args, kwargs: Kwargs) -> bool:
 
 
 def _cancelled(args: Args, never_began: bool, asked: bool) -> None:
-    for job in job_of.get(args[0]) or () if asked and _CANCELLED not in vars(args[0]) else ():
-        args[0].__dict__[_CANCELLED] = job.key
-        cancels.cancel(job, By.REQUEST, began=not never_began)
+    if asked and _CANCELLED not in vars(args[0]) and (job := job_of(args[0])) is not None:
+        args[0].__dict__[_CANCELLED] = job.strand.key
+        cancels.cancel(job.strand, By.REQUEST, began=not never_began)
 
 
 def _checked(args: Args, done: object, note: object) -> None:
@@ -72,9 +72,9 @@ def _raised(args: Args, error: BaseException, note: object) -> None:
 
 
 def _give_up(future: Any) -> None:
-    for job in job_of.get(future) or () if _TIMED_OUT not in vars(future) else ():
-        future.__dict__[_TIMED_OUT] = job.key
-        cancels.give_up(job)
+    if _TIMED_OUT not in vars(future) and (job := job_of(future)) is not None:
+        future.__dict__[_TIMED_OUT] = job.strand.key
+        cancels.give_up(job.strand)
 
 
 def _made_waiter(args: Args, waiter: Any, note: object) -> None:
@@ -125,8 +125,8 @@ def _enter_callback(args: Args, kwargs: Kwargs) -> Strand:
 def _leave_callback(strand: Strand, args: Args) -> None:
     if strand.id:
         args[2].__dict__[_LAST_CALLBACK] = mark = strand.mark()
-        for pool in pool_of.get(args[2]) or ():
-            pool.ended.add(mark)
+        if (job := job_of(args[2])) is not None:
+            job.pool.ended.add(mark)
 
 
 _run_callback = as_strand(_call_back, _enter_callback, _leave_callback)

@@ -30,31 +30,34 @@ class Pool:
 
 
 @dataclass(order=True)
-class _Job:
+class Job:
     number: int
     strand: Strand = field(compare=False)
     pool: Pool = field(compare=False)
     submitted: int = field(default_factory=log.now, compare=False)
-    follows: "_Job | None" = field(default=None, compare=False)
+    follows: "Job | None" = field(default=None, compare=False)
     turn: Hold | None = field(default=None, compare=False)
     end: Mark | None = field(default=None, compare=False)
 
 
 _pools = Attached(Pool)
-#: The pool behind each future.
-pool_of: Attached[list[Pool]] = Attached(list)
-#: The strand that is to finish each future.
-job_of: Attached[list[Strand]] = Attached(list)
+_jobs: Attached[list[Job]] = Attached(list)
 _awaited_at_exit = Relay()
 _results = Attached(Relay)
 
 
 class _Submitting(threading.local):
-    job: _Job | None = None
+    job: Job | None = None
     site: Site | None = None
 
 
 _submitting = _Submitting()
+
+
+def job_of(future: object) -> Job | None:
+    """The job that is to finish this future."""
+    jobs = _jobs.get(future)
+    return jobs[0] if jobs else None
 
 
 def site_of_worker() -> Site | None:
@@ -67,7 +70,7 @@ def _submit(args: Args, kwargs: Kwargs) -> None:
     pool = _pools.of(executor)
     strand = Strand(Kind.JOB, parent.mark(), name_of(args[1]) if len(args) > 1 else "", here())
     _submitting.site = strand.site
-    job = _submitting.job = _Job(log.next_id(), strand.start(), pool)
+    job = _submitting.job = Job(log.next_id(), strand.start(), pool)
     if executor._max_workers == 1:
         # Jobs of a lone worker exclude each other always, but are ordered only if their submissions were.
         pool.executor, pool.lone_worker = ref(executor), pool.lone_worker or f"pool#{job.number}"
@@ -79,12 +82,11 @@ def _item_made(args: Args, result: object, note: object) -> None:
     job, _submitting.job = _submitting.job, None
     if job is not None:
         setattr(args[0], _JOB, job)
-        pool_of.of(args[0].future).append(job.pool)
-        job_of.of(args[0].future).append(job.strand)
+        _jobs.of(args[0].future).append(job)
 
 
 def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
-    job: _Job | None = getattr(args[0], _JOB, None)
+    job: Job | None = getattr(args[0], _JOB, None)
     if job is None:
         return None
     worker = current()
@@ -99,7 +101,7 @@ def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
 
 
 def _leave(strand: Strand, args: Args) -> None:
-    job: _Job = getattr(args[0], _JOB)
+    job: Job = getattr(args[0], _JOB)
     if job.turn is not None:
         strand.release(job.turn)
     strand.end()

@@ -3,6 +3,7 @@
 An audit event is an attempt. One that fails still counts: in another order it might have succeeded.
 """
 
+import functools
 import os
 from types import FrameType
 from typing import Any
@@ -20,14 +21,18 @@ from agentsan.model.resources import FILE, is_tools_own
 _TMPFILE = getattr(os, "O_TMPFILE", -1)
 
 
+@functools.lru_cache(maxsize=256)
+def _is_no_ordinary_file(path: str) -> bool:
+    return is_inside_git(path) or is_tools_own(path)
+
+
 def _touch(mode: Mode, target: Target, site: Site, traits: int = 0, pattern: str = "") -> None:
-    if is_inside_git(target.path):  # As when a library does git's work itself.
-        with muted():
-            resource = mode is Mode.WRITE and of_file(target.path, family.workspace)
-        if resource:
-            record(mode, resource, site)
-        return
-    if is_tools_own(target.path):
+    if _is_no_ordinary_file(target.path):
+        if mode is Mode.WRITE and is_inside_git(target.path):  # As when a library does git's work itself.
+            with muted():
+                resource = of_file(target.path, family.workspace)
+            if resource:
+                record(mode, resource, site)
         return
     if target.link:
         record(Mode.READ, FILE + target.link, site)
@@ -57,8 +62,7 @@ def _opened(path: Any, mode: object, flags: int) -> None:
     modes = _modes(flags, watched=call.watched and (mode is not None or call.delegated))
     for one in modes:
         _touch(one, target, site, traits if one is not Mode.READ else Trait.OPENING)
-    ignored = is_inside_git(target.path) or is_tools_own(target.path)
-    call.opened = None if ignored else (FILE + target.path, site, flags, modes)
+    call.opened = None if _is_no_ordinary_file(target.path) else (FILE + target.path, site, flags, modes)
 
 
 def _modes(flags: int, watched: bool) -> tuple[Mode, ...]:

@@ -1,30 +1,25 @@
-"""Reads and writes through a file that stays open while its strand waits, locks or hands it on.
-
-The hooks sit on the raw file below the buffer, so they fire when bytes really move. They hold that raw file
-strongly: the collector clears weak references before it flushes a file, and the data would be lost.
-"""
+"""Reads and writes through a file that stays open while its strand waits, locks or hands it on."""
 
 import _io
 import _thread
 import builtins
 import io
 import os
-from types import MethodType
+from collections.abc import Callable
 from typing import Any
 
 from agentsan.instrument.log import log, running
-from agentsan.instrument.patching import Args, Kwargs, argument, hide_frame, observe, observed
+from agentsan.instrument.patching import Args, Kwargs, argument, observe, observed
 from agentsan.instrument.resources import file_locks
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.resources.paths import resolve
+from agentsan.instrument.resources.raw_files import attach, close, forward
 from agentsan.instrument.sites import Site, here, unless_housekeeping
 from agentsan.instrument.strands import current
 from agentsan.model.events import Mode
 from agentsan.model.resources import FILE
 
 Opened = tuple[str, Site, int, tuple[Mode, ...]]
-
-_HOOKED = ("write", "read", "readinto", "readall", "truncate", "close")
 
 
 class _Opening(_thread._local):
@@ -37,6 +32,8 @@ class _Opening(_thread._local):
 
 
 opening = _Opening()
+#: Each is shown every file that is opened on a descriptor, which may be a pipe's.
+on_descriptor: list[Callable[[Any], None]] = []
 
 
 class _Handle:
@@ -75,33 +72,12 @@ def _closing(args: Args, kwargs: Kwargs) -> None:
         file_locks.closing(args[0].raw.fileno())
 
 
-def close_hooked(handle: Any) -> None:
-    for name in _HOOKED:
-        handle.raw.__dict__.pop(name, None)
-    try:
-        handle.raw.close()
-    except BaseException as error:
-        hide_frame(error)
-        raise
-
-
-def forward(method: Any) -> Any:
-    def forwarded(handle: Any, *args: Any) -> Any:
-        try:
-            return method(handle.raw, *args)
-        except BaseException as error:
-            hide_frame(error)
-            raise
-
-    return forwarded
-
-
 _HOOKS = {
     "write": observed(forward(_io.FileIO.write), _writing),
     "readinto": observed(forward(_io.FileIO.readinto), _reading),
     "readall": observed(forward(_io.FileIO.readall), _reading),
     "truncate": observed(forward(_io.FileIO.truncate), lambda args, kwargs: args[0].use(Mode.WRITE)),
-    "close": observed(close_hooked, _closing),
+    "close": observed(close, _closing),
 }
 
 
@@ -114,15 +90,15 @@ def _calling_open(args: Args, kwargs: Kwargs) -> None:
 def _called_open(args: Args, file: Any, note: object) -> None:
     opened, watched = opening.opened, opening.watched
     opening.opened, opening.watched, opening.delegated = None, False, False
-    if not watched or isinstance(file, BaseException):
+    if isinstance(file, BaseException):
         return
-    raw = getattr(file, "buffer", file).raw
-    if opened is None and args and isinstance(args[0], int):
-        opened = _adopted(raw)
-    if opened is not None:
-        handle = _Handle(raw, opened)
-        for name, hook in _HOOKS.items():
-            raw.__dict__[name] = MethodType(hook, handle)
+    by_descriptor = bool(args) and isinstance(args[0], int)
+    if watched:
+        raw = getattr(file, "buffer", file).raw
+        if (opened := opened or (_adopted(raw) if by_descriptor else None)) is not None:
+            attach(_HOOKS, _Handle(raw, opened))
+    for listener in on_descriptor if by_descriptor else ():
+        listener(file)
 
 
 def _adopted(raw: Any) -> Opened | None:
