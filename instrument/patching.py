@@ -94,6 +94,12 @@ def observe(
     )
 
 
+def unobserved(kind: type) -> type:
+    """A subclass that has the methods as they were."""
+    plain = {name: one.__wrapped__ for name, one in vars(kind).items() if hasattr(one, "__wrapped__")}
+    return type(kind.__name__, (kind,), {**plain, "__module__": kind.__module__})
+
+
 def guarded(hook: Function, *args: Any) -> Any:
     if log.on and not running.muted:
         try:

@@ -34,15 +34,14 @@ TAGS_WITH_SITE: Final = frozenset(
 )
 
 
-def with_site_table(events: Sequence[tuple[Any, ...]]) -> tuple[list[tuple[Any, ...]], list[object]]:
+def with_site_table(events: Sequence[tuple[Any, ...]]) -> tuple[list[Sequence[Any]], list[object]]:
     """Each batch lists its own sites, so that it can be read when others are lost."""
     sites: dict[object, int] = {}
-    numbered = [
-        (*event[:SITE_FIELD], sites.setdefault(event[SITE_FIELD], len(sites)), *event[SITE_FIELD + 1 :])
-        if event[0] in TAGS_WITH_SITE
-        else event
-        for event in events
-    ]
+    numbered: list[Sequence[Any]] = list(events)
+    for index, event in enumerate(events):
+        if event[0] in TAGS_WITH_SITE:
+            numbered[index] = fields = list(event)
+            fields[SITE_FIELD] = sites.setdefault(event[SITE_FIELD], len(sites))
     return numbered, list(sites)
 
 

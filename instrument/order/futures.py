@@ -11,7 +11,7 @@ from agentsan.instrument.order import cancels
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.pools import job_of
 from agentsan.instrument.patching import Args, Kwargs, caller, guarded, hide_frame, observe
-from agentsan.instrument.sites import here, name_of
+from agentsan.instrument.sites import Role, here, name_of, program_frame, role_of
 from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import Kind
 from agentsan.model.moments import By, Moment
@@ -98,11 +98,12 @@ def _passing(future: Any) -> Any:
     return future
 
 
-def _as_callback(function: Callable[[Any], object]) -> Callable[[Any], object]:
+def _as_callback(future: Any, function: Callable[[Any], object]) -> Callable[[Any], object]:
     """A done-callback is a strand of its own: which thread runs it is luck."""
-    return functools.partial(
-        _run_callback, Strand(Kind.CALLBACK, current().mark(), name_of(function), here()), function
-    )
+    # A library adds callbacks to keep the books of its jobs, so the job's site saves a walk up a deep stack.
+    job = job_of(future) if role_of(program_frame().f_globals) is Role.LIBRARY else None
+    strand = Strand(Kind.CALLBACK, current().mark(), name_of(function), job.strand.site if job else here())
+    return functools.partial(_run_callback, strand, function)
 
 
 def _call_back(strand: Strand, function: Callable[[Any], object], future: Any) -> object:
@@ -144,7 +145,7 @@ def observe_futures(module: Any) -> None:
 
     def add(self: Any, fn: Any) -> None:
         try:
-            add_done_callback(self, guarded(_as_callback, fn) or fn)
+            add_done_callback(self, guarded(_as_callback, self, fn) or fn)
         except BaseException as error:
             hide_frame(error)
             raise

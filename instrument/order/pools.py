@@ -9,7 +9,7 @@ from weakref import ref
 from agentsan.instrument import delays
 from agentsan.instrument.log import log, running
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe, unobserved
 from agentsan.instrument.sites import Site, here, name_of
 from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current
 from agentsan.model.events import Kind
@@ -121,6 +121,16 @@ def _shut_down(args: Args, result: object, waited: bool) -> None:
 
 
 def observe_thread_pool(module: Any) -> None:
+    twins = {kind: unobserved(kind) for kind in (threading.Semaphore, threading.Condition)}
+
+    def made(args: Args, result: object, note: object) -> None:
+        """The count of idle workers orders nothing, and each job would pass through six of its hooks."""
+        idle = getattr(args[0], "_idle_semaphore", None)
+        for part in (idle, getattr(idle, "_cond", None)):
+            if type(part) in twins:
+                part.__class__ = twins[type(part)]
+
+    observe(module.ThreadPoolExecutor, "__init__", after=made)
     observe(module.ThreadPoolExecutor, "submit", _submit)
     observe(module.ThreadPoolExecutor, "shutdown", _shutting_down, _shut_down)
     observe(module._WorkItem, "__init__", after=_item_made)
