@@ -75,6 +75,7 @@ def _modes(flags: int, watched: bool) -> tuple[Mode, ...]:
         return (Mode.APPEND,)
     if access == os.O_WRONLY:
         return (Mode.WRITE,)
+    # A bare descriptor can be written through where no probe sees it: by `mmap`, a C library or a child.
     return (Mode.READ,) if watched else (Mode.READ, Mode.WRITE)
 
 
