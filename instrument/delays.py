@@ -17,6 +17,7 @@ _NOTABLE_BLOCK = 2_000
 _NOTABLE_WAIT = 5_000
 _COST_OF_AN_EVENT = 60  # On the high side, so that a step is never blamed for being recorded.
 
+_LOCKED = " (under a lock)"
 _full_collections = [0]
 
 
@@ -42,9 +43,6 @@ def blocked(strand: Strand, began: int, excused_before: int) -> None:
         strand.record(
             Tag.DELAY, strand.blocked_at or NOWHERE, Cause.BLOCKING, length, strand.loop, scope.id if scope else 0
         )
-
-
-_LOCKED = " (under a lock)"
 
 
 def blocking(args: Args, kwargs: Kwargs) -> None:

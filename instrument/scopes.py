@@ -42,21 +42,9 @@ def current_scope() -> "Scope | None":
 
 class Scope:
     __slots__ = (
-        *(
-            "_around",
-            "_before",
-            "_call",
-            "_claims",
-            "_grips",
-            "_importing",
-            "_metered",
-            "_own_span",
-            "_spent",
-            "_step",
-            "branch_id",
-        ),
-        *("declaring", "end", "id", "kind", "meters", "name", "owner", "parent", "parent_span_id", "run", "site"),
-        *("span_id", "start", "trace_id", "values"),
+        *("_around", "_before", "_call", "_claims", "_grips", "_importing", "_metered", "_own_span", "_spent", "_step"),
+        *("branch_id", "declaring", "end", "id", "kind", "meters", "name", "owner", "parent", "parent_span_id", "run"),
+        *("site", "span_id", "start", "trace_id", "values"),
     )
 
     def __init__(

@@ -5,7 +5,7 @@ from types import FrameType
 from typing import Any
 
 from agentsan.instrument import moments
-from agentsan.instrument.order import cancels, locks, tasks
+from agentsan.instrument.order import cancels, locks, task_groups, tasks
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.messages import channels
 from agentsan.instrument.order.pools import JobQueue
@@ -13,6 +13,8 @@ from agentsan.instrument.patching import Args, Attached, Kwargs, argument, obser
 from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import Kind
 from agentsan.model.moments import By
+
+_STREAMS = "anyio.streams.memory"
 
 
 class _Limit:
@@ -76,7 +78,7 @@ def _returned(args: Args, kwargs: Kwargs) -> None:
 
 
 def observe_backend(backend: Any) -> None:
-    tasks.observe_group(backend.TaskGroup)
+    task_groups.observe_group(backend.TaskGroup)
     tasks.cancellers["CancelScope._deliver_cancellation"] = _delivering
     observe(backend.CancelScope, "__enter__", _entering)
     observe(backend.CancelScope, "__exit__", _leaving)
@@ -126,9 +128,6 @@ def _closing(args: Args, kwargs: Kwargs) -> Strand:
     closed = channels.of(args[0]._state).finished
     closed.add(current().mark())
     return Strand(Kind.RELAY, closed.mark() or current().mark())
-
-
-_STREAMS = "anyio.streams.memory"
 
 
 def observe_streams(memory: Any) -> None:

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from agentsan.instrument.log import log
-from agentsan.instrument.order import locks, messages, tasks
+from agentsan.instrument.order import locks, messages, task_groups, tasks
 from agentsan.instrument.order.callbacks import Callback, looping
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, guarded, hide_frame, observe
 from agentsan.instrument.sites import NOWHERE, here, name_of
@@ -100,7 +100,7 @@ def _observe_running(loop: type) -> None:
 
 def observe_asyncio(asyncio: Any) -> None:
     tasks.install(asyncio)
-    tasks.observe_group(asyncio.TaskGroup)
+    task_groups.observe_group(asyncio.TaskGroup)
     tasks.observe_cancellation(asyncio)
     observe(asyncio.Handle, "__init__", after=_handle_made)
     _observe_running(asyncio.BaseEventLoop)

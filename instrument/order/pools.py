@@ -121,13 +121,13 @@ def _shut_down(args: Args, result: object, waited: bool) -> None:
 
 
 def observe_thread_pool(module: Any) -> None:
-    twins = {kind: unobserved(kind) for kind in (threading.Semaphore, threading.Condition)}
+    twins: dict[type, type] = {kind: unobserved(kind) for kind in (threading.Semaphore, threading.Condition)}
 
     def made(args: Args, result: object, note: object) -> None:
         """The count of idle workers orders nothing, and each job would pass through six of its hooks."""
         idle = getattr(args[0], "_idle_semaphore", None)
         for part in (idle, getattr(idle, "_cond", None)):
-            if type(part) in twins:
+            if part is not None and type(part) in twins:
                 part.__class__ = twins[type(part)]
 
     observe(module.ThreadPoolExecutor, "__init__", after=made)

@@ -11,9 +11,9 @@ from agentsan.instrument import moments
 from agentsan.instrument.log import log
 from agentsan.instrument.order import callbacks, cancels
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.patching import Args, Kwargs, argument, guarded, observe
+from agentsan.instrument.patching import Args, Kwargs, argument, observe
 from agentsan.instrument.sites import Role, here, name_of, role_of
-from agentsan.instrument.strands import Mark, Relay, Strand, current
+from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import Kind
 from agentsan.model.moments import By, Moment
 
@@ -223,36 +223,3 @@ def install(asyncio: Any) -> None:
         task.__init__ = as_strand(task.__init__, _enter_eagerly, _leave_eagerly)
         observe(task, "__init__", after=_drop_our_frame)
         tasks.eager_task_factory.__closure__[0].cell_contents = task
-
-
-class Members(set[Any]):
-    """A task group's unfinished tasks. The group never looks at them: it only waits until this set is empty."""
-
-    def __init__(self) -> None:
-        self._ended = Relay()
-
-    def discard(self, task: Any) -> None:
-        super().discard(task)
-        guarded(self._note, task)
-
-    def remove(self, task: Any) -> None:
-        super().remove(task)
-        guarded(self._note, task)
-
-    def _note(self, task: Any) -> None:
-        if (mark := outcome(task)) is not None:
-            self._ended.add(mark)
-
-    def __bool__(self) -> bool:
-        if len(self) == 0:
-            guarded(lambda: current().join(self._ended.mark()))
-        return len(self) > 0
-
-
-def observe_group(group: type) -> None:
-    def made(args: Args, result: object, note: object) -> None:
-        if args[0]._tasks != set():
-            raise TypeError("this kind of task group keeps its tasks in a way that we do not know")
-        args[0]._tasks = Members()
-
-    observe(group, "__init__", after=made)
