@@ -39,7 +39,8 @@ def span(trace, own, parent=0, start=0, end=1, name="work", **values):
     """In the names of attributes, `_` stands for a dot and `__` for itself."""
     named = {"_".join(part.replace("_", ".") for part in key.split("__")): value for key, value in values.items()}
     times = {"start": EPOCH + int(start * SECOND), "end": EPOCH + int(end * SECOND)}
-    return otlp.span(name, trace_id=trace, span_id=own, parent_id=parent, values=named, **times)
+    line = otlp.line([otlp.span(name, trace_id=trace, span_id=own, parent_id=parent, values=named, **times)], {})
+    return json.loads(line)["resourceSpans"][0]["scopeSpans"][0]["spans"][0]
 
 
 def run_of(trace, *, racy=True, name="job", **labels):
@@ -53,7 +54,8 @@ def run_of(trace, *, racy=True, name="job", **labels):
 
 
 def request(spans):
-    return otlp.line(spans, {})
+    """The spans are JSON objects, so that a test can spoil them."""
+    return otlp.line([], {}).replace(b'"spans":[]', b'"spans":' + otlp.compact(list(spans)).encode())
 
 
 def stored(store):
