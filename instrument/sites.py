@@ -24,6 +24,7 @@ _HOUSEKEEPERS = (
     *("agents.tracing.processors", "logfire._internal.exporters", "langgraph.checkpoint"),
     *("langgraph.store", "langgraph.cache", "agents.memory", "agents.extensions.memory"),
 )
+_HOUSEKEEPING = tuple(f"{package}." for package in _HOUSEKEEPERS)
 #: Their frames mark where a strand begins: what lies above belongs to the loop or the pool.
 _BOUNDARIES = ("agentsan.instrument.order.callbacks", "agentsan.instrument.order.boundary")
 #: They only call a strand's function, so their lines explain nothing.
@@ -69,7 +70,7 @@ def classify(name: str, file: str) -> Role:
         role = _STDLIB
     else:
         return _USER
-    return _HOUSEKEEPER if any(name == one or name.startswith(one + ".") for one in _HOUSEKEEPERS) else role
+    return _HOUSEKEEPER if f"{name}.".startswith(_HOUSEKEEPING) else role
 
 
 def program_frame() -> FrameType:
