@@ -50,10 +50,11 @@ _roles: dict[object, Role] = {}
 
 def role_of(module: dict[str, Any]) -> Role:
     """Whose code has these globals. Reading a frame's globals, unlike its code, raises no audit event."""
+    file = module.get("__file__")  # Indexing would run the `__missing__` of a namespace that was given to `eval`.
     try:
-        return _roles[module["__file__"]]
+        return _roles[file]
     except (KeyError, TypeError):
-        if type(file := module.get("__file__")) is not str:
+        if type(file) is not str:
             return classify(str(module.get("__name__")), "")
     role = _roles[file] = classify(str(module.get("__name__")), file)
     return role
@@ -95,7 +96,7 @@ def _walk(frame: FrameType | None, skip_housekeeping: bool) -> Site | None:
     library = callee = work = None
     while frame is not None:
         try:  # A framework's stack is deep, so a call for each frame would tell.
-            role = _roles[frame.f_globals["__file__"]]
+            role = _roles[frame.f_globals.get("__file__")]
         except (KeyError, TypeError):
             role = role_of(frame.f_globals)
         if role is _LIBRARY:

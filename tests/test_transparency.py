@@ -125,6 +125,14 @@ PROGRAMS = {
             except TimeoutError: pass
         print("done")
     """,
+    "namespaces_that_make_up_names": """
+        import collections, threading
+        class Tools(dict):
+            def __missing__(self, name): print("looked up", name); raise NameError(name)
+        for names in (collections.defaultdict(int), Tools()):
+            names.update(open=open, Lock=threading.Lock)
+            eval("open('f', 'w').close(), Lock()", names); print(sorted(names))
+    """,
     "subclasses_and_pickles": """
         import abc, os, pickle, queue
         class Mine(queue.SimpleQueue, abc.ABC): pass
