@@ -252,6 +252,22 @@ def test_the_tracer_is_tried_once_and_only_for_a_child(workspace):
     assert trials.read_text() == "tried\n"
 
 
+def test_a_timeout_that_strikes_during_the_tracers_trial_reaches_the_program(workspace):
+    workspace.write("bin/strace", "#!/bin/sh\nkill -ALRM $(cat pid)\nuntil [ -e struck ]; do sleep 0.01; done").chmod(
+        0o755
+    )
+    workspace.environment["PATH"] = f"{workspace.path / 'bin'}:/usr/bin:/bin"
+    source = """
+        import signal, subprocess
+        def late(*_): write("struck"); raise TimeoutError
+        signal.signal(signal.SIGALRM, late)
+        Path("pid").write_text(str(os.getpid()))
+        try: subprocess.run(["true"])
+        except TimeoutError: print("timed out")
+        """
+    assert workspace.run(source).stdout == "timed out\n"
+
+
 def test_a_forbidden_tracer_is_not_used(workspace):
     workspace.write("bin/strace", "#!/bin/sh\necho 'strace: Operation not permitted' >&2; exit 1\n").chmod(0o755)
     workspace.environment["PATH"] = f"{workspace.path / 'bin'}:/usr/bin:/bin"

@@ -7,6 +7,8 @@ pipe. The lock goes with the command, so nobody waits for one that has died.
 import fcntl
 import os
 
+from agentsan.instrument.log import pass_on
+
 FOLDER = "trial"  # In the session's private folder.
 DOOR, VERDICT = f"{FOLDER}/door", f"{FOLDER}/verdict"
 WORKS = b"works"
@@ -19,5 +21,6 @@ def has_passed(private: str) -> bool:
         with open(os.path.join(private, VERDICT), "rb", buffering=0) as verdict:
             fcntl.flock(verdict, fcntl.LOCK_SH)
             return verdict.read() == WORKS
-    except OSError:
+    except OSError as error:
+        pass_on(error)
         return False
