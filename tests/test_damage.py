@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 from programs import AGENTSAN, PRELUDE
 from test_killed_children import SITE, Story, found
 
 from agentsan.model.events import Tag
+from agentsan.runner.bystander import Bystander
 
 RACE_THEN_WAIT = PRELUDE + "together(write, write); print(os.getpid(), flush=True); time.sleep(60)"
 MANY_BATCHES = """
@@ -51,6 +53,15 @@ def test_a_signal_reaches_the_program_and_still_gives_a_report(workspace, number
     report = running.communicate(timeout=30)[1]
     assert running.returncode == 66
     assert "error[race]" in report and f"stopped by {number.name}" in report
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a process's pending signals")
+def test_a_bystander_that_was_killed_does_not_pass_for_one_that_got_no_signal():
+    with closing(Bystander([signal.SIGINT])) as bystander:
+        assert bystander.also_got(signal.SIGINT) is False
+        os.kill(bystander._pid, signal.SIGKILL)
+        os.waitid(os.P_PID, bystander._pid, os.WEXITED | os.WNOWAIT)
+        assert bystander.also_got(signal.SIGINT) is None
 
 
 def test_ctrl_c_at_a_terminal_arrives_once_and_the_report_has_colour(workspace):

@@ -12,6 +12,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+#: A bystander that has been killed takes no more signals, and so tells nothing.
+_PENDING = re.compile(rb"^State:\t[^ZX].*^ShdPnd:\s*(\w+)", re.MULTILINE | re.DOTALL)
+
 
 class Bystander:
     def __init__(self, numbers: Collection[int]) -> None:
@@ -48,7 +51,7 @@ class Bystander:
 
     def _pending(self, pid: int | None) -> set[int] | None:
         with suppress(OSError):
-            if pid and (mask := re.search(rb"^ShdPnd:\s*(\w+)", Path(f"/proc/{pid}/status").read_bytes(), re.M)):
+            if pid and (mask := _PENDING.search(Path(f"/proc/{pid}/status").read_bytes())):
                 return {number for number in self._numbers if int(mask[1], 16) >> (number - 1) & 1}
         return None
 
