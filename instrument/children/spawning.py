@@ -16,6 +16,7 @@ from agentsan.instrument.sites import here
 from agentsan.model.events import How
 
 _HARMLESS_PREPARATIONS = (None, os.setsid, os.setpgrp)
+_SPAWNS = [name for name in ("posix_spawn", "posix_spawnp") if hasattr(os, name)]
 
 
 def _entries(environment: Mapping[str, str]) -> list[bytes]:
@@ -186,6 +187,3 @@ def install(finish: Callable[[], None]) -> None:
     }
     for name, wrapper in wrappers.items():
         setattr(os, name, as_builtin(wrapper, f"os:{name}"))
-
-
-_SPAWNS = [name for name in ("posix_spawn", "posix_spawnp") if hasattr(os, name)]

@@ -79,7 +79,7 @@ def _read(args: Args, result: Any, exchange: Exchange | None) -> None:
 
 def observe_http_client(client: Any) -> None:
     connection, response = client.HTTPConnection, client.HTTPResponse
-    observe(connection, "putrequest", _requesting, failed=lambda args, error, note: _abandon(args, error, None))
+    observe(connection, "putrequest", _requesting, failed=_abandon)
     observe(connection, "putheader", _header)
     observe(connection, "endheaders", _headers_ended, failed=_abandon)
     observe(connection, "send", after=_sent)

@@ -10,12 +10,11 @@ from agentsan.instrument.memory.countdowns import Counters, Step
 from agentsan.instrument.memory.flow import ITEM, Flow
 from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Variable
 from agentsan.instrument.memory.points import Point, Purpose
-from agentsan.instrument.memory.variables import COMPREHENSIONS, Function, Variables
+from agentsan.instrument.memory.variables import COMPREHENSIONS, DEFINITIONS, Function, Variables
 
 Kind = TypeVar("Kind", bound=Point)
 
 _UNTOUCHED = frozenset({"annotation", "pattern", "ctx", "op", "ops", "type_params"})
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _DISPLAYS = (ast.Dict, ast.List, ast.DictComp, ast.ListComp)
 
 
@@ -51,7 +50,7 @@ class Expressions:
         return result
 
     def _visit(self, node: Any) -> Any:
-        if isinstance(node, _DEFINITIONS):
+        if isinstance(node, DEFINITIONS):
             self._nested(node, self._variables)
             return node
         if isinstance(node, ast.stmt):

@@ -12,9 +12,8 @@ from agentsan.instrument.memory.expressions import Expressions, Home
 from agentsan.instrument.memory.flow import Flow, Statement
 from agentsan.instrument.memory.hooks import Arrival
 from agentsan.instrument.memory.points import Purpose
-from agentsan.instrument.memory.variables import Function, Variables
+from agentsan.instrument.memory.variables import BLOCKS, Function, Variables
 
-_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "__setstate__", "model_post_init")
 
 
@@ -35,7 +34,7 @@ class Rewriter:
             elif isinstance(node, ast.ClassDef):
                 self._search(node.body, variables, f"{prefix}{node.name}.", node.name)
             else:
-                for field in _BLOCKS:
+                for field in BLOCKS:
                     self._search(getattr(node, field, ()), variables, prefix, owner)
 
     def _function(self, node: Function, around: Variables, name: str, owner: str) -> None:

@@ -7,7 +7,9 @@ from agentsan.instrument.memory import idioms
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_NESTED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+#: The fields in which a statement holds others.
+BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _NAMING = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)
 
 
@@ -17,7 +19,7 @@ def _own_nodes(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield (node := waiting.pop())
         if isinstance(node, ast.comprehension):
             waiting += (node.iter, *node.ifs)
-        elif not isinstance(node, _NESTED):
+        elif not isinstance(node, DEFINITIONS):
             waiting += ast.iter_child_nodes(node)
 
 
@@ -25,7 +27,7 @@ def _declared(node: ast.AST, kind: type[ast.Global | ast.Nonlocal]) -> set[str]:
     """The names in all such declarations below a node. Only statements are entered, which is much quicker."""
     if isinstance(node, kind):
         return set(node.names)
-    blocks = (getattr(node, field, None) for field in ("body", "orelse", "finalbody", "handlers", "cases"))
+    blocks = (getattr(node, field, None) for field in BLOCKS)
     return {name for block in blocks if type(block) is list for child in block for name in _declared(child, kind)}
 
 

@@ -1,14 +1,10 @@
 """The events of traced strands, made after the fact, in the recorder's own form."""
 
 import itertools
-from typing import Any
 
+from agentsan.instrument.log import Event
+from agentsan.instrument.sites import NOWHERE, Site
 from agentsan.model.events import Grip, How, Kind, Mode, Tag
-
-Event = tuple[Any, ...]
-Site = tuple[str, int, str, str, str, int, str]
-
-_NOWHERE: Site = ("", 0, "", "", "", 0, "")
 
 
 class Journal:
@@ -31,7 +27,7 @@ class Flow:
     """One strand. Several processes may share it."""
 
     def __init__(
-        self, journal: Journal, parent: "Flow | None" = None, after: int = 0, site: Site = _NOWHERE, name: str = ""
+        self, journal: Journal, parent: "Flow | None" = None, after: int = 0, site: Site = NOWHERE, name: str = ""
     ) -> None:
         self._journal = journal
         self.id = self.last = journal.next_id()
@@ -50,7 +46,7 @@ class Flow:
             self.record(Tag.JOIN, other.last, self._journal.time)
             self._latest = other.last
 
-    def link(self, how: How, key: str, site: Site = _NOWHERE, name: str = "") -> None:
+    def link(self, how: How, key: str, site: Site = NOWHERE, name: str = "") -> None:
         self.record(Tag.LINK, site, how, key, self._grips(Grip.LENT) if how is How.FORK else [], 0, name)
 
     def access(self, mode: Mode, resource: str, site: Site, traits: int = 0, pattern: str = "") -> None:

@@ -7,10 +7,11 @@ from enum import Enum, auto
 from functools import cached_property
 
 from agentsan.instrument.children.commands import SHELLS, head
-from agentsan.instrument.strace.flows import Site
+from agentsan.instrument.sites import Site
 from agentsan.model.events import Mode
 from agentsan.shell import options
 
+_BINARIES = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
 _INTERPRETERS = re.compile(r"node|nodejs|deno|bun|tsx|ruby|java|php|dotnet|python[\d.]*")
 #: Other programs list folders to find their own modules and settings, and care for no other name.
 _LISTERS = frozenset("ls find fd cp mv tar rsync zip grep rg ag du tree diff scp node nodejs deno bun".split())
@@ -123,9 +124,6 @@ class Program:
             for word in () if line.lstrip().startswith(("#", "//")) else re.findall(r"[\w.+-]+", line):
                 found.setdefault(word, set()).add(number)
         return {word: frozenset(numbers) for word, numbers in found.items()}
-
-
-_BINARIES = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
 
 
 def _globs_in(script: str) -> list[str]:

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable
 
 from agentsan.instrument.children.launcher import MARKER
 from agentsan.instrument.children.launching import END_OF_FILE, TOP
+from agentsan.instrument.sites import NOWHERE, Site
 from agentsan.instrument.strace.file_calls import FileCalls
 from agentsan.instrument.strace.flows import Flow, Journal
 from agentsan.instrument.strace.git import Git
@@ -114,8 +115,8 @@ class Tree:
         starts = program.is_interpreter or (tracee.token == TOP and not program.is_shell and tracee.git is None)
         return tracee.is_top and starts and self._sees_writes  # Or else what its children tell it is unseen.
 
-    def _site(self, tracee: Tracee) -> tuple[str, int, str, str, str, int, str]:
-        site = tracee.program.site("", self._workspace) if tracee.program else ("", 0, "", "", "", 0, "")
+    def _site(self, tracee: Tracee) -> Site:
+        site = tracee.program.site("", self._workspace) if tracee.program else NOWHERE
         return (site[4] if tracee.is_top else ""), 0, "", site[3], "", 0, ""
 
     def _add_to_job(self, shell: Tracee, flow: Flow, child: Tracee) -> None:
