@@ -191,3 +191,21 @@ def test_a_join_that_times_out_abandons_a_child_and_sighup_does_not(workspace, m
         elif "ended" in sys.argv: select.select([child.sentinel], [], [])
     """
     assert workspace.judge(source, mode) == ([] if mode == "safe" else ["effect-after-cancel out"])
+
+
+@pytest.mark.parametrize("command", ["[sys.executable, 'work.py']", "['sh', 'work.sh']"])
+@pytest.mark.parametrize("mode", ["racy", "safe"])
+def test_a_wait_that_times_out_before_the_child_has_begun(workspace, command, mode):
+    workspace.write(
+        "work.py", "import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)\nopen('out', 'w').close()"
+    )
+    workspace.write("work.sh", "until [ -d go ]; do sleep 0.01; done; echo x > out")
+    source = f"""
+        import subprocess
+        child = subprocess.Popen({command})
+        try: child.wait(0)
+        except subprocess.TimeoutExpired: os.mkdir("go")
+        while not os.path.exists("out"): time.sleep(0.01)
+        if SAFE: child.wait()
+    """
+    assert workspace.judge(source, mode) == ([] if mode == "safe" else ["effect-after-cancel out"])

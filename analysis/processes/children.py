@@ -1,5 +1,6 @@
 """The life of each child: who asked for it, who waited for it, who killed it, and whether it outlived the program."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from agentsan.analysis.events import Link, Note
@@ -31,6 +32,7 @@ class Children:
         self._asked: dict[str, Link] = {}
         self._begun: set[str] = set()
         self._killed: set[int] = set()
+        self._early: dict[str, list[Link]] = defaultdict(list)
         self._last_job: dict[Member, int] = {}
 
     def arrived(self, member: Member, strand: int) -> None:
@@ -50,11 +52,15 @@ class Children:
                 self._asked[link.key] = link
             case How.BEGIN:
                 self._begin(link, member)
+                self._catch_up(f"pid:{member.pid}", member)
             case How.IS:
                 child = self._of_strand.get(link.strand) or self._child(link.key)
                 self._named[link.key] = self._of_strand[link.strand] = child
                 child.strands.append(link.strand)
                 child.root = child.root or link.strand
+                self._catch_up(link.key, member)
+            case How.KILL | How.GIVE_UP if child is None:
+                self._early[link.key].append(link)
             case How.REAP if child is not None:
                 self._reap(link, child)
             case How.KILL if child is not None and not child.end:
@@ -84,6 +90,14 @@ class Children:
         if asked.how is How.QUEUE and member in self._last_job:
             weave.join(start.id, weave.last[self._last_job[member]])
         self._last_job[member] = start.id
+
+    def _catch_up(self, name: str, member: Member) -> None:
+        """A child takes a while to make its first event, and may be signalled or given up on before that."""
+        child = self._named.get(name)
+        start = self._weave.starts.get(child.root) if child is not None else None
+        for link in self._early.pop(name, ()):
+            if start is not None and 0 < start.after < link.id:  # Otherwise it meant an older process with that id.
+                self.handle(link, member)
 
     def _reap(self, link: Link, child: Child) -> None:
         if not child.end:
