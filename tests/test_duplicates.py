@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from batches import Batch, summary
+from leaks import files_holding
 from programs import WarmWorkspace
 
 from agentsan.instrument import digests
@@ -191,7 +192,7 @@ def test_a_restart_under_the_command_pays_twice(workspace):
     assert (finding["details"]["earlier_run"], again.run["workflow_id"]) == (first.run["id"], "order-7")
     assert [start().summary, start("--workflow-id", "order-8").summary] == [[], []]
     assert [start("--workflow-id", "keyed", mode="safe").summary for _ in range(2)] == [[], []]
-    assert not any(b"4111" in path.read_bytes() for path in workspace.store.rglob("*") if path.is_file())
+    assert files_holding(workspace, "4111-secret") == []
 
 
 def test_traces_are_checked_together_and_deleted_runs_are_forgotten(workspace):
