@@ -1,10 +1,10 @@
 """Names and counts, put into words."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from agentsan.model import resources
-from agentsan.model.findings import Evidence
+from agentsan.model.findings import Evidence, Finding, Severity
 
 _FILES_NAMED_APART = 3
 
@@ -12,6 +12,12 @@ _FILES_NAMED_APART = 3
 def counted(number: int, noun: str) -> str:
     plural = noun + ("es" if noun.endswith(("ch", "s")) else "s")
     return f"{number:,} {noun if number == 1 else plural}"
+
+
+def by_severity(findings: Iterable[Finding]) -> list[str]:
+    """As in "2 errors", "1 note"."""
+    counts = Counter(finding.severity for finding in findings)
+    return [counted(counts[one], one) for one in Severity if counts[one]]
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:
@@ -33,10 +39,10 @@ def resource_names(recorded: Iterable[str], workspace: str) -> list[str]:
     return sorted(name for names in by_folder.values() for name in names)
 
 
-def place(line: Evidence) -> str:
-    """An installed library's file goes by its path within the library."""
+def place(line: Evidence, otherwise: str = "an unknown line") -> str:
+    """An installed library's file goes by its path within the library. A task file's declarations have no line."""
     file = line.file.rpartition("-packages/")[2]
-    return f"{file}:{line.line}" if file and line.line else file or line.symbol or "an unknown line"
+    return f"{file}:{line.line}" if file and line.line else file or line.symbol or otherwise
 
 
 def printable(text: str) -> str:

@@ -1,11 +1,10 @@
 """Stored runs, and what `prune` did with them, as text for a terminal."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 
-from agentsan.analysis.phrases import counted, printable
-from agentsan.model.findings import RunReport, Severity
+from agentsan.analysis.phrases import by_severity, counted, printable
+from agentsan.model.findings import RunReport
 from agentsan.store.pruning import Selection
 
 _HEADINGS = ("ID", "STARTED", "NAME", "VERDICT", "FINDINGS", "SECONDS", "PROMPT", "MODEL")
@@ -25,8 +24,7 @@ def _line(row: Sequence[str], widths: Sequence[int]) -> str:
 
 
 def _cells(run: RunReport) -> tuple[str, ...]:
-    counts = Counter(finding.severity for finding in run.findings)
-    findings = ", ".join(counted(counts[one], one) for one in Severity if counts[one]) or "-"
+    findings = ", ".join(by_severity(run.findings)) or "-"
     outcome = (run.verdict, findings, f"{run.wall_seconds:.2f}")
     return (
         printable(run.id),

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from agentsan.analysis import downstream
-from agentsan.analysis.phrases import printable
+from agentsan.analysis.phrases import by_severity, printable
 from agentsan.analysis.reports import staging_text
-from agentsan.analysis.reports.cases import by_severity
 from agentsan.analysis.reports.source_lines import place, source_line
 from agentsan.model import spending
 from agentsan.model.findings import Finding, Report, RunReport, Severity, Verdict

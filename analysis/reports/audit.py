@@ -7,10 +7,9 @@ from datetime import UTC, datetime
 from agentsan.analysis.audit import sections
 from agentsan.analysis.audit.changes import Change, changes_for, is_irreversible
 from agentsan.analysis.audit.runs import Audit
-from agentsan.analysis.phrases import listed
+from agentsan.analysis.phrases import by_severity, listed
 from agentsan.analysis.reports import audit_findings, audit_map, audit_paths
 from agentsan.analysis.reports.audit_findings import Register
-from agentsan.analysis.reports.cases import by_severity
 from agentsan.analysis.reports.document import (
     Badge,
     Block,

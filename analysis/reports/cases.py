@@ -1,10 +1,7 @@
 """The findings of all the runs in a report, with each cause once."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from agentsan.analysis.phrases import counted
 from agentsan.model.findings import Finding, Report, RunReport, Severity
 
 
@@ -26,9 +23,3 @@ def cases_in(report: Report) -> list[Case]:
             found.setdefault(key, Case(finding, reason, [])).runs.append(run)
     worst_first = list(Severity)
     return sorted(found.values(), key=lambda case: (case.reason is not None, worst_first.index(case.finding.severity)))
-
-
-def by_severity(findings: Iterable[Finding]) -> list[str]:
-    """As in "2 errors", "1 note"."""
-    counts = Counter(finding.severity for finding in findings)
-    return [counted(counts[one], one) for one in Severity if counts[one]]

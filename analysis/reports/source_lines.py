@@ -4,15 +4,14 @@ import linecache
 import os
 from contextlib import suppress
 
+from agentsan.analysis import phrases
 from agentsan.model.findings import Evidence
 
 _LONGEST = 100
 
 
 def place(evidence: Evidence) -> str:
-    """A task file's declarations have no line."""
-    file = evidence.file.rpartition("-packages/")[2]
-    return f"{file}:{evidence.line}" if file and evidence.line else file or evidence.symbol
+    return phrases.place(evidence, otherwise="")
 
 
 def source_line(evidence: Evidence, workspace: str) -> str:
