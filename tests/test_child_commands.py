@@ -1,29 +1,12 @@
 """Shell commands, git and other programs, traced or read."""
 
 import json
-import random
 import shutil
-import subprocess
-import sys
 from textwrap import dedent
 
 import pytest
 from programs import twins
-
-from agentsan.instrument.children import launching
-from agentsan.instrument.strace import lines
-from agentsan.instrument.strace.flows import Journal
-from agentsan.instrument.strace.tree import Tree
-
-needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
-SH = """
-import subprocess
-def sh(line, **options): return subprocess.run(line, shell=True, check=True, capture_output=True, **options)
-def in_turn(*steps):
-    def step(number, work): turn(number); work(); next_turn()
-    for one in [thread(step, *pair) for pair in enumerate(steps)]: one.join()
-def both(first, second): (first(), second()) if SAFE else in_turn(first, second)
-"""
+from shell_programs import SH, needs_strace
 
 EITHER_WAY = {
     "flock": (
@@ -242,38 +225,6 @@ def test_what_cannot_be_read_is_a_blind_spot(workspace):
     ]
 
 
-def test_the_tracer_is_tried_once_and_only_for_a_child(workspace):
-    trials = workspace.root / "trials"
-    workspace.write("bin/strace", f"#!/bin/sh\necho tried >> {trials}; exit 1\n").chmod(0o755)
-    workspace.environment["PATH"] = f"{workspace.path / 'bin'}:/usr/bin:/bin"
-    workspace.judge("")
-    assert not trials.exists()
-    workspace.judge(SH + "both(lambda: sh('cat f'), lambda: sh('cat f'))")
-    assert trials.read_text() == "tried\n"
-
-
-def test_a_timeout_that_strikes_during_the_tracers_trial_reaches_the_program(workspace):
-    workspace.write("bin/strace", "#!/bin/sh\nkill -ALRM $(cat pid)\nuntil [ -e struck ]; do sleep 0.01; done").chmod(
-        0o755
-    )
-    workspace.environment["PATH"] = f"{workspace.path / 'bin'}:/usr/bin:/bin"
-    source = """
-        import signal, subprocess
-        def late(*_): write("struck"); raise TimeoutError
-        signal.signal(signal.SIGALRM, late)
-        Path("pid").write_text(str(os.getpid()))
-        try: subprocess.run(["true"])
-        except TimeoutError: print("timed out")
-        """
-    assert workspace.run(source).stdout == "timed out\n"
-
-
-def test_a_forbidden_tracer_is_not_used(workspace):
-    workspace.write("bin/strace", "#!/bin/sh\necho 'strace: Operation not permitted' >&2; exit 1\n").chmod(0o755)
-    workspace.environment["PATH"] = f"{workspace.path / 'bin'}:/usr/bin:/bin"
-    assert workspace.judge(SH + "both(read, lambda: sh('rm f'))") == ["destructive-race f"]
-
-
 @needs_strace
 def test_a_script_is_a_program(workspace):
     workspace.write(
@@ -327,84 +278,6 @@ def test_a_traced_server_is_ordered_by_its_requests(workspace, mode, expected):
         write(); call(); read(); both(call, read); server.kill(); server.wait()
     """
     assert workspace.judge(SH + dedent(source), mode) == expected
-
-
-@needs_strace
-def test_a_damaged_log_is_read_as_far_as_it_goes(tmp_path):
-    log, line = (
-        tmp_path / "log",
-        "cd /proc/agentsan/top/0/x; cd $PWD; sh -c 'echo > a & wait; mv a b; ls *; ln -s b c; rm b'",
-    )
-    tracer = [word for word in launching.tracer_words("strace", str(log)) if word != "-DDD"]
-    if subprocess.run([*tracer, "sh", "-c", line], cwd=tmp_path).returncode:
-        pytest.skip("strace is not permitted")
-    whole, chance, accesses = log.read_bytes().splitlines(), random.Random(0), 0
-    for _ in range(30):
-        damaged = list(whole)
-        for index in chance.sample(range(len(whole)), len(whole) // 10):
-            cut = chance.randrange(len(whole[index]))
-            extra = chance.choice([b"\0", b"\\", b'"', b"<", b"\xff", b"9" * 30, chance.choice(whole)])
-            damaged[index] = whole[index][:cut] + extra + whole[index][cut:] * chance.randrange(2)
-        journal = Journal(0)
-        Tree(journal, str(tmp_path), 0, (), 0).follow(lines.calls_in(damaged)).survivors()
-        accesses += sum(f"file:{tmp_path}/b" in event for event in journal.events)
-    assert accesses
-
-
-TRANSPARENT = """
-import errno, os, signal, subprocess, sys, time
-def attempt(*args, **options):
-    try:
-        done = subprocess.run(*args, capture_output=True, timeout=60, **options)
-        print(done.args, done.returncode, done.stdout, done.stderr)
-    except OSError as error:
-        print(repr(error), error.filename)
-child = subprocess.Popen(["sh", "-c", "echo $$ $PPID"], stdout=subprocess.PIPE)
-print(child.communicate()[0].split() == [b"%d" % child.pid, b"%d" % os.getpid()])
-attempt(["sh", "-c", "echo out; echo err >&2; exit 7"]); attempt(["sh", "-c", "kill -USR1 $$"])
-attempt(["no-such-program"]); attempt(["./app.py"]); attempt(["true"], cwd="nowhere"); attempt([""])
-for name, text in {"plain": "echo no line", "lost": "#!/no/such/shell", "crlf": "#!/bin/sh\\r\\n", "broken": "\\x7fELF"}.items():
-    with open(name, "w") as file: file.write(text)
-    os.chmod(name, 0o755); attempt(["./" + name])
-attempt(["env"], env={"A": "b c", "PATH": os.defpath}); attempt(["env"], env={}); attempt([b"printf", b"%s", b"\\xff\\n"])
-attempt(["renamed", "-c", "echo $0"], executable="/bin/sh"); attempt(["cat"], input=b"fed")
-attempt(["grep", "^Sig[IB]", "/proc/self/status"]); attempt(["grep", "^SigI", "/proc/self/status"], restore_signals=False)
-attempt(["ls", "/proc/self/fd"]); attempt(["sh", "-c", "umask"], umask=0o27)
-attempt([sys.executable, "-c", "import os; print(sorted(os.environ), os.listdir('/proc/self/fd'))"], env={"LANG": "C.UTF-8"})
-out, into = os.pipe()
-child = subprocess.Popen(["bash", "-c", f"echo told >&{into}; exec {into}>&-; read word"], pass_fds=[into], stdin=subprocess.PIPE)
-os.close(into); print(open(out).read()); child.communicate(b"\\n")
-daemon = subprocess.run("sleep 100 > /dev/null 2>&1 & echo $!", shell=True, capture_output=True, timeout=60)
-os.kill(int(daemon.stdout), signal.SIGKILL)
-child = subprocess.Popen(["sleep", "100"]); print(open(f"/proc/{child.pid}/comm").read()); child.send_signal(signal.SIGINT); print(child.wait())
-print(os.system("exit 3"), flush=True)
-os.execvp("sh", ["sh", "-c", "echo replaced; exit 5"])
-"""
-
-
-@needs_strace
-def test_a_child_cannot_tell(workspace):
-    workspace.write("app.py", TRANSPARENT)
-    plain, recorded = workspace.execute(sys.executable, "app.py"), workspace.report("run", "app.py")
-    assert (recorded.stdout, recorded.stderr, recorded.report["exit_status"]) == (plain.stdout, plain.stderr, 5)
-    assert recorded.run["losses"] == []
-
-
-@pytest.mark.parametrize("flags", [[], ["--no-trace"]])
-def test_secrets_stay_out_of_the_store(workspace, flags):
-    (private := workspace.root / "tmp").mkdir()
-    workspace.environment["TMPDIR"] = str(private)
-    source = """
-        key = "hunter" + "2"
-        both(*[lambda: sh(f"KEY={key} perl -e 1 -- --token {key} https://u:{key}@localhost/ > out", env={"K": key})] * 2)
-        sh(f'echo *.py https://localhost/{key}?a -p{key}* "Bearer {key}?" <<END\\n{key}*\\nEND')
-        subprocess.run([sys.executable, "-c", "pass", key], env={"K": key})
-    """
-    result = workspace.run(SH + dedent(source), flags=flags)
-    kept = b"".join(path.read_bytes() for path in workspace.store.rglob("*") if path.is_file())
-    assert result.summary == ["race out"]
-    assert b"hunter2" not in kept + json.dumps(result.report).encode()
-    assert list(private.iterdir()) == []
 
 
 @pytest.mark.parametrize("flags", [pytest.param([], marks=needs_strace), ["--no-trace"]], ids=["traced", "read"])

@@ -7,7 +7,8 @@ All cases are modules of one program, since starting a program costs more than r
 import textwrap
 
 import pytest
-from memory_cases import RACY, SAFE
+from memory_racy_cases import RACY
+from memory_safe_cases import SAFE
 from programs import Workspace
 
 HEAD = """\
