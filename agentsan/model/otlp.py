@@ -63,7 +63,7 @@ def _pairs(values: Mapping[str, object]) -> str:
     for key, value in values.items():
         if type(value) is not str or len(value) >= _LONGEST_REPEATED:
             if value is not None:
-                pairs.append(_pair(key, value))
+                pairs.append(pair(key, value))
         elif key in _IDS and value.isalnum():  # New each time, and in no need of escaping.
             pairs.append(f'{{"key":"{key}","value":{{"stringValue":"{value}"}}}}')
         else:
@@ -71,11 +71,11 @@ def _pairs(values: Mapping[str, object]) -> str:
     return ",".join(pairs)
 
 
-def _pair(key: str, value: object) -> str:
+def pair(key: str, value: object) -> str:
     return compact({"key": key, "value": _value(value)})
 
 
-_repeated_pair = functools.lru_cache(maxsize=1024)(_pair)
+_repeated_pair = functools.lru_cache(maxsize=1024)(pair)
 _repeated_name = functools.lru_cache(maxsize=1024)(compact)
 
 

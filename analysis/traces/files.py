@@ -13,13 +13,14 @@ from typing import IO
 
 import msgspec
 
-from agentsan.analysis.traces import spans, transcripts, transcripts_records
+from agentsan.analysis.traces import lines, spans, transcripts, transcripts_records
 from agentsan.analysis.traces.spans import Span
 from agentsan.config import sizes
 from agentsan.model.errors import UsageError, installing
 
 _SUFFIXES = (".jsonl", ".json", ".ndjson", ".pb", ".binpb", ".otlp", ".gz")
 _NOT_PADDING = re.compile(rb"[^\0]")
+_OUR_START = b'{"resourceSpans":[{"resource":{"attributes":[{"key":"service.name","value":{"stringValue":"agentsan"'
 _LARGEST = 4096 * sizes.MIB
 #: Traces shrink some ten to fifty times. Deflate can reach a thousand, on one byte repeated.
 _MOST_GROWTH, _ALWAYS_UNZIPPED = 300, 64 * sizes.MIB
@@ -87,9 +88,14 @@ def _is_plain(path: Path) -> bool:
 
 def read_file(path: Path) -> TraceFile:
     try:
-        with path.open("rb") as stream:
-            small = 0 < os.fstat(stream.fileno()).st_size <= _LARGEST and path.is_file()
-            return parse(str(path), stream.read() if small else bytes_of(str(path), stream), path)
+        with path.open("rb", buffering=sizes.MIB) as stream:
+            if not (0 < os.fstat(stream.fileno()).st_size <= _LARGEST and path.is_file()):
+                return parse(str(path), bytes_of(str(path), stream), path)
+            # Our own files can be large, and a line at a time is quicker than holding one whole.
+            if stream.peek().startswith(_OUR_START) and (file := _of_lines(TraceFile(str(path)), stream)).spans:
+                return file
+            stream.seek(0)
+            return parse(str(path), stream.read(), path)
     except OSError as error:
         raise UnreadableTrace(f"{path}: {error.strerror or error}") from None
 
@@ -212,17 +218,17 @@ def _parse_json(data: bytes, file: TraceFile) -> str:
         return ""
     except ValueError as error:
         whole = str(error)
-    problems = []
-    for number, line in enumerate(BytesIO(data if b"\n" in data else data.replace(b"\r", b"\n")), 1):
-        try:
-            file.spans += spans.from_json(line) if not line.isspace() else ()
-        except ValueError as error:
-            if not line.lstrip().startswith((b'{"resourceLogs"', b'{"resourceMetrics"')):
-                problems.append(f"line {number}: {error}")
+    damaged = len(file.damage)
+    _of_lines(file, BytesIO(data if b"\n" in data else data.replace(b"\r", b"\n")))
+    return whole if len(file.damage) > damaged else ""
+
+
+def _of_lines(file: TraceFile, stream: Iterable[bytes]) -> TraceFile:
+    file.spans, problems = lines.spans_in(stream)
     if problems:
         more = f", and {len(problems) - 1} more" if len(problems) > 1 else ""
         file.damage.append(f"{file.name} is damaged at {problems[0]}{more}")
-    return whole if problems else ""
+    return file
 
 
 def _documents(data: bytes) -> list[bytes]:

@@ -71,11 +71,7 @@ def _inferred(
         traces[span.trace_id].append(span)
     groups: dict[str, list[Span]] = defaultdict(list)
     for trace, members in traces.items():
-        recorded = [span for span in members if attributes.PROCESS_ID in span.values]
-        if recorded and all(str(span.values[attributes.PROCESS_ID]) in processes for span in recorded):
-            members = [
-                span for span in members if attributes.KIND in span.values and attributes.PROCESS_ID not in span.values
-            ]
+        members = _uncovered(members, processes)
         run_ids = {str(span.values[attributes.RUN_ID]) for span in members if attributes.RUN_ID in span.values}
         groups[run_ids.pop() if len(run_ids) == 1 else trace] += members
     found = []
@@ -88,3 +84,11 @@ def _inferred(
                 losses.append("the recorder's batches of events are missing; only its spans are left")
             found.append(Recording(name or "trace", damage=losses, ready=[foreign.as_process(members, settings)]))
     return found
+
+
+def _uncovered(trace: list[Span], processes: set[str]) -> list[Span]:
+    key = attributes.PROCESS_ID
+    rest = [span for span in trace if key not in span.values or str(span.values[key]) not in processes]
+    if len(rest) == len(trace) or any(key in span.values for span in rest):
+        return rest
+    return [span for span in rest if attributes.KIND in span.values]  # Those of runs that had no probes.

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -47,11 +47,16 @@ class _Status(msgspec.Struct, gc=False):
     code: int | float | str | None = None
 
 
-class _Span(msgspec.Struct, rename="camel", gc=False):
+class Head(msgspec.Struct, rename="camel", gc=False):
+    """Enough of a span to tell whether the rest is wanted."""
+
     trace_id: str | None = None
+    name: str | None = None
+
+
+class _Span(Head, rename="camel"):
     span_id: str | None = None
     parent_span_id: str | None = None
-    name: str | None = None
     kind: int | float | str | None = None
     start_time_unix_nano: int | float | str | None = None
     end_time_unix_nano: int | float | str | None = None
@@ -59,43 +64,54 @@ class _Span(msgspec.Struct, rename="camel", gc=False):
     status: _Status | None = None
 
 
-class _Scope(msgspec.Struct, gc=False):
-    spans: list[_Span] | None = None
+_Part = TypeVar("_Part", Head, _Span)
 
 
-class _Resource(msgspec.Struct, rename="camel", gc=False):
-    scope_spans: list[_Scope] | None = None
-    instrumentation_library_spans: list[_Scope] | None = None
+class _Scope(msgspec.Struct, Generic[_Part], gc=False):
+    spans: list[_Part] | None = None
 
 
-class _Request(msgspec.Struct, rename="camel", gc=False):
-    resource_spans: list[_Resource]
+class _Resource(msgspec.Struct, Generic[_Part], rename="camel", gc=False):
+    scope_spans: list[_Scope[_Part]] | None = None
+    instrumentation_library_spans: list[_Scope[_Part]] | None = None
 
 
-_decode = msgspec.json.Decoder(_Request).decode
+class _Request(msgspec.Struct, Generic[_Part], rename="camel", gc=False):
+    resource_spans: list[_Resource[_Part]]
+
+
+_WHOLE, _HEADS = msgspec.json.Decoder(_Request[_Span]), msgspec.json.Decoder(_Request[Head])
 
 
 def from_json(document: bytes) -> list[Span]:
     """The spans of one export request. Raises ValueError, of which msgspec's errors are a kind."""
+    return list(map(_span, _parts(document, _WHOLE)))
+
+
+def heads_from_json(document: bytes) -> list[Head]:
+    return _parts(document, _HEADS)
+
+
+def _parts(document: bytes, decoder: msgspec.json.Decoder[_Request[_Part]]) -> list[_Part]:
     try:
-        request = _request(document)
+        request = _request(document, decoder)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
     return [
-        _span(span)
+        span
         for resource in request.resource_spans
         for scope in resource.scope_spans or resource.instrumentation_library_spans or ()
         for span in scope.spans or ()
     ]
 
 
-def _request(document: bytes) -> _Request:
+def _request(document: bytes, decoder: msgspec.json.Decoder[_Request[_Part]]) -> _Request[_Part]:
     try:
-        return _decode(document)
+        return decoder.decode(document)
     except msgspec.DecodeError as error:
         if "trailing characters" in str(error) or not re.search(rb'Value"\s*:\s*(NaN|-?Infinity)', document):
             raise
-    return msgspec.convert(json.loads(document, parse_constant=str), _Request)  # Python's own json writes these.
+    return msgspec.convert(json.loads(document, parse_constant=str), decoder.type)  # Python's own json writes these.
 
 
 def _span(span: _Span) -> Span:
