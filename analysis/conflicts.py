@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from agentsan.analysis import watched
+from agentsan.analysis import one_lock, watched
 from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access, Site
 from agentsan.analysis.history import History
@@ -39,7 +39,7 @@ def conflicts_in(history: History) -> Iterator[Conflict]:
     for whole in history.arenas:
         if not is_calm(whole.accesses):  # The usual case, and quick to see.
             for arena in (whole,) if is_file(whole.resource) else watched.by_object(whole):
-                if arena is whole or not is_calm(arena.accesses):
+                if (arena is whole or not is_calm(arena.accesses)) and not one_lock.keeps_safe(arena, history.order):
                     by_resource[arena.resource].append(arena)
     for arenas in by_resource.values():
         yield from _most_specific([Contest(arena, history) for arena in arenas], history)

@@ -32,6 +32,11 @@ def guard(spell: Spell) -> Sections:
     return holds + loop_step(first) if first.step == second.step else holds
 
 
+def has_updates(resource: str) -> bool:
+    """A new working directory is not computed from the old one, and git does its own reading."""
+    return not resource.startswith((CWD, GIT))
+
+
 def spells_in(accesses: Sequence[Access], order: Order, lineage: Lineage) -> Spells:
     finder = _WatchedFinder if watched.is_watched(accesses[0]) else _Finder
     return finder(order, lineage).find(accesses)
@@ -56,8 +61,7 @@ class _Finder:
         self._derived, self._rounds = True, Rounds(())
 
     def find(self, accesses: Sequence[Access]) -> Spells:
-        # A new working directory is not computed from the old one, and git does its own reading.
-        self._derived = not accesses[0].resource.startswith((CWD, GIT))
+        self._derived = has_updates(accesses[0].resource)
         self._rounds = Rounds(accesses)
         families: dict[int, tuple[int, ...]] = {}
         strand, family = 0, self._family(0)
