@@ -12,7 +12,7 @@ from agentsan.analysis.clocks import Clock, Clocks
 from agentsan.analysis.events import WANTED, Access, Acquire, Join, LoopClosed, Note, Release, Start
 from agentsan.analysis.stretches import Stretch
 
-_STAMPED = frozenset({Access, Release, Acquire, Note})
+_STAMPED = frozenset({Release, Acquire, Note})
 _FEW = 12
 
 #: The stamped segments before some point: a clock, and a few more for which it is not yet worth making another.
@@ -27,60 +27,71 @@ class Segments:
     """
 
     def __init__(self, events: Stretch) -> None:
-        self._sources: list[list[int]] = [[]]  # What each follows. First comes its own strand's past.
-        self._strands = [0]
-        self._stamped: set[int] = set()
+        self._pasts = [0]  # What each follows in its own strand, or where that strand was started.
+        self._heard: dict[int, list[int]] = {}  # What else it follows, if it begins with joins.
+        self._strands: dict[int, int] = {}  # Of those that do.
+        self._stamped = [False] * (len(events) + 1)
         self._replay(events)
-        self._clocks = Clocks(len(self._sources))
-        self._before: list[Any] = [(0, ()), *[None] * len(self._sources)]  # What each knows, once somebody has asked.
+        self._clocks = Clocks(len(self._pasts))
+        self._before: list[Any] = [(0, ()), *[None] * len(self._pasts)]  # What each knows, once somebody has asked.
         self._through: list[Known | None] = self._before[:]  # The same, with the segment itself.
 
     def _replay(self, events: Stretch) -> None:
-        """This loop sees every event, so it makes no call for the common ones."""
-        sources, strands, stamped, marks = self._sources, self._strands, self._stamped, events.marks()
+        """This loop sees every event, so it makes no call for the common ones.
+
+        Accesses have lines of their own, since Python is quickest at an instruction that always meets one type.
+        """
+        pasts, stamped, marks = self._pasts, self._stamped, events.marks()
         latest: dict[int, int] = defaultdict(int)  # By strand.
-        growing: dict[int, int] = {}  # The same, until somebody follows it.
+        followed = [True, *stamped]  # A segment grows until somebody follows it.
         on_loop: dict[int, list[int]] = defaultdict(list)
-        running, segment = None, 0
+        running, segment, count = None, 0, 0
         event: Any
         for event in events:
-            kind = type(event)
-            if kind in _STAMPED:
+            if (kind := type(event)) is Access:
                 if event.segment == WANTED:
                     if event.strand != running:
-                        strand = running = event.strand
-                        if not (segment := growing.get(strand, 0)):
-                            sources.append([latest[strand]])
-                            growing[strand] = latest[strand] = segment = len(strands)
-                            strands.append(strand)
-                        stamped.add(segment)
-                        if kind is Access and event.loop:
-                            on_loop[event.loop].append(strand)
-                        elif kind is not Access:
-                            running = None
+                        running = event.strand
+                        if followed[segment := latest[running]]:
+                            pasts.append(segment)
+                            latest[running] = segment = count = count + 1
+                        stamped[segment] = True
+                        if event.loop:
+                            on_loop[event.loop].append(running)
                     event.segment = segment
+                if event.id not in marks:
+                    continue
             elif kind is Start:
                 latest[event.strand] = marks[event.after]
             elif kind is Join or kind is LoopClosed:
-                strand, running = event.strand, None
                 if kind is Join:
                     heard = [marks[event.after]]
                 else:
-                    others = dict.fromkeys(on_loop.pop(event.loop, ()))
-                    heard = [growing.pop(other, 0) or latest[other] for other in others]
-                if (segment := growing.get(strand, 0)) and segment not in stamped:
-                    sources[segment] += heard
+                    heard = [latest[other] for other in dict.fromkeys(on_loop.pop(event.loop, ()))]
+                    for other in heard:
+                        followed[other] = True
+                running, segment = None, latest[event.strand]
+                if followed[segment] or stamped[segment]:
+                    pasts.append(segment)
+                    latest[event.strand] = count = count + 1
+                    self._heard[count], self._strands[count] = heard, event.strand
                 else:
-                    sources.append([latest[strand], *heard])
-                    growing[strand] = latest[strand] = len(strands)
-                    strands.append(strand)
+                    self._heard[segment] += heard
+            elif kind in _STAMPED and event.segment == WANTED:
+                if followed[latest[event.strand]]:
+                    pasts.append(latest[event.strand])
+                    latest[event.strand] = count = count + 1
+                event.segment = latest[event.strand]
+                stamped[event.segment] = True
             if event.id in marks:
-                marks[event.id], running = growing.pop(event.strand, 0) or latest[event.strand], None
+                marks[event.id] = segment = latest[event.strand]
+                followed[segment], running = True, None
 
     def precedes(self, earlier: int, later: int) -> bool:
         if (known := self._before[later]) is None:
             # What is handed over directly needs no clock, which spares a pipeline one for each of its items.
-            if len(sources := self._sources[later]) <= _FEW and earlier in sources:
+            heard = self._heard.get(later)
+            if earlier == self._pasts[later] or (heard and len(heard) < _FEW and earlier in heard):
                 return True
             known = self._known(later)
         return earlier in known[1] or self._clocks.has(known[0], earlier)
@@ -101,11 +112,17 @@ class Segments:
         return follows
 
     def _known(self, segment: int) -> Known:
-        before, sources, waiting = self._before, self._sources, [segment]
+        before, pasts, heard = self._before, self._pasts, self._heard
+        if segment not in heard and (known := self._through[pasts[segment]]):  # As its siblings do.
+            before[segment] = known
+            return known
+        waiting = [segment]
         while waiting:
             one, size = waiting[-1], len(waiting)
             if before[one] is None:
-                for source in sources[one]:
+                if before[pasts[one]] is None:
+                    waiting.append(pasts[one])
+                for source in heard.get(one, ()):
                     if before[source] is None:
                         waiting.append(source)
                 if len(waiting) > size:
@@ -115,20 +132,20 @@ class Segments:
         return before[segment]  # type: ignore[no-any-return]
 
     def _joined(self, segment: int) -> Known:
-        before, stamped, sources = self._before, self._stamped, self._sources[segment]
-        if (known := self._through[past := sources[0]]) is None:
+        before, stamped = self._before, self._stamped
+        if (known := self._through[past := self._pasts[segment]]) is None:
             known = before[past]
-            known = self._through[past] = self._packed(known[0], (*known[1], past)) if past in stamped else known
-        if len(sources) == 1:
+            known = self._through[past] = self._packed(known[0], (*known[1], past)) if stamped[past] else known
+        if segment not in self._heard:
             return known
         clock, recent, last = known[0], [*known[1]], known
-        for source in sources[1:]:
+        for source in self._heard[segment]:
             if (theirs := before[source]) is not last:  # A fan-out's children know the same.
                 if theirs[0] is not last[0]:
                     clock = self._clocks.merged(clock, theirs[0], self._strands[segment])
                 recent += theirs[1]
                 last = theirs
-            if source in stamped:
+            if stamped[source]:
                 recent.append(source)
         return self._packed(clock, (*{*recent},))
 

@@ -25,7 +25,8 @@ class Stretch(list[AnyEvent]):
 
     def marks(self) -> dict[int, int]:
         """A new table, all zeros, of the ids of the events that some strand follows."""
-        return {start.after: 0 for start in self.of(Start)} | {join.after: 0 for join in self.of(Join)}
+        followers: list[Start | Join] = [*self.of(Start), *self.of(Join)]
+        return {event.after: 0 for event in followers}
 
     def add(self, following: "Stretch") -> None:
         self.extend(following)

@@ -49,18 +49,18 @@ class Waiting:
         closing = self._still_closing() if bounds else set()
         event: Any
         for event in reversed(self._record.events):
-            if event.strand not in latest:
-                if event.id in wanted:
-                    latest[event.strand] = event.id
-                elif type(event) is Access:
-                    missed.add(event)
-            if (kind := type(event)) is Access:
+            if (kind := type(event)) is Access and event.strand in latest:
                 continue
+            if (strand := event.strand) not in latest:
+                if event.id in wanted:
+                    latest[strand] = event.id
+                elif kind is Access:
+                    missed.add(event)
             if kind is Join or kind is Start:
-                if event.strand in latest and event.strand not in closing:
+                if strand in latest and strand not in closing:
                     wanted.add(event.after)
             elif kind is Note and event.id in bounds:
-                (closing.add if bounds[event.id] else closing.discard)(event.strand)
+                (closing.add if bounds[event.id] else closing.discard)(strand)
         return _Known(latest, missed)
 
     def _still_closing(self) -> set[int]:
