@@ -92,7 +92,9 @@ def read_file(path: Path) -> TraceFile:
             if not (0 < os.fstat(stream.fileno()).st_size <= _LARGEST and path.is_file()):
                 return parse(str(path), bytes_of(str(path), stream), path)
             # Our own files can be large, and a line at a time is quicker than holding one whole.
-            if stream.peek().startswith(_OUR_START) and (file := _of_lines(TraceFile(str(path)), stream)).spans:
+            is_ours = stream.read(len(_OUR_START)) == _OUR_START
+            stream.seek(0)
+            if is_ours and (file := _of_lines(TraceFile(str(path)), stream)).spans:
                 return file
             stream.seek(0)
             return parse(str(path), stream.read(), path)

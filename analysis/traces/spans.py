@@ -111,7 +111,7 @@ def _request(document: bytes, decoder: msgspec.json.Decoder[_Request[_Part]]) ->
     except msgspec.DecodeError as error:
         if "trailing characters" in str(error) or not re.search(rb'Value"\s*:\s*(NaN|-?Infinity)', document):
             raise
-    return msgspec.convert(json.loads(document, parse_constant=str), decoder.type)  # Python's own json writes these.
+    return decoder.decode(json.dumps(json.loads(document, parse_constant=str)))  # Python's own json writes these.
 
 
 def _span(span: _Span) -> Span:
