@@ -53,10 +53,12 @@ def _by_space(
     """Each process has memory, variables and a working directory of its own. Those of children are taken out."""
     if not spaces:
         return [(accesses, by_resource)]
-    groups: dict[int, list[Access]] = defaultdict(list, {0: []})
-    for access in accesses:
-        groups[spaces.get(access.strand, 0)].append(access)
     local = set(filter(is_per_process, by_resource))
+    # A working directory bears on any access with a relative path.
+    wanted = accesses if CWD in by_resource else sorted(chain(*(by_resource[one] for one in local)), key=arenas.by_id)
+    groups: dict[int, list[Access]] = defaultdict(list, {0: []})
+    for access in wanted:
+        groups[spaces.get(access.strand, 0)].append(access)
     own = {space: _by_resource([one for one in group if one.resource in local]) for space, group in groups.items()}
     for resource, found in list(by_resource.items()):
         if resource in local or found[0].traits & Trait.PRIVATE:

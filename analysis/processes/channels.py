@@ -95,7 +95,8 @@ class Channels:
         if not attendant.unanswered and not attendant.tangled:
             attendant.prepared = attendant.prepared or weave.last[attendant.root]
             attendant.current = strand = weave.start(Kind.PROCESS, sent.strand, sent.id, sent.site, sent.scope)
-            weave.scopes[strand], self.attendants[strand] = sent.scope, attendant
+            weave.enclose(strand, sent.scope)
+            self.attendants[strand] = attendant
             weave.join(strand, attendant.prepared)
             if (earlier := attendant.by_sender.get(sent.strand)) is not None:
                 weave.join(strand, weave.last[earlier])

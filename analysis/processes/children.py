@@ -78,7 +78,7 @@ class Children:
         self._begun.add(link.key)
         start.after, start.parent, start.scope = asked.id, asked.strand, asked.scope
         start.site, start.name = asked.site, "" if asked.name.startswith("`") else asked.name
-        weave.scopes[start.id] = asked.scope
+        weave.enclose(start.id, asked.scope)
         weave.lend(start.id, asked.grips)
         if start.kind is not Kind.JOB:
             start.kind = Kind.PROCESS

@@ -1,7 +1,5 @@
 """One process's record within a merged one."""
 
-from collections.abc import Iterator
-from functools import cache, partial
 from typing import Any
 
 from agentsan.analysis.events import (
@@ -45,25 +43,21 @@ class Member:
         self.first = first if isinstance(first, int) else 0
         self.ids = Ids(numbers, index, self.first)
         self.strands: list[int] = []
-        self._loop = cache(partial(numbers.loop, index))
-
-    def times(self) -> Iterator[int]:
-        """Of each event, on the family's clock. They never go back, so that sorting by them keeps this order."""
-        latest = None
-        for event in self.process.stretches[0]:
-            if latest is None or event.time > latest:
-                latest = event.time
-            yield latest + self.shift
+        #: Steps and loops are only ever told apart, so it is enough to move each process's well away from the others'.
+        self._far = index << 40
 
     def renumber(self, event: Any) -> None:
         """Every event comes through here, so the commonest sorts are spelt out."""
         ids, kind = self.ids, type(event)
-        event.id, event.strand, event.time = ids.of(event.id), ids[event.strand], event.time + self.shift
         if kind is Access:
-            event.step, event.scope, event.loop = ids[event.step], ids[event.scope], self._loop(event.loop)
-            if event.grips:
-                event.grips = tuple(map(self._grip, event.grips))
-        elif kind is Start:
+            event.id, event.strand = ids.of(event.id), ids[event.strand]
+            if self._far:
+                event.step, event.loop = event.step and event.step + self._far, event.loop and event.loop + self._far
+            if event.scope or event.grips:
+                event.scope, event.grips = ids[event.scope], tuple(map(self._grip, event.grips))
+            return
+        event.id, event.strand = ids.of(event.id), ids[event.strand]
+        if kind is Start:
             event.after, event.parent, event.scope = ids[event.after], ids[event.parent], ids[event.scope]
         elif kind is Join:
             event.after, event.sent = ids.of(event.after), event.sent and event.sent + self.shift
@@ -74,7 +68,7 @@ class Member:
         for name in _REFERENCES.get(type(event), ()):
             setattr(event, name, self.ids[getattr(event, name)])
         if isinstance(event, Delay | LoopClosed):
-            event.loop = self._loop(event.loop)
+            event.loop = event.loop and event.loop + self._far
         elif isinstance(event, Acquire | Link):
             event.grips = tuple(map(self._grip, event.grips))
         if isinstance(event, Acquire):

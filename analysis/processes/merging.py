@@ -4,7 +4,10 @@ The time only pairs the two halves of a link. It creates no order by itself.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from heapq import heapify, heappop, heapreplace
+from itertools import islice
+from math import inf
 
 from msgspec.structs import replace
 
@@ -21,7 +24,10 @@ from agentsan.model import attributes
 from agentsan.model.events import TRACED, How, Kind, Trait
 
 _INWARD = (How.BEGIN, How.REAP, How.RECEIVE, How.TAKE, How.HEAR, How.LISTEN, How.SERVE)
-_PLAIN = frozenset({Access, Join, End})  # Mostly, these need only their new ids.
+_PLAIN = frozenset({Access, Start, Join, End})  # Mostly, these need only their new ids.
+
+#: A member's events being added. It yields the time of its next one, and is sent the time up to which it may go on.
+_Turns = Generator[int, float, None]
 
 
 def merged(processes: Sequence[Process]) -> list[Process]:
@@ -51,16 +57,18 @@ def _families(processes: Sequence[Process]) -> list[list[Process]]:
     return list(families.values())
 
 
-def _interleaved(members: Sequence[Member]) -> Iterator[tuple[Member, AnyEvent]]:
-    events: list[AnyEvent] = []
-    owners: list[Member] = []
-    times: list[int] = []
-    for member in members:
-        events += member.process.stretches[0]
-        owners += [member] * len(member.process.stretches[0])
-        times += member.times()
-    order = sorted(range(len(times)), key=times.__getitem__)
-    return zip(map(owners.__getitem__, order), map(events.__getitem__, order), strict=True)
+def _take_turns(members: Sequence[_Turns]) -> None:
+    """The member with the earliest event goes on until it has passed another. A tie goes to the first member."""
+    waiting = [(time, index) for index, turns in enumerate(members) for time in islice(turns, 1)]
+    heapify(waiting)
+    turn = heappop(waiting) if waiting else None
+    while turn is not None:
+        index = turn[1]
+        until = waiting[0][0] - (waiting[0][1] < index) if waiting else inf
+        try:
+            turn = heapreplace(waiting, (members[index].send(until), index))
+        except StopIteration:
+            turn = heappop(waiting) if waiting else None
 
 
 class _Merge:
@@ -77,14 +85,8 @@ class _Merge:
         self._copies: dict[tuple[int, int], int] = {}
 
     def result(self) -> Process:
-        first, weave, attendants = self._members[0].process, self._weave, self._channels.attendants
-        for member, event in _interleaved(self._members):
-            if type(event) in _PLAIN and member.is_python and event.strand > member.first and not attendants:
-                member.renumber(event)
-                weave.add(event)
-            else:
-                weave.time = event.time + member.shift
-                self._add(member, event)
+        first, weave = self._members[0].process, self._weave
+        _take_turns([self._events_of(member) for member in self._members])
         weave.time = weave.events[-1].time if weave.events else 0
         self._mark_private_affairs()
         process = Process([Stretch(weave.events)], weave.starts, labels=first.labels, name=first.name)
@@ -96,6 +98,22 @@ class _Merge:
         for link in self._children.unrecorded():
             process.blind_spots.append(_spot(link.time, f"child process {link.name}: what it touched is not recorded"))
         return process
+
+    def _events_of(self, member: Member) -> _Turns:
+        weave, attendants, shift = self._weave, self._channels.attendants, member.shift
+        first, until = member.first if member.is_python else inf, -inf
+        for event in member.process.stretches[0]:
+            event.time = time = event.time + shift
+            if time > until:
+                until = yield time
+            if type(event) in _PLAIN and event.strand > first and not attendants:
+                member.renumber(event)
+                if type(event) is Start:
+                    self._place_start(member, event)
+                weave.add(event)
+            else:
+                weave.time = time
+                self._add(member, event)
 
     def _add(self, member: Member, event: AnyEvent) -> None:
         ended = event.scope if type(event) is Exit else event.hold if type(event) is Release else 0
@@ -130,22 +148,24 @@ class _Merge:
         return not isinstance(event, Start)
 
     def _place(self, member: Member, event: AnyEvent) -> None:
-        weave, attendants = self._weave, self._channels.attendants
-        if isinstance(event, Start):
-            if event.parent in attendants and not member.is_python:
-                event.parent = attendants[event.parent].current
-            if member.is_python and not member.strands:
-                self._children.arrived(member, event.id)
-            is_first = not member.strands
-            member.strands.append(event.id)
-            if member.index:
-                weave.spaces[event.id] = member.index if is_first else weave.spaces.get(event.parent, member.index)
-            if event.parent in weave.scopes:
-                weave.scopes[event.id] = weave.scopes[event.parent]
-        elif (attendant := attendants.get(event.strand)) is not None and not isinstance(event, End):
+        if type(event) is Start:
+            self._place_start(member, event)
+        elif (attendant := self._channels.attendants.get(event.strand)) is not None and type(event) is not End:
             event.strand = attendant.current
-        if isinstance(event, Access) and not member.is_python:
+        if type(event) is Access and not member.is_python:
             event.site = self._site(event)
+
+    def _place_start(self, member: Member, start: Start) -> None:
+        weave, is_first = self._weave, not member.strands
+        if not member.is_python and (attendant := self._channels.attendants.get(start.parent)) is not None:
+            start.parent = attendant.current
+        if is_first and member.is_python:
+            self._children.arrived(member, start.id)
+        member.strands.append(start.id)
+        if member.index:
+            weave.spaces[start.id] = member.index if is_first else weave.spaces.get(start.parent, member.index)
+        if start.parent in weave.scopes:
+            weave.scopes[start.id] = weave.scopes[start.parent]
 
     def _site(self, access: Access) -> Site:
         """The line that started a traced command stands for it. If no Python did, its own script's line does."""

@@ -8,24 +8,23 @@ class Numbers:
 
     def __init__(self) -> None:
         self.last = 0
-        self._loops: dict[tuple[int, int], int] = {}
 
     def take(self) -> int:
         self.last += 1
         return self.last
 
-    def loop(self, member: int, loop: int) -> int:
-        return loop and self._loops.setdefault((member, loop), len(self._loops) + 1)
-
 
 class Ids(dict[int, int]):
     """From one process's ids to the merged record's. Indexing remembers its answers, and `of` does not."""
 
+    __slots__ = ("_numbers", "_offset", "_offsets", "_start", "_starts", "_top", "first", "member", "parent")
+
     def __init__(self, numbers: Numbers, member: int, first: int) -> None:
         self._numbers, self.member, self.first, self._top = numbers, member, first, first
         self.parent: Ids | None = None  # For a forked child, whose ids up to `first` are its parent's.
-        self._starts: list[int] = []  # Runs of ids that are renumbered alike, and what is added to each run.
-        self._offsets: list[int] = []
+        #: Runs of ids that are renumbered alike, and what is added to each run. The last is spelt out.
+        self._start, self._offset = first + 1, 0
+        self._starts, self._offsets = [self._start], [self._offset]
 
     def __missing__(self, local: int) -> int:
         number = self[local] = self.of(local)
@@ -33,16 +32,19 @@ class Ids(dict[int, int]):
 
     def of(self, local: int) -> int:
         if local > self._top:
-            self._numbers.last = number = self._numbers.last + local - self._top
-            if not self._offsets or self._offsets[-1] != number - local:
-                self._starts.append(self._top + 1)
-                self._offsets.append(number - local)
+            if self._numbers.last - self._top != self._offset:
+                self._start, self._offset = self._top + 1, self._numbers.last - self._top
+                self._starts.append(self._start)
+                self._offsets.append(self._offset)
             self._top = local
+            self._numbers.last = number = local + self._offset
             return number
-        if local <= self.first:
-            owner = self.owner(local)
-            return owner.of(local) if local > owner.first else 0
-        return local + self._offsets[-1 if local >= self._starts[-1] else bisect_right(self._starts, local) - 1]
+        if local >= self._start:
+            return local + self._offset
+        if local > self.first:
+            return local + self._offsets[bisect_right(self._starts, local) - 1]
+        owner = self.owner(local)
+        return owner.of(local) if local > owner.first else 0
 
     def owner(self, local: int) -> "Ids":
         ids = self

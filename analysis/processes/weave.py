@@ -26,6 +26,10 @@ class Weave:
             self.starts[event.id] = event
         elif type(event) is Release:
             self._released.add(event.hold)
+        if self.scopes or self._lent or self._carried:
+            self._inherit(event)
+
+    def _inherit(self, event: AnyEvent) -> None:
         if self._carried and isinstance(event, Start | Join) and event.after in self._carried:
             self.lend(event.strand, self._carried[event.after])
         if scope := self.scopes.get(event.strand):
@@ -47,6 +51,12 @@ class Weave:
             if isinstance(event, Access | Acquire | Link):
                 own = {hold for _, hold, _ in event.grips}
                 event.grips += tuple(held for held in lent if held[1] not in own)
+
+    def enclose(self, strand: int, scope: int) -> None:
+        if scope:
+            self.scopes[strand] = scope
+        else:
+            self.scopes.pop(strand, None)
 
     def lend(self, strand: int, grips: tuple[Held, ...]) -> None:
         if grips:

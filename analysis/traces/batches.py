@@ -68,9 +68,10 @@ def assemble(name: str, batches: Iterable[Span]) -> Process:
             process.stretches.append(Stretch())
         process.stretches[-1].add(events)
         process.epoch, process.end = batch.start, batch.end
-        process.labels |= {key: one for key, one in batch.values.items() if not key.startswith("agentsan.batch.")}
+        process.labels |= batch.values
         missing, expected = missing + number - expected, number + 1
         closed = batch.values.get(attributes.BATCH_LAST) is True
+    process.labels = {key: one for key, one in process.labels.items() if not key.startswith("agentsan.batch.")}
     pid = name.partition("-")[0]
     if missing:
         process.losses.append(f"process {pid}: {missing} batch(es) of events are missing or damaged")
