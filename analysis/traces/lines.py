@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from agentsan.analysis.traces import spans
-from agentsan.analysis.traces.spans import Span
+from agentsan.analysis.traces.spans import Head, Span
 from agentsan.model import attributes, otlp
 
 _OTHER_SIGNALS = (b'{"resourceLogs"', b'{"resourceMetrics"')
@@ -31,20 +31,24 @@ class _Echoes:
 
     def __init__(self) -> None:
         self._process, self._tag = "", b""
-        self._traces: set[str] = set()
+        self._traces: set[str | None] = set()
 
     def read(self, line: bytes) -> list[Span]:
         if (tagged := line.count(self._tag) if self._tag else 0) > 1:
             heads = spans.heads_from_json(line)
-            if len(heads) == tagged and all(head.name != attributes.BATCH_SPAN for head in heads):
-                return self._stand_ins(dict.fromkeys((head.trace_id or "").lower() for head in heads))
+            if len(heads) == tagged and attributes.BATCH_SPAN not in {head.name for head in heads}:
+                return self._stand_ins(heads)
         found = spans.from_json(line)
         if found and not self._tag and found[0].name == attributes.BATCH_SPAN:
             if isinstance(process := found[0].values.get(attributes.PROCESS_ID), str):
                 self._process, self._tag = process, otlp.pair(attributes.PROCESS_ID, process).encode()
         return found
 
-    def _stand_ins(self, traces: Iterable[str]) -> list[Span]:
-        new = [trace for trace in traces if trace not in self._traces]
+    def _stand_ins(self, heads: Iterable[Head]) -> list[Span]:
+        """One span for each trace that is new, with nothing in it but its process."""
+        new = {head.trace_id: head.span_id for head in heads if head.trace_id not in self._traces}
         self._traces.update(new)
-        return [Span(trace, "", "", "", 0, 0, {attributes.PROCESS_ID: self._process}) for trace in new]
+        return [
+            Span((trace or "").lower(), (own or "").lower(), "", "", 0, 0, {attributes.PROCESS_ID: self._process})
+            for trace, own in new.items()
+        ]

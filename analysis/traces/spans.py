@@ -51,11 +51,11 @@ class Head(msgspec.Struct, rename="camel", gc=False):
     """Enough of a span to tell whether the rest is wanted."""
 
     trace_id: str | None = None
+    span_id: str | None = None
     name: str | None = None
 
 
 class _Span(Head, rename="camel"):
-    span_id: str | None = None
     parent_span_id: str | None = None
     kind: int | float | str | None = None
     start_time_unix_nano: int | float | str | None = None
@@ -111,7 +111,8 @@ def _request(document: bytes, decoder: msgspec.json.Decoder[_Request[_Part]]) ->
     except msgspec.DecodeError as error:
         if "trailing characters" in str(error) or not re.search(rb'Value"\s*:\s*(NaN|-?Infinity)', document):
             raise
-    return decoder.decode(json.dumps(json.loads(document, parse_constant=str)))  # Python's own json writes these.
+    loose = json.loads(document, parse_constant=str)  # Python's own json writes these.
+    return msgspec.convert(loose, decoder.type)  # type: ignore[no-any-return]
 
 
 def _span(span: _Span) -> Span:
