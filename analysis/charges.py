@@ -11,6 +11,7 @@ from agentsan.analysis.timeline import Timeline
 from agentsan.model import attributes, spending
 from agentsan.model.events import ScopeKind
 
+_MODEL = ScopeKind.MODEL
 _COUNTED = {ScopeKind(kind): {name: 1} for kind, name in spending.COUNTS_AS.items() if kind != ScopeKind.MODEL}
 
 
@@ -74,7 +75,7 @@ def total(charges: Iterable[Charge]) -> dict[str, float]:
 
 def unknowns(charges: Iterable[Charge]) -> Iterator[str]:
     """Blind spots: what a budget could not be checked against."""
-    calls = [one for one in charges if one.event is one.scope.enter and one.scope.kind is ScopeKind.MODEL]
+    calls = [one for one in charges if one.scope.kind is _MODEL and one.event is one.scope.enter]
     if silent := sum(spending.TOKENS not in call.amounts for call in calls):
         yield f"the tokens of {silent} model call(s), whose replies gave no count"
     unpriced = {

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from agentsan.analysis import downstream
+from agentsan.analysis import downstream, flow
 from agentsan.analysis.critical_path import BLOCKED_LOOP
 from agentsan.model import resources
 from agentsan.model.findings import Finding, Severity
@@ -27,7 +27,7 @@ class Change:
 
 
 def is_irreversible(finding: Finding) -> bool:
-    return finding.rule in _IRREVERSIBLE or bool(finding.details.get(downstream.KEY, {}).get(downstream.EFFECTS))
+    return finding.rule in _IRREVERSIBLE or bool(finding.details.get(downstream.KEY, {}).get(flow.EFFECTS))
 
 
 def _value(finding: Finding) -> int:

@@ -26,6 +26,7 @@ of one `agentsan.speculation`, which are never duplicates of each other.
 
 RULE = Rule("duplicate-work", "Several branches make the same costly call.", EXPLANATION)
 
+_MODEL = ScopeKind.MODEL
 _SLOW = 1_000_000
 _LOOKED_AT = 50
 _CHANGES = [attributes.CLAIMS[mode] for mode in Mode if mode is not Mode.READ]
@@ -51,10 +52,12 @@ def find(facts: Facts, spending_in: Sequence[Scope]) -> Iterator[tuple[int, Find
 
 def _is_costly(call: Scope, spenders: set[Scope]) -> bool:
     values = call.values
+    if call.kind is not _MODEL and call not in spenders and call.end - call.start < _SLOW:  # Most end here.
+        return False
     if attributes.ERROR_TYPE in values or spending.is_void(values) or any(key in values for key in _CHANGES):
         return False
     waited = (call.number(attributes.IMPORT_SECONDS) or 0) * 1e6
-    return call.kind is ScopeKind.MODEL or call in spenders or call.end - call.start - waited >= _SLOW
+    return call.kind is _MODEL or call in spenders or call.end - call.start - waited >= _SLOW
 
 
 def _in_other_branches(facts: Facts, calls: list[Scope]) -> list[Scope]:
