@@ -8,7 +8,6 @@ READ, WRITE = "SELECT n FROM T WHERE id = 1", "UPDATE T SET n = 5 WHERE id = 1"
 ADD = "UPDATE T SET n = n + 1 WHERE id = 1"
 EDIT = f"{READ}; {WRITE}"
 CLAIM = "UPDATE T SET state = 'taken' WHERE id = 1 AND state = 'new'"
-NEXT, TAKE = "SELECT id FROM T WHERE state = 'new' LIMIT 1", "UPDATE T SET state = 'taken' WHERE id"
 UPSERT = "INSERT INTO T (id, n) VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET n = "
 
 #: With one branch, both run it.
@@ -63,18 +62,6 @@ COMMON = {
         "lost-update",
         "SELECT id FROM T WHERE state = 'new' LIMIT 1; UPDATE T SET state = 'taken' WHERE id = 1",
     ),
-    "careless_claims_that_missed_each_other": ("lost-update", *(f"{NEXT}; {TAKE} = {row}" for row in (2, 1))),
-    "pops_that_may_check_the_count": (None, *(f"{NEXT}; DELETE FROM T WHERE id = {row}" for row in (2, 1))),
-    "claims_of_the_next": (None, *(f"{NEXT}; {TAKE} = {row} AND state = 'new'" for row in (1, 2))),
-    "claims_by_owner": (
-        None,
-        *(f"{NEXT.replace('LIMIT', f'AND n = {row} LIMIT')}; {TAKE} = {row}" for row in (1, 2)),
-    ),
-    "any_work_left": (None, *(f"{NEXT.replace('SELECT id', 'SELECT 1')}; {TAKE} = {row}" for row in (1, 2))),
-    "next_left_in_place": (None, *(f"{NEXT}; UPDATE T SET n = 1 WHERE id = {row}" for row in (1, 2))),
-    "check_for_failures": (None, *(f"{NEXT.replace('new', 'failed')}; {TAKE} = {row}" for row in (1, 2))),
-    "look_at_finished_work": (None, *(f"{NEXT}; {TAKE.replace('taken', 'new')} = {row}" for row in (1, 2))),
-    "row_known_beforehand": (None, *(f"SELECT n FROM T WHERE id = {row}; {NEXT}; {TAKE} = {row}" for row in (1, 2))),
     "found_by_search": ("lost-update", f"SELECT * FROM T WHERE owner = 'ada'; {WRITE}"),
     "rolled_back": (None, f"BEGIN; {WRITE}; ROLLBACK", WRITE),
     "savepoint_undone": (None, f"BEGIN; SAVEPOINT a; {WRITE}; ROLLBACK TO a; COMMIT", WRITE),
@@ -88,7 +75,6 @@ COMMON = {
 }
 SQLITE = {
     "immediate": (None, f"BEGIN IMMEDIATE; {EDIT}; COMMIT"),
-    "immediate_claims": (None, *(f"BEGIN IMMEDIATE; {NEXT}; {TAKE} = {row}; COMMIT" for row in (1, 2))),
     "deferred": (None, f"BEGIN; {EDIT}; COMMIT"),
     "immediate_beside_increment": (None, f"BEGIN IMMEDIATE; {EDIT}; COMMIT", ADD),
     "immediate_too_late": ("lost-update", f"{READ}; BEGIN IMMEDIATE; {WRITE}; COMMIT"),
@@ -108,10 +94,6 @@ POSTGRES = {
     "read_committed": ("lost-update", f"BEGIN; {EDIT}; COMMIT"),
     "for_update": (None, f"BEGIN; {READ} FOR UPDATE; {WRITE}; COMMIT", ADD),
     "for_update_by_search": (None, f"BEGIN; SELECT * FROM T WHERE owner = 'ada' FOR UPDATE; {WRITE}; COMMIT"),
-    "claims_that_skip": (
-        None,
-        *(f"BEGIN; {NEXT} FOR UPDATE SKIP LOCKED; {TAKE} = {row}; COMMIT" for row in (2, 1)),
-    ),
     "for_update_in_autocommit": ("lost-update", f"{READ} FOR UPDATE; {WRITE}"),
     "for_update_on_one_side": ("lost-update", f"BEGIN; {READ} FOR UPDATE; {WRITE}; COMMIT", f"BEGIN; {EDIT}; COMMIT"),
     "for_update_of_nothing": (
@@ -164,7 +146,8 @@ def program(cases):
                 branch.replace("; again", "").replace(" T ", f" t_{name} ").replace(" T.", f" t_{name}.").split("; ")
             ):
                 text = text.removesuffix(" T") + f" t_{name}" * text.endswith(" T")
-                lines.append(f"    for _ in range({1 + branch.count('again')}): db.execute({text!r})")
+                fetch = ".fetchall()" * text.startswith("SELECT")
+                lines.append(f"    for _ in range({1 + branch.count('again')}): db.execute({text!r}){fetch}")
             lines.append("    db.close()")
         lines.append(f"table('t_{name}'); in_turn(a, b)")
     return "\n".join(lines)

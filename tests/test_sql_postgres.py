@@ -2,6 +2,7 @@
 
 import os
 
+import claim_cases
 import pytest
 import sql_cases
 from leaks import files_holding
@@ -34,6 +35,23 @@ def test_statements_and_transactions(workspace, database):
     result = workspace.run(database[1] + sql_cases.program(cases))
     assert sql_cases.broken(result) == sql_cases.expected(cases)
     assert result.run["blind_spots"] == []
+
+
+def test_claims_of_jobs(workspace, database):
+    cases = claim_cases.CASES | claim_cases.POSTGRES
+    result = workspace.run(database[1] + claim_cases.program(cases, "%s"))
+    assert sql_cases.broken(result) == sql_cases.expected(cases)
+    assert result.run["blind_spots"] == []
+
+
+def test_a_search_whose_rows_are_not_recorded_is_a_blind_spot(workspace, database):
+    body = f"with db.transaction(): (job,) = db.cursor('c').execute(f\"{{}}\").fetchone()\n{claim_cases.TAKE}"
+    cases = {"jobs": (None, body.format("SELECT id FROM {name} WHERE state = 'new' LIMIT 1"))}
+    result = workspace.run(database[1] + claim_cases.program(cases, "%s"))
+    assert sql_cases.broken(result) == {}
+    assert [spot.partition(" a search")[0] for spot in result.run["blind_spots"]] == [
+        f"which rows of sql:{database[0]}/t_jobs"
+    ]
 
 
 CASES = {

@@ -2,6 +2,7 @@
 
 import sys
 
+import claim_cases
 import sql_cases
 from leaks import files_holding
 from programs import PRELUDE, twins
@@ -24,6 +25,13 @@ def test_statements_and_transactions(workspace):
     assert [spot for spot in result.run["blind_spots"] if "sql:" in spot] == []
 
 
+def test_claims_of_jobs(workspace):
+    cases = claim_cases.CASES | claim_cases.SQLITE
+    result = workspace.run(CONNECT + claim_cases.program(cases, "?"))
+    assert sql_cases.broken(result) == sql_cases.expected(cases)
+    assert [spot for spot in result.run["blind_spots"] if "sql:" in spot] == []
+
+
 CASES = {
     "implicit-transaction": (
         LOST,
@@ -39,40 +47,37 @@ def edit():
     except KeyError: pass
 together(edit, edit)""",
     ),
-    "next-row-looked-at-again": (
+    "pop-through-aiosqlite": (
         "lost-update sql:bank.db/accounts/~next",
         """
-lock = threading.Lock()
-def claim(row):
-    db = connect()
-    db.execute("SELECT id FROM accounts WHERE state = 'new' LIMIT 1").fetchone()
-    with lock:
-        if SAFE: db.execute("SELECT state FROM accounts WHERE id = ?", [row]).fetchone()
-        db.execute("UPDATE accounts SET state = 'taken' WHERE id = ?", [row])
-in_turn(lambda: claim(1), lambda: claim(2))""",
-    ),
-    "one-search-and-rows-of-their-own": (
-        "lost-update sql:bank.db/accounts/~next",
-        """
-def work(row):
-    db = connect()
-    turn(row - 1 if SAFE else 2 * row - 2)
-    db.execute("SELECT id FROM accounts WHERE state = 'new' LIMIT 9").fetchall()
-    next_turn(); turn(2 * SAFE)
-    db.execute("UPDATE accounts SET state = 'taken' WHERE id = ?", [row])
+import aiosqlite
+connect().execute("UPDATE accounts SET state = 'new'")
+async def pop(place):
+    await aturn(place)
+    async with aiosqlite.connect("bank.db", isolation_level=None) as db:
+        db.row_factory = aiosqlite.Row
+        async for row in await db.execute("SELECT * FROM accounts WHERE state = 'new' LIMIT 1"): pass
+        deleted = await db.execute("DELETE FROM accounts WHERE id = ?", [row["id"]])
+        if SAFE: assert deleted.rowcount == 1
     next_turn()
-together(lambda: work(1), lambda: work(2))""",
+async def main(): await asyncio.gather(pop(0), pop(1))
+asyncio.run(main())""",
     ),
-    "next-row-won-in-another-table": (
+    "claim-through-sqlalchemy": (
         "lost-update sql:bank.db/accounts/~next",
         """
-connect().execute(f"CREATE TABLE claims (job int {'UNIQUE' * SAFE})")
-def claim(row):
-    db = connect()
-    db.execute("SELECT id FROM accounts WHERE state = 'new' LIMIT 1").fetchone()
-    db.execute("INSERT INTO claims VALUES (?)", [row])
-    db.execute("UPDATE accounts SET state = 'taken' WHERE id = ?", [row])
-in_turn(lambda: claim(1), lambda: claim(2))""",
+import sqlalchemy as sa, sqlalchemy.orm as orm
+class Base(orm.DeclarativeBase): pass
+class Account(Base):
+    __tablename__ = "accounts"
+    state, id = sa.Column(sa.Text), sa.Column(sa.Integer, primary_key=True)
+connect().execute("UPDATE accounts SET state = 'new'")
+engine = sa.create_engine("sqlite:///bank.db")
+def claim(me):
+    with orm.Session(engine) as session, session.begin():
+        rows = session.query(Account).filter_by(state="new").limit(9).all()
+        next(one for one in rows if not SAFE or one.id % 2 == me).state = "taken"
+in_turn(lambda: claim(0), lambda: claim(1))""",
     ),
     "one-loop-step": (
         LOST,
@@ -244,6 +249,12 @@ db.executescript(f"CREATE TABLE keys (api_key DEFAULT '{secret}'); SELECT * FROM
 def edit(): connect().execute("UPDATE accounts SET n = 987654321 WHERE owner = ?", [secret])
 together(edit, edit)
 assert type(db) is sqlite3.Connection and type(db.cursor()) is sqlite3.Cursor
+cursor = db.execute("SELECT *, ? FROM accounts WHERE n > 0 LIMIT 2", [secret])
+assert cursor.row_factory is None and cursor.fetchall()[0][-1] == secret
+cursor.execute(f"SELECT *, '{secret}' FROM accounts WHERE n = 0 LIMIT 2").row_factory = failing = lambda _, row: 1 / 0
+try: next(cursor)
+except ZeroDivisionError as error: assert error.__traceback__.tb_next.tb_frame.f_code is failing.__code__
+assert cursor.row_factory is failing
 assert not {"sqlglot", "sqlalchemy"} & set(sys.modules)
 db.executemany("INSERT INTO keys VALUES (?)", ([n] for n in range(3)))
 assert db.execute("SELECT count(*) FROM keys").fetchone() == (3,)

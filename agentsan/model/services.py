@@ -13,6 +13,8 @@ SCHEMES: Final = (SQL, MCP, "http:", "https:")
 VOID: Final = "void"
 #: This note holds a SQL statement and its outcome. Its subject, if any, is the access that was logged beforehand.
 STATEMENT: Final = "statement"
+#: This note adds to a statement's: more rows that it `fetched`, or that the program has `counted` those it deleted.
+RESULT: Final = "result"
 
 #: On an MCP call whose server runs in the same process.
 SERVED_HERE: Final = "agentsan.served_here"

@@ -10,13 +10,15 @@ from agentsan.model import attributes, services
 from agentsan.model.events import Mode, Trait
 from agentsan.model.resources import FILE
 
+_ABOUT_SQL = (services.STATEMENT, services.RESULT)
+
 
 def settle(process: Process) -> None:
     """Changes the process's events in place. A second call finds nothing to do."""
     notes = [event for stretch in process.stretches for event in stretch.of(Note)]
     replacements: dict[int, list[Access]] = {note.subject: [] for note in notes if note.what == services.VOID}
     replacements.pop(0, None)
-    if statements := [note for note in notes if note.what == services.STATEMENT]:
+    if statements := [note for note in notes if note.what in _ABOUT_SQL]:
         from agentsan.analysis.services.replay import Replay  # Most runs have no SQL, and its parser is slow to load.
 
         runs = (event.values for stretch in process.stretches for event in stretch.of(Enter))
@@ -40,7 +42,7 @@ def _replaced(events: list[AnyEvent], replacements: dict[int, list[Access]]) -> 
     for event in events:
         if type(event) is Access and event.id in replacements:
             yield from replacements[event.id] or (_blank(event),)
-        elif type(event) is Note and event.what in (services.VOID, services.STATEMENT):
+        elif type(event) is Note and event.what in (services.VOID, *_ABOUT_SQL):
             yield _blank(event)
         else:
             yield event

@@ -65,11 +65,20 @@ def _reads(select: exp.Select) -> Iterator[Use]:
         everything = "*" in columns or any(isinstance(one, exp.Star) for one in select.expressions)
         fields = frozenset(() if everything else columns or ["rowid"])
         use = Use(Action.READ, _name(table), pins, exact and len(sources) == 1, fields, locks=bool(locks))
-        yield replace(use, skips=any(one.args.get("wait") is False for one in locks), picks_by=_picks_by(select, own))
+        if select.args.get("limit") and select.parent is None:
+            use = replace(use, limited=True, tested=_tested(select, own), outputs=_outputs(select, own))
+        yield replace(use, skips=any(one.args.get("wait") is False for one in locks))
 
 
-def _picks_by(select: exp.Select, own: tuple[str, ...]) -> frozenset[str]:
-    where = select.args.get("where") if select.args.get("limit") and select.parent is None else None
+def _outputs(select: exp.Select, own: tuple[str, ...]) -> tuple[str, ...]:
+    columns = () if select.is_star else (one.unalias() for one in select.expressions)
+    return tuple(
+        one.name.lower() if isinstance(one, exp.Column) and one.table.lower() in own else "" for one in columns
+    )
+
+
+def _tested(select: exp.Select, own: tuple[str, ...]) -> frozenset[str]:
+    where = select.args.get("where")
     columns = where.find_all(exp.Column) if where else ()
     return frozenset(one.name.lower() for one in columns if one.table.lower() in own)
 

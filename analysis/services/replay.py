@@ -8,18 +8,19 @@ import msgspec
 from agentsan.analysis.events import Access, BlindSpot, Note, Start
 from agentsan.analysis.services import parsing, row_accesses
 from agentsan.analysis.services.database_locks import DatabaseLocks
-from agentsan.analysis.services.statements import Execution, Statement
+from agentsan.analysis.services.statements import Execution, Result, Statement
 from agentsan.analysis.services.tables import Tables
 from agentsan.analysis.services.transactions import Session
 from agentsan.analysis.traces.batches import Process
 from agentsan.model.events import Kind, Mode
-from agentsan.model.services import Role
+from agentsan.model.services import RESULT, STATEMENT, Role
 
 
 class Replay:
     def __init__(self, process: Process, notes: Sequence[Note], workspace: str) -> None:
         self._process, self._actors = process, _actors(notes, process.starts)
-        self._executed = dict(self._parsed(notes))
+        self._executed = dict(self._parsed([note for note in notes if note.what == STATEMENT]))
+        self._add_results(notes)
         self._tables = Tables(self._executed.values(), workspace)
         self._locks, self._rows = DatabaseLocks(self._tables, process.starts), row_accesses.RowAccesses()
         self._sessions: dict[str, Session] = defaultdict(Session)
@@ -39,6 +40,9 @@ class Replay:
         for table in sorted(self._rows.unplaced):
             if len(users := self._users[table]) > 1:
                 self._blind_spot(users.popitem()[1], f"which rows of {table} a statement changes: it names no key")
+        for table in sorted(self._rows.picks.unrecorded()):
+            *_, note = self._users[table].values()
+            self._blind_spot(note, f"which rows of {table} a search returned, before a branch changed one")
         return self._lasting()
 
     def _parsed(self, notes: Sequence[Note]) -> Iterator[tuple[int, tuple[Execution, Statement | None]]]:
@@ -50,6 +54,18 @@ class Replay:
                 continue
             wanted = note.subject or execution.text[:6].lower() == "create"
             yield note.id, (execution, parsing.parse(execution.text, execution.dialect) if wanted else Statement())
+
+    def _add_results(self, notes: Sequence[Note]) -> None:
+        executions = {note.subject: self._executed[note.id][0] for note in notes if note.id in self._executed}
+        for note in (note for note in notes if note.what == RESULT and note.subject in executions):
+            try:
+                result, execution = msgspec.convert(note.values, Result), executions[note.subject]
+            except msgspec.ValidationError:
+                self._blind_spot(note, "a SQL statement whose record is damaged", lossy=True)
+                continue
+            execution.counted = execution.counted or result.counted
+            if execution.fetched is not None:
+                execution.fetched += result.fetched
 
     def _execute(self, note: Note, execution: Execution, statement: Statement | None) -> None:
         session, actor = self._sessions[execution.connection], self._actors.get(note.strand, note.strand)
@@ -79,9 +95,9 @@ class Replay:
             row_accesses.expose_skew(transaction)
         undone = {access for session in sessions for access in session.undone if access.mode is not Mode.READ}
         found: dict[int, list[Access]] = {event: [] for event in self._pending}
-        not_picking = self._rows.not_picking()
+        divided = self._rows.picks.divided()
         for access in self._made:
-            if access not in undone and access.resource not in not_picking:
+            if access not in undone and access.resource not in divided:
                 found[access.id].append(access)
         return found
 

@@ -1,6 +1,8 @@
 """Turns what a statement does to a table into accesses, given what its transaction guarantees."""
 
+import dataclasses
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from agentsan.analysis.events import Access
-from agentsan.analysis.services.picks import Contents, Pick, values_of
+from agentsan.analysis.services.picks import Pick, Picks
 from agentsan.analysis.services.statements import Action, Execution, Use
 from agentsan.analysis.services.tables import Place, Table
 from agentsan.analysis.services.transactions import Transaction
@@ -36,10 +38,9 @@ class Step(NamedTuple):
 class Knowledge:
     """What one branch has learnt of one table."""
 
-    contents: Contents
     reads: dict[str, Access] = field(default_factory=dict)
     search: tuple[Access, frozenset[str]] | None = None  # Its last read that was not by key, and the fields.
-    pick: Pick | None = None  # That search, if it is for "the next row", until the branch writes a row.
+    pick: Pick | None = None  # That search, if it is for "the next row", and found one.
     named: dict[str, int] = field(default_factory=dict)  # The id of its first statement that gave each row's key.
     ensured: set[str] = field(default_factory=set)  # The rows that it has tried to insert, and that exist either way.
     claimed: set[str] = field(default_factory=set)  # "" is a row that the database picked.
@@ -47,13 +48,13 @@ class Knowledge:
 
 class RowAccesses:
     def __init__(self) -> None:
-        self._known: dict[tuple[int, str], Knowledge] = {}
-        self._contents: dict[Table, Contents] = {}
+        self._known: dict[tuple[int, str], Knowledge] = defaultdict(Knowledge)
+        self.picks = Picks()
         self.unplaced: set[str] = set()  # The tables in which some statement changed rows unknown.
 
     def of(self, step: Step, actor: int) -> list[Access]:
         """May include a read that an earlier statement turns out to have made."""
-        known, places = self._knowledge(step.table, actor), step.table.places(step.use, step.execution.rows)
+        known, places = self._known[actor, step.table.resource], step.table.places(step.use, step.execution.rows)
         if step.use.action is Action.INSERT:
             _inserting(step, places, known)
         if step.execution.failed:
@@ -62,12 +63,14 @@ class RowAccesses:
             known.named.setdefault(place.resource, step.logged.id)
         if step.use.action is Action.READ:
             if not any(place.by_key for place in places):
-                known.pick = _pick(step, known.contents)
+                self._search(step, known, actor)
             return list(_reads(step, places, known))
         if step.execution.count != 0:
-            known.contents.note(step.use, step.execution.rows, actor)
-        if known.pick is not None and self._is_won_elsewhere(step, actor):
+            self.picks.note_wins(step.table, step.use, step.execution.rows, actor)
+        if known.pick is not None and self.picks.is_won_elsewhere(step.table, step.use, step.execution.rows, actor):
             known.pick = None
+        if known.pick is not None and known.pick.is_checked_by(step.use, step.execution, places):
+            step = step._replace(use=dataclasses.replace(step.use, conditional=True))
         if step.use.action is Action.UPSERT and not step.table.is_sure_of(step.use):
             places = [place for place in places if place.resource in known.reads]
         found = list(self._changes(step, places, known))
@@ -75,19 +78,14 @@ class RowAccesses:
             _lock_changed(step, step.transaction, places)
         return found
 
-    def not_picking(self) -> set[str]:
-        return set[str]().union(*(contents.not_picking for contents in self._contents.values()))
-
-    def _knowledge(self, table: Table, actor: int) -> Knowledge:
-        if (key := (actor, table.resource)) not in self._known:
-            self._known[key] = Knowledge(self._contents.get(table) or self._contents.setdefault(table, Contents(table)))
-        return self._known[key]
-
-    def _is_won_elsewhere(self, step: Step, actor: int) -> bool:
-        keys = set[str]().union(*values_of(step.use.pins, step.execution.rows).values())
-        return any(
-            contents.are_won(keys, actor) for table, contents in self._contents.items() if table is not step.table
-        )
+    def _search(self, step: Step, known: Knowledge, actor: int) -> None:
+        use, execution = step.use, step.execution
+        if execution.count == 0 or execution.fetched == []:
+            return  # It found nothing, so what the branch changes next comes from an earlier search.
+        known.pick = None
+        if (place := step.table.next_row(use, execution)) is not None:
+            read = _access(step, Mode.READ, place, Role.FOUND, 0, use.tested)
+            known.pick = self.picks.add(read, step.table, use, execution, actor)
 
     def _changes(self, step: Step, places: list[Place], known: Knowledge) -> Iterator[Access]:
         use, anywhere = step.use, Place(step.table.resource)
@@ -144,14 +142,6 @@ def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access
             yield access
 
 
-def _pick(step: Step, contents: Contents) -> Pick | None:
-    use, execution = step.use, step.execution
-    if execution.count == 0 or (place := step.table.pick(use, execution)) is None:
-        return None
-    read, sought = _access(step, Mode.READ, place, Role.FOUND, 0, use.picks_by), values_of(use.pins, execution.rows)
-    return None if contents.lack(sought) else Pick(read, use.picks_by, sought, contents.version)
-
-
 def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
     use, secured = step.use, _is_secured(step, place)
     fields = frozenset(name for name in use.fields if not _STAMP.fullmatch(name))
@@ -165,9 +155,8 @@ def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
     writes_back = read is not None and _meet(frozenset(read.pattern.split()[1:]), given)
     only_stamps = bool(use.fields) and not fields
     atomic = secured or use.conditional or only_stamps or (bool(use.computed) and not (given and writes_back))
-    pick, known.pick = known.pick, None
-    if pick is not None and place.by_key and not atomic and not claimed:
-        yield from _taking(step, pick, place, known)
+    if (pick := known.pick) is not None and place.by_key and pick.is_left_by(use, step.execution):
+        yield from _taking(step, pick, place, known, is_won=atomic or claimed)
     if use.action is Action.DELETE:
         yield _access(step, Mode.DELETE, place, Role.CLAIMED if claimed else Role.PLAIN, Trait.ATOMIC * atomic)
     elif atomic:
@@ -179,16 +168,21 @@ def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
         yield _access(step, Mode.WRITE, place, Role.CLAIMED if claimed else Role.PLAIN, 0, given)
 
 
-def _taking(step: Step, pick: Pick, place: Place, known: Knowledge) -> Iterator[Access]:
+def _taking(step: Step, pick: Pick, place: Place, known: Knowledge, *, is_won: bool) -> Iterator[Access]:
     """To take a row out of the search that found it is to update "the next row", whichever it was this time."""
-    if known.named[place.resource] < pick.read.id or not pick.is_taken_by(step.use, step.execution.rows):
+    if known.named[place.resource] < pick.read.id or place.resource in pick.taken:
         return
     again = known.reads.get(place.resource)
     if again is not None and guard((again, step.logged)) and _meet(frozenset(again.pattern.split()[1:]), pick.tested):
-        return  # It has looked at the row once more, where nobody could come between.
-    known.contents.take(pick, place.resource)
-    yield pick.read
-    yield _access(step, Mode.WRITE, Place(pick.read.resource), Role.PLAIN, 0, pick.tested)
+        is_won = True  # It has looked at the row once more, where nobody could come between.
+    pick.taken.add(place.resource)
+    if not is_won and (pick.found is None or place.resource in pick.found):
+        pick.claims += 1
+        if pick.found is None:
+            return  # Whether this is the search's row is unknown. The report lists a blind spot.
+        if pick.claims == 1:
+            yield pick.read
+        yield _access(step, Mode.WRITE, Place(pick.read.resource), Role.PLAIN, 0, pick.tested)
 
 
 def _is_secured(step: Step, place: Place) -> bool:

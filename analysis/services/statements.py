@@ -30,6 +30,16 @@ class Execution(msgspec.Struct):
     isolation: str = ""
     default_isolation: str = ""
     excludes_readers: bool = False  # It is SQLite's BEGIN EXCLUSIVE, outside WAL mode.
+    fetched: list[list[str | None]] | None = None  # Of a search with a LIMIT, digests of its first rows, if recorded.
+    columns: list[str] = []  # Their names, if it selects `*`.
+    counted: bool | None = None  # Of a delete, whether the program learnt if it removed a row. None if unknown.
+
+
+class Result(msgspec.Struct):
+    """The values of a later note about the same statement."""
+
+    fetched: list[list[str | None]] = []
+    counted: bool | None = None
 
 
 class Action(Enum):
@@ -54,7 +64,9 @@ class Use:
     conditional: bool = False  # It writes only if the row is still as expected, or still absent.
     locks: bool = False  # FOR UPDATE, or FOR SHARE.
     skips: bool = False  # SKIP LOCKED.
-    picks_by: frozenset[str] = frozenset()  # Of a search with a LIMIT, the fields that it tests.
+    limited: bool = False  # It is a search with a LIMIT.
+    tested: frozenset[str] = frozenset()  # Of such a search, the fields in its WHERE.
+    outputs: tuple[str, ...] = ()  # Of such a search with no `*`, each column's field, or "" if it is not this table's.
     columns: tuple[str, ...] = ()  # Of an insert, with the slots of each row and the key of its ON CONFLICT.
     values: tuple[tuple[int | None, ...], ...] = ()
     key: tuple[str, ...] = ()

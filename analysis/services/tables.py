@@ -61,16 +61,21 @@ class Table:
             found = (place for row in rows for place in self._matching(use.pins, use.exact, row))
         return list(islice(dict.fromkeys(found), _MOST_PLACES))
 
-    def pick(self, use: Use, execution: Execution) -> Place | None:
+    def next_row(self, use: Use, execution: Execution) -> Place | None:
         """The place of whichever row a search finds first, if it asks for that row's key."""
-        if not use.picks_by or (use.fields and not use.fields.issuperset(self._key)) or use.picks_by >= set(self._key):
+        if not use.limited or (use.outputs and not set(use.outputs) >= set(self._key)) or use.tested >= set(self._key):
             return None
         search = services.digest(f"{execution.text} {execution.rows}", 8)
-        return Place(f"{self.resource}/~next:{','.join(sorted(use.picks_by))}={search}", by_key=False)
+        return Place(f"{self.resource}/~next:{','.join(sorted(use.tested))}={search}", by_key=False)
 
-    @property
-    def searched(self) -> set[str]:
-        return set[str]().union(*self._searches)
+    def fetched(self, use: Use, execution: Execution) -> list[str] | None:
+        """The rows that a search gave the program, in order, if their keys were recorded."""
+        columns = use.outputs or execution.columns
+        if execution.fetched is None or not set(columns) >= set(self._key):
+            return None
+        pins: Pins = {name: (columns.index(name),) for name in self._key}
+        found = (place for row in execution.fetched for place in self._matching(pins, False, [*row]))
+        return [place.resource for place in found]
 
     def may_be_unique(self, column: str) -> bool:
         return not self._columns or (column,) in self._unique

@@ -3,11 +3,13 @@
 import functools
 import re
 import sys
+import uuid
 from typing import Any
 
 from agentsan.instrument.log import log
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe, observed
 from agentsan.instrument.sites import unless_housekeeping
+from agentsan.instrument.sql.results import Fetching, is_search
 from agentsan.instrument.sql.statements import Call, Connection
 from agentsan.model import services
 
@@ -18,6 +20,7 @@ _DEFAULT_LEVEL = re.compile(
 )
 _SEARCH_PATH = re.compile(r"search_path(?:\s+to\s|\s*=)[\s'\"]*(\w+)", re.IGNORECASE)
 _FALSE = (b"f", b"\x00")
+_BYTEA, _INTEGERS, _UUID = 17, (20, 21, 23), 2950  # The ids of types.
 
 _connections: Attached[Connection] = Attached(lambda: Connection("postgres", ""))
 
@@ -80,12 +83,44 @@ def _is_open(theirs: Any) -> bool:
 def _executed(args: Args, result: object, call: Call | None) -> None:
     if call:
         cursor, failed = args[0], isinstance(result, BaseException)
+        theirs, ours = cursor.connection, _connection(cursor.connection)
+        ours.deletes.forget(cursor)
         count = -1 if failed or hasattr(cursor, "scrollable") else cursor.rowcount
         if count > 0 and "pg_try_advisory" in call[0][1]["text"].lower() and cursor.pgresult.get_value(0, 0) in _FALSE:
             count = 0
-        theirs, ours = cursor.connection, _connection(cursor.connection)
         ours.settings["aborted"] = theirs.pgconn.transaction_status == _ABORTED
+        if count >= 0:
+            ours.await_count(call, cursor)
+            if len(call) == 1 and is_search(call[0][1]["text"]) and cursor.pgresult is not None:
+                _note_rows(call, cursor.pgresult, theirs.info.encoding)
         ours.finished(call, open=_is_open(theirs), failed=failed, count=count)
+
+
+def _note_rows(call: Call, result: Any, encoding: str) -> None:
+    """From the server's reply, so that no loader or row factory of the program's runs."""
+    names = [(result.fname(column) or b"").decode(encoding, "replace") for column in range(result.nfields)]
+    fetching = Fetching(*call[0], names)
+    columns = range(fetching.width)
+    fetching.note([_key(result, row, column, encoding) for column in columns] for row in range(result.ntuples))
+
+
+def _key(result: Any, row: int, column: int, encoding: str) -> object:
+    """The value as the program would pass it back, if it is of a type that keys have."""
+    raw, kind = result.get_value(row, column), result.ftype(column)
+    if raw is None:
+        return None
+    if not result.fformat(column):
+        return raw.decode(encoding, "replace").removeprefix("\\x" if kind == _BYTEA else "")
+    if kind in _INTEGERS:
+        return int.from_bytes(raw, signed=True)
+    if kind == _UUID:
+        return uuid.UUID(bytes=raw)
+    return raw if kind == _BYTEA else raw.decode(encoding, "replace")
+
+
+def _counting(args: Args, kwargs: Kwargs) -> None:
+    if (ours := _connections.get(args[0].connection)) is not None:
+        ours.deletes.counted(args[0])
 
 
 def _streaming(args: Args, kwargs: Kwargs) -> None:
@@ -123,6 +158,9 @@ def observe_psycopg(psycopg: Any) -> None:
         observe(cursor, "executemany", _executing_many, _executed, _executed)
         observe(cursor, "stream", _streaming)
         observe(cursor, "copy", _copying)
+    for name in ("rowcount", "statusmessage"):
+        base = next(one for one in psycopg.Cursor.__mro__ if name in vars(one))
+        setattr(base, name, property(observed(vars(base)[name].fget, _counting)))
     for connection in (psycopg.Connection, psycopg.AsyncConnection):
         for name in ("commit", "rollback", "close"):
             ended = functools.partial(_ended, name)

@@ -1,17 +1,24 @@
 """sqlite3, and aiosqlite above it."""
 
+import _sqlite3
 import functools
 import gc
 import os
+import re
 import sys
 from typing import Any
 
 from agentsan.instrument.log import log, muted, running
 from agentsan.instrument.patching import Args, Function, Kwargs, argument, guarded, hide_frame, observe, observed
 from agentsan.instrument.sites import NOWHERE, Site, unless_housekeeping
+from agentsan.instrument.sql import sqlite_rows
+from agentsan.instrument.sql.results import Fetching, is_search
 from agentsan.instrument.sql.statements import Call, Connection
 from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import Kind
+
+_ROWCOUNT, _DESCRIPTION = (vars(_sqlite3.Cursor)[name] for name in ("rowcount", "description"))
+_CHANGES = re.compile(r"select (total_)?changes \(", re.IGNORECASE)
 
 #: By id, since a connection cannot be weakly referenced. Opening a connection replaces the entry at its id.
 _connections: dict[int, Connection] = {}
@@ -31,12 +38,11 @@ def _register(theirs: Any, path: str) -> Connection:
 
 def _ask_for_path(theirs: Any) -> str:
     """For a connection that was opened before the probes were on, or not through `connect`."""
-    sqlite = sys.modules["_sqlite3"]
     with muted():
         try:
-            cursor = sqlite.Cursor(theirs)
+            cursor = _sqlite3.Cursor(theirs)
             return os.fsdecode(cursor.execute("PRAGMA database_list").fetchall()[0][2])
-        except (sqlite.Error, IndexError, TypeError):
+        except (_sqlite3.Error, IndexError, TypeError):
             return ""
 
 
@@ -68,19 +74,17 @@ def _opened(theirs: Any) -> None:
 
 
 def _in_transaction(theirs: Any) -> bool:
-    sqlite = sys.modules["_sqlite3"]
     try:
-        return bool(sqlite.Connection.in_transaction.__get__(theirs))
-    except sqlite.Error:  # It is closed.
+        return bool(_sqlite3.Connection.in_transaction.__get__(theirs))
+    except _sqlite3.Error:  # It is closed.
         return False
 
 
 def _owner(one: Any) -> Any:
     """The connection of a cursor, or the connection itself."""
-    sqlite = sys.modules["_sqlite3"]
-    if isinstance(one, sqlite.Cursor):
-        return sqlite.Cursor.connection.__get__(one)
-    return one if isinstance(one, sqlite.Connection) else None
+    if isinstance(one, _sqlite3.Cursor):
+        return _sqlite3.Cursor.connection.__get__(one)
+    return one if isinstance(one, _sqlite3.Connection) else None
 
 
 def _is_passed_on() -> bool:
@@ -115,21 +119,45 @@ def _commits_before_a_script(theirs: Any) -> bool:
     """From Python 3.12, only a connection that leaves `autocommit` at its default does."""
     try:
         return bool(getattr(theirs, "autocommit", -1) == -1)
-    except sys.modules["_sqlite3"].Error:  # It is closed, or another thread's, and the call itself will fail.
+    except _sqlite3.Error:  # It is closed, or another thread's, and the call itself will fail.
         return False
 
 
 def _executed(args: Args, result: object, call: Call | None) -> None:
+    cursor = result if issubclass(type(result), _sqlite3.Cursor) else None
+    if cursor is not None:
+        _follow(cursor, call)
     if call:
         theirs, failed = _owner(args[0]), isinstance(result, BaseException)
         # Rows that are returned are counted only as they are fetched.
-        count = -1 if failed or " returning " in call[0][1]["text"].lower() else getattr(result, "rowcount", -1)
+        count = -1 if cursor is None or " returning " in call[0][1]["text"].lower() else _ROWCOUNT.__get__(cursor)
         rowid = getattr(result, "lastrowid", None)
         ours, last = _connection(theirs), call[-1][1]
         if last["text"][:15].lower() == "begin exclusive":
             with muted():
                 last["excludes_readers"] = not os.path.exists(f"{ours.database}-wal")
         ours.finished(call, open=_in_transaction(theirs), failed=failed, count=count, rowid=rowid)
+
+
+def _follow(cursor: Any, call: Call | None) -> None:
+    """Prepares to note what the program learns from this statement, and no longer from the cursor's last."""
+    fetching = None
+    if (ours := _connections.get(id(_owner(cursor)))) is not None:
+        if call and _CHANGES.match(call[-1][1]["text"]):
+            ours.deletes.counted()
+        ours.deletes.forget(cursor)
+        if call:
+            ours.await_count(call, cursor)
+            access, described = call[-1]
+            if is_search(described["text"]) and (columns := _DESCRIPTION.__get__(cursor)):
+                fetching = Fetching(access, described, [column[0] for column in columns])
+    sqlite_rows.tap(cursor, fetching)
+
+
+def _counting(args: Args, kwargs: Kwargs) -> None:
+    theirs = _owner(args[0])
+    if (ours := _connections.get(id(theirs))) is not None:
+        ours.deletes.counted(None if args[0] is theirs else args[0])
 
 
 def _ended(text: str, args: Args, result: object, note: object) -> None:
@@ -145,9 +173,13 @@ def _left(args: Args, result: object, note: object) -> None:
 
 
 def _observe_built_in(kind: type, name: str, before: Any, after: Any) -> None:
+    _replace(kind, name, observed(vars(kind)[name], before, after, after))
+
+
+def _replace(kind: type, name: str, attribute: object) -> None:
     """These types refuse `setattr`, and a subclass would show in the program's `type(connection)`."""
-    (methods,) = gc.get_referents(vars(kind))
-    methods[name] = observed(methods[name], before, after, after)
+    (attributes,) = gc.get_referents(vars(kind))
+    attributes[name] = attribute
     # Setting this attribute is the one way, short of ctypes, to make the interpreter forget the old method.
     abstract = vars(type)["__abstractmethods__"]
     abstract.__set__(kind, frozenset())
@@ -161,6 +193,10 @@ def observe_sqlite(sqlite3: Any) -> None:
     for name in ("commit", "rollback", "close"):
         _observe_built_in(sqlite3.Connection, name, None, functools.partial(_ended, name))
     _observe_built_in(sqlite3.Connection, "__exit__", None, _left)
+    for kind, name in ((sqlite3.Cursor, "rowcount"), (sqlite3.Connection, "total_changes")):
+        count = vars(kind)[name]
+        _replace(kind, name, property(observed(count.__get__, _counting), count.__set__, count.__delete__))
+    _replace(sqlite3.Cursor, "row_factory", sqlite_rows.ROW_FACTORY)
     observe(sqlite3.dbapi2, "connect", _connecting, _connected)
     sqlite3.connect = sqlite3.dbapi2.connect
     from agentsan.instrument import probes

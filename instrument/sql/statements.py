@@ -10,6 +10,7 @@ from agentsan.instrument.resources import attempts
 from agentsan.instrument.scopes import Values, current_scope
 from agentsan.instrument.sites import Site
 from agentsan.instrument.sql import values
+from agentsan.instrument.sql.results import Deletes
 from agentsan.instrument.sql.templates import Template, templates_in
 from agentsan.model import services
 from agentsan.model.events import Mode
@@ -37,6 +38,7 @@ class Connection:
     settings: Values = field(default_factory=dict)
     name: str = field(default_factory=lambda: f"{os.getpid()}-{log.next_id()}")
     noted: bool = False  # Whether the trace knows of it. A checkpointer's connection never gets there.
+    deletes: Deletes = field(default_factory=Deletes)
 
     def starting(self, sql: str, rows: list[Any] | None, site: Site | None) -> Call:
         """`rows` holds the parameters of each execution, if they can be had. `site` is None for housekeeping."""
@@ -54,6 +56,13 @@ class Connection:
             elif template.verb in _CONTROL or _DEFINITION.match(template.text):
                 call.append((0, {"text": template.text[:_LONGEST_TEXT]}))
         return call
+
+    def await_count(self, call: Call, cursor: object) -> None:
+        """For a call that has succeeded."""
+        access, described = call[-1]
+        if len(call) == 1 and described["text"][:6].lower() == "delete":
+            described["counted"] = " returning " in described["text"].lower()
+            self.deletes.add(cursor, access)
 
     def finished(self, call: Call, *, open: bool, failed: bool, count: int = -1, rowid: object = None) -> None:
         """`open` is whether a transaction is under way now, and `count` the rows that were found or changed."""

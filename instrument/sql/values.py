@@ -17,6 +17,7 @@ Row = list[str | list[str] | None]
 
 MOST_ROWS = 500
 _MOST_SLOTS = 2000
+_LONGEST_KEY = 2000
 _PRINTED_TYPES = ("uuid.UUID", "decimal.Decimal", "datetime.date", "datetime.datetime")
 _SHOWABLE = re.compile(r"\w[\w.:-]{0,39}")
 
@@ -62,6 +63,12 @@ def _text(value: object) -> str | None:
     if type(value) is bytes:
         return value.hex() if len(value) < 256 else None
     return str(value) if f"{type(value).__module__}.{type(value).__name__}" in _PRINTED_TYPES else None
+
+
+def digest_of_key(value: object) -> str | None:
+    """None for what is too long to be a key, and would take time."""
+    text = _text(value)
+    return digest(text) if text is not None and len(text) <= _LONGEST_KEY else None
 
 
 def digest(text: str) -> str:

@@ -1,0 +1,94 @@
+"""Workers that take jobs from a table, and the rule that they break, if any.
+
+Each case is the body of `work(db, me)`, which three workers run one after another, by a way that the recorder cannot
+see. So no two ever take the same job. `Q` runs a statement on the case's own table `T`, which has six new jobs.
+"""
+
+NEXT = "Q(\"SELECT id FROM T WHERE state = 'new' ORDER BY id LIMIT {}\")".format
+TAKE = "Q(\"UPDATE T SET state = 'taken' WHERE id = ?\", job)"
+CONDITION = "= ? AND state = 'new'"
+POP = 'Q("DELETE FROM T WHERE id = ?", job)'
+FIRST = f"(job,) = {NEXT(1)}.fetchone()"
+OLDEST = '(job,) = Q("SELECT id FROM T ORDER BY id LIMIT 1").fetchone()'
+FAILED = "Q(\"SELECT id FROM T WHERE state = 'failed' LIMIT 1\").fetchone()"
+
+CASES = {
+    "first": ("lost-update", f"{FIRST}; {TAKE}"),
+    "first_of_many": ("lost-update", f"job = {NEXT(9)}.fetchall()[0][0]; {TAKE}"),
+    "iterated": ("lost-update", f"for (job,) in {NEXT(1)}: pass\n{TAKE}"),
+    "batch": ("lost-update", f"for (job,) in {NEXT(2)}.fetchall(): {TAKE}"),
+    "all_skip_one": ("lost-update", f"for (job,) in {NEXT(2)}.fetchall():\n  if job != 1: {TAKE}"),
+    "whole_row": ("lost-update", f"job = Q(\"SELECT * FROM T WHERE state = 'new' LIMIT 1\").fetchone()[1]; {TAKE}"),
+    "aliased": (
+        "lost-update",
+        f"_, job = Q(\"SELECT j.tries AS id, j.id AS job FROM T j WHERE j.state = 'new' LIMIT 1\").fetchone(); {TAKE}",
+    ),
+    "counted_first": ("lost-update", f'{FIRST}; Q("UPDATE T SET tries = tries + 1 WHERE id = ?", job); {TAKE}'),
+    "check_in_between": ("lost-update", f"{FIRST}; {FAILED}; {TAKE}"),
+    "by_remainder": (None, f"for (job,) in {NEXT(9)}.fetchall():\n  if job % 3 == me: {TAKE}"),
+    "by_range": (None, f"for (job,) in {NEXT(9)}.fetchall():\n  if (job - 1) // 2 == me: {TAKE}"),
+    "one_at_a_time": (
+        None,
+        f"while job := next((one for (one,) in {NEXT(9)}.fetchall() if (one - 1) % 3 == me), 0): {TAKE}",
+    ),
+    "fail_fast": (None, f"job = me + 1\nif not {FAILED}: {TAKE}"),
+    "one_has_failed": (None, f"job = me + 1\nif {FAILED}: {TAKE}"),
+    "any_work_left": (None, f"job = (2, 1, 3)[me]\nif {NEXT(1)}.fetchone(): {TAKE}"),
+    "conditional": (None, f"{FIRST}; {TAKE.replace('= ?', CONDITION)}"),
+    "searches_of_their_own": (None, f"(job,) = Q(f\"SELECT id FROM T WHERE state = 'new' AND id > {{me}} LIMIT 1\").fetchone(); {TAKE}"),
+    "no_key_asked_for": (None, f"job = me + 1; {NEXT(1).replace('SELECT id', 'SELECT tries')}.fetchone(); {TAKE}"),
+    "left_in_place": (None, f"job = {NEXT(9)}.fetchall()[me][0]; {TAKE.replace('taken', 'new')}"),
+    "known_beforehand": (None, f'job = me + 1; Q("SELECT tries FROM T WHERE id = ?", job); {NEXT(1)}.fetchone(); {TAKE}'),
+    "looked_at_again": (None, f'{FIRST}\nwith lock: Q("SELECT state FROM T WHERE id = ?", job).fetchone(); {TAKE}'),
+    "locked_too_late": ("lost-update", f"{FIRST}\nwith lock: {TAKE}"),
+    "won_in_another_table": (None, f'{FIRST}; Q("INSERT INTO leases VALUES (?)", job); {TAKE}'),
+    "logged_in_another_table": ("lost-update", f'{FIRST}; Q("INSERT INTO history VALUES (?)", job); {TAKE}'),
+    "locked": (None, f"with lock: {FIRST}; {TAKE}\n{TAKE.replace('taken', 'done')}"),
+    "locked_batch": (None, f"with lock:\n  for (job,) in {NEXT(2)}.fetchall(): {TAKE}"),
+    "pop": ("lost-update", f"{FIRST}; {POP}"),
+    "pop_counted": (None, f"{FIRST}; assert {POP}.rowcount"),
+    "pop_returning": (None, f"{FIRST}; assert {POP.replace('?', '? RETURNING id')}.fetchall()"),
+    "pop_locked": (None, f"with lock: {FIRST}; {POP}"),
+    "pop_oldest": ("destructive-race", f"{OLDEST}; {POP}"),
+    "pop_oldest_counted": (None, f"{OLDEST}; assert {POP}.rowcount"),
+    "pop_lost_and_known": (None, f"{FIRST}; next_turn(); turn(start + 3); {POP}.rowcount; return True"),
+}  # fmt: skip
+SQLITE = {
+    "immediate": (None, f'Q("BEGIN IMMEDIATE"); {FIRST}; {TAKE}; Q("COMMIT")'),
+    "row_factory": ("lost-update", f"db.row_factory = lambda _, row: str(row[0]); job = int(next({NEXT(1)})); {TAKE}"),
+    "pop_total_changes": (None, f"{FIRST}; {POP}; assert db.total_changes"),
+    "pop_changes": (None, f'{FIRST}; {POP}; assert Q("SELECT changes()").fetchone()[0]'),
+}
+POSTGRES = {
+    "skip_locked": (None, f"with db.transaction(): (job,) = {NEXT('1 FOR UPDATE SKIP LOCKED')}.fetchone(); {TAKE}"),
+    "binary": ("lost-update", f"db = db.cursor(binary=True); {FIRST}; {TAKE}"),
+    "pop_status": (None, f"{FIRST}; assert {POP}.statusmessage == 'DELETE 1'"),
+}
+
+_SUPPORT = """
+lock = threading.Lock()
+for text in ("leases (job int UNIQUE)", "history (job int)"): connect().execute("CREATE TABLE " + text)
+def stage(name, work):
+    db, start = connect(), _turn[0]
+    db.execute(f"CREATE TABLE {name} (tries int DEFAULT 1, id integer PRIMARY KEY, state text DEFAULT 'new')")
+    db.execute(f"INSERT INTO {name} (id) VALUES (1), (2), (3), (4), (5), (6)")
+    if "has_failed" in name: db.execute(f"UPDATE {name} SET state = 'failed' WHERE id = 6")
+    def worker(me):
+        turn(start + me)
+        passed_on = False
+        try: passed_on = work(connect(), me, name, start)
+        finally: passed_on or next_turn()
+    for one in [thread(worker, me) for me in range(3)]: one.join()
+"""
+
+
+def program(cases, mark):
+    lines = [_SUPPORT]
+    for name, (_, body) in cases.items():
+        lines.append("def work(db, me, name, start):")
+        lines.append(
+            f"  Q = lambda text, *row: db.execute(text.replace(' T ', f' {{name}} ').replace('?', {mark!r}), row)"
+        )
+        lines += [f"  {line}" for line in body.splitlines()]
+        lines.append(f"stage('t_{name}', work)")
+    return "\n".join(lines)
