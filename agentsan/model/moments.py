@@ -42,6 +42,7 @@ class Moment:
 
     VERDICT: Final = "verdict"  # A framework's guardrail has decided.
     CONSUMER: Final = "consumer"  # The strand has taken its first item from a queue.
+    UNTOUCHED: Final = "untouched"  # The subject is an opening of a file, through which nothing was written.
 
 
 class By(StrEnum):
