@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from itertools import chain
 
 from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, Enter, Note
+from agentsan.analysis.services import openings
 from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes, services
-from agentsan.model.events import Mode, Trait
-from agentsan.model.resources import FILE
+from agentsan.model.moments import Moment
 
 _ABOUT_SQL = (services.STATEMENT, services.RESULT)
 
@@ -18,31 +18,23 @@ def settle(process: Process) -> None:
     notes = [event for stretch in process.stretches for event in stretch.of(Note)]
     replacements: dict[int, list[Access]] = {note.subject: [] for note in notes if note.what == services.VOID}
     replacements.pop(0, None)
+    replacements |= openings.untouched(process, notes)
     if statements := [note for note in notes if note.what in _ABOUT_SQL]:
         from agentsan.analysis.services.replay import Replay  # Most runs have no SQL, and its parser is slow to load.
 
         runs = (event.values for stretch in process.stretches for event in stretch.of(Enter))
         workspaces = (one[attributes.WORKSPACE] for one in chain([process.labels], runs) if attributes.WORKSPACE in one)
         replacements |= Replay(process, statements, str(next(workspaces, ""))).accesses()
-        replacements |= {opening.id: [] for opening in _idle_openings(process, statements)}
+        replacements |= openings.of_databases(process, statements)
     if replacements or statements:
         process.stretches[:] = [Stretch(_replaced(stretch, replacements)) for stretch in process.stretches]
-
-
-def _idle_openings(process: Process, statements: list[Note]) -> Iterable[Access]:
-    """A database's file is opened for writing only to create or to check it: SQLite does the writing."""
-    files = {f"{FILE}{note.values.get('database')}" for note in statements}
-    for event in (event for stretch in process.stretches for event in stretch.of(Access)):
-        opens = event.traits & (Trait.OPENING | Trait.TRUNCATES) == Trait.OPENING
-        if opens and event.mode is not Mode.READ and event.resource in files:
-            yield event
 
 
 def _replaced(events: list[AnyEvent], replacements: dict[int, list[Access]]) -> Iterable[AnyEvent]:
     for event in events:
         if type(event) is Access and event.id in replacements:
             yield from replacements[event.id] or (_blank(event),)
-        elif type(event) is Note and event.what in (services.VOID, *_ABOUT_SQL):
+        elif type(event) is Note and event.what in (services.VOID, Moment.UNTOUCHED, *_ABOUT_SQL):
             yield _blank(event)
         else:
             yield event

@@ -10,6 +10,7 @@ from agentsan.instrument.children.launching import Launch
 from agentsan.instrument.children.links import family, link, new_token
 from agentsan.instrument.log import log, own_work
 from agentsan.instrument.patching import Args, Function, Kwargs, guarded, hide_frame
+from agentsan.instrument.resources import untouched
 from agentsan.instrument.sites import unless_housekeeping
 from agentsan.model import attributes
 from agentsan.model.events import How
@@ -28,6 +29,7 @@ class Started(NamedTuple):
 def prepare(
     names: Iterable[Any], words: Iterable[Any], folder: Any, environment: Any, *, wrap: bool = True, **how: Any
 ) -> Started | None:
+    untouched.forget_all()
     if (site := unless_housekeeping()) is None:
         return None
     with own_work():

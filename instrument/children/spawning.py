@@ -12,6 +12,7 @@ from agentsan.instrument.children.links import family, link, new_token
 from agentsan.instrument.children.preparing import Rewrite, Rewritten, prepare, rewriting
 from agentsan.instrument.log import own_work, running
 from agentsan.instrument.patching import Args, Function, Kwargs, as_builtin, guarded, hide_frame
+from agentsan.instrument.resources import untouched
 from agentsan.instrument.sites import here
 from agentsan.model.events import How
 
@@ -128,6 +129,7 @@ def _executing(real: Function, finish: Callable[[], None]) -> Function:
 
 def _spawn_python(args: Args, kwargs: Kwargs) -> Rewritten:
     """multiprocessing's own route to `fork_exec`. Its fork server is started by whoever happens to need it first."""
+    untouched.forget_all()
     if args[5] is not None or len(args[0]) < 2 or "multiprocessing.resource_tracker" in os.fsdecode(args[0][-1]):
         return None
     family.crowded, origin = True, "server"
