@@ -11,7 +11,7 @@ from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import watching
 from agentsan.instrument.order import connections, futures, messages, pools, threads
-from agentsan.instrument.resources import file_locks, files, handles, process_state, unseen
+from agentsan.instrument.resources import file_locks, files, handles, process_state, unseen, untouched
 
 _LIBRARIES = (
     ("http.client", "http.standard", "observe_http_client"),
@@ -95,4 +95,5 @@ def install(*, children: bool = False) -> None:
     when_imported("gevent.hub", lambda module: unseen.scheduler("gevent", module.Hub, "__init__"))
     for table in (files.AUDITED, process_state.AUDITED, watching.AUDITED, {} if children else unseen.CHILDREN):
         AUDITED.update(table)  # type: ignore[arg-type]
+    AUDITED.update(untouched.AUDITED)
     _audit(AUDITED)

@@ -10,7 +10,7 @@ from typing import Any
 
 from agentsan.instrument.log import log, running
 from agentsan.instrument.patching import Args, Kwargs, argument, observe, observed
-from agentsan.instrument.resources import file_locks
+from agentsan.instrument.resources import file_locks, untouched
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.resources.paths import resolve
 from agentsan.instrument.resources.raw_files import attach, close, forward
@@ -68,8 +68,10 @@ def _writing(args: Args, kwargs: Kwargs) -> None:
 
 
 def _closing(args: Args, kwargs: Kwargs) -> None:
-    if file_locks.held and not args[0].raw.closed:
-        file_locks.closing(args[0].raw.fileno())
+    if not (raw := args[0].raw).closed:
+        file_locks.closing(raw.fileno())
+        if raw.closefd:
+            untouched.closing(raw.fileno())
 
 
 _HOOKS = {
@@ -95,6 +97,8 @@ def _called_open(args: Args, file: Any, note: object) -> None:
     by_descriptor = bool(args) and isinstance(args[0], int)
     if watched:
         raw = getattr(file, "buffer", file).raw
+        if opened is not None:
+            _watch(raw.fileno(), opened)
         if (opened := opened or (_adopted(raw) if by_descriptor else None)) is not None:
             attach(_HOOKS, _Handle(raw, opened))
     for listener in on_descriptor if by_descriptor else ():
@@ -111,12 +115,25 @@ def _adopted(raw: Any) -> Opened | None:
     return FILE + target.path, site, os.O_RDWR if "+" in raw.mode else os.O_WRONLY, ()
 
 
-def _calling_os_open(args: Args, kwargs: Kwargs) -> None:
+def _calling_os_open(args: Args, kwargs: Kwargs) -> Opened | None:
     dir_fd = kwargs.get("dir_fd")
     opening.dir_fd = dir_fd if isinstance(dir_fd, int) else None
+    return opening.opened
+
+
+def _called_os_open(args: Args, descriptor: int, earlier: Opened | None) -> None:
+    if (opened := opening.opened) is not None and opened is not earlier and not opening.delegated:
+        _watch(descriptor, opened)
+
+
+def _watch(descriptor: int, opened: Opened) -> None:
+    _, _, flags, modes = opened
+    if flags & os.O_RDWR and modes[-1] is not Mode.READ:
+        untouched.watch(descriptor, flags, current().last)
 
 
 def install() -> None:
     observe(builtins, "open", _calling_open, _called_open, _called_open)
     io.open = _io.open = builtins.open
-    observe(os, "open", _calling_os_open)
+    observe(os, "open", _calling_os_open, _called_os_open)
+    untouched.install()

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import observe
+from agentsan.instrument.resources import untouched
 from agentsan.instrument.sites import unless_housekeeping
 
 #: Whoever starts a child here will record what it touches.
@@ -13,6 +14,7 @@ accounted_for: ContextVar[bool] = ContextVar("agentsan.accounted_for", default=F
 
 
 def _child_process(command: Any) -> None:
+    untouched.forget_all()
     if not accounted_for.get() and unless_housekeeping() is not None:
         from agentsan.instrument.children.commands import program_of
 
