@@ -92,6 +92,7 @@ class LoopClosed(Event, tag=Tag.LOOP_CLOSED):
     """Whatever the loop's tasks were ever going to do, they have done."""
 
     loop: int
+    strands: tuple[int, ...] = ()  # Set by the analyser, if their accesses have been given to another loop.
 
 
 class Enter(Event, tag=Tag.ENTER):

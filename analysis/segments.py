@@ -67,7 +67,7 @@ class Segments:
                 if kind is Join:
                     heard = [marks[event.after]]
                 else:
-                    heard = [latest[other] for other in dict.fromkeys(on_loop.pop(event.loop, ()))]
+                    heard = [latest[other] for other in dict.fromkeys(on_loop.pop(event.loop, event.strands))]
                     for other in heard:
                         followed[other] = True
                 running, segment = None, latest[event.strand]

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from agentsan.analysis import loop_turns
 from agentsan.analysis.events import Acquire, Delay, Enter, Exit, Join, Spend, Start
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.scopes import Scopes
@@ -20,6 +21,7 @@ class Timeline:
     def __init__(self, process: Process, labels: dict[str, Any]) -> None:
         self.process = process
         outcomes.settle(process)
+        loop_turns.merge(process.stretches)
         stretches = process.stretches
         self.events = events = stretches[0] if len(stretches) == 1 else Stretch(chain.from_iterable(stretches))
         self.spends, self.delays = events.of(Spend), events.of(Delay)

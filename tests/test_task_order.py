@@ -221,6 +221,41 @@ LOOPS = {
         async def main(): await asyncio.gather(edit(), edit())
         asyncio.run(main()) if SAFE else together(lambda: asyncio.run(edit()), lambda: asyncio.run(edit()))
     """),
+    "loops_that_take_turns": ("lost-update f", """
+        async def edit(): read(); SAFE or await asyncio.sleep(0); write()
+        loops = [asyncio.new_event_loop() for _ in range(3)]
+        tasks = [loop.create_task(edit()) for loop in loops]
+        for loop in loops: loop.run_until_complete(asyncio.sleep(0))
+        for loop, task in zip(loops, tasks): loop.run_until_complete(task); loop.close()
+    """),
+    "loops_that_take_turns_beside_a_child_process": ("lost-update f", """
+        async def edit(): read(); SAFE or await asyncio.sleep(0); write()
+        async def start(): tasks.append(asyncio.create_task(edit())); await asyncio.sleep(0)
+        tasks, loops = [], [asyncio.new_event_loop() for _ in range(3)]
+        loops[0].run_until_complete(asyncio.sleep(0)); loops[0].close(); os.waitpid(os.fork() or os._exit(0), 0)
+        for loop in loops[:0:-1]: loop.run_until_complete(start())
+        for loop, task in zip(loops[:0:-1], tasks): loop.run_until_complete(task)
+    """),
+    "a_loop_that_moves_to_a_thread": ("lost-update f", """
+        async def edit(): read(); write()
+        loops = [asyncio.new_event_loop() for _ in range(2)]
+        for loop in loops: loop.run_until_complete(asyncio.sleep(0))
+        moved = thread(loops[0].run_until_complete, edit())
+        SAFE and moved.join(); loops[1].run_until_complete(edit()); moved.join()
+    """),
+    "closing_one_of_two_loops": ("race f", """
+        async def work(): write()
+        loops = [asyncio.new_event_loop() for _ in range(2)]
+        task = loops[1].create_task(work())
+        for loop in loops: loop.run_until_complete(asyncio.sleep(0))
+        loops[SAFE].close(); read()
+    """),
+    "loops_of_jobs_that_share_a_thread_by_chance": ("lost-update f", """
+        async def edit(): read(); write()
+        def job(): loops.append(asyncio.new_event_loop()); loops[-1].run_until_complete(edit()); next_turn()
+        loops = []
+        with futures.ThreadPoolExecutor(1 if SAFE else 2) as pool: pool.submit(job); turn(); pool.submit(job)
+    """),
 }  # fmt: skip
 
 

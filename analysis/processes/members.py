@@ -22,6 +22,7 @@ from agentsan.analysis.events import (
 from agentsan.analysis.processes.numbering import Ids, Numbers
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes
+from agentsan.model.moments import Moment
 from agentsan.model.resources import is_file
 
 #: For each sort of event, its fields that hold an id, besides its own and its strand's.
@@ -69,6 +70,8 @@ class Member:
             setattr(event, name, self.ids[getattr(event, name)])
         if isinstance(event, Delay | LoopClosed):
             event.loop = event.loop and event.loop + self._far
+        elif isinstance(event, Note) and event.what == Moment.RUNS_LOOP and type(event.values.get("loop")) is int:
+            event.values["loop"] += self._far
         elif isinstance(event, Acquire | Link):
             event.grips = tuple(map(self._grip, event.grips))
         if isinstance(event, Acquire):

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from agentsan.instrument.log import log
-from agentsan.instrument.order import locks, messages, task_groups, tasks
+from agentsan.instrument.order import locks, loop_turns, messages, task_groups, tasks
 from agentsan.instrument.order.callbacks import Callback, looping
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, guarded, hide_frame, observe
 from agentsan.instrument.sites import NOWHERE, here, name_of
@@ -76,6 +76,7 @@ def _handle_made(args: Args, result: object, note: object) -> None:
 
 
 def _entering(args: Args, kwargs: Kwargs) -> tuple[int, Mark | None]:
+    loop_turns.entering(args[0], _loops.of(args[0]).number)
     outer = looping.loop, looping.entered
     looping.loop, looping.entered = _loops.of(args[0]).number, current().mark()
     return outer
