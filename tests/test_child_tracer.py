@@ -38,6 +38,24 @@ def test_a_timeout_that_strikes_during_the_tracers_trial_reaches_the_program(wor
     assert workspace.run(source).stdout == "timed out\n"
 
 
+def test_a_timeout_that_strikes_while_a_child_is_started_leaks_no_descriptor(workspace):
+    source = """
+        import signal, subprocess
+        def late(*_): raise TimeoutError
+        def strike(frame, event, _):
+            if event == "call" and frame.f_code.co_name == function: signal.raise_signal(signal.SIGALRM)
+        def pipes(): return sum(Path("/dev/fd", name).is_fifo() for name in os.listdir("/dev/fd"))
+        signal.signal(signal.SIGALRM, late)
+        before = pipes()
+        for function in ("prepare", "_entries", "then"):
+            sys.setprofile(strike)
+            try: subprocess.run(["true"])
+            except TimeoutError: print(pipes() - before)
+            sys.setprofile(None)
+        """
+    assert workspace.run(source).stdout == "0\n" * 3
+
+
 def test_a_forbidden_tracer_is_not_used(workspace):
     workspace.write("bin/strace", "#!/bin/sh\necho 'strace: Operation not permitted' >&2; exit 1\n").chmod(0o755)
     workspace.environment["PATH"] = f"{workspace.path / 'bin'}:/usr/bin:/bin"

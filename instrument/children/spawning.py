@@ -2,6 +2,7 @@
 
 import functools
 import os
+import posix
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -24,20 +25,39 @@ def _entries(environment: Mapping[str, str]) -> list[bytes]:
     return [os.fsencode(f"{name}={value}") for name, value in environment.items()]
 
 
-def _fork_exec(args: Args, kwargs: Kwargs) -> Rewritten:
+def _starting(fork_exec: Function) -> Function:
+    """A signal handler may raise after any call, so one `finally` undoes everything, with a single call."""
+
+    @functools.wraps(fork_exec)
+    def wrapper(*args: Any) -> Any:
+        opened: list[int] = []
+        try:
+            return rewriting(fork_exec, functools.partial(_fork_exec, opened))(*args)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            running.executing = False
+            del args
+            if opened:
+                posix.close(opened[0])
+
+    return wrapper
+
+
+def _fork_exec(opened: list[int], args: Args, kwargs: Kwargs) -> Rewritten:
     """The arguments are those of `_posixsubprocess.fork_exec`, which are the same from 3.11 to 3.13."""
     words, names, _, kept, folder, entries, _, to_child, from_child, _, from_errors, _, _, errors, restore = args[:15]
     talks = max(to_child, from_child, from_errors) >= 0 and not _called_from("run", "call")
     plain = args[17:20] == (None, None, None) and args[21] in _HARMLESS_PREPARATIONS  # The same user, and no limits.
     environment = None if entries is None else dict(entry.split(b"=", 1) for entry in entries)
-    report = os.dup(errors)  # The original closes as the launcher starts; this one, as the command does.
+    opened.extend(map(posix.dup, [errors]))  # No handler can run between the making and the keeping.
+    (report,) = opened  # The original closes as the launcher starts; this one, as the command does.
     extra = launching.SPEECH if talks else ()
     outputs = [key for end in (args[9], args[11]) if end > 2 for key in pipes.keys_of(end)]
     facts = {"fed": talks and to_child >= 0, "outputs": outputs, "inputs": pipes.keys_of(args[6])}
     how = {"extra": extra, "errors": report, "default_signals": bool(restore), "facts": facts}
     started = prepare(names, words, folder, environment, wrap=plain, **how)
-    if started is None or not started.launch.launched:
-        os.close(report)
     if started is None:
         return None
     launch, changed = started.launch, list(args)
@@ -47,9 +67,6 @@ def _fork_exec(args: Args, kwargs: Kwargs) -> Rewritten:
         changed[3] = tuple(sorted({*kept, report}))
 
     def then(pid: int | None) -> None:
-        running.executing = False
-        if launch.launched:
-            os.close(report)
         if pid is not None:
             started.then(pid)
 
@@ -68,7 +85,7 @@ def _called_from(*functions: str) -> bool:
 
 def observe_subprocess(subprocess: Any) -> None:
     subprocess._USE_POSIX_SPAWN = False  # So that there is one route. Both start the same child.
-    subprocess._fork_exec = rewriting(subprocess._fork_exec, _fork_exec)
+    subprocess._fork_exec = _starting(subprocess._fork_exec)
     pipes.observe_popen(subprocess.Popen)
 
 
