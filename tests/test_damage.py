@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from contextlib import closing
 
@@ -62,6 +63,29 @@ def test_a_bystander_that_was_killed_does_not_pass_for_one_that_got_no_signal():
         os.kill(bystander._pid, signal.SIGKILL)
         os.waitid(os.P_PID, bystander._pid, os.WEXITED | os.WNOWAIT)
         assert bystander.also_got(signal.SIGINT) is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a process's pending signals")
+def test_a_signal_that_only_the_bystander_got_does_not_swallow_the_next(workspace):
+    source = """
+        import signal
+        def bystanders():
+            found = []
+            for path in Path("/proc").glob("[0-9]*/stat"):
+                try: pid, name, _, parent, *_ = path.read_text().split()
+                except (OSError, ValueError): continue
+                found += [int(pid)] * (name == "(cat)" and parent == str(os.getppid()))
+            return found
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        (first,) = bystanders()
+        os.kill(first, signal.SIGUSR1)
+        for _ in range(600):
+            if first in bystanders(): time.sleep(0.05)
+        os.kill(os.getppid(), signal.SIGUSR1)
+        print(signal.sigtimedwait([signal.SIGUSR1], 30) is not None)
+    """
+    workspace.write("app.py", PRELUDE + textwrap.dedent(source))
+    assert workspace.agentsan("run", "app.py").stdout == "True\n"
 
 
 def test_ctrl_c_at_a_terminal_arrives_once_and_the_report_has_colour(workspace):
