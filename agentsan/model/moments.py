@@ -42,6 +42,7 @@ class Moment:
 
     VERDICT: Final = "verdict"  # A framework's guardrail has decided.
     CONSUMER: Final = "consumer"  # The strand has taken its first item from a queue.
+    SAW_FLAG: Final = "saw-flag"  # A thread has tested a flag that the subject flipped while it ran.
     RUNS_LOOP: Final = "runs-loop"  # The strand runs this event loop, in turn with another.
     UNTOUCHED: Final = "untouched"  # The subject is an opening of a file, through which nothing was written.
 

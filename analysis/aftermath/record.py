@@ -19,7 +19,7 @@ _MOST_GO_BETWEENS = 50
 #: There may be one of these for each task or timeout, and a stamp takes room in every clock.
 _NEVER_ORDERED = (
     *(Moment.BLOCK_BEGINS, Moment.BLOCK, Moment.WOKEN, Moment.TRACKED, Moment.CONSUMER),
-    *(Moment.DELIVERED, Moment.LINGERS, Moment.RESUMED, Moment.STOPPED),
+    *(Moment.DELIVERED, Moment.LINGERS, Moment.RESUMED, Moment.STOPPED, Moment.SAW_FLAG),
 )
 
 
@@ -72,6 +72,13 @@ class Record:
         found = defaultdict(list)
         for join in self.events.of(Join):
             found[join.strand].append(join)
+        return dict(found)
+
+    @cached_property
+    def flags_seen(self) -> dict[int, list[Note]]:
+        found = defaultdict(list)
+        for note in self.notes[Moment.SAW_FLAG]:
+            found[note.strand].append(note)
         return dict(found)
 
     @cached_property

@@ -7,7 +7,7 @@ the locks that it had at the time.
 from collections import deque
 from typing import NamedTuple
 
-from agentsan.instrument.memory import callers, cells, countdowns, values
+from agentsan.instrument.memory import callers, cells, countdowns, flags, values
 from agentsan.instrument.memory.cells import Cell, Recent
 from agentsan.instrument.memory.flow import Sources
 from agentsan.instrument.memory.idioms import Guard
@@ -32,13 +32,14 @@ class _Reading(NamedTuple):
 class _Account:
     """What one strand has done with one place."""
 
-    __slots__ = ("informed", "own", "readings", "writes")
+    __slots__ = ("flip", "informed", "own", "readings", "writes")
 
     def __init__(self) -> None:
         self.readings: dict[Point, _Reading] = {}  # The latest at each point, oldest first.
         self.informed = False  # It has looked at what others left there.
         self.own: Purpose | None = None  # How it set the place, if it now takes the value for its own.
         self.writes = 0
+        self.flip = 0  # The last flip of a flag that it has seen.
 
 
 _accounts: Recent[_Account] = Recent(10_000)
@@ -62,6 +63,8 @@ def read(point: Point, place: Place, *, defaulted: bool = False) -> None:
 def _look(point: Point, place: Place, defaulted: bool) -> None:
     strand = current()
     account = _account(strand, place)
+    if type(place.value) is bool and point.purpose in (Purpose.TEST, Purpose.POLL, Purpose.LOOP):
+        account.flip = flags.look(place, strand, account.flip)
     reached, out = callers.reach(point)
     account.readings.pop(point, None)
     account.readings[point] = _Reading(point, reached, strand.step, strand.holds, account.writes)
@@ -107,6 +110,8 @@ def write(point: Point, place: Place, value: object) -> Cell:
         _log(Mode.APPEND, "", point, cell)
         return cell
     cell.holds, cell.written = values.identity(value), True
+    if type(value) is bool and value is not place.value:
+        flags.flip(cell, strand, value)
     account = _account(strand, place)
     origins, outside = callers.origins(point)
     if (base := _base(point, place, account, origins, strand)) is not None:

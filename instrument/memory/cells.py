@@ -44,13 +44,14 @@ class Recent(Generic[Entry]):
 
 
 class Cell:
-    __slots__ = ("anchor", "first", "holds", "last", "resource", "versions", "written")
+    __slots__ = ("anchor", "first", "flipped", "holds", "last", "resource", "versions", "written")
 
     def __init__(self, place: Place) -> None:
         self.resource = f"{MEMORY}{place.name}{INSTANCE}{log.next_id()}"
         self.anchor = _weakly(place.anchor)
         self.first = self.holds = identity(place.value)
         self.written = False
+        self.flipped: tuple[bool | None, int, int] = None, 0, 0  # To what, by which strand, and as of which id.
         self.versions: dict[object, int] = {}  # A number for each value that it was set to.
         self.last: object = None  # The circumstances of the last access that was logged.
 
