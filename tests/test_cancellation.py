@@ -3,6 +3,7 @@
 import pytest
 from batches import Batch
 from cancellation_cases import CLEAN, FIXES
+from programs import twins
 
 BATCH = Batch(FIXES, CLEAN)
 reports = BATCH.fixture()
@@ -34,6 +35,35 @@ def test_levels(reports, name, proved, reason):
     assert levels == [True] * proved + [False] * (4 - proved), one
     assert reason in one["reason"] and bool(reason) == bool(one["reason"])
     assert one["file"].endswith("app.py") and one["line"]
+
+
+STOP_FLAG = """
+    import contextlib
+    class Job: stop, verbose = False, False
+    job, state, stop = Job(), {{"stop": False}}, False
+    def work():
+        write("progress"); next_turn(); turn(2)
+        if {flag} if SAFE else job.verbose: write("progress"); return
+        write("progress")
+    async def main():
+        global stop
+        job.verbose = True
+        running = asyncio.ensure_future(asyncio.to_thread(work))
+        await aturn()
+        with contextlib.suppress(TimeoutError): await asyncio.wait_for(running, 0.001)
+        {flag} = True; next_turn()
+    asyncio.run(main())
+"""
+
+
+@twins(
+    {
+        flag: ("effect-after-cancel progress", STOP_FLAG.format(flag=flag))
+        for flag in ("job.stop", "state['stop']", "stop")
+    }
+)
+def test_a_thread_that_sees_a_plain_stop_flag_may_clean_up(workspace, source, arguments, expected):
+    assert workspace.judge(source, *arguments) == expected
 
 
 def test_a_shutdown_cancels_no_branch(reports):

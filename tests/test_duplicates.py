@@ -110,6 +110,21 @@ FIXES = {
     "repeat": ("duplicate-effect pay:1 repeat", """
         for _ in range(2): asyncio.run(pay(key="k" if SAFE else None))
     """),
+    "status_set_back": ("duplicate-effect status repeat", SERVER + """
+        with serving(200, 200, 200) as post:
+            for state in (b"busy", b"idle", b"busy") if SAFE else (b"idle", b"busy", b"busy"): post("agents/7/status", state)
+    """),
+    "status_for_each_job": ("duplicate-effect agent:7 queue", """
+        @agentsan.tool(effect="agent:7")
+        def set_status(state): pass
+        @agentsan.tool(effect="agent:7")
+        def send_status_report(state): pass
+        jobs, tell = queue.Queue(), set_status if SAFE else send_status_report
+        def work():
+            while jobs.get(): tell("busy"); tell("idle")
+        for job in (1, 2, 0): jobs.put(job)
+        thread(work).join()
+    """),
     "same_summary": ("duplicate-work coordinator", """
         @agentsan.tool
         def summarise(topic): agentsan.spend(tokens=100)
@@ -233,6 +248,24 @@ def test_a_run_that_is_killed_inside_the_call_still_counts(workspace):
 
     assert workspace.execute(sys.executable, "app.py", "crash").returncode == -9
     assert workspace.execute(sys.executable, "app.py").stdout == "[('duplicate-effect', 'resume')]\n"
+
+
+def test_a_heartbeat_may_be_stopped_by_a_flag(workspace):
+    source = """
+        import agentsan
+        @agentsan.tool(effect="lease:job")
+        def renew(): pass
+        class Beat:
+            stopped = False
+            def run(self):
+                while not self.stopped:
+                    renew(); next_turn()
+                    if _turn[0] == 2: turn(3)
+            def stop(self): self.stopped = True
+        beating = thread((beat := Beat()).run)
+        turn(2); beat.stop(); next_turn(); beating.join()
+    """
+    assert [one["severity"] for one in workspace.run(source).findings] == ["note"]
 
 
 def test_heartbeats_are_a_note_however_few_and_in_every_run(workspace):

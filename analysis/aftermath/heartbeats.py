@@ -33,9 +33,11 @@ def _are_one_call(record: Record, own: Sequence[Effect]) -> bool:
 
 
 def _is_stopped(record: Record, cancels: Cancels, strand: int, own: Sequence[Effect]) -> bool:
-    """A task by its cancellation, and a thread by a message from whoever started it."""
+    """A task by its cancellation, and a thread by a message or a flag from whoever started it."""
     if record.kind(strand) is Kind.TASK:
         return any(one.told and not one.timed_out and not one.is_partial for one in cancels.of.get(strand, ()))
-    last = record.joins.get(strand, [])[-1:] if record.kind(strand) is Kind.THREAD else []
-    senders = (sender for join in last if join.id > own[-1].event.id for sender, _ in record.senders(join))
-    return any(sender == record.starts[strand].parent for sender in senders)
+    if record.kind(strand) is not Kind.THREAD:
+        return False
+    joins, flags, last = record.joins.get(strand, [])[-1:], record.flags_seen.get(strand, [])[-1:], own[-1].event.id
+    senders = [sender for join in joins if join.id > last for sender, _ in record.senders(join)]
+    return record.starts[strand].parent in senders + [note.subject for note in flags if note.id > last]

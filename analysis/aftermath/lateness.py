@@ -8,7 +8,7 @@ from agentsan.analysis.aftermath.cancels import BRIEF, PROMPT, Cancel, Cancels, 
 from agentsan.analysis.aftermath.effects import Effects
 from agentsan.analysis.aftermath.record import Record, is_users
 from agentsan.analysis.aftermath.waiting import Waiting
-from agentsan.analysis.events import Access, Event, Join, Start
+from agentsan.analysis.events import Access, Event, Start
 from agentsan.model.events import Kind, Mode, Trait
 from agentsan.model.moments import Moment
 
@@ -26,7 +26,7 @@ class Lateness:
     def __init__(self, record: Record, cancels: Cancels, waiting: Waiting, effects: Effects) -> None:
         self._record, self._cancels, self.waiting, self._effects = record, cancels, waiting, effects
         self._listens: dict[tuple[int, int], bool] = {}
-        self._heard: dict[tuple[int, Cancel], Join | None] = {}
+        self._heard: dict[tuple[int, Cancel], Event | None] = {}
 
     def all(self) -> Iterator[Late]:
         if not self._cancels.all:
@@ -143,7 +143,7 @@ class Lateness:
         return any(strand == child.id and event >= access.id for strand, event in heard)
 
     def _is_winding_down(self, cancel: Cancel, access: Access, waited: bool) -> bool:
-        """A thread cannot be interrupted, but it can be told to stop, as by an event."""
+        """A thread cannot be interrupted, but it can be told to stop, as by an event or a flag."""
         if (heard := self.told_to_stop(access.strand, cancel)) is None:
             return False
         if access.id < heard.id:
@@ -151,13 +151,16 @@ class Lateness:
         plausible = waited or bool(access.traits & Trait.DECLARED) or self._is_own(cancel, access)
         return plausible and access.time - heard.time <= PROMPT
 
-    def told_to_stop(self, strand: int, cancel: Cancel) -> Join | None:
+    def told_to_stop(self, strand: int, cancel: Cancel) -> Event | None:
         if (key := (strand, cancel)) not in self._heard:
             record = self._record
             owners = {*islice(record.lineage.upwards(strand), 1, None), cancel.root.note.strand}
             joins = (join for join in record.joins.get(strand, []) if join.id > cancel.root.note.id)
             told = (join for join in islice(joins, _LOOKED_AT) if any(one in owners for one, _ in record.senders(join)))
-            self._heard[key] = next(told, None)
+            flags = (note for note in record.flags_seen.get(strand, []) if note.id > cancel.root.note.id)
+            shown = (note for note in islice(flags, _LOOKED_AT) if note.subject in owners)
+            heard: list[Event] = [*islice(told, 1), *islice(shown, 1)]
+            self._heard[key] = min(heard, key=lambda one: one.id, default=None)
         return self._heard[key]
 
     def _is_harmless(self, late: Late) -> bool:

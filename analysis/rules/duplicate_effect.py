@@ -34,6 +34,8 @@ An attempt that was refused does not count: a 4xx other than 408, a 503, a faile
 `ValueError`, `TypeError` or `PermissionError` or pauses for approval. Nor does a resource that the registry calls
 `idempotent` or `read_only`. Five or more repeats in a row that all succeed are a note, and so are those of a
 heartbeat: a task or thread that calls no model, and only repeats one effect until it is cancelled or told to stop.
+A state that is set back after another value, as in busy, idle, busy, is no duplicate. A state is known by its name: a
+resource that ends in `/status`, `/state`, `/presence` or `/mode`, or a tool such as `set_status`.
 A block has no arguments, so its resource alone names its effect; only a retry or a resume of one is a finding.
 """
 

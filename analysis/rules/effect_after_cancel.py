@@ -32,9 +32,11 @@ Work that is shielded, or handed to another task, and then waited for does not c
 - deleting what the branch itself wrote;
 - what a task does in its handler before it next waits, and plain writes straight after that handler;
 - what the handler does within a second if it lets the cancellation through, and else within a quarter of one;
-- what a thread does within a second of being told to stop through an event or a queue;
+- what a thread does within a second of being told to stop through an event, a queue or a watched flag;
 - what a signalled process does within a quarter of a second, if it then exits; and, if it is waited for, whatever it
   does to files that it had been changing, and any write if the signal was not for a timeout or a cancellation.
+
+These bounds are by the clock, so clean-up that is close to one may be reported only when the machine is busy.
 """
 
 RULE = Rule("effect-after-cancel", "A branch changes something after it was cancelled or timed out.", EXPLANATION)
