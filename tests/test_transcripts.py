@@ -8,6 +8,7 @@ from agentsan.analysis.analyser import analyse
 from agentsan.analysis.traces.files import read_paths
 from agentsan.analysis.traces.tool_calls import guess
 from agentsan.analysis.traces.transcripts import as_otlp
+from agentsan.model.errors import UsageError
 
 USAGE = {"input_tokens": 1, "cache_read_input_tokens": 7, "cache_creation_input_tokens": 2}
 
@@ -153,3 +154,11 @@ def test_a_saved_session_is_one_run_that_outlives_its_files(workspace, layout):
     kept = workspace.report("report", "last")
     assert (kept.findings, kept.run["usage"]) == (first.findings, first.run["usage"])
     assert not any(b"Do the" in path.read_bytes() for path in workspace.store.rglob("*.*"))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_transcript_made_into_an_array_is_refused_with_the_cause(tmp_path, indent):
+    path = tmp_path / "array.json"
+    path.write_text(json.dumps([record("user", 0, "Go.", sessionId="s1")], indent=indent))
+    with pytest.raises(UsageError, match="the transcript has no messages, one a line"):
+        read_paths([path])

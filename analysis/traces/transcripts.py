@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentsan.analysis.traces.spans import Span
-from agentsan.analysis.traces.transcripts_records import Record, Transcript, table
+from agentsan.analysis.traces.transcripts_records import Record, Transcript, as_object
 from agentsan.model import attributes, otlp
 from agentsan.model.events import ScopeKind
 from agentsan.shell import claude_tools, span_values
@@ -16,6 +16,7 @@ from agentsan.shell.reading import Reading
 
 _NAME = "claude-code"
 _ROOT = "session"
+_MOST_DIGITS = 18  # Of a count of tokens. OTLP has room for no more.
 
 
 @dataclass
@@ -34,7 +35,8 @@ class _Call:
 
 
 def spans_of(transcript: Transcript) -> list[Span]:
-    records = sorted({(one.agent, one.id): one for one in transcript.records}.values(), key=lambda one: one.time)
+    distinct = {(one.agent, one.id): one for one in transcript.records}  # A resumed session repeats earlier records.
+    records = sorted(distinct.values(), key=lambda one: one.time)
     return list(_Session(transcript, records).spans()) if records else []
 
 
@@ -63,11 +65,12 @@ class _Session:
             self._agents[record.agent].append(record)
         alone = [] if "" in self._agents else [records[0].agent]  # A subagent's file, without its session's.
         self._id = "-".join([transcript.session or "transcript", *alone])
+        # For each record, the id of the span that it falls in: the session's, or that of one stint of a subagent.
         self._holders = {(record.agent, record.id): _ROOT for record in self._agents.pop("", [])}
         self._launches = {agent: self._launch_of(agent) for agent in self._agents}
         self._stints = {agent: _stints(members) for agent, members in self._agents.items()}
         for agent, stints in self._stints.items():
-            self._holders |= {(agent, one.id): f"{agent} {n}" for n, stint in enumerate(stints) for one in stint}
+            self._holders |= {(agent, one.id): _stint_id(agent, n) for n, stint in enumerate(stints) for one in stint}
 
     def spans(self) -> Iterator[Span]:
         first, last = self._records[0], self._records[-1]
@@ -100,7 +103,7 @@ class _Session:
         for number, stint in enumerate(self._stints[agent]):
             start = min(launch.asked, stint[0].time) if launch and not number else stint[0].time
             end = stint[-1].time + len(stint)  # Room for the nanoseconds that keep its calls apart.
-            yield Span(self._id, f"{agent} {number}", parent, name, start, end, dict(values))
+            yield Span(self._id, _stint_id(agent, number), parent, name, start, end, dict(values))
 
     def _model_spans(self) -> Iterator[Span]:
         """Each block of a reply is a record that repeats the reply's usage, as far as it was known by then."""
@@ -144,8 +147,10 @@ def _calls_in(records: list[Record]) -> dict[str, _Call]:
     began: dict[str, int] = {}
     for record in records:
         for block in record.blocks("tool_use"):
-            asked, id = began.setdefault(_reply_id(record), record.time), str(block.get("id"))
-            calls.setdefault(id, _Call(id, str(block.get("name")), table(block.get("input")), record, asked))
+            asked, call_id = began.setdefault(_reply_id(record), record.time), str(block.get("id"))
+            calls.setdefault(
+                call_id, _Call(call_id, str(block.get("name")), as_object(block.get("input")), record, asked)
+            )
     for record in records:
         for block in record.blocks("tool_result"):
             if (call := calls.get(str(block.get("tool_use_id")))) is not None:
@@ -155,7 +160,7 @@ def _calls_in(records: list[Record]) -> dict[str, _Call]:
 
 def _error_in(result: dict[str, Any]) -> str | None:
     content = result.get("content")
-    text = table(content[0]).get("text") if isinstance(content, list) and content else content
+    text = as_object(content[0]).get("text") if isinstance(content, list) and content else content
     return str(text) if result.get("is_error") else None
 
 
@@ -170,14 +175,18 @@ def _stints(records: list[Record]) -> list[list[Record]]:
     return stints
 
 
+def _stint_id(agent: str, number: int) -> str:
+    return f"{agent} {number}"
+
+
 def _reply_id(record: Record) -> str:
     return str(record.message.get("id") or record.id)
 
 
 def _usage(parts: list[Record]) -> dict[str, int]:
     def most(key: str) -> int:
-        counts = (str(table(part.message.get("usage")).get(key)).removesuffix(".0") for part in parts)
-        return max((int(count) for count in counts if count.isdecimal() and len(count) < 19), default=0)
+        counts = (str(as_object(part.message.get("usage")).get(key)).removesuffix(".0") for part in parts)
+        return max((int(count) for count in counts if count.isdecimal() and len(count) <= _MOST_DIGITS), default=0)
 
     read, written = most("cache_read_input_tokens"), most("cache_creation_input_tokens")
     return {

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-_SIGN = re.compile(rb'"(?:sessionId|parentUuid|isSidechain)"\s*:')
+_TELLTALE_KEY = re.compile(rb'"(?:sessionId|parentUuid|isSidechain)"\s*:')
 _SESSION = re.compile(rb'"sessionId"\s*:\s*"([^"]*)"')
 
 
@@ -17,11 +17,11 @@ class Record:
     id: str
     session: str
     agent: str  # Empty for the main agent.
-    time: int
-    folder: str
+    time: int  # Nanoseconds since 1970.
+    folder: str  # The working directory.
     from_model: bool
     message: dict[str, Any]
-    result: dict[str, Any]
+    result: dict[str, Any]  # What the client says of a tool call that this record answers.
 
     def blocks(self, kind: str) -> list[dict[str, Any]]:
         content = self.message.get("content")
@@ -36,20 +36,19 @@ class Record:
 @dataclass
 class Transcript:
     records: list[Record] = field(default_factory=list)
-    sidecars: dict[str, dict[str, Any]] = field(default_factory=dict)  # By agent.
+    sidecars: dict[str, dict[str, Any]] = field(default_factory=dict)  # By agent, the `.meta.json` beside its file.
     damage: list[str] = field(default_factory=list)
 
     def add(self, name: str, data: bytes, agent: str = "") -> None:
         """`agent` is whose records these are, if they do not say."""
-        agents: dict[str, str] = {}
+        chains: dict[str, str] = {}
         damaged = []
         for number, line in enumerate(data.splitlines(), 1):
             try:
-                given = table(json.loads(line.decode(errors="replace").strip("\ufeff\0 \t") or "{}"))
+                given = as_object(json.loads(line.decode(errors="replace").strip("\ufeff\0 \t") or "{}"))
+                owner = _agent_of(given, chains, agent)  # A line that is no message is still a link in its chain.
                 if given.get("type") in ("user", "assistant"):
-                    self.records.append(self._record(given, _agent_of(given, agents, agent)))
-                else:
-                    _agent_of(given, agents, agent)
+                    self.records.append(self._record(given, owner))
             except (ValueError, RecursionError):
                 damaged.append(number)
         if damaged:
@@ -57,16 +56,16 @@ class Transcript:
             self.damage.append(f"{name} is damaged at line {damaged[0]}{more}")
 
     def _record(self, given: dict[str, Any], agent: str) -> Record:
-        stamp = given.get("timestamp")
+        stamp, previous = given.get("timestamp"), self.records[-1].time if self.records else 0
         return Record(
             id=str(given.get("uuid") or f"line {len(self.records)}"),
             session=str(given.get("sessionId") or ""),
             agent=agent,
-            time=_nanoseconds(str(stamp)) if stamp else self.records[-1].time if self.records else 0,
+            time=_nanoseconds(str(stamp)) if stamp else previous,
             folder=str(given.get("cwd") or ""),
             from_model=given["type"] == "assistant",
-            message=table(given.get("message")),
-            result=table(given.get("toolUseResult")),
+            message=as_object(given.get("message")),
+            result=as_object(given.get("toolUseResult")),
         )
 
     @property
@@ -76,12 +75,17 @@ class Transcript:
         return ([record for record in named if not record.agent] or named)[-1].session if named else ""
 
 
-def table(value: object) -> dict[str, Any]:
+def as_object(value: object) -> dict[str, Any]:
+    """Any field of a transcript may be missing, or of another type in another version."""
     return value if isinstance(value, dict) else {}
 
 
 def is_transcript(data: bytes) -> bool:
-    return data[:4096].lstrip().startswith(b"{") and b'"resourceSpans"' not in data[:4096] and bool(_SIGN.search(data))
+    """One that has been made into an array counts, so that it is refused as a transcript and not as OTLP."""
+    head = data[:4096]
+    return (
+        head.lstrip().startswith((b"{", b"[")) and b'"resourceSpans"' not in head and bool(_TELLTALE_KEY.search(data))
+    )
 
 
 def subagent_files(main: Path, session: str) -> Iterator[Path]:
@@ -97,7 +101,7 @@ def agent_of_file(path: Path) -> str:
 
 def sidecar_of(path: Path) -> dict[str, Any]:
     try:
-        return table(json.loads(path.with_suffix(".meta.json").read_bytes()))
+        return as_object(json.loads(path.with_suffix(".meta.json").read_bytes()))
     except (OSError, ValueError, RecursionError):
         return {}
 
@@ -110,12 +114,15 @@ def _session_in(path: Path) -> str | None:
         return None
 
 
-def _agent_of(given: dict[str, Any], agents: dict[str, str], default: str) -> str:
-    """The oldest transcripts keep subagents in the main file, each a chain of records with no agent id."""
+def _agent_of(given: dict[str, Any], chains: dict[str, str], default: str) -> str:
+    """The oldest transcripts keep subagents in the main file, each a chain of records with no agent id.
+
+    Such a subagent goes by its first record's id. This adds the record to `chains`, which has the agent of each.
+    """
     agent = str(given.get("agentId") or default)
     if not agent and given.get("isSidechain"):
-        agent = agents.get(str(given.get("parentUuid"))) or str(given.get("uuid"))
-        agents[str(given.get("uuid"))] = agent
+        agent = chains.get(str(given.get("parentUuid"))) or str(given.get("uuid"))
+        chains[str(given.get("uuid"))] = agent
     return agent
 
 
