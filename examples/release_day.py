@@ -1,4 +1,4 @@
-"""A release run by agents, with a fault for every section of the audit report. It exits with no error.
+"""A release run by agents, with a fault for every section of the audit report. Under plain `python`, it seems fine.
 
 agentsan run --format html --output audit.html examples/release_day.py
 agentsan run examples/release_day_fixed.py      # its corrected twin
@@ -103,7 +103,7 @@ def prepare():
         Path(name).write_text(f"{name}\n")
 
 
-FOLDER.mkdir()
+FOLDER.mkdir()  # It fails if the folder exists, so that nobody's own is removed.
 try:
     with contextlib.chdir(FOLDER):
         prepare()

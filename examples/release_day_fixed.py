@@ -106,7 +106,7 @@ def prepare():
         Path(name).write_text(f"{name}\n")
 
 
-FOLDER.mkdir()
+FOLDER.mkdir()  # It fails if the folder exists, so that nobody's own is removed.
 try:
     with contextlib.chdir(FOLDER):
         prepare()

@@ -1,1 +1,1 @@
-"""The words that every other layer shares. Imports nothing outside the standard library."""
+"""The words that every other layer shares. Loading it imports only the standard library."""

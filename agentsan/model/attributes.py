@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Final
 
-SCOPE: Final = "agentsan"
+SCOPE: Final = "agentsan"  # OpenTelemetry's instrumentation scope, and no scope in our sense.
 
 BATCH_SPAN: Final = "agentsan.events"
 COMMAND_SPAN: Final = "agentsan.command"
 
+# On the spans of runs, branches and calls.
 FORMAT: Final = "agentsan.format"
 RUN_ID: Final = "agentsan.run.id"
 RUN_NAME: Final = "agentsan.run.name"
@@ -17,9 +18,8 @@ MODEL: Final = "agentsan.model"
 WORKSPACE: Final = "agentsan.workspace"
 PLAN_ID: Final = "agentsan.plan.id"
 WORKFLOW_ID: Final = "agentsan.workflow.id"
-WORKFLOW_MEMORY: Final = (
-    "agentsan.workflow.memory"  # Names the object that holds a thread, if it dies with its process.
-)
+#: Names the object that holds a framework's thread, if that dies with its process.
+WORKFLOW_MEMORY: Final = "agentsan.workflow.memory"
 SPECULATION: Final = "agentsan.speculation"  # On a candidate.
 RETRIES: Final = "agentsan.retries"  # On a step that its framework runs again if it fails.
 CALLER: Final = "agentsan.caller"  # The file, line and function behind a call's own site.
@@ -28,12 +28,12 @@ BRANCH_NAME: Final = "agentsan.branch.name"
 KIND: Final = "agentsan.kind"
 PURPOSE: Final = "agentsan.purpose"
 PREDICTED_SECONDS: Final = "agentsan.predicted_seconds"
-IMPORT_SECONDS: Final = "agentsan.import_seconds"
-QUEUED_SECONDS: Final = "agentsan.queued_seconds"
+IMPORT_SECONDS: Final = "agentsan.import_seconds"  # How much of the span went to imports.
+QUEUED_SECONDS: Final = "agentsan.queued_seconds"  # How long a request waited before it was sent.
 BUDGET_PREFIX: Final = "agentsan.budget."
 SPEND_PREFIX: Final = "agentsan.spend."
-DECLARES: Final = "agentsan.declares"
-SAME_CALL: Final = "agentsan.same_call"
+DECLARES: Final = "agentsan.declares"  # It has declarations, even if they list nothing.
+SAME_CALL: Final = "agentsan.same_call"  # Another span stands for this call already, so it is not counted again.
 LOCKS: Final = "agentsan.locks"
 IDEMPOTENCY_KEY: Final = "agentsan.idempotency_key"
 ARGUMENTS: Final = "agentsan.arguments"  # A digest of a call's arguments, or of a request's query and body.
@@ -67,6 +67,7 @@ CODE_FILE: Final = "code.file.path"
 CODE_LINE: Final = "code.line.number"
 CODE_FUNCTION: Final = "code.function.name"
 
+# On batches of events. docs/trace-format.md describes them.
 PROCESS_ID: Final = "agentsan.process.id"
 FAMILY: Final = "agentsan.process.family"  # The same for all processes whose order with each other is recorded.
 FORKED_FROM: Final = "agentsan.process.forked_from"
@@ -76,10 +77,11 @@ BATCH_LAST: Final = "agentsan.batch.last"
 BATCH_EVENTS: Final = "agentsan.batch.events"
 BATCH_SITES: Final = "agentsan.batch.sites"
 
+# On the command's span.
 EXIT_STATUS: Final = "agentsan.exit.status"
 EXIT_SIGNAL: Final = "agentsan.exit.signal"
 LOSSES: Final = "agentsan.losses"
-PROCESSES: Final = "agentsan.processes"
+PROCESSES: Final = "agentsan.processes"  # How many records there should be, so that a missing one shows.
 
 ENV_STORE: Final = "AGENTSAN_STORE"
 ENV_STRICT: Final = "AGENTSAN_STRICT"

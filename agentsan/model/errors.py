@@ -30,11 +30,12 @@ class Stale(Exception):
 
 
 def installing(extra: str) -> str:
-    """agentsan is on no index, where its name could be anybody's package."""
+    """How to get an extra. It names the checkout, since on an index `agentsan` could be anybody's package."""
     return f"run `pip install '.[{extra}]'` in agentsan's checkout"
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a word that is not known."""
     import difflib
 
     names = sorted(known)

@@ -18,6 +18,7 @@ def is_inside_git(path: str) -> bool:
 
 
 def named(top: str, part: str, workspace: str) -> str:
+    """The resource for a part, such as `index`, of the checkout whose top folder is given."""
     return f"{GIT}{relative_path(top, workspace)}/{part}"
 
 
@@ -35,7 +36,9 @@ def of_file(path: str, workspace: str) -> str | None:
 
 
 def _top_of_worktree(folder: str) -> str:
-    return os.path.dirname(os.path.normpath(os.path.join(folder, _pointer(folder + "/gitdir") or "x")))
+    """`folder` is git's own for the worktree. It stands for the worktree if it does not say where that is."""
+    dot_git = _pointer(folder + "/gitdir") or ".git"
+    return os.path.dirname(os.path.normpath(os.path.join(folder, dot_git)))
 
 
 def main_checkout(top: str) -> str:
@@ -45,6 +48,7 @@ def main_checkout(top: str) -> str:
 
 
 def _pointer(path: str) -> str:
+    """The one line of a file by which git points elsewhere, or "" if there is none."""
     try:
         with open(path, errors="surrogateescape") as file:
             return file.readline(4096).strip()

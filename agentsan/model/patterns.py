@@ -90,6 +90,7 @@ def overlap(one: str, other: str) -> bool:
     if scheme != other_scheme:
         return False
     files = scheme + ":" == FILE
+    # A state is how many parts of each side are matched, and whether each side's last was spelt out with no wildcard.
     work, seen = [(0, 0, False, False)], set()
     while work:
         if (state := work.pop()) in seen:
@@ -112,6 +113,7 @@ def _steps(mine: str, theirs: str, i: int, j: int) -> list[tuple[int, int, bool,
 
 
 def _reaches(finished: tuple[str, ...], rest: tuple[str, ...], may_be_file: bool) -> bool:
+    """Whether a pattern that is matched to its end also stands for the rest of the other, as being below it."""
     is_file = may_be_file and bool(finished) and _FILE_NAME.fullmatch(finished[-1]) is not None
     return not is_file or all(part == ANY_DEPTH for part in rest)
 

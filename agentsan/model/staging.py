@@ -9,6 +9,8 @@ CONFIRMATION: Final = "confirmation"
 
 
 class Result(StrEnum):
+    """What came of forcing each order of a race."""
+
     CONFIRMED = "confirmed"
     SAME_OUTCOME = "same-outcome"
     UNSTEADY = "unsteady"  # The outcomes differ, but so they do in one order.

@@ -10,6 +10,7 @@ _TELEMETRY_PATHS = (
     *("/v1/traces", "/v1/metrics", "/v1/logs", "/v1/traces/ingest", "/api/public/ingestion"),
     *("/runs/multipart", "/api/v2/spans", "/envelope"),
 )
+#: None is a question about the server, which touches nothing. A method that is not here makes an effect.
 _MODES = {
     **dict.fromkeys(("GET", "HEAD", "QUERY", "SEARCH", "PROPFIND", "REPORT"), Mode.READ),
     **dict.fromkeys(("PUT", "PATCH"), Mode.WRITE),
@@ -40,13 +41,13 @@ def without_credentials(url: str) -> str:
 def without_secrets(url: str) -> str:
     """As `without_credentials`, and a part of the path that looks like a token becomes a digest of it."""
     parts = without_credentials(url).rstrip("/").split("/")
-    return "/".join([*parts[:3], *map(_masked, parts[3:])])
+    return "/".join([*parts[:3], *(_masked(one) if looks_like_token(one) else one for one in parts[3:])])
 
 
-def _masked(part: str) -> str:
+def _masked(text: str) -> str:
     from agentsan.model.services import digest  # It imports hashlib, which a hook call has no time for.
 
-    return "~" + digest(part, 8) if looks_like_token(part) else part
+    return "~" + digest(text, 8)
 
 
 def looks_like_token(text: str) -> bool:
@@ -64,12 +65,10 @@ def query_of(url: str) -> list[str]:
 
 def access_of(method: str, url: str) -> tuple[Mode, str] | None:
     """What a request does, and to which resource. None for telemetry, and for a question about the server."""
-    from agentsan.model.services import digest
-
     mode, address = _MODES.get(method, Mode.EFFECT), without_secrets(url)
     if mode is None or (mode is Mode.EFFECT and address.endswith(_TELEMETRY_PATHS)):
         return None
     naming = [one for one in query_of(url) if not _INCIDENTAL.fullmatch(one.partition("=")[0])]
     if naming and mode is not Mode.EFFECT:  # The query may say which document is meant, and it may hold a key.
-        address += "/~" + digest("&".join(naming), 8)
+        address += "/" + _masked("&".join(naming))
     return mode, address

@@ -7,6 +7,8 @@ from agentsan.model.findings import Deed
 
 @dataclass(frozen=True, slots=True)
 class Done:
+    """One run, and its effects."""
+
     run_id: str
     started: float  # Seconds since 1970.
     ended: float

@@ -1,4 +1,4 @@
-"""Section B of the audit report."""
+"""Section B of the audit report: the parallel and speculative paths that are safe, and why the others are not."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from agentsan.analysis.reports.audit_map import coded, names, rest
 from agentsan.analysis.reports.document import Block, Bullets, Card, Paragraph, Strong, Text, joined
 from agentsan.model.events import Mode
 
-_MOST = 30
+_MOST_FAN_OUTS = 30
 
 
 def blocks(audit: Audit, register: Register) -> Iterator[Block]:
@@ -24,16 +24,20 @@ def blocks(audit: Audit, register: Register) -> Iterator[Block]:
         return
     yield Paragraph(" ".join(_limits(audit)), quiet=True)
     safe = [path for path in audit.paths if path.safe]
-    for path in safe[:_MOST]:
+    for path in safe[:_MOST_FAN_OUTS]:
         head = Strong(names(path.safe)), f", in a fan-out from {path.fan_out.parent.name}"
         yield Card("clean", [Paragraph(head), Bullets(list(_reasons(path, audit.report.workspace)))])
-    yield from rest(len(safe), "fan-out", _MOST)
+    yield from rest(len(safe), "fan-out", _MOST_FAN_OUTS)
     yield from audit_speculations.safe(audit)
-    others = [path for path in audit.paths if len(path.safe) < len(path.fan_out.members)]
-    if others:
+    yield from _unsafe(audit, register)
+
+
+def _unsafe(audit: Audit, register: Register) -> Iterator[Block]:
+    """A fan-out is listed both here and as safe if only some of its branches are."""
+    if others := [path for path in audit.paths if len(path.safe) < len(path.fan_out.members)]:
         yield Paragraph("Not shown to be safe:")
-        yield Bullets([_doubt(path, audit, register) for path in others[:_MOST]])
-        yield from rest(len(others), "fan-out", _MOST)
+        yield Bullets([_doubt(path, audit, register) for path in others[:_MOST_FAN_OUTS]])
+        yield from rest(len(others), "fan-out", _MOST_FAN_OUTS)
 
 
 def _limits(audit: Audit) -> Iterator[str]:
@@ -57,6 +61,7 @@ def _reasons(path: SafePath, workspace: str) -> Iterator[Text]:
 
 
 def _doubt(path: SafePath, audit: Audit, register: Register) -> Text:
+    """Why some of a fan-out's branches are not shown to be safe. What they cost is no reason."""
     safe = set(path.safe)
     left = [member for member in path.fan_out.members if member not in safe]
     inside = [branch for member in left for branch in member.tree()]

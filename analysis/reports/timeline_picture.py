@@ -12,9 +12,11 @@ from agentsan.analysis.reports.document import Link
 from agentsan.analysis.reports.markup import Markup, tag, together
 from agentsan.model.events import Mode
 
+# In the picture's own units. The left margin has the names, the right one the findings, and the top one the times.
 _WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 1080, 210, 100, 26, 26
-_MOST_ROWS, _MOST_MARKS, _NAME_LENGTH = 40, 100, 27
-#: For each activity: its class, its distance from the middle of the row, and its height.
+_MOST_ROWS, _MOST_TICKS = 40, 8
+_MOST_MARKS, _MOST_LINKS, _NAME_LENGTH = 100, 3, 27  # Of one row.
+#: For each activity: its CSS class, how far its top is below the middle of the row, and its height.
 _SHAPES = {
     Activity.BRANCH: ("life", -8, 16),
     Activity.MODEL: ("model", -5, 10),
@@ -27,6 +29,7 @@ _LEGEND |= {"effect": "effect", "race": "the two unordered accesses of a finding
 
 
 def draw(audit: Audit, links: Mapping[str, Link]) -> Markup:
+    """`links` leads to each finding, by its fingerprint."""
     picture = _Picture(audit, links)
     legend = [tag("span", tag("i", class_=style), words) for style, words in _LEGEND.items()]
     if len(picture.rows) < (count := len(audit.branches)):
@@ -36,6 +39,7 @@ def draw(audit: Audit, links: Mapping[str, Link]) -> Markup:
 
 
 def _chosen(audit: Audit) -> list[Branch]:
+    """The root first, then those that race, those most on the critical path, and the longest; in the audit's order."""
     racing = {audit.branch_on[side.lane] for race in audit.races for side in race.sides}
 
     def rank(branch: Branch) -> tuple[object, ...]:
@@ -47,12 +51,20 @@ def _chosen(audit: Audit) -> list[Branch]:
 
 
 def _depth(branch: Branch, most: int = 5) -> int:
+    """How far its name is indented. Deeper ones would have no room left."""
     return 1 + _depth(branch.parent, most - 1) if branch.parent and most else 0
+
+
+def _round_step(seconds: float) -> float:
+    """The shortest round interval between ticks that does not make too many."""
+    unit = 10.0 ** math.floor(math.log10(seconds / _MOST_TICKS))
+    return next(unit * times for times in (1, 2, 5, 10, 20) if unit * times * _MOST_TICKS >= seconds)
 
 
 class _Picture:
     def __init__(self, audit: Audit, links: Mapping[str, Link]) -> None:
         self._audit, self._links = audit, links
+        # The height of the middle of each branch's row.
         self.rows = {branch: _TOP + _ROW * row + _ROW // 2 for row, branch in enumerate(_chosen(audit))}
         self.height = _TOP + _ROW * len(self.rows) + 4
         self._seconds = max(1e-3, *(branch.life.end for branch in self.rows))
@@ -68,8 +80,7 @@ class _Picture:
         return round(_LEFT + (_WIDTH - _LEFT - _RIGHT) * min(1, max(0, seconds / self._seconds)), 1)
 
     def _axis(self) -> Iterator[Markup]:
-        unit = 10 ** math.floor(math.log10(self._seconds / 8))
-        step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times * 8 >= self._seconds)
+        step = _round_step(self._seconds)
         for seconds in (step * number for number in range(int(self._seconds / step) + 1)):
             yield tag("line", x1=(x := self._x(seconds)), x2=x, y1=_TOP - 4, y2=self.height, class_="grid")
             yield tag("text", f"{seconds:g} s", x=x, y=_TOP - 10, class_="tick")
@@ -83,7 +94,7 @@ class _Picture:
         return tag("text", short, tag("title", name), x=4 + 12 * _depth(branch), y=y + 4)
 
     def _bars(self, branch: Branch, y: int) -> Iterator[Markup]:
-        """Longest first, so that a call inside another is drawn over it."""
+        """Longest first, so that a call inside another is drawn over it. A lane's first bar is its whole life."""
         inside = sorted((bar for lane in branch.lanes for bar in lane.bars[1:]), key=lambda bar: bar.start - bar.end)
         return (self._bar(bar, y) for bar in (branch.life, *inside[:_MOST_MARKS]))
 
@@ -96,18 +107,19 @@ class _Picture:
     def _effects(self, branch: Branch, y: int) -> Iterator[Markup]:
         for access in [one for one in branch.accesses if one.mode is Mode.EFFECT][:_MOST_MARKS]:
             x, words = self._x((access.time - branch.origin_time) / 1e6), tag("title", f"effect: {access.resource}")
-            yield tag("path", words, d=f"M{x} {y - 6}l6 6-6 6-6-6z", class_="effect")
+            yield tag("path", words, d=f"M{x} {y - 6}l6 6-6 6-6-6z", class_="effect")  # A diamond.
 
     def _cited(self, branch: Branch, y: int) -> Markup:
         links = [self._links[one.fingerprint] for one in self._audit.report.findings if branch.is_cited_by(one)]
         links.sort(key=lambda link: link.text)
-        labels = [together(tag("a", link.text, href=f"#{link.anchor}"), " ") for link in links[:3]]
-        return tag("text", *labels, "…" * (len(links) > 3), x=_WIDTH - _RIGHT + 12, y=y + 4, class_="cited")
+        labels = [together(tag("a", link.text, href=f"#{link.anchor}"), " ") for link in links[:_MOST_LINKS]]
+        more = "…" if len(links) > _MOST_LINKS else ""
+        return tag("text", *labels, more, x=_WIDTH - _RIGHT + 12, y=y + 4, class_="cited")
 
     def _race(self, race: Race) -> Markup:
         ends = [(self._x(side.time), self.rows.get(self._audit.branch_on[side.lane])) for side in race.sides]
         (x1, y1), (x2, y2) = ends
-        if y1 is None or y2 is None:
+        if y1 is None or y2 is None:  # There was no room for one of its branches.
             return Markup()
         link = self._links[race.finding.fingerprint]
         marks = [tag("line", x1=x1, y1=y1, x2=x2, y2=y2), *(tag("circle", cx=x, cy=y, r=4.5) for x, y in ends)]
