@@ -1,6 +1,7 @@
 """The effects in a record: what each was, in which call, and whether it can have happened."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,10 @@ _REFUSALS = frozenset(
     }
 )
 _REQUEST_TIMEOUT, _UNAVAILABLE = 408, 503
+_STATE = "(status|state|presence|mode)"
+#: Resources and tools that hold one value at a time, going by their names: `agents/7/status`, `set_worker_state`.
+_HOLDS_STATE = re.compile(rf"^{_STATE}:|[:/]{_STATE}$|[/.]set_?{_STATE}$", re.IGNORECASE)
+_SETS_STATE = re.compile(rf"(set|update|change)\w*{_STATE}", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -56,6 +61,10 @@ class Effect:
             return str(own) if own else None
         keys = {part.key for part in self.parts}
         return None if None in keys else " ".join(sorted(map(str, keys)))
+
+    @property
+    def sets_state(self) -> bool:
+        return bool(_HOLDS_STATE.search(self.resource) or _SETS_STATE.fullmatch(self.occasion.name))
 
     @property
     def failed(self) -> bool:
@@ -116,6 +125,22 @@ class Effects:
     @cached_property
     def _attempts(self) -> Counter[tuple[str, str | None]]:
         return Counter((effect.resource, effect.key) for effect in self.all)
+
+    @cached_property
+    def states(self) -> dict[str, list[Effect]]:
+        """By resource, the effects that set a state, in the order of their starts."""
+        found = defaultdict(list)
+        for effect in self.all:
+            if effect.sets_state:
+                found[effect.resource].append(effect)
+        return dict(found)
+
+    @cached_property
+    def toggles(self) -> set[Effect]:
+        """Those of a run that gives one state several values. The next run may well go through them again."""
+        setting = [effect for effects in self.states.values() for effect in effects]
+        values = Counter(key[:2] for key in {(one.call.run, one.resource, one.arguments) for one in setting})
+        return {one for one in setting if values[one.call.run, one.resource] > 1}
 
     @cached_property
     def consumers(self) -> set[int]:

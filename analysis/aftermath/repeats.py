@@ -1,6 +1,5 @@
 """Finds the effects that one run makes more than once, and the likely reason."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,10 +14,6 @@ from agentsan.model import attributes
 from agentsan.model.events import ScopeKind
 
 _LOOKED_AT = 50
-_STATE = "(status|state|presence|mode)"
-#: Resources and tools that hold one value at a time, going by their names: `agents/7/status`, `set_worker_state`.
-_HOLDS_STATE = re.compile(rf"^{_STATE}:|[:/]{_STATE}$|[/.]set_?{_STATE}$", re.IGNORECASE)
-_SETS_STATE = re.compile(rf"(set|update|change)\w*{_STATE}", re.IGNORECASE)
 
 
 class Cause(StrEnum):
@@ -39,10 +34,7 @@ class Repeat:
 
 def find(facts: Facts) -> Iterator[Repeat]:
     alike: dict[object, list[Effect]] = defaultdict(list)
-    states: dict[str, list[Effect]] = defaultdict(list)
     for effect in facts.effects.all:
-        if _sets_state(effect):
-            states[effect.resource].append(effect)
         comparable = effect.arguments is not None or not (effect.is_request or facts.lineage.inferred)
         if comparable and not facts.effects.is_idempotent(effect):
             # The requests of two calls of a tool are compared by comparing the calls.
@@ -50,7 +42,7 @@ def find(facts: Facts) -> Iterator[Repeat]:
     for effects in alike.values():
         if any(effect.parts for effect in effects):  # Then a call that sent nothing had seen that it need not.
             effects = [effect for effect in effects if effect.parts]
-        pairs = (pair for pair in _pairs(facts, effects) if not _is_set_back(facts, *pair, states))
+        pairs = (pair for pair in _pairs(facts, effects) if not _is_set_back(facts, *pair))
         found = [Repeat(*pair, _cause(facts, *pair), len(effects)) for pair in pairs]
         if meant := [repeat for repeat in found if not _is_meant(repeat)]:
             yield min(meant, key=lambda repeat: list(Cause).index(repeat.cause))
@@ -71,13 +63,9 @@ def _are_comparable(facts: Facts, first: Effect, second: Effect) -> bool:
     return first.occasion is not second.occasion and not facts.speculations.are_rivals(first.call.id, second.call.id)
 
 
-def _sets_state(effect: Effect) -> bool:
-    return bool(_HOLDS_STATE.search(effect.resource) or _SETS_STATE.fullmatch(effect.occasion.name))
-
-
-def _is_set_back(facts: Facts, first: Effect, second: Effect, states: dict[str, list[Effect]]) -> bool:
+def _is_set_back(facts: Facts, first: Effect, second: Effect) -> bool:
     """Busy, idle and busy again is three changes, and no duplicate."""
-    changes = states[second.resource] if _sets_state(second) else []
+    changes = facts.effects.states[second.resource] if second.sets_state else []
     start, end = (
         bisect_left(changes, first.call.start, key=_began),
         bisect_right(changes, second.call.start, key=_began),
