@@ -9,7 +9,7 @@ import sys
 import pytest
 from batches import Batch, summary
 from leaks import files_holding
-from programs import WarmWorkspace
+from programs import WarmWorkspace, twins
 
 from agentsan.instrument import digests
 
@@ -335,3 +335,21 @@ def test_digests_tell_apart_what_differs_and_only_that():
     assert len(set(map(digests.of, values() + opaque))) == len(values() + opaque)
     assert digests.of({"a": {1, 2}, "b": 2}) == digests.of({"b": 2, "a": {2, 1}})
     assert digests.of(circle) is digests.of(list(range(10_000))) is None
+
+
+@twins(
+    {
+        "status": (
+            "duplicate-effect status:7",
+            """
+            import agentsan
+            @agentsan.tool(effect="status:7")
+            def tell(state): pass
+            for _ in range(2):
+                with agentsan.run("job", workflow_id="w"): tell("busy"); SAFE and tell("idle")
+            """,
+        )
+    }
+)
+def test_each_run_of_a_workflow_may_toggle_a_status(workspace, source, arguments, expected):
+    assert workspace.judge(source, *arguments) == expected

@@ -30,7 +30,7 @@ def deeds_in(facts: Facts) -> Iterator[tuple[int, Deed]]:
     for effect in facts.effects.all:
         if effect.outer is None and (workflow := workflow_of(effect.call)) and not facts.effects.is_idempotent(effect):
             comparable = effect.arguments is not None or not (effect.is_request or facts.lineage.inferred)
-            if comparable and effect not in facts.beats:
+            if comparable and effect not in facts.beats and effect not in facts.effects.toggles:
                 evidence = citing.lines(facts.lineage, effect.event, Mode.EFFECT)
                 yield effect.call.run.id, Deed(*workflow, effect.resource, effect.arguments, effect.key, evidence)
 
