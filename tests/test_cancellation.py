@@ -50,7 +50,8 @@ STOP_FLAG = """
         job.verbose = True
         running = asyncio.ensure_future(asyncio.to_thread(work))
         await aturn()
-        with contextlib.suppress(TimeoutError): await asyncio.wait_for(running, 0.001)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(0): await running
         {flag} = True; next_turn()
     asyncio.run(main())
 """

@@ -173,13 +173,15 @@ class Lateness:
 
     def _is_own(self, cancel: Cancel, access: Access) -> bool:
         """Whether the cancelled work had changed this resource before, or something in it."""
-        root, touches = cancel.root, self._record.touches
+        touches = self._record.touches
         names = [access.resource]
         if access.traits & Trait.WIDE:
             names += [name for name in touches if name.startswith(access.resource + "/")][:_LOOKED_AT]
-        since = (root.since or root.note.id) if root.is_partial else 0
         earlier = (one for name in names for one in (*touches[name][:_LOOKED_AT], *touches[name][-_LOOKED_AT:]))
-        return any(
-            one.mode is not Mode.READ and since < one.id < access.id and self._record.descends(one.strand, root.strand)
-            for one in earlier
-        )
+        changes = (one for one in earlier if one.mode is not Mode.READ and one.id < access.id)
+        # A job may be older than the timeout that cancels it.
+        return any(self._is_under(cancel.root, one) or self._is_under(cancel, one) for one in changes)
+
+    def _is_under(self, cancel: Cancel, access: Access) -> bool:
+        since = (cancel.since or cancel.note.id) if cancel.is_partial else 0
+        return since < access.id and self._record.descends(access.strand, cancel.strand)
