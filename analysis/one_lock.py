@@ -3,6 +3,7 @@
 from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access
 from agentsan.analysis.order import Order
+from agentsan.analysis.shields import locks_held
 from agentsan.analysis.spells import has_updates
 from agentsan.analysis.watched import is_watched
 from agentsan.model.events import Mode, Trait
@@ -15,6 +16,8 @@ def keeps_safe(arena: Arena, order: Order) -> bool:
     begins with a read. Each write is then an update that the lock guards. Whatever holds no lock must be ordered.
     """
     if arena.reach is not Reach.SAME or not has_updates(arena.resource) or is_watched(arena.left[0]):
+        return False
+    if not any(map(locks_held, arena.left)):
         return False
     set_up: list[Access] = []
     onlookers: list[Access] = []
@@ -38,4 +41,4 @@ def keeps_safe(arena: Arena, order: Order) -> bool:
                 return False
             changes.append(access)
     pairs = (set_up, set_up), (set_up, list(openings.values())), (set_up + changes, onlookers)
-    return bool(openings) and not any(order.unordered_pair(*sides) for sides in pairs)
+    return not any(order.unordered_pair(*sides) for sides in pairs)
