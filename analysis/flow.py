@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from agentsan.analysis.events import Access, Enter, Join, Start
+from agentsan.analysis.events import Access, Enter, Join, Site, Start
 from agentsan.analysis.stakes import Stakes
 from agentsan.analysis.timeline import Timeline
 from agentsan.model import resources
@@ -18,6 +18,10 @@ LATER_BRANCHES, LATER_EFFECTS = "later_branches", "later_effects"
 _HOLDERS = ScopeKind.BRANCH, ScopeKind.AGENT
 _READ, _EFFECT, _WRITES, _WIDE = Mode.READ, Mode.EFFECT, (Mode.WRITE, Mode.APPEND), Trait.WIDE
 _MOST_REMEMBERED = 4096
+_ANY = object()
+
+#: An access, but for its resource: the sort of its strand, and its site, scope, mode and traits.
+_Deed = tuple[int, Site, int, Mode, int]
 
 
 class _Party:
@@ -36,13 +40,17 @@ class Flow:
         self._stakes = Stakes([finding for _, finding in findings], self._lineage)
         self._damaged, self._onsets = self._stakes.onsets(timeline.events.of(Access))
         self._written: dict[str, int] = {}
+        self._sound: set[str] = set()  # The resources that have been read, and are not damaged so far.
+        #: The traits by which a read takes in more than its resource.
+        self._reaching = _WIDE | Trait.GLOB | (Trait.RELATIVE if self._stakes.directory else 0)
         self._holders: dict[int, int] = {}  # By id, the named branches and the strands that have read it.
         self._carried: dict[int, int] = {}  # By strand, what it has read or comes after.
-        #: A strand that has itself read all that it carries acts like any other that does, and began on the same line.
-        #: Once one of a sort has made an access, the same access by the rest adds nothing, until the damage spreads.
-        self._sorts: dict[int, int] = {}
+        #: Siblings that began on one line, and carry and hold the same, are of one sort. Once one of them has made an
+        #: access, the same by the rest adds nothing, until the damage spreads. Most accesses are passed over so.
+        self._sorts: dict[int, int] = {}  # By strand. 0 is yet to be worked out.
         self._numbered: dict[object, int] = {}
-        self._done: set[tuple[Any, ...]] = set()
+        self._done: dict[_Deed, object] = {}  # To which resource.
+        self._parents = {start.parent for start in self._lineage.starts.values()}
         self._parties: dict[object, _Party] = {}
         self._found: dict[tuple[str, str], int] = defaultdict(int)
         of_run: dict[int, int] = defaultdict(int)
@@ -57,95 +65,105 @@ class Flow:
 
     def follow(self) -> Iterator[tuple[int, str, list[str]]]:
         marks, onsets, sorts, done = self._timeline.events.marks(), self._onsets, self._sorts, self._done
+        carried, sound, reaching = self._carried, self._sound, self._reaching
         event: Any
         for event in self._timeline.events:
             if (kind := type(event)) is Access:
-                if event.id in onsets:
-                    self._damaged |= onsets[event.id]
+                if onsets and event.id in onsets:
+                    self._damaged |= onsets.pop(event.id)
                     done.clear()
-                if (sort := sorts.get(event.strand)) is None:
-                    self._access(event)
-                elif (deed := (sort, event.site, event.resource, event.mode, event.traits, event.scope)) not in done:
-                    self._access(event)
-                    self._remember(deed, event.strand)
+                if event.mode is not _READ or event.resource not in sound or event.traits & reaching:
+                    sort = sorts.get(event.strand) or self._sort(event.strand)
+                    deed = sort, event.site, event.scope, event.mode, event.traits
+                    if (resource := done.get(deed)) is not _ANY and resource != event.resource:
+                        self._access(event, deed)
                 if event.id not in marks:
                     continue
             elif kind is Start or kind is Join:
-                if marks[event.after]:
-                    self._carry(event.strand, marks[event.after])
-            elif kind is Enter and (called := self._call(event)):
-                self._carry(event.strand, called)
+                if heard := marks[event.after]:
+                    carried[event.strand] = carried.get(event.strand, 0) | heard
+                    sorts[event.strand] = 0
+            elif kind is Enter:
+                self._call(event)
             if event.id in marks:
-                marks[event.id] = self._carried.get(event.strand, 0)
+                marks[event.id] = carried.get(event.strand, 0)
         return self._by_finding()
 
-    def _access(self, access: Access) -> None:
-        if taken := self._read(access) if access.mode is _READ else self._change(access):
-            self._carry(access.strand, taken)
+    def _sort(self, strand: int) -> int:
+        start = self._lineage.starts.get(strand)
+        origin = (start.parent, start.name, start.site) if start else None
+        key = origin, self._carried.get(strand, 0), self._holders.get(strand, 0)
+        self._sorts[strand] = sort = self._numbered.setdefault(key, len(self._numbered) + 1)
+        return sort
 
-    def _remember(self, deed: tuple[Any, ...], strand: int) -> None:
+    def _access(self, access: Access, deed: _Deed) -> None:
+        if access.mode is _READ:
+            self._read(access)
+        anywhere = access.mode is not _READ and not self._change(access)
         if len(self._done) > _MOST_REMEMBERED:
             self._done.clear()
-        if self._sorts.get(strand) == deed[0]:
-            self._done.add(deed)
+        if self._sorts[access.strand]:  # Otherwise the access has changed its strand, as it would the next.
+            self._done[deed] = _ANY if anywhere else access.resource
 
-    def _carry(self, strand: int, taken: int) -> None:
-        self._carried[strand] = mask = self._carried.get(strand, 0) | taken
-        if self._holders.get(strand) == mask and (start := self._lineage.starts.get(strand)):
-            self._sorts[strand] = self._numbered.setdefault((mask, start.name, start.site), len(self._numbered))
-        elif strand in self._sorts:
-            del self._sorts[strand]
-
-    def _call(self, enter: Enter) -> int:
+    def _call(self, enter: Enter) -> None:
         within, named = self._places[enter.id]
         if called := self._stakes.called_at(enter) & within:
             self._party(enter).readers |= called
-            self._hold(named or enter.strand, called)
-        return called
+            self._take(enter.strand, named, called)
 
-    def _read(self, read: Access) -> int:
+    def _read(self, read: Access) -> None:
         direct, derived = self._stakes.on(read), self._written.get(read.resource, 0)
-        if self._stakes.directory:
+        if read.traits & self._reaching:
             direct |= self._stakes.through_directory(read)
-        if read.traits & _WIDE:
-            derived |= self._written.get(read.resource + "/", 0)
-        if not direct and not derived:
-            return 0
+            derived |= self._written.get(read.resource + "/", 0) if read.traits & _WIDE else 0
+        elif not direct and not derived:
+            self._sound.add(read.resource)
+            return
         within, named = self._places.get(read.scope) or self._places[0]
         direct &= self._damaged & within
         if taken := direct | derived:
-            self._hold(named or read.strand, taken)
+            self._take(read.strand, named, taken)
             party = self._party(read)
             party.readers |= direct
             party.branches |= taken & within
-        return taken
 
-    def _change(self, access: Access) -> int:
+    def _change(self, access: Access) -> bool:
+        """Whether it matters which resource is changed."""
         within, named = self._places.get(access.scope) or self._places[0]
         if direct := self._stakes.directory and self._stakes.through_directory(access) & self._damaged & within:
-            self._hold(named or access.strand, direct)
+            self._take(access.strand, named, direct)
             self._party(access).readers |= direct
-        if here := (self._carried.get(access.strand, 0) | direct) & within:
-            held = here & self._holders.get(named or access.strand, 0)
-            self._pass_on(access, here, held if held == here else here & self._held(access))
-        return direct
-
-    def _pass_on(self, access: Access, here: int, held: int) -> None:
-        on, party = self._stakes.on(access), self._party(access)
+        if not (here := self._carried.get(access.strand, 0) & within):
+            return False
+        party, held = self._party(access), here & self._holders.get(named or access.strand, 0)
+        held = held if held == here else here & self._held(access)
         if access.mode is _EFFECT:
-            here, held, effect = here & ~on, held & ~on, f"{access.resource} (by {self._lineage.branch(party.event)})"
+            here, held = here & ~self._stakes.on(access), held & ~self._stakes.on(access)
+            effect = f"{access.resource} (by {self._lineage.branch(party.event)})"
             self._found[EFFECTS, effect] |= held
             self._found[LATER_EFFECTS, effect] |= here & ~held
-        elif (mask := held & ~on) and access.mode in _WRITES and mask & ~self._written.get(access.resource, 0):
-            self._found[RESOURCES, access.resource] |= mask
-            for key in (access.resource, *(folder + "/" for folder in resources.ancestors(access.resource))):
-                self._written[key] = self._written.get(key, 0) | mask
-            self._done.clear()
+        elif held and access.mode in _WRITES:
+            self._spoil(access.resource, held & ~self._stakes.on(access))
         party.branches |= held
         party.later_branches |= here & ~held
+        return bool(held) or access.mode is _EFFECT
 
-    def _hold(self, holder: int, mask: int) -> None:
-        self._holders[holder] = self._holders.get(holder, 0) | mask
+    def _spoil(self, resource: str, mask: int) -> None:
+        if mask & ~self._written.get(resource, 0):
+            self._found[RESOURCES, resource] |= mask
+            for key in (resource, *(folder + "/" for folder in resources.ancestors(resource))):
+                self._written[key] = self._written.get(key, 0) | mask
+                self._sound.discard(key)
+            self._done.clear()
+
+    def _take(self, strand: int, named: int, mask: int) -> None:
+        """The strand has read something damaged, on behalf of its named branch if it has one."""
+        carried, held = self._carried.get(strand, 0), self._holders.get(named or strand, 0)
+        if mask & ~(carried & held):
+            self._carried[strand], self._holders[named or strand] = carried | mask, held | mask
+            self._sorts[strand] = 0
+            if mask & ~held and (named or strand in self._parents):
+                self._done.clear()
 
     def _held(self, access: Access) -> int:
         mask, scopes = 0, self._timeline.scopes[access.scope].upwards()

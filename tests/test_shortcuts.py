@@ -94,7 +94,7 @@ def spreading(rng):
 
 def test_strands_that_act_alike_spread_the_same_damage(monkeypatch):
     quick = [spreading(random.Random(seed)).findings() for seed in range(60)]
-    monkeypatch.setattr(flow.Flow, "_remember", lambda *given: None)
+    monkeypatch.setattr(flow.Flow, "_sort", lambda self, strand: self._sorts.update({strand: 0}) or 0)
     assert [spreading(random.Random(seed)).findings() for seed in range(60)] == quick
     assert any(finding.details["downstream"]["effects"] for found in quick for finding in found)
 
