@@ -45,7 +45,7 @@ pythons:
 	done
 
 # Each prints its table, and fails if it misses its target. BENCH=start_cost picks some.
-BENCH ?= $(filter-out shapes,$(basename $(notdir $(wildcard benchmarks/*.py))))
+BENCH ?= $(filter-out shapes floors,$(basename $(notdir $(wildcard benchmarks/*.py))))
 PEERS := --with logfire --with langfuse --with openinference-instrumentation
 
 bench: $(VENV)/.installed-test

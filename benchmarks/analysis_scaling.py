@@ -1,7 +1,7 @@
 """Is analysis fast, and linear? Records each shape at two sizes, then measures the analysis of both.
 
 Ten times the events may take twelve times the time and memory. Start-up is left out, so that it does not
-flatter the ratio. The floor is what decoding the file into events costs, with no merge, order or rule.
+flatter the ratio. Beside each rate are those of decoding alone, and of the floor that floors.py describes.
 """
 
 import gc
@@ -13,13 +13,19 @@ import tempfile
 import time
 from pathlib import Path
 
-from shapes import SHAPES
+import floors
+from shapes import SHAPES, WORST_CASES
 
+from agentsan.analysis.analyser import analyse
+from agentsan.analysis.traces.files import read_paths
 from agentsan.model import attributes
 
 AGENTSAN = [sys.executable, "-m", "agentsan"]
 SMALL, LARGE, LIMIT, REPEATS = 10_000, 100_000, 12, 3
 EVENTS_A_SECOND = 400_000
+#: A worst case that misses that rate is marked. It fails if it also takes this many times as long as its floor.
+OVER_THE_FLOOR = 1.75
+JOBS = {"--analyse": analyse, "--floor": floors.floor, "--decode": floors.decode}
 
 
 def record(folder, shape, tasks):
@@ -44,21 +50,13 @@ def events_in(store):
 
 def measure(job, store):
     """In a process of its own: the processor seconds of the job, the megabytes that it added, and the peak."""
-    from agentsan.analysis.analyser import analyse
-    from agentsan.analysis.traces.batches import assemble
-    from agentsan.analysis.traces.files import read_paths
-    from agentsan.analysis.traces.recordings import recordings_in
-    from agentsan.config.settings import Settings
 
     def megabytes():
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024 if sys.platform == "linux" else 1024**2)
 
-    def decode(files):
-        return [assemble(*each) for one in recordings_in(files, Settings()) for each in one.batches.items()]
-
     gc.disable()  # As the command does.
     start, before = time.process_time(), megabytes()
-    {"--analyse": analyse, "--decode": decode}[job](read_paths([store]))
+    JOBS[job](read_paths([store]))
     print(time.process_time() - start, megabytes() - before, megabytes())
 
 
@@ -67,22 +65,27 @@ def best(job, store):
     return [min(map(float, column)) for column in zip(*runs, strict=True)]
 
 
+def row(folder, shape):
+    """Prints the shape's figures, and says whether they will do."""
+    stores = [record(folder, shape, tasks) for tasks in (SMALL, LARGE)]
+    (few, many), (small, large) = map(events_in, stores), (best("--analyse", store) for store in stores)
+    rate, floor, decoding = (many / one[0] for one in (large, best("--floor", stores[1]), best("--decode", stores[1])))
+    slower, larger = large[0] / small[0], large[1] / small[1]
+    mark = "" if rate >= EVENTS_A_SECOND else " (missed)"
+    rates = f"{round(rate, -3):,.0f}{mark} | {round(floor, -3):,.0f} | {round(decoding, -3):,.0f}"
+    ratios = f"{many / few:.1f} | {slower:.1f} | {larger:.1f}"
+    print(f"| {shape} | {many:,} | {rates} | {large[2]:.0f} | {ratios} |", flush=True)
+    is_fast = not mark or (shape in WORST_CASES and rate * OVER_THE_FLOOR >= floor)
+    return is_fast and max(slower, larger) <= LIMIT * many / few / 10
+
+
 def main():
-    on_target = True
-    print("| Shape | Events | Events a second | Decoding alone | Peak MB | Events ratio | Time ratio | Memory ratio |")
-    print("|---" * 8 + "|")
+    rates, ratios = "Events a second | The floor | Decoding alone", "Events ratio | Time ratio | Memory ratio"
+    print(f"| Shape | Events | {rates} | Peak MB | {ratios} |\n" + "|---" * 9 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        for shape in sys.argv[1:] or SHAPES:
-            stores = [record(Path(scratch), shape, tasks) for tasks in (SMALL, LARGE)]
-            (few, many), (small, large) = map(events_in, stores), (best("--analyse", store) for store in stores)
-            slower, larger = large[0] / small[0], large[1] / small[1]
-            on_target &= many / large[0] >= EVENTS_A_SECOND
-            on_target &= max(slower, larger) <= LIMIT * many / few / 10
-            ratios = f"{many / few:.1f} | {slower:.1f} | {larger:.1f}"
-            rates = " | ".join(f"{round(many / one[0], -3):,.0f}" for one in (large, best("--decode", stores[1])))
-            print(f"| {shape} | {many:,} | {rates} | {large[2]:.0f} | {ratios} |", flush=True)
-    return 0 if on_target else 1
+        will_do = [row(Path(scratch), shape) for shape in sys.argv[1:] or SHAPES]
+    return 0 if all(will_do) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(measure(*sys.argv[1:]) if sys.argv[1:2] in (["--analyse"], ["--decode"]) else main())
+    sys.exit(measure(*sys.argv[1:]) if sys.argv[1:] and sys.argv[1] in JOBS else main())

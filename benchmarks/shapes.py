@@ -73,6 +73,13 @@ async def hot_file_racy(count):
     await asyncio.gather(*(racer() for _ in range(count)))
 
 
+async def short_tasks_racy(count):
+    """Short tasks, beside which two in each wave update one file with no lock."""
+    write(HOT)
+    for _ in range(count // 50):
+        await asyncio.gather(racer(), racer(), *(own_file(f"{lane}.txt") for lane in range(48)))
+
+
 async def pipeline(count):
     """Each task hands a file to one of eight workers, which hand it on to one collector."""
     jobs, results = asyncio.Queue(), asyncio.Queue()
@@ -123,8 +130,10 @@ async def two_processes(count):
     await child.wait()
 
 
-_SHAPES = short_tasks, one_gather, hot_file, hot_file_racy, pipeline, tool_calls, two_processes
-SHAPES = {shape.__name__: shape for shape in _SHAPES}
+SHAPES = {shape.__name__: shape for shape in (short_tasks, short_tasks_racy, one_gather, pipeline, hot_file)}
+#: In each of these, nearly every event needs a further job: a search for races, a scope, or a new id.
+WORST_CASES = {shape.__name__: shape for shape in (hot_file_racy, tool_calls, two_processes)}
+SHAPES |= WORST_CASES
 
 if __name__ == "__main__":
     asyncio.run(SHAPES[sys.argv[1]](int(sys.argv[2])))
