@@ -11,6 +11,8 @@ POP = 'Q("DELETE FROM T WHERE id = ?", job)'
 FIRST = f"(job,) = {NEXT(1)}.fetchone()"
 OLDEST = '(job,) = Q("SELECT id FROM T ORDER BY id LIMIT 1").fetchone()'
 FAILED = "Q(\"SELECT id FROM T WHERE state = 'failed' LIMIT 1\").fetchone()"
+FILL = 'me or Q("INSERT INTO T (id) VALUES " + ", ".join(f"({job})" for job in range(7, 70)))'
+LOOK_UP = 'Q("SELECT tries FROM T WHERE id = ?", job).fetchone()'
 
 CASES = {
     "first": ("lost-update", f"{FIRST}; {TAKE}"),
@@ -25,8 +27,25 @@ CASES = {
     ),
     "counted_first": ("lost-update", f'{FIRST}; Q("UPDATE T SET tries = tries + 1 WHERE id = ?", job); {TAKE}'),
     "check_in_between": ("lost-update", f"{FIRST}; {FAILED}; {TAKE}"),
+    "best": ("lost-update", f"(job,) = max({NEXT(9)}.fetchall()); {TAKE}"),
+    "first_that_is_ready": ("lost-update", f"job = [one for (one,) in {NEXT(9)} if one > 1 or me == 2][0]; {TAKE}"),
+    "first_few": ("lost-update", f"for (job,) in {NEXT(9)}.fetchall()[:2]: {TAKE}"),
+    "best_few_and_back_for_more": (
+        "lost-update",
+        f"for _ in range(1 if me else 2):\n  for (job,) in {NEXT(9)}.fetchall()[-2:]: {TAKE}",
+    ),
+    "looked_up_without_a_lock": (
+        "lost-update",
+        f"for (job,) in {NEXT(3)}.fetchall():\n  if {LOOK_UP} and (me or job != 2): {TAKE}",
+    ),
+    "beyond_those_recorded": ("lost-update", f"{FILL}; (job,) = {NEXT(99)}.fetchall()[-1]; {TAKE}"),
+    "computed_key": ("lost-update", f"(job,) = {NEXT(1).replace('SELECT id', 'SELECT id + 0')}.fetchone(); {TAKE}"),
+    "joined": (
+        "lost-update",
+        f"job = Q(\"SELECT * FROM (SELECT 99 AS id) o, T j WHERE j.state = 'new' LIMIT 1\").fetchone()[2]; {TAKE}",
+    ),
     "by_remainder": (None, f"for (job,) in {NEXT(9)}.fetchall():\n  if job % 3 == me: {TAKE}"),
-    "by_range": (None, f"for (job,) in {NEXT(9)}.fetchall():\n  if (job - 1) // 2 == me: {TAKE}"),
+    "by_range": (None, f"for (job,) in {NEXT(9)}.fetchall():\n  if (job - 1) // 2 == 2 - me: {TAKE}"),
     "one_at_a_time": (
         None,
         f"while job := next((one for (one,) in {NEXT(9)}.fetchall() if (one - 1) % 3 == me), 0): {TAKE}",
@@ -45,6 +64,7 @@ CASES = {
     "logged_in_another_table": ("lost-update", f'{FIRST}; Q("INSERT INTO history VALUES (?)", job); {TAKE}'),
     "locked": (None, f"with lock: {FIRST}; {TAKE}\n{TAKE.replace('taken', 'done')}"),
     "locked_batch": (None, f"with lock:\n  for (job,) in {NEXT(2)}.fetchall(): {TAKE}"),
+    "locked_range": (None, f"with lock: {FIRST}; {TAKE.replace('id = ?', 'id <= ? AND tries > 0')}\n{POP}"),
     "pop": ("lost-update", f"{FIRST}; {POP}"),
     "pop_counted": (None, f"{FIRST}; assert {POP}.rowcount"),
     "pop_returning": (None, f"{FIRST}; assert {POP.replace('?', '? RETURNING id')}.fetchall()"),
@@ -57,16 +77,23 @@ SQLITE = {
     "immediate": (None, f'Q("BEGIN IMMEDIATE"); {FIRST}; {TAKE}; Q("COMMIT")'),
     "row_factory": ("lost-update", f"db.row_factory = lambda _, row: str(row[0]); job = int(next({NEXT(1)})); {TAKE}"),
     "pop_total_changes": (None, f"{FIRST}; {POP}; assert db.total_changes"),
+    "pop_through_an_orm": ("destructive-race", f"{OLDEST}; orm.count({POP})"),
     "pop_changes": (None, f'{FIRST}; {POP}; assert Q("SELECT changes()").fetchone()[0]'),
 }
 POSTGRES = {
     "skip_locked": (None, f"with db.transaction(): (job,) = {NEXT('1 FOR UPDATE SKIP LOCKED')}.fetchone(); {TAKE}"),
     "binary": ("lost-update", f"db = db.cursor(binary=True); {FIRST}; {TAKE}"),
+    "server_side": (
+        "lost-update",
+        f"with db.transaction(): plain, db = db, db.cursor('c'); {FIRST}; db = plain\n{TAKE}",
+    ),
     "pop_status": (None, f"{FIRST}; assert {POP}.statusmessage == 'DELETE 1'"),
 }
 
 _SUPPORT = """
 lock = threading.Lock()
+os.mkdir("site-packages"); Path("site-packages/orm.py").write_text("def count(cursor): return cursor.rowcount")
+sys.path.append(os.path.abspath("site-packages")); import orm
 for text in ("leases (job int UNIQUE)", "history (job int)"): connect().execute("CREATE TABLE " + text)
 def stage(name, work):
     db, start = connect(), _turn[0]

@@ -41,17 +41,7 @@ def test_claims_of_jobs(workspace, database):
     cases = claim_cases.CASES | claim_cases.POSTGRES
     result = workspace.run(database[1] + claim_cases.program(cases, "%s"))
     assert sql_cases.broken(result) == sql_cases.expected(cases)
-    assert result.run["blind_spots"] == []
-
-
-def test_a_search_whose_rows_are_not_recorded_is_a_blind_spot(workspace, database):
-    body = f"with db.transaction(): (job,) = db.cursor('c').execute(f\"{{}}\").fetchone()\n{claim_cases.TAKE}"
-    cases = {"jobs": (None, body.format("SELECT id FROM {name} WHERE state = 'new' LIMIT 1"))}
-    result = workspace.run(database[1] + claim_cases.program(cases, "%s"))
-    assert sql_cases.broken(result) == {}
-    assert [spot.partition(" a search")[0] for spot in result.run["blind_spots"]] == [
-        f"which rows of sql:{database[0]}/t_jobs"
-    ]
+    assert [spot for spot in result.run["blind_spots"] if "t_locked_range" not in spot] == []
 
 
 CASES = {

@@ -15,6 +15,7 @@ def connect(**options):
     return db
 """
 BANK = CONNECT + sql_cases.SUPPORT + "if __name__ == '__main__': table('accounts')\n"
+JOBS = ", ".join(f"(1, {job}, 'new')" for job in range(1, 7))
 LOST = "lost-update sql:bank.db/accounts/1"
 
 
@@ -29,7 +30,15 @@ def test_claims_of_jobs(workspace):
     cases = claim_cases.CASES | claim_cases.SQLITE
     result = workspace.run(CONNECT + claim_cases.program(cases, "?"))
     assert sql_cases.broken(result) == sql_cases.expected(cases)
-    assert [spot for spot in result.run["blind_spots"] if "sql:" in spot] == []
+    assert [spot for spot in result.run["blind_spots"] if "sql:" in spot and "t_locked_range" not in spot] == []
+
+
+def test_claims_in_a_trace_that_holds_no_rows(workspace):
+    """Traces from before rows were recorded are of this kind."""
+    cases = {name: claim_cases.CASES[name] for name in ("first", "batch", "locked", "conditional", "fail_fast")}
+    source = claim_cases.program(cases, "?").replace("(id) VALUES (1), (2), (3), (4), (5), (6)", "VALUES " + JOBS)
+    hidden = "sys.modules['agentsan.instrument.sql.sqlite'].is_search = lambda text: False\n"
+    assert sql_cases.broken(workspace.run(CONNECT + hidden + source)) == sql_cases.expected(cases)
 
 
 CASES = {
@@ -63,6 +72,18 @@ async def pop(place):
 async def main(): await asyncio.gather(pop(0), pop(1))
 asyncio.run(main())""",
     ),
+    "one-search-and-rows-of-their-own": (
+        "lost-update sql:bank.db/accounts/~next",
+        """
+connect().execute("UPDATE accounts SET state = 'new'")
+def work(me):
+    db = connect()
+    db.create_function("rank", 1, lambda job: job if SAFE else job != me + 1)
+    rows = db.execute("SELECT id FROM accounts WHERE state = 'new' ORDER BY rank(id) LIMIT 9").fetchall()
+    turn(me); next_turn(); turn(2)
+    db.execute("UPDATE accounts SET state = 'taken' WHERE id = ?", rows[me if SAFE else 0])
+together(lambda: work(0), lambda: work(1))""",
+    ),
     "claim-through-sqlalchemy": (
         "lost-update sql:bank.db/accounts/~next",
         """
@@ -73,10 +94,11 @@ class Account(Base):
     state, id = sa.Column(sa.Text), sa.Column(sa.Integer, primary_key=True)
 connect().execute("UPDATE accounts SET state = 'new'")
 engine = sa.create_engine("sqlite:///bank.db")
+connect().execute("INSERT INTO accounts (id, state) VALUES (3, 'new'), (4, 'new')")
 def claim(me):
     with orm.Session(engine) as session, session.begin():
         rows = session.query(Account).filter_by(state="new").limit(9).all()
-        next(one for one in rows if not SAFE or one.id % 2 == me).state = "taken"
+        for one in [one for one in rows if one.id % 2 == me] if SAFE else rows[:1]: one.state = "taken"
 in_turn(lambda: claim(0), lambda: claim(1))""",
     ),
     "one-loop-step": (

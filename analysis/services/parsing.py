@@ -66,21 +66,25 @@ def _reads(select: exp.Select) -> Iterator[Use]:
         fields = frozenset(() if everything else columns or ["rowid"])
         use = Use(Action.READ, _name(table), pins, exact and len(sources) == 1, fields, locks=bool(locks))
         if select.args.get("limit") and select.parent is None:
-            use = replace(use, limited=True, tested=_tested(select, own), outputs=_outputs(select, own))
+            use = _limited(use, select, own, is_joined=len(sources) > 1)
         yield replace(use, skips=any(one.args.get("wait") is False for one in locks))
 
 
-def _outputs(select: exp.Select, own: tuple[str, ...]) -> tuple[str, ...]:
-    columns = () if select.is_star else (one.unalias() for one in select.expressions)
-    return tuple(
-        one.name.lower() if isinstance(one, exp.Column) and one.table.lower() in own else "" for one in columns
-    )
+def _limited(use: Use, select: exp.Select, own: tuple[str, ...], *, is_joined: bool) -> Use:
+    """In a join, a key may come out as another table's column, and what a `*` names may be another table's."""
+    where, outputs = select.args.get("where"), tuple(_output(one.unalias(), own) for one in select.expressions)
+    shown = use.fields if is_joined or select.is_star else _fields_in(select.expressions, own) | {""}
+    if select.is_star:
+        outputs = ("",) if is_joined and outputs != ("*",) else ()
+    return replace(use, limited=True, tested=_fields_in([where] if where else [], own), shown=shown, outputs=outputs)
 
 
-def _tested(select: exp.Select, own: tuple[str, ...]) -> frozenset[str]:
-    where = select.args.get("where")
-    columns = where.find_all(exp.Column) if where else ()
-    return frozenset(one.name.lower() for one in columns if one.table.lower() in own)
+def _output(node: exp.Expr, own: tuple[str, ...]) -> str:
+    return node.name.lower() if isinstance(node, exp.Column) and node.table.lower() in own else ""
+
+
+def _fields_in(nodes: list[exp.Expr], own: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(_output(one, own) for node in nodes for one in node.find_all(exp.Column)) - {""}
 
 
 def _change(node: exp.Expr) -> Use:

@@ -40,9 +40,6 @@ class Replay:
         for table in sorted(self._rows.unplaced):
             if len(users := self._users[table]) > 1:
                 self._blind_spot(users.popitem()[1], f"which rows of {table} a statement changes: it names no key")
-        for table in sorted(self._rows.picks.unrecorded()):
-            *_, note = self._users[table].values()
-            self._blind_spot(note, f"which rows of {table} a search returned, before a branch changed one")
         return self._lasting()
 
     def _parsed(self, notes: Sequence[Note]) -> Iterator[tuple[int, tuple[Execution, Statement | None]]]:
@@ -66,6 +63,7 @@ class Replay:
             execution.counted = execution.counted or result.counted
             if execution.fetched is not None:
                 execution.fetched += result.fetched
+                execution.full |= result.full
 
     def _execute(self, note: Note, execution: Execution, statement: Statement | None) -> None:
         session, actor = self._sessions[execution.connection], self._actors.get(note.strand, note.strand)

@@ -61,13 +61,18 @@ class RowAccesses:
             return []
         for place in places:
             known.named.setdefault(place.resource, step.logged.id)
-        if step.use.action is Action.READ:
-            if not any(place.by_key for place in places):
-                self._search(step, known, actor)
-            return list(_reads(step, places, known))
+        if known.pick is not None:
+            known.pick.named.update(place.resource for place in places if place.by_key)
+        if step.use.action is not Action.READ:
+            return self._writes(step, places, known, actor)
+        if not any(place.by_key for place in places):
+            self._search(step, known, actor)
+        return list(_reads(step, places, known))
+
+    def _writes(self, step: Step, places: list[Place], known: Knowledge, actor: int) -> list[Access]:
         if step.execution.count != 0:
-            self.picks.note_wins(step.table, step.use, step.execution.rows, actor)
-        if known.pick is not None and self.picks.is_won_elsewhere(step.table, step.use, step.execution.rows, actor):
+            self.picks.note_change(step.table, step.use, step.execution.rows, actor)
+        if known.pick is not None and self._settles(step, places, known.pick, actor):
             known.pick = None
         if known.pick is not None and known.pick.is_checked_by(step.use, step.execution, places):
             step = step._replace(use=dataclasses.replace(step.use, conditional=True))
@@ -77,6 +82,12 @@ class RowAccesses:
         if step.transaction is not None:
             _lock_changed(step, step.transaction, places)
         return found
+
+    def _settles(self, step: Step, places: list[Place], pick: Pick, actor: int) -> bool:
+        """Whether the branch has made sure of the search's rows, by a way that does not name them in this table."""
+        if not places and step.use.action is Action.UPDATE and pick.is_left_by(step.use, step.execution):
+            return bool(guard((pick.read, step.logged)))
+        return self.picks.is_won_elsewhere(step.table, step.use, step.execution.rows, actor)
 
     def _search(self, step: Step, known: Knowledge, actor: int) -> None:
         use, execution = step.use, step.execution
@@ -155,8 +166,10 @@ def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
     writes_back = read is not None and _meet(frozenset(read.pattern.split()[1:]), given)
     only_stamps = bool(use.fields) and not fields
     atomic = secured or use.conditional or only_stamps or (bool(use.computed) and not (given and writes_back))
-    if (pick := known.pick) is not None and place.by_key and pick.is_left_by(use, step.execution):
-        yield from _taking(step, pick, place, known, is_won=atomic or claimed)
+    if (pick := known.pick) is not None:
+        if place.by_key and pick.is_left_by(use, step.execution):
+            yield from _taking(step, pick, place, known, is_won=atomic or claimed)
+        pick.changes += 1
     if use.action is Action.DELETE:
         yield _access(step, Mode.DELETE, place, Role.CLAIMED if claimed else Role.PLAIN, Trait.ATOMIC * atomic)
     elif atomic:
@@ -176,11 +189,9 @@ def _taking(step: Step, pick: Pick, place: Place, known: Knowledge, *, is_won: b
     if again is not None and guard((again, step.logged)) and _meet(frozenset(again.pattern.split()[1:]), pick.tested):
         is_won = True  # It has looked at the row once more, where nobody could come between.
     pick.taken.add(place.resource)
-    if not is_won and (pick.found is None or place.resource in pick.found):
-        pick.claims += 1
-        if pick.found is None:
-            return  # Whether this is the search's row is unknown. The report lists a blind spot.
-        if pick.claims == 1:
+    if not is_won and pick.gave(place.resource, step.use):
+        pick.claims.append(place.resource)
+        if len(pick.claims) == 1:
             yield pick.read
         yield _access(step, Mode.WRITE, Place(pick.read.resource), Role.PLAIN, 0, pick.tested)
 

@@ -31,6 +31,7 @@ class Execution(msgspec.Struct):
     default_isolation: str = ""
     excludes_readers: bool = False  # It is SQLite's BEGIN EXCLUSIVE, outside WAL mode.
     fetched: list[list[str | None]] | None = None  # Of a search with a LIMIT, digests of its first rows, if recorded.
+    full: bool = False  # There was no room for more of them.
     columns: list[str] = []  # Their names, if it selects `*`.
     counted: bool | None = None  # Of a delete, whether the program learnt if it removed a row. None if unknown.
 
@@ -39,6 +40,7 @@ class Result(msgspec.Struct):
     """The values of a later note about the same statement."""
 
     fetched: list[list[str | None]] = []
+    full: bool = False
     counted: bool | None = None
 
 
@@ -66,6 +68,7 @@ class Use:
     skips: bool = False  # SKIP LOCKED.
     limited: bool = False  # It is a search with a LIMIT.
     tested: frozenset[str] = frozenset()  # Of such a search, the fields in its WHERE.
+    shown: frozenset[str] = frozenset()  # Of such a search, the fields that its rows may give away. Empty is all.
     outputs: tuple[str, ...] = ()  # Of such a search with no `*`, each column's field, or "" if it is not this table's.
     columns: tuple[str, ...] = ()  # Of an insert, with the slots of each row and the key of its ON CONFLICT.
     values: tuple[tuple[int | None, ...], ...] = ()

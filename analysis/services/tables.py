@@ -20,6 +20,13 @@ class Place(NamedTuple):
     by_key: bool = True  # If not, it is the rows that match some values, and which those are is unknown.
 
 
+class Found(NamedTuple):
+    """The rows that a search gave the program, in order, as far as their keys were recorded."""
+
+    rows: list[str]
+    is_whole: bool
+
+
 class Table:
     def __init__(self, resource: str, labels: dict[str, str]) -> None:
         self.resource, self._labels = resource, labels
@@ -63,19 +70,22 @@ class Table:
 
     def next_row(self, use: Use, execution: Execution) -> Place | None:
         """The place of whichever row a search finds first, if it asks for that row's key."""
-        if not use.limited or (use.outputs and not set(use.outputs) >= set(self._key)) or use.tested >= set(self._key):
+        if not use.limited or (use.shown and not use.shown >= set(self._key)) or use.tested >= set(self._key):
             return None
         search = services.digest(f"{execution.text} {execution.rows}", 8)
         return Place(f"{self.resource}/~next:{','.join(sorted(use.tested))}={search}", by_key=False)
 
-    def fetched(self, use: Use, execution: Execution) -> list[str] | None:
-        """The rows that a search gave the program, in order, if their keys were recorded."""
+    def fetched(self, use: Use, execution: Execution) -> Found:
         columns = use.outputs or execution.columns
         if execution.fetched is None or not set(columns) >= set(self._key):
-            return None
+            return Found([], False)
         pins: Pins = {name: (columns.index(name),) for name in self._key}
-        found = (place for row in execution.fetched for place in self._matching(pins, False, [*row]))
-        return [place.resource for place in found]
+        rows = [place.resource for row in execution.fetched for place in self._matching(pins, False, [*row])]
+        return Found(rows, len(rows) == len(execution.fetched) and not execution.full)
+
+    @property
+    def searched(self) -> set[str]:
+        return set[str]().union(*self._searches)
 
     def may_be_unique(self, column: str) -> bool:
         return not self._columns or (column,) in self._unique

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from agentsan.instrument.patching import caller
 from agentsan.instrument.resources import attempts
 from agentsan.instrument.scopes import Values
+from agentsan.instrument.sites import Role, program_frame, role_of
 from agentsan.instrument.sql import values
 from agentsan.model import services
 
@@ -37,7 +37,7 @@ class Fetching:
     def note(self, rows: Iterable[Sequence[object]]) -> None:
         if found := [list(map(values.digest_of_key, row[: self.width])) for row in islice(rows, self.room)]:
             self.room = max(self.room - len(found), 0)
-            attempts.note(services.RESULT, self._access, {"fetched": found})
+            attempts.note(services.RESULT, self._access, {"fetched": found, "full": not self.room})
 
 
 class Deletes:
@@ -59,6 +59,10 @@ class Deletes:
         """With no cursor, the program has asked the connection."""
         for key in list(self._by_cursor) if cursor is None else [id(cursor)]:
             if access := self._by_cursor.pop(key, 0):
-                # SQLAlchemy reads every count, whether or not its caller does.
-                is_known = not caller().startswith("sqlalchemy")
-                attempts.note(services.RESULT, access, {"counted": True if is_known else None})
+                attempts.note(services.RESULT, access, {"counted": _is_asked_by_user() or None})
+
+
+def _is_asked_by_user() -> bool:
+    """An ORM reads every count, whether or not its caller does. aiosqlite reads one only when it is asked to."""
+    module = program_frame().f_globals
+    return role_of(module) is Role.USER or str(module.get("__name__")).startswith("aiosqlite.")
