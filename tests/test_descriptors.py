@@ -6,12 +6,17 @@ from programs import twins
 
 SETUP = """
 import ctypes, fcntl, functools, mmap, subprocess
-both = functools.partial(os.open, flags=os.O_RDWR | os.O_CREAT)
+both, mutex = functools.partial(os.open, flags=os.O_RDWR | os.O_CREAT), threading.Lock()
 def stage(name, first, second):
     start = _turn[0]
     if not name.startswith("new"): write(name)
     together(lambda: (first(name), next_turn()), lambda: (turn(start + 1), second(name)))
 """
+
+
+def locked(kind, body):
+    return f"fd = both(name); fcntl.flock(fd, fcntl.LOCK_{kind}); {body}; os.close(fd)"
+
 
 #: What one thread does with the file `name`, what another does next, and whether that is a race.
 PAIRS = {
@@ -22,6 +27,13 @@ PAIRS = {
     "new_for_both": ("os.close(both(name)); read(name)", "os.close(both(name)); read(name)", False),
     "new_by_a_plus": (*["with open(name, 'a+') as file: file.seek(0); file.read()"] * 2, False),
     "new_for_one": ("os.close(both(name))", "read(name)", True),
+    "new_and_expected": ("os.close(both(name))", "os.close(os.open(name, os.O_RDWR))", True),
+    "new_and_looked_at_first": (locked("EX", "os.read(fd, 9)"), locked("EX", "os.write(fd, b'y')"), False),
+    "set_and_looked_at": (*[locked("EX", "os.write(fd, b'y')") + "; " + locked("EX", "pass")] * 2, False),
+    "shared_by_readers": (locked("SH", "os.read(fd, 9)"), locked("EX", "os.write(fd, b'y')"), False),
+    "new_under_a_mutex": (*["with mutex: os.close(both(name))\n  with mutex: write(name)"] * 2, False),
+    "read_unseen": ("fd = os.open(name, os.O_RDWR | os.O_APPEND); os.read(fd, 9); os.close(fd)", "write(name)", True),
+    "a_plus_read_unseen": ("with open(name, 'a+') as file: os.pread(file.fileno(), 9, 0)", "write(name)", True),
     "beside_a_write": ("os.close(both(name))", "write(name)", True),
     "same_bytes": ("fd = both(name); os.write(fd, b'x'); os.close(fd)", "read(name)", True),
     "appended": ("with open(name, 'a+') as file: file.write('x')", "read(name)", True),
@@ -65,6 +77,10 @@ CASES = {
             if not SAFE: Path(name).write_text(read(name) + "x")
         stage("new", edit, edit)
     """),
+    "made_while_its_folder_is_listed": ("race new", """
+        os.mkdir("new"); SAFE and write("new/f")
+        stage("new", lambda name: os.close(both("new/f")), os.listdir)
+    """),
     "written_by_a_forked_child": ("race f", """
         def fill(name):
             fd, (waits, lets_go) = both(name), os.pipe()
@@ -73,6 +89,15 @@ CASES = {
         stage("f", fill, read)
     """),
 }  # fmt: skip
+
+
+def test_a_mocked_clock_is_left_alone(workspace):
+    source = """
+        from unittest import mock
+        with mock.patch("time.clock_gettime_ns") as clock: os.close(os.open("f", os.O_RDWR))
+        assert not clock.called
+    """
+    assert workspace.judge(source) == []
 
 
 @twins(CASES)

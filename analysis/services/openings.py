@@ -1,5 +1,7 @@
 """Openings of files that were logged as writes, and turn out to have written nothing."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -8,7 +10,7 @@ from agentsan.analysis.events import Access, FileLock, Note
 from agentsan.analysis.traces.batches import Process
 from agentsan.model.events import Mode, Trait
 from agentsan.model.moments import Moment
-from agentsan.model.resources import FILE
+from agentsan.model.resources import FILE, parent
 
 #: A pseudo-lock. It does not matter who creates a file to those who would have created it themselves.
 _CREATING = "creating"
@@ -31,14 +33,44 @@ def of_databases(process: Process, statements: Sequence[Note]) -> dict[int, list
 
 def untouched(process: Process, notes: Sequence[Note]) -> dict[int, list[Access]]:
     """What is left of each opening that the recorder has taken back: its creating of the file, if it did that."""
-    if not (subjects := {note.subject for note in notes if note.what == Moment.UNTOUCHED}):
+    if not (closings := {note.subject: note for note in notes if note.what == Moment.UNTOUCHED}):
         return {}
-    # The lock on a file covers its latest opening, so one that is logged only as an append has to stay.
-    locked = {lock.lock for stretch in process.stretches for lock in stretch.of(FileLock)}
-    found = [one for one in _accesses(process) if one.id in subjects and one.traits & Trait.OPENING]
-    found = [one for one in found if one.mode is Mode.WRITE or (one.mode is Mode.APPEND and one.resource not in locked)]
-    _excuse_reads(process, found)
+    uses = _Uses(process)
+    openings = (one for one in _accesses(process) if one.id in closings and one.traits & Trait.OPENING)
+    found = [one for one in openings if one.mode is not Mode.READ and not uses.need(one, closings[one.id])]
+    _excuse_reads(process, [one for one in found if closings[one.id].values.get("creating")])
     return {one.id: [_excused(one, Mode.APPEND)] if one.traits & Trait.CREATES else [] for one in found}
+
+
+class _Uses:
+    """What else the process does with its files."""
+
+    def __init__(self, process: Process) -> None:
+        reads = [one for one in _accesses(process) if one.mode is Mode.READ]
+        self._last_reads = {(one.strand, one.resource): one.id for one in reads}
+        self._listed = {one.resource for one in reads if one.traits & Trait.LISTING}
+        self._locks: dict[tuple[int, str], list[FileLock]] = defaultdict(list)  # By a strand that may be the opener.
+        for lock in (lock for stretch in process.stretches for lock in stretch.of(FileLock)):
+            start = process.starts.get(lock.strand)
+            for strand in (lock.strand, start.parent if start else 0):
+                self._locks[strand, lock.lock].append(lock)
+
+    def need(self, opening: Access, closing: Note) -> bool:
+        """Whether the opening has to stay as it was logged, though it wrote nothing."""
+        key = opening.strand, opening.resource
+        locks = self._locks.get(key, [])
+        taken = locks[bisect_left(locks, opening.id, key=_id) : bisect_left(locks, closing.id, key=_id)]
+        if opening.mode is Mode.APPEND:
+            # It is all that a lock on the file can cover, and all that shows a use of the descriptor that is not seen.
+            return bool(taken) or self._last_reads.get(key, 0) < opening.id
+        if opening.traits & Trait.CREATES and parent(opening.resource) in self._listed:
+            return True  # Only a write changes what a listing shows.
+        # Under a lock it is a harmless update. Its read alone, which may never have happened, could look stale.
+        return bool(opening.grips) or (bool(taken) and not taken[-1].shared)
+
+
+def _id(lock: FileLock) -> int:
+    return lock.id
 
 
 def _excuse_reads(process: Process, openings: Sequence[Access]) -> None:

@@ -6,9 +6,10 @@ takes that back if the file system shows no change when the descriptor is closed
 
 import os
 import sys
-import time
-from os import fstat  # Bound now, so that the program's mocks are not called on our account.
-from time import sleep
+from os import fstat  # These are bound now, so that the program's mocks are not called on our account.
+from stat import S_ISREG
+from time import clock_gettime_ns, sleep
+from types import BuiltinFunctionType
 from typing import Any
 
 from agentsan.instrument.log import log, pass_on
@@ -23,10 +24,11 @@ _FILE_CLOCK = 5  # CLOCK_REALTIME_COARSE, by which Linux stamps files.
 _LONGEST_TICK = _SECOND // 50
 _DUPLICATING = (0, 1030)  # F_DUPFD and F_DUPFD_CLOEXEC.
 
-#: By descriptor, the access that its opening was logged as, and the file's state then.
-_watched: dict[int, tuple[int, State]] = {}
+#: By descriptor, the access that its opening was logged as, the file's state then, and the opening's flags.
+_watched: dict[int, tuple[int, State, int]] = {}
 #: Each is one pause of a millisecond. They run out, so that a program that writes all the time is not slowed.
-_pauses = iter(range(250))
+#: There are none if `sleep` is a stand-in, such as gevent's, which would let other work run in the middle of an `open`.
+_pauses = iter(range(250 if isinstance(sleep, BuiltinFunctionType) else 0))
 
 
 def watch(descriptor: int, flags: int, access: int) -> None:
@@ -34,13 +36,16 @@ def watch(descriptor: int, flags: int, access: int) -> None:
     if flags & (os.O_TRUNC | os.O_EXCL) or (state := _state(descriptor)) is None:
         return
     _, size, _, changed = state
-    if not size or flags & os.O_APPEND or _outwait(changed):  # The size shows any write in the first two cases.
-        _watched[descriptor] = access, state
+    # In the first two cases a write changes the size, and a truncation is logged in its own right.
+    if not size or flags & os.O_APPEND or _outwait(changed):
+        _watched[descriptor] = access, state, flags
 
 
 def closing(descriptor: int) -> None:
-    if (found := _watched.pop(descriptor, None)) is not None and log.keeping and _state(descriptor) == found[1]:
-        attempts.note(Moment.UNTOUCHED, found[0], {})
+    if (found := _watched.pop(descriptor, None)) is not None and log.keeping:
+        access, state, flags = found
+        if _state(descriptor) == state:
+            attempts.note(Moment.UNTOUCHED, access, {"creating": bool(flags & os.O_CREAT)})
 
 
 def forget_all(*cause: object) -> None:
@@ -49,19 +54,20 @@ def forget_all(*cause: object) -> None:
 
 
 def _state(descriptor: int) -> State | None:
+    """None unless it is an ordinary file: what goes through a named pipe leaves no size."""
     try:
         status = fstat(descriptor)
     except OSError as error:
         pass_on(error)
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns) if S_ISREG(status.st_mode) else None
 
 
 def _outwait(changed: int) -> bool:
     """Whether the next write is sure to be stamped later than the last. Within one tick of the clock, it is not."""
     if sys.platform != "linux" or not changed % (_SECOND // 100):  # Some file systems round their stamps.
         return changed < log.wall() - 3 * _SECOND
-    while (ahead := changed - time.clock_gettime_ns(_FILE_CLOCK)) >= 0:
+    while (ahead := changed - clock_gettime_ns(_FILE_CLOCK)) >= 0:
         if ahead > _LONGEST_TICK or next(_pauses, None) is None:
             return False
         sleep(0.001)
