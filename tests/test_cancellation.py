@@ -67,6 +67,12 @@ def test_a_thread_that_sees_a_plain_stop_flag_may_clean_up(workspace, source, ar
     assert workspace.judge(source, *arguments) == expected
 
 
+def test_a_flag_does_not_excuse_a_fresh_effect(workspace):
+    declared = "    import agentsan\n    charge = agentsan.tool(effect='pay:1')(lambda: None)\n"
+    source = STOP_FLAG.format(flag="job.stop").replace('write("progress"); return', "charge(); return")
+    assert workspace.judge(declared + source, "safe") == ["effect-after-cancel pay:1"]
+
+
 def test_a_shutdown_cancels_no_branch(reports):
     assert reports["cut_off_at_shutdown-racy"]["cancellations"] == []
 

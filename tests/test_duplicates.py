@@ -11,6 +11,7 @@ from batches import Batch, summary
 from leaks import files_holding
 from programs import WarmWorkspace, twins
 
+from agentsan.analysis.aftermath import states
 from agentsan.instrument import digests
 
 SERVER = """
@@ -353,3 +354,11 @@ def test_digests_tell_apart_what_differs_and_only_that():
 )
 def test_each_run_of_a_workflow_may_toggle_a_status(workspace, source, arguments, expected):
     assert workspace.judge(source, *arguments) == expected
+
+
+def test_a_name_that_only_sounds_like_a_state_is_none():
+    setting = [("agent:7", "set_status"), ("agent:7", "setWorkerState"), ("agent:7/status", "report")]
+    setting += [("https://example.com/payments/7/status", ""), ("slack:presence", "update")]
+    adding = [("twitter:me", "update_status"), ("email:ops", "update_ticket_status"), ("email:status", "tell")]
+    adding += [("slack:channels/status", "post_message"), ("crm:7", "update_estate"), ("deal:7", "settle_state")]
+    assert [names for names in setting + adding if states.is_set_by(*names)] == setting

@@ -1,11 +1,11 @@
 """The effects in a record: what each was, in which call, and whether it can have happened."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from agentsan.analysis.aftermath import states
 from agentsan.analysis.aftermath.record import Record
 from agentsan.analysis.events import Access, Enter
 from agentsan.analysis.scopes import Scope
@@ -23,10 +23,6 @@ _REFUSALS = frozenset(
     }
 )
 _REQUEST_TIMEOUT, _UNAVAILABLE = 408, 503
-_STATE = "(status|state|presence|mode)"
-#: Resources and tools that hold one value at a time, going by their names: `agents/7/status`, `set_worker_state`.
-_HOLDS_STATE = re.compile(rf"^{_STATE}:|[:/]{_STATE}$|[/.]set_?{_STATE}$", re.IGNORECASE)
-_SETS_STATE = re.compile(rf"(set|update|change)\w*{_STATE}", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -64,7 +60,7 @@ class Effect:
 
     @property
     def sets_state(self) -> bool:
-        return bool(_HOLDS_STATE.search(self.resource) or _SETS_STATE.fullmatch(self.occasion.name))
+        return states.is_set_by(self.resource, "" if self.is_request else self.occasion.name)
 
     @property
     def failed(self) -> bool:

@@ -8,7 +8,7 @@ from agentsan.analysis.aftermath.cancels import BRIEF, PROMPT, Cancel, Cancels, 
 from agentsan.analysis.aftermath.effects import Effects
 from agentsan.analysis.aftermath.record import Record, is_users
 from agentsan.analysis.aftermath.waiting import Waiting
-from agentsan.analysis.events import Access, Event, Start
+from agentsan.analysis.events import Access, Event, Note, Start
 from agentsan.model.events import Kind, Mode, Trait
 from agentsan.model.moments import Moment
 
@@ -148,8 +148,11 @@ class Lateness:
             return False
         if access.id < heard.id:
             return access.time - cancel.note.time <= BRIEF and self._is_own(cancel, access)
-        plausible = waited or bool(access.traits & Trait.DECLARED) or self._is_own(cancel, access)
-        return plausible and access.time - heard.time <= PROMPT
+        if isinstance(heard, Note):  # A flag may mean anything, so it excuses less than a message does.
+            plausible = waited and access.mode is not Mode.EFFECT
+        else:
+            plausible = waited or bool(access.traits & Trait.DECLARED)
+        return (plausible or self._is_own(cancel, access)) and access.time - heard.time <= PROMPT
 
     def told_to_stop(self, strand: int, cancel: Cancel) -> Event | None:
         if (key := (strand, cancel)) not in self._heard:

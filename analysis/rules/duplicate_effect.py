@@ -35,7 +35,8 @@ An attempt that was refused does not count: a 4xx other than 408, a 503, a faile
 `idempotent` or `read_only`. Five or more repeats in a row that all succeed are a note, and so are those of a
 heartbeat: a task or thread that calls no model, and only repeats one effect until it is cancelled or told to stop.
 A state that is set back after another value, as in busy, idle, busy, is no duplicate. A state is known by its name: a
-resource that ends in `/status`, `/state`, `/presence` or `/mode`, or a tool such as `set_status`.
+resource that ends in `/status`, `/state`, `/presence` or `/mode`, or a tool such as `set_status`; but not a message
+or a payment, such as `email:status` or the tool `post_status`.
 A block has no arguments, so its resource alone names its effect; only a retry or a resume of one is a finding.
 """
 

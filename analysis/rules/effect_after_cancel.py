@@ -32,7 +32,8 @@ Work that is shielded, or handed to another task, and then waited for does not c
 - deleting what the branch itself wrote;
 - what a task does in its handler before it next waits, and plain writes straight after that handler;
 - what the handler does within a second if it lets the cancellation through, and else within a quarter of one;
-- what a thread does within a second of being told to stop through an event, a queue or a watched flag;
+- what a thread does within a second of being told to stop through an event, a queue or a watched flag, though
+  a flag excuses no effect on a resource that the thread had not changed before;
 - what a signalled process does within a quarter of a second, if it then exits; and, if it is waited for, whatever it
   does to files that it had been changing, and any write if the signal was not for a timeout or a cancellation.
 
