@@ -66,6 +66,10 @@ CASES = {
     "locked_batch": (None, f"with lock:\n  for (job,) in {NEXT(2)}.fetchall(): {TAKE}"),
     "locked_range": (None, f"with lock: {FIRST}; {TAKE.replace('id = ?', 'id <= ? AND tries > 0')}\n{POP}"),
     "pop": ("lost-update", f"{FIRST}; {POP}"),
+    "set_aside_in_memory": (
+        None,
+        f"rows = {NEXT(9)}.fetchall()\nwith lock: job = next(one for (one,) in rows if one not in aside); aside.add(job)\n{POP}",
+    ),
     "pop_counted": (None, f"{FIRST}; assert {POP}.rowcount"),
     "pop_returning": (None, f"{FIRST}; assert {POP.replace('?', '? RETURNING id')}.fetchall()"),
     "pop_locked": (None, f"with lock: {FIRST}; {POP}"),
@@ -91,7 +95,7 @@ POSTGRES = {
 }
 
 _SUPPORT = """
-lock = threading.Lock()
+lock, aside = threading.Lock(), set()
 os.mkdir("site-packages"); Path("site-packages/orm.py").write_text("def count(cursor): return cursor.rowcount")
 sys.path.append(os.path.abspath("site-packages")); import orm
 for text in ("leases (job int UNIQUE)", "history (job int)"): connect().execute("CREATE TABLE " + text)

@@ -27,8 +27,8 @@ class Pick:
 
     def is_left_by(self, use: Use, execution: Execution) -> bool:
         """Whether the change takes its row out of the search. A search with no WHERE is a plain read of the table."""
-        if use.action is Action.DELETE:
-            return bool(self.tested) and execution.counted is not None
+        if use.action is Action.DELETE:  # Given several rows, workers often set theirs aside in memory until then.
+            return len(self.found.rows) == 1 and bool(self.tested) and execution.counted is not None
         given = values_of(use.sets, execution.rows)
         kept = {name for name in given if name in self.sought and given[name] <= self.sought[name]}
         return not self.tested.isdisjoint(use.fields - kept)
