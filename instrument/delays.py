@@ -7,7 +7,7 @@ import time
 from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
 from agentsan.instrument.patching import Args, Kwargs, observe
-from agentsan.instrument.sites import NOWHERE, Role, here, role_of
+from agentsan.instrument.sites import NOWHERE, Role, Site, here, role_of
 from agentsan.instrument.strands import Strand, scope_here
 from agentsan.model.events import Cause, Tag
 
@@ -23,7 +23,13 @@ _full_collections = [0]
 
 def queued(strand: Strand, since: int) -> None:
     if (waited := log.now() - since) > _NOTABLE_WAIT:
-        strand.record(Tag.DELAY, strand.site if strand.site[0] else here(), Cause.POOL, waited, 0, 0)
+        strand.record(Tag.DELAY, _site_of_wait(strand), Cause.POOL, waited, 0, 0)
+
+
+def _site_of_wait(strand: Strand) -> Site:
+    if strand.site[0]:
+        return strand.site
+    return here() if strand is running.strand else NOWHERE  # A job that waited for a worker has no stack yet.
 
 
 def blocked(strand: Strand, began: int, excused_before: int) -> None:

@@ -13,6 +13,9 @@ from agentsan.model.events import Mode, ScopeKind, Tag, Trait
 
 Values = dict[str, Any]
 
+_LEAVES = (ScopeKind.MODEL, ScopeKind.ACCESS, ScopeKind.REQUEST)
+_EFFECTS = attributes.CLAIMS[Mode.EFFECT]
+
 
 class Run:
     """What all the scopes of one run share."""
@@ -81,7 +84,7 @@ class Scope:
         self._importing = running.importing
         for mode, pattern in claims:
             self.values.setdefault(attributes.CLAIMS[mode], []).append(pattern)
-        self.site, self.start = site or here(), log.wall()
+        self.site, self.start = site or here(2), log.wall()
         self._place(nest)
         if self.run.probed and logged:
             strand, parent = current(), self.parent.id if self.parent else 0
@@ -93,8 +96,8 @@ class Scope:
         return self
 
     def _note_caller(self) -> None:
-        is_tool = self.kind is ScopeKind.TOOL  # Its site is where it is defined.
-        if attributes.CLAIMS[Mode.EFFECT] in self.values or self.values.get(attributes.HTTP_METHOD, "GET") != "GET":
+        if _EFFECTS in self.values or self.values.get(attributes.HTTP_METHOD, "GET") != "GET":
+            is_tool = self.kind is ScopeKind.TOOL  # Its site is where it is defined.
             if (caller := moments.caller_of(self.site, same_file=is_tool)) is not None:
                 self.values[attributes.CALLER] = caller
 
@@ -118,8 +121,7 @@ class Scope:
             self.trace_id, self.parent_span_id = parent.trace_id, parent.span_id
         else:
             self.trace_id, self.parent_span_id = nesting.trace_id(), 0
-        leaf = self.kind in (ScopeKind.MODEL, ScopeKind.ACCESS, ScopeKind.REQUEST)
-        self.branch_id: int = parent.branch_id if parent is not None and leaf else self.span_id
+        self.branch_id: int = parent.branch_id if parent is not None and self.kind in _LEAVES else self.span_id
         if nest:
             self._own_span = nesting.as_current(self.name, self.trace_id, self.span_id, around)
 
@@ -152,7 +154,8 @@ class Scope:
         if self.meters:
             self._settle()
         if self.id:
-            self.do_declared()
+            if self._claims:
+                self.do_declared()
             self._record(Tag.EXIT, self.id, ending)
         self.run.recorder.finished(self)
         if self.kind is ScopeKind.RUN and (on_end := self.run.on_end) is not None:

@@ -82,17 +82,24 @@ def program_frame() -> FrameType:
     return frame
 
 
-def here() -> Site:
-    """The site of the current call, within the current strand."""
-    return _walk(sys._getframe(1), False) or NOWHERE
+def here(ours: int = 0) -> Site:
+    """The site of the current call, within the current strand.
+
+    `ours` is how many frames, from the caller's up, are known to be the recorder's. Python need make no object of them.
+    """
+    return _walk(ours, False) or NOWHERE
 
 
-def unless_housekeeping() -> Site | None:
+def unless_housekeeping(ours: int = 0) -> Site | None:
     """The same, or None if the call is only some library's housekeeping."""
-    return _walk(sys._getframe(1), True)
+    return _walk(ours, True)
 
 
-def _walk(frame: FrameType | None, skip_housekeeping: bool) -> Site | None:
+def _walk(ours: int, skip_housekeeping: bool) -> Site | None:
+    try:
+        frame: FrameType | None = sys._getframe(ours + 2)
+    except ValueError:  # No Python made the call.
+        return NOWHERE
     library = callee = work = None
     while frame is not None:
         try:  # A framework's stack is deep, so a call for each frame would tell.
@@ -103,15 +110,17 @@ def _walk(frame: FrameType | None, skip_housekeeping: bool) -> Site | None:
             callee = work = frame
             if library is None:
                 library = frame
+        elif role is _STDLIB:
+            callee = work = frame
         elif role is _OURS:
             pass
-        elif role is _USER:
-            return None if skip_housekeeping and _inside_log_handler(frame) else _site(frame, callee, library)
         elif role is _BOUNDARY:
             break
+        elif role is _USER:
+            return None if skip_housekeeping and _inside_log_handler(frame) else _site(frame, callee, library)
         elif role is _CARRIER:
             callee = frame
-        elif role is _HOUSEKEEPER and skip_housekeeping:
+        elif skip_housekeeping:
             return None
         else:
             callee = work = frame
@@ -146,18 +155,23 @@ def _public_name(module: str, qualname: str) -> str:
     return qualname if "." in qualname else f"{module.partition('.')[0]}.{qualname}"
 
 
-def name_of(work: object) -> str:
+def name_of(work: Any) -> str:
     """The name of a function or coroutine that a strand runs, if the user wrote it."""
-    while isinstance(work, functools.partial):
-        runs_in_context = type(getattr(work.func, "__self__", None)) is Context
-        work = work.args[0] if runs_in_context and work.args else work.func
-    if isinstance(work, MethodType):
-        work = work.__func__
-    if isinstance(work, FunctionType):
+    kind = type(work)
+    if kind is FunctionType:
         module = work.__globals__
-    elif type(work) is CoroutineType and (frame := work.cr_frame) is not None:
+    elif kind is CoroutineType and (frame := work.cr_frame) is not None:
         module = frame.f_globals
+    elif isinstance(work, MethodType):
+        return name_of(work.__func__)
+    elif isinstance(work, functools.partial):
+        runs_in_context = type(getattr(work.func, "__self__", None)) is Context
+        return name_of(work.args[0] if runs_in_context and work.args else work.func)
+    elif isinstance(work, FunctionType):  # A proxy for one.
+        module = work.__globals__
     else:
         return ""
-    name: str = getattr(work, "__name__", "") if role_of(module) is _USER else ""
+    if role_of(module) is not _USER:
+        return ""
+    name: str = getattr(work, "__name__", "")
     return "" if name.startswith("<") else name

@@ -27,9 +27,9 @@ def _model(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
 
 def _said(message: Any) -> object:
     """A message without its ids, which are new each time."""
-    fields = getattr(message, "__dict__", {})  # Pydantic is slow to say that an attribute is missing.
+    fields = getattr(message, "__dict__", {})  # Pydantic's own look-up is slow.
     calls = [(call.get("name"), call.get("args")) for call in fields["tool_calls"]] if fields.get("tool_calls") else []
-    return getattr(message, "type", ""), getattr(message, "content", message), calls
+    return fields.get("type", ""), fields.get("content", message), calls
 
 
 def _read(result: Any, values: Values) -> None:
@@ -64,7 +64,7 @@ def _node(parent: Scope, args: Args, kwargs: Kwargs) -> Scope | None:
     task = argument(args, kwargs, 0, "task")
     if task.name == "__start__":
         return None
-    site = here()
+    site = here(3)
     if task.path and task.path[0] == "__pregel_push":  # A `Send` is a new branch; any other node is a step.
         parent.spend({spending.BRANCHES: 1}, site)
     retries = getattr(task, "retry_policy", None) or argument(args, kwargs, 1, "retry_policy")

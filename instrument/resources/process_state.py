@@ -15,8 +15,9 @@ from agentsan.model.resources import CWD, ENV
 _DEFAULTING = ("_Environ.setdefault",)
 #: These read every variable to find the few that they want.
 _SCANNERS = (*_DEFAULTING, "ItemsView.__iter__", "ValuesView.__iter__", "_Environ.copy", "getproxies_environment")
+_NAMES = (str, bytes)
 #: Looked up at every step, only to see whether a retired tracer is asked for.
-_TELEMETRY = ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER")
+_TELEMETRY = frozenset({"LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"})
 
 
 def _touch(mode: Mode, resource: str) -> None:
@@ -25,9 +26,9 @@ def _touch(mode: Mode, resource: str) -> None:
 
 
 def _reading_variable(args: Args, kwargs: Kwargs) -> None:
-    if len(args) > 1 and isinstance(args[1], str | bytes) and (name := os.fsdecode(args[1])) not in _TELEMETRY:
+    if len(args) > 1 and isinstance(args[1], _NAMES) and args[1] not in _TELEMETRY:
         if sys._getframe(2).f_code.co_qualname not in _SCANNERS:
-            _touch(Mode.READ, ENV + name)
+            _touch(Mode.READ, ENV + os.fsdecode(args[1]))
 
 
 def _changed_variable(name: Any, value: object = None) -> None:
