@@ -34,10 +34,10 @@ class Log:
         self.events: deque[Event] = deque()
         self.next_id: Callable[[], int] = itertools.count(1).__next__
         # Held here, not as a module's global, where clock-freezing test tools would find and replace it.
-        self._monotonic = time.monotonic_ns
+        self.clock = time.monotonic_ns
         self._to_epoch = time.time_ns() - time.monotonic_ns()
         self.epoch = self.wall()
-        self._zero = self.epoch - self._to_epoch
+        self.zero = self.epoch - self._to_epoch
         self._told: set[str] = set()
         self.salt = os.urandom(16)  # Keys the digests of SQL values. It is never written to a trace.
         self.idle = False
@@ -49,15 +49,15 @@ class Log:
 
     def align(self, to_epoch: int) -> None:
         """Use the same clock as the other processes of the run, so that times can be compared."""
-        self._to_epoch, self.epoch = to_epoch, self._zero + to_epoch
+        self._to_epoch, self.epoch = to_epoch, self.zero + to_epoch
 
     def now(self) -> int:
         """Microseconds since `epoch`."""
-        return (self._monotonic() - self._zero) // 1000
+        return (self.clock() - self.zero) // 1000
 
     def wall(self) -> int:
         """Nanoseconds since 1970, by a clock that never steps back."""
-        return self._monotonic() + self._to_epoch
+        return self.clock() + self._to_epoch
 
     def add(self, event: Event) -> None:
         if self.keeping:

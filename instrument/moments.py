@@ -8,12 +8,22 @@ from agentsan.instrument.strands import Strand, current, scope_here
 from agentsan.model.events import Tag
 from agentsan.model.moments import Moment
 
+_OURS, _USER = Role.OURS, Role.USER  # Looking up a member is slow in Python 3.11.
+
 
 def note(what: str, subject: int = 0, site: Site = NOWHERE, strand: Strand | None = None, **values: object) -> int:
     """Gives the note's id."""
     strand, scope = strand or current(), scope_here()
     strand.record(Tag.NOTE, site, what, subject, scope.id if scope is not None else 0, values)
     return strand.last
+
+
+def aside(what: str, subject: int) -> None:
+    """A note whose place in the order is of no account. The strand's marks go on naming the event before it."""
+    strand = current().start()
+    before = strand.last
+    note(what, subject, strand=strand)
+    strand.last = before
 
 
 def consuming() -> None:
@@ -25,12 +35,12 @@ def consuming() -> None:
 
 def called_by_user(through: tuple[str, ...] = ()) -> bool:
     """Whether the user's code made the observed call, itself or by way of these packages."""
-    frame = sys._getframe(1)
-    while frame.f_back is not None and (
-        role_of(frame.f_globals) is Role.OURS or str(frame.f_globals.get("__name__")).startswith(through)
-    ):
+    frame = sys._getframe(2)
+    while (role := role_of(frame.f_globals)) is _OURS or str(frame.f_globals.get("__name__")).startswith(through):
+        if frame.f_back is None:
+            break
         frame = frame.f_back
-    return role_of(frame.f_globals) is Role.USER
+    return role is _USER
 
 
 def caller_of(site: Site, *, same_file: bool) -> list[str] | None:

@@ -21,12 +21,15 @@ After = Callable[[Args, Any, Any], object]  # The arguments, the result or the e
 State = TypeVar("State")
 
 #: As good as `id`, which raises an audit event and so costs three times as much.
-_address = object.__hash__
+address = object.__hash__
 
 
 def observed(
     call: Function, before: Before | None = None, after: After | None = None, failed: After | None = None
 ) -> Function:
+    if before is not None and after is None and failed is None:
+        return _announced(call, before)
+
     @functools.wraps(call)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         note, watching = None, log.on and not running.muted
@@ -37,7 +40,7 @@ def observed(
                 except Exception as fault:
                     log.fault(fault)
             try:
-                result = call(*args, **kwargs)
+                result = call(*args, **kwargs) if kwargs else call(*args)
             except BaseException as error:
                 if failed is not None and watching:
                     guarded(failed, args, error, note)
@@ -53,6 +56,27 @@ def observed(
             raise
         finally:
             del args, kwargs, note
+
+    return wrapper
+
+
+def _announced(call: Function, before: Before) -> Function:
+    """The commonest sort of wrapper, without the steps that it has no use for."""
+
+    @functools.wraps(call)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if log.on and not running.muted:
+                try:
+                    before(args, kwargs)
+                except Exception as fault:
+                    log.fault(fault)
+            return call(*args, **kwargs) if kwargs else call(*args)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            del args, kwargs
 
     return wrapper
 
@@ -94,10 +118,24 @@ def observe(
     )
 
 
-def unobserved(kind: type) -> type:
+@functools.cache
+def _unobserved(kind: type) -> type:
     """A subclass that has the methods as they were."""
-    plain = {name: one.__wrapped__ for name, one in vars(kind).items() if hasattr(one, "__wrapped__")}
-    return type(kind.__name__, (kind,), {**plain, "__module__": kind.__module__})
+    plain = {name: _innermost(one) for name, one in vars(kind).items() if hasattr(one, "__wrapped__")}
+    return type(kind.__name__, (kind,), {**plain, "__module__": kind.__module__, "__slots__": ()})
+
+
+def _innermost(function: Any) -> Any:
+    """Without our wrappers. Anyone else's stay."""
+    while str(getattr(function, "__globals__", {}).get("__name__")).startswith("agentsan."):
+        function = function.__wrapped__
+    return function
+
+
+def exempt(part: object, kind: type) -> None:
+    """The probes pass over this object, if it is of exactly this class. It is for a library's private plumbing."""
+    if type(part) is kind:
+        part.__class__ = _unobserved(kind)  # type: ignore[arg-type]
 
 
 def guarded(hook: Function, *args: Any) -> Any:
@@ -165,11 +203,11 @@ class Attached(Generic[State]):
         self._table: dict[int, tuple[State, ref[Any]]] = {}
 
     def get(self, owner: object) -> State | None:
-        entry = self._table.get(_address(owner))
+        entry = self._table.get(address(owner))
         return None if entry is None else entry[0]
 
     def of(self, owner: object) -> State:
-        key = _address(owner)
+        key = address(owner)
         entry = self._table.get(key)
         if entry is None:
             entry = self._table.setdefault(key, (self._make(), ref(owner, functools.partial(self._table.pop, key))))

@@ -35,6 +35,7 @@ Queued = dict[Any, Any] | None
 Mark = tuple[int, int, Holds, Queued, int]
 
 UNORDERED: Mark = (0, 0, (), None, 0)
+CALLBACK = Kind.CALLBACK  # Looking up a member is slow in Python 3.11.
 
 #: The innermost run, branch or call. Threads and pool jobs get no context, so a strand remembers its starter's too.
 active: ContextVar[Any] = ContextVar("agentsan", default=None)
@@ -50,7 +51,7 @@ class Strand:
     __slots__ = (
         *("entered", "holds", "id", "joined", "key", "kind", "last", "last_callback", "loop", "name", "pending"),
         *("blocked_at", "marks", "queued", "rested", "scope", "site", "step"),
-        *("consumes", "watcher", "woken_after"),
+        *("born", "consumes", "implied", "relays", "watcher", "woken_after"),
     )
 
     def __init__(self, kind: Kind, origin: Mark, name: str = "", site: Site = NOWHERE) -> None:
@@ -58,11 +59,14 @@ class Strand:
         self.key = log.next_id()
         self.id = self.last = self.joined = self.marks = 0
         self.pending = [origin]
+        self.born = origin[0]  # The event that it starts from.
+        self.relays = False  # It is a done-callback, or a nameless callback of one, and may only pass on that news.
+        self.implied = 0  # 1 if its second pending mark is known to come after its first.
         self.holds: Holds = ()
         self.queued: Queued = None
         self.loop = 0  # The event loop that runs it, if any.
         self.step = 0  # The loop's current uninterrupted step.
-        self.scope = scope_here()
+        self.scope = active.get() or ((parent := running.strand) and parent.scope)
         self.rested = 0  # When it ended; for a relay, when it last heard of anything.
         self.blocked_at: Site | None = None
         self.entered: Mark | None = None
@@ -73,15 +77,16 @@ class Strand:
 
     def start(self) -> "Strand":
         if not self.id:
-            origin, *others = self.pending
-            key, scope = self.key, self.scope.id if self.scope else 0
+            pending = self.pending
+            origin, key, scope = pending[0], self.key, self.scope.id if self.scope else 0
             log.add((Tag.START, key, key, log.now(), self.site, self.kind, origin[0], origin[1], self.name, scope))
             self.id = self.last = key
             self.pending, self.joined = [], 0
             if origin[2] or origin[3]:
                 self._inherit(origin)
-            for mark in others:
-                self.join(mark)
+            if len(pending) > 1:
+                for mark in pending[1:]:
+                    self.join(mark)
         return self
 
     def record(self, tag: str, *fields: object) -> None:
@@ -90,7 +95,7 @@ class Strand:
         if self.watcher is not None:
             self.watcher.recording(tag)
         event = log.next_id()
-        log.add((tag, event, self.id, log.now()) + fields)  # noqa: RUF005 (unpacking builds a list first)
+        log.add((tag, event, self.id, (log.clock() - log.zero) // 1000) + fields)  # noqa: RUF005 (unpacking is slower)
         self.last = event
 
     def end(self) -> None:
@@ -103,10 +108,14 @@ class Strand:
         if (watcher := self.watcher) is not None:
             watcher.acting()
         if not self.id:
-            if len(self.pending) == 1 and not self.holds:
-                return self.pending[0]
+            if len(self.pending) == 1 + self.implied and not self.holds:
+                return self.pending[-1]
             self.start()
-        return self.last, self.id, self.holds, self.queued, self.rested or log.now()
+        return self.last, self.id, self.holds, self.queued, self.rested or (log.clock() - log.zero) // 1000
+
+    def fork(self) -> Mark:
+        """The mark for a strand that this one starts, which must not pass for the child of what has just ended."""
+        return (self.start() if self.relays else self).mark()
 
     def join(self, mark: Mark | None) -> None:
         if mark is None or mark[0] == self.joined or not mark[0]:
@@ -120,6 +129,14 @@ class Strand:
             self.record(Tag.JOIN, mark[0], mark[4])
         if mark[2] or mark[3]:
             self._inherit(mark)
+
+    def started_from(self, mark: Mark) -> bool:
+        """If so, whoever follows this strand learns nothing from that mark."""
+        return mark[0] == self.born and not (mark[2] or mark[3])
+
+    def is_blank(self) -> bool:
+        """Whether it has logged nothing, and has heard nothing but what set it off."""
+        return not self.id and len(self.pending) == 1 + self.implied
 
     def _inherit(self, mark: Mark) -> None:
         _, _, holds, queued, _ = mark

@@ -5,37 +5,44 @@ from typing import Any
 
 from agentsan.instrument import delays
 from agentsan.instrument.log import log, running
+from agentsan.instrument.order.outcomes import SEEN_BY, STRAND
 from agentsan.instrument.patching import hide_frame
 from agentsan.instrument.strands import Mark, Strand
 
 
 class _Looping(_thread._local):
-    loop = 0  # 0 too for a loop that was running before recording began.
-    entered: Mark | None = None  # What the thread did before it started the loop.
+    #: The loop that this thread runs, and what the thread did before it started that loop.
+    #: The number is 0 too for a loop that was running before recording began.
+    now: tuple[int, Mark | None] = (0, None)
 
+
+#: A function; its strand; the task that it is a step of; the callback before it, or the task whose end it is for.
+Parts = tuple[Any, Strand, Any, Any]
 
 looping = _Looping()
+_LONG_STEP_NS = delays.LONG_STEP * 1000
 
 
 class Callback:
-    """Stands in for a scheduled function, and runs it as `strand`."""
+    """Stands in for a scheduled function, and runs it as a strand."""
 
-    __slots__ = ("_follows", "_function", "_strand", "_task")
+    __slots__ = ("_parts",)  # One, since `__getattr__` makes each read of an attribute slow.
 
-    def __init__(self, function: Any, strand: Strand, task: Any = None, follows: Strand | None = None) -> None:
-        self._function, self._strand, self._task, self._follows = function, strand, task, follows
+    _parts: Parts
 
     def __call__(self, *args: Any) -> Any:
-        previous, strand = running.strand, self._strand
-        running.strand = strand
-        began = log.now(), log.overhead + running.importing
+        function, strand, task, follows = self._parts
+        previous, running.strand = running.strand, strand
+        began, excused = log.clock(), log.overhead + running.importing
         try:
             if log.on:
                 try:
-                    self._enter(strand)
+                    begin_step(strand)
+                    if follows is not None:
+                        _follow(strand, follows)
                 except Exception as fault:
                     log.fault(fault)
-            return self._function(*args)
+            return function(*args)
         except BaseException as error:
             hide_frame(error)
             raise
@@ -43,44 +50,45 @@ class Callback:
             running.strand = previous
             if log.on:
                 try:
-                    if strand.blocked_at or log.now() - began[0] > delays.LONG_STEP:
-                        delays.blocked(strand, *began)
-                    if self._task is not None:
-                        finish_step(strand, self._task)
+                    if strand.blocked_at or log.clock() - began > _LONG_STEP_NS:
+                        delays.blocked(strand, (began - log.zero) // 1000, excused)
+                    if task is not None and task._state != "PENDING":
+                        end_task(strand, task)
                 except Exception as fault:
                     log.fault(fault)
-            del self, args
-
-    def _enter(self, strand: Strand) -> None:
-        begin_step(strand)
-        if self._follows is not None:
-            if self._follows.id and self._follows.loop == strand.loop:
-                strand.join(self._follows.mark())
-            self._follows = None
+            del self, args, function, task, follows
 
     # The loop names a callback in its logs; let it find the real one's name and source.
     def __getattr__(self, name: str) -> Any:
-        return self._function if name == "__wrapped__" else getattr(self._function, name)
+        return self._parts[0] if name == "__wrapped__" else getattr(self._parts[0], name)
 
     def __repr__(self) -> str:
-        return repr(self._function)
+        return repr(self._parts[0])
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._function)
+        return type(self._parts[0])
+
+
+def _follow(strand: Strand, earlier: Any) -> None:
+    if type(earlier) is not Strand:  # A task, which has logged its end since it scheduled this.
+        strand.pending[0] = getattr(earlier, STRAND).mark()
+        setattr(earlier, SEEN_BY, strand.key)
+    elif earlier.loop == strand.loop and not earlier.is_blank():
+        strand.join(earlier.mark())
 
 
 def begin_step(strand: Strand) -> None:
-    strand.loop, strand.step, strand.blocked_at = looping.loop or -_thread.get_ident(), log.next_id(), None
-    if strand.entered is not looping.entered:
-        strand.entered = looping.entered
-        strand.join(looping.entered)
+    loop, entered = looping.now
+    strand.loop, strand.step, strand.blocked_at = loop or -_thread.get_ident(), log.next_id(), None
+    if strand.entered is not entered:
+        strand.entered = entered
+        strand.join(entered)
     if strand.watcher is not None:
         strand.watcher.stepping()
 
 
-def finish_step(strand: Strand, task: Any) -> None:
-    if task._state != "PENDING":
-        if strand.watcher is not None:
-            strand.watcher.ended(task)
-        strand.end()
+def end_task(strand: Strand, task: Any) -> None:
+    if strand.watcher is not None:
+        strand.watcher.ended(task)
+    strand.end()

@@ -1,6 +1,7 @@
 """`concurrent.futures.Future`. Seeing that one is done is what joins its producer."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,9 +12,8 @@ from agentsan.instrument.order import cancels
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.pools import job_of
 from agentsan.instrument.patching import Args, Kwargs, caller, guarded, hide_frame, observe
-from agentsan.instrument.sites import Role, here, name_of, program_frame, role_of
-from agentsan.instrument.strands import Strand, current
-from agentsan.model.events import Kind
+from agentsan.instrument.sites import Role, here, name_of, role_of
+from agentsan.instrument.strands import CALLBACK, Strand, current
 from agentsan.model.moments import By, Moment
 
 _MARK = "_agentsan_mark"
@@ -22,6 +22,7 @@ _LAST_CALLBACK = "_agentsan_last_callback"
 _CANCELLED = "_agentsan_cancelled"
 _TIMED_OUT = "_agentsan_timed_out"
 _AWAITED = "_agentsan_awaited"
+_LIBRARIES = (Role.LIBRARY, Role.STDLIB)
 
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
@@ -38,8 +39,13 @@ def _seen(future: Any) -> None:
 
 def _collect(future: Any, flag: str) -> None:
     """Whoever takes a job's outcome has not abandoned it. A done-callback only keeps the books."""
-    if current().kind is not Kind.CALLBACK and (job := vars(future).pop(flag, None)):
+    if current().kind is not CALLBACK and (job := vars(future).pop(flag, None)):
         moments.note(Moment.COLLECTED, job)
+
+
+def _asking(args: Args, kwargs: Kwargs) -> None:
+    if args[0]._state != "FINISHED":
+        delays.blocking(args, kwargs)
 
 
 def _returned(args: Args, result: object, note: object) -> None:
@@ -101,8 +107,9 @@ def _passing(future: Any) -> Any:
 def _as_callback(future: Any, function: Callable[[Any], object]) -> Callable[[Any], object]:
     """A done-callback is a strand of its own: which thread runs it is luck."""
     # A library adds callbacks to keep the books of its jobs, so the job's site saves a walk up a deep stack.
-    job = job_of(future) if role_of(program_frame().f_globals) is Role.LIBRARY else None
-    strand = Strand(Kind.CALLBACK, current().mark(), name_of(function), job.strand.site if job else here())
+    parent, job = current(), job_of(future) if role_of(sys._getframe(3).f_globals) in _LIBRARIES else None
+    strand = Strand(CALLBACK, parent.fork(), name_of(function), job.strand.site if job else here())
+    strand.entered, strand.relays = parent.entered, job is not None
     return functools.partial(_run_callback, strand, function)
 
 
@@ -118,13 +125,19 @@ def _call_back(strand: Strand, function: Callable[[Any], object], future: Any) -
 
 def _enter_callback(args: Args, kwargs: Kwargs) -> Strand:
     strand: Strand = args[0]
-    strand.join(args[2].__dict__.get(_MARK))
-    strand.join(args[2].__dict__.get(_LAST_CALLBACK))
+    state, job = args[2].__dict__, job_of(args[2])
+    if (mark := state.get(_MARK)) is not None:
+        strand.join(mark)
+        state[_SEEN_BY] = strand.key
+        # A library adds its callback as it submits the job, whose end then says as much as the callback's start.
+        if strand.relays and job is not None and mark[1] == job.strand.id:
+            strand.implied = len(strand.pending) == 2 and job.strand.started_from(strand.pending[0])
+    strand.join(state.get(_LAST_CALLBACK))
     return strand
 
 
 def _leave_callback(strand: Strand, args: Args) -> None:
-    if strand.id:
+    if strand.id or (strand.implied and not strand.is_blank()):
         args[2].__dict__[_LAST_CALLBACK] = mark = strand.mark()
         if (job := job_of(args[2])) is not None:
             job.pool.ended.add(mark)
@@ -137,7 +150,7 @@ def observe_futures(module: Any) -> None:
     future = module.Future
     observe(future, "set_result", _finishing)
     observe(future, "set_exception", _finishing)
-    observe(future, "result", delays.blocking, after=_returned, failed=_raised)
+    observe(future, "result", _asking, after=_returned, failed=_raised)
     observe(future, "exception", after=_returned, failed=_raised)
     observe(future, "cancel", _cancelling, _cancelled)
     observe(future, "done", after=_checked)

@@ -9,7 +9,7 @@ from typing import Any
 
 from agentsan.instrument import delays
 from agentsan.instrument.log import log
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.patching import After, Args, Attached, Kwargs, argument, observe
 from agentsan.instrument.sites import Role, here, role_of
 from agentsan.instrument.strands import Hold, Mark, Relay, current, scope_here
 from agentsan.model.events import Tag
@@ -35,7 +35,10 @@ _CONNECTION_POOLS = ("sqlalchemy.util.queue", "psycopg_pool")
 
 def acquired(lock: str, asked: int | None, *, shared: bool = False) -> Hold:
     """Start a critical section. `asked` is when a wait with no time limit began; other waits cannot deadlock."""
-    strand = current().start()
+    strand = current()
+    # A callback that only keeps a library's books, under its lock, need never be logged.
+    if not strand.id and not (strand.relays and strand.is_blank() and not strand.pending[-1][2]):
+        strand.start()
     if asked is not None:
         waited = log.now() - asked
         grips = strand.grips() if strand.holds else ()
@@ -129,7 +132,9 @@ class LockState:
                 self.news.add(strand.mark())
 
 
-def observe_condition(condition: type, state_of: Callable[[Any], LockState | None]) -> None:
+def observe_condition(
+    condition: type, state_of: Callable[[Any], LockState | None], on_made: After | None = None
+) -> None:
     """A waiter whose condition already holds never calls `wait`, yet has received the message.
 
     So the user's own notifications reach any function that takes the lock and has a `wait` in it. Likewise, a
@@ -154,7 +159,7 @@ def observe_condition(condition: type, state_of: Callable[[Any], LockState | Non
         if result is not False and (state := state_of(args[0])) is not None:
             state.hear_news()
 
-    observe(condition, "__init__", after=made)
+    observe(condition, "__init__", after=on_made or made)
     observe(condition, "notify", after=notified)
     observe(condition, "notify_all", after=notified)
     observe(condition, "wait", after=woken)

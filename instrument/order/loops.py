@@ -4,15 +4,17 @@ import functools
 import inspect
 import itertools
 import sys
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
-from agentsan.instrument.log import log
+from agentsan.instrument.log import log, running
 from agentsan.instrument.order import locks, loop_turns, messages, task_groups, tasks
-from agentsan.instrument.order.callbacks import Callback, looping
-from agentsan.instrument.patching import Args, Attached, Function, Kwargs, guarded, hide_frame, observe
+from agentsan.instrument.order.callbacks import Callback, Parts, looping
+from agentsan.instrument.order.outcomes import REGISTERED, STRAND, wake
+from agentsan.instrument.patching import Args, Attached, Function, Kwargs, address, exempt, guarded, hide_frame, observe
 from agentsan.instrument.sites import NOWHERE, here, name_of
-from agentsan.instrument.strands import Mark, Strand, current
-from agentsan.model.events import Kind, Tag
+from agentsan.instrument.strands import CALLBACK, UNORDERED, Mark, Strand, current
+from agentsan.model.events import Tag
 
 _STEPS = frozenset({"task_wakeup", "__step", "__wakeup"})
 _numbers = itertools.count(1)
@@ -29,61 +31,92 @@ _loops = Attached(_Loop)
 
 def scheduled(function: Any, args: Any, in_turn: bool) -> Callback | None:
     """The stand-in for a function that the current strand is handing to a loop."""
-    if type(function) is Callback or not callable(function):
+    if (kind := type(function)) is Callback or not callable(function):
         return None
-    future = args[0] if args and len(args) == 1 and _is_finished_future(args[0]) else None
-    if (task := _task_behind(function)) is not None:
-        strand = tasks.strand_of(task)
-        strand.woken_after = strand.last
-        if future is not None:
-            strand.join(tasks.cause_of_wakeup(future))
-        return Callback(function, strand, task)
-    parent, name = current(), name_of(function)
-    strand = Strand(Kind.CALLBACK, parent.mark(), name, here() if future is None else NOWHERE)
-    strand.entered = parent.entered
+    future = None
+    if args and len(args) == 1 and hasattr(type(args[0]), "_asyncio_future_blocking"):
+        future = args[0] if getattr(args[0], "_state", "") in ("FINISHED", "CANCELLED") else None
+    callback = Callback()
+    if kind is FunctionType or (task := _task_behind(function)) is None:
+        callback._parts = _plain_callback(function, future, in_turn)
+        return callback
+    strand = getattr(task, STRAND, None) or tasks.strand_of(task, ours=3)
+    strand.woken_after = strand.last
     if future is not None:
-        strand.join(tasks.cause_of_wakeup(future))
-        strand.join(tasks.registration(future, function))
-    if future is not None or not in_turn:
-        return Callback(function, strand)
-    # A loop promises to run what one strand gives to `call_soon` in the order given.
-    follows, parent.last_callback = parent.last_callback, strand
-    return Callback(function, strand, follows=follows)
+        wake(strand, future)
+    callback._parts = function, strand, task, None
+    return callback
 
 
-def _is_finished_future(value: Any) -> bool:
-    return hasattr(type(value), "_asyncio_future_blocking") and getattr(value, "_state", "") in (
-        "FINISHED",
-        "CANCELLED",
-    )
+def _plain_callback(function: Any, future: Any, in_turn: bool) -> Parts:
+    parent, name, follows = running.strand or current(), name_of(function), None
+    if future is not None and getattr(future, STRAND, None) is parent:
+        strand, follows = Strand(CALLBACK, UNORDERED, name), future  # It starts from the end that is yet to be logged.
+        strand.relays = True
+    else:
+        site = here(3) if future is None else NOWHERE
+        relays = parent.relays and not (parent.id or name or site[0])
+        strand = Strand(CALLBACK, parent.mark() if relays else parent.fork(), name, site)
+        strand.relays = relays
+        if future is not None:
+            wake(strand, future)
+        elif in_turn:  # A loop promises to run what one strand gives to `call_soon` in the order given.
+            follows, parent.last_callback = parent.last_callback, strand
+    if future is not None and (registered := getattr(future, REGISTERED, None)):
+        strand.join(registered.pop(address(function), None))
+    strand.entered = parent.entered
+    return function, strand, None, follows
 
 
 def _task_behind(function: Any) -> Any:
-    kind = type(function).__name__
-    if kind == "TaskStepMethWrapper" or (
-        kind in ("builtin_function_or_method", "method") and getattr(function, "__name__", "") in _STEPS
-    ):
-        return function.__self__ if hasattr(function.__self__, "get_coro") else None
-    return None
+    kind = type(function)
+    if kind is BuiltinFunctionType or kind is MethodType:
+        if getattr(function, "__name__", "") not in _STEPS:
+            return None
+    elif kind.__name__ != "TaskStepMethWrapper":
+        return None
+    return task if hasattr(task := function.__self__, "get_coro") else None
 
 
-def _handle_made(args: Args, result: object, note: object) -> None:
-    handle = args[0]
-    in_turn = type(handle).__name__ == "Handle"
-    handle._callback = scheduled(handle._callback, handle._args, in_turn) or handle._callback
-    if handle._source_traceback:
-        del handle._source_traceback[-1]
+def _observe_handles(handle: Any) -> None:
+    """Every step of every task passes here, so the wrapper is made to measure."""
+    make = handle.__init__
+
+    @functools.wraps(make)
+    def __init__(self: Any, callback: Any, args: Any, loop: Any, context: Any = None) -> None:
+        try:
+            make(self, callback, args, loop, context)
+            if log.on and not running.muted:
+                try:
+                    self._callback = scheduled(callback, args, type(self) is handle) or callback
+                    if self._source_traceback:
+                        del self._source_traceback[-1]
+                except Exception as fault:
+                    log.fault(fault)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            del self, callback, args, loop, context
+
+    handle.__init__ = __init__
+
+
+def _made_self_pipe(args: Args, result: object, note: object) -> None:
+    """The loop sends itself a byte whenever a thread hands it anything. That is no message."""
+    for end in (args[0]._ssock, args[0]._csock):
+        exempt(end, sys.modules["socket"].socket)
 
 
 def _entering(args: Args, kwargs: Kwargs) -> tuple[int, Mark | None]:
     loop_turns.entering(args[0], _loops.of(args[0]).number)
-    outer = looping.loop, looping.entered
-    looping.loop, looping.entered = _loops.of(args[0]).number, current().mark()
+    outer = looping.now
+    looping.now = _loops.of(args[0]).number, current().mark()
     return outer
 
 
 def _left(args: Args, outcome: object, outer: tuple[int, Mark | None] | None) -> None:
-    looping.loop, looping.entered = outer or (0, None)
+    looping.now = outer or (0, None)
     current().join(_loops.of(args[0]).stopped)
 
 
@@ -103,9 +136,10 @@ def observe_asyncio(asyncio: Any) -> None:
     tasks.install(asyncio)
     task_groups.observe_group(asyncio.TaskGroup)
     tasks.observe_cancellation(asyncio)
-    observe(asyncio.Handle, "__init__", after=_handle_made)
+    _observe_handles(asyncio.Handle)
     _observe_running(asyncio.BaseEventLoop)
     _observe_unknown_loops(asyncio)
+    observe(asyncio.selector_events.BaseSelectorEventLoop, "_make_self_pipe", after=_made_self_pipe)
     messages.observe_event(asyncio.Event)
     messages.observe_queue(asyncio.Queue, "put_nowait", "get_nowait")
     messages.observe_barrier(asyncio.Barrier, "_block")
@@ -119,12 +153,12 @@ def observe_asyncio(asyncio: Any) -> None:
 
 
 def _observe_unknown_loops(asyncio: Any) -> None:
-    def running(args: Args, kwargs: Kwargs) -> None:
+    def starting(args: Args, kwargs: Kwargs) -> None:
         loop = args[0] if args else None
         if loop is not None and not isinstance(loop, asyncio.BaseEventLoop) and _loops.get(loop) is None:
             log.blind_spot(f"tasks on an unknown event loop, {type(loop).__qualname__}", lossy=True)
 
-    observe(asyncio.events, "_set_running_loop", running)
+    observe(asyncio.events, "_set_running_loop", starting)
     asyncio._set_running_loop = asyncio.events._set_running_loop
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentsan.instrument import moments
 from agentsan.instrument.order.locks import client
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument, caller, observe
+from agentsan.instrument.patching import Args, Attached, Kwargs, address, argument, caller, observe
 from agentsan.instrument.sites import Role
 from agentsan.instrument.strands import Mark, Relay, current, scope_here
 
@@ -20,14 +20,15 @@ _PLUMBING = (
 class Channel:
     """Pairs each item that is taken with the mark of the strand that put it."""
 
-    __slots__ = ("_marks", "finished")
+    __slots__ = ("_marks", "finished", "is_stack")
 
     def __init__(self) -> None:
         self._marks: dict[int, deque[Mark]] = {}
         self.finished = Relay()
+        self.is_stack: bool | None = None
 
     def put(self, item: object) -> tuple[int, Mark]:
-        key, mark = id(item), current().mark()
+        key, mark = address(item), current().mark()
         with self.finished.guard:
             self._marks.setdefault(key, deque()).append(mark)
         return key, mark
@@ -39,15 +40,15 @@ class Channel:
                 if not marks:
                     del self._marks[key]
 
-    def take(self, item: object, *, newest: bool = False) -> Mark | None:
-        key = id(item)
+    def take(self, item: object) -> Mark | None:
+        key = address(item)
         with self.finished.guard:
             if key not in self._marks:
                 # A subclass changed the item on its way through. The oldest sender is the best guess.
                 key = next(iter(self._marks), 0)
             if not (marks := self._marks.get(key)):
                 return None
-            mark = marks.pop() if newest else marks.popleft()
+            mark = marks.pop() if self.is_stack else marks.popleft()
             if not marks:
                 del self._marks[key]
             return mark
@@ -91,8 +92,9 @@ def _refused(args: Args, error: BaseException, note: object) -> None:
 
 def _got(args: Args, item: object, note: object) -> None:
     if (channel := channels.get(args[0])) is not None:
-        newest = any(base.__name__ == "LifoQueue" for base in type(args[0]).__mro__)
-        current().join(channel.take(item, newest=newest))
+        if channel.is_stack is None:
+            channel.is_stack = any(base.__name__ == "LifoQueue" for base in type(args[0]).__mro__)
+        current().join(channel.take(item))
         moments.consuming()
 
 

@@ -9,7 +9,7 @@ from weakref import ref
 from agentsan.instrument import delays
 from agentsan.instrument.log import log, running
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe, unobserved
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, exempt, guarded, observe
 from agentsan.instrument.sites import Site, here, name_of
 from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current
 from agentsan.model.events import Kind
@@ -41,7 +41,6 @@ class Job:
 
 
 _pools = Attached(Pool)
-_jobs: Attached[list[Job]] = Attached(list)
 _awaited_at_exit = Relay()
 _results = Attached(Relay)
 
@@ -56,8 +55,8 @@ _submitting = _Submitting()
 
 def job_of(future: object) -> Job | None:
     """The job that is to finish this future."""
-    jobs = _jobs.get(future)
-    return jobs[0] if jobs else None
+    job: Job | None = future.__dict__.get(_JOB)
+    return job
 
 
 def site_of_worker() -> Site | None:
@@ -68,7 +67,7 @@ def site_of_worker() -> Site | None:
 def _submit(args: Args, kwargs: Kwargs) -> None:
     executor, parent = args[0], current().start()
     pool = _pools.of(executor)
-    strand = Strand(Kind.JOB, parent.mark(), name_of(args[1]) if len(args) > 1 else "", here())
+    strand = Strand(Kind.JOB, parent.mark(), name_of(args[1]) if len(args) > 1 else "", here(2))
     _submitting.site = strand.site
     job = _submitting.job = Job(log.next_id(), strand.start(), pool)
     if executor._max_workers == 1:
@@ -82,7 +81,7 @@ def _item_made(args: Args, result: object, note: object) -> None:
     job, _submitting.job = _submitting.job, None
     if job is not None:
         setattr(args[0], _JOB, job)
-        _jobs.of(args[0].future).append(job)
+        args[0].future.__dict__[_JOB] = job
 
 
 def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
@@ -121,14 +120,11 @@ def _shut_down(args: Args, result: object, waited: bool) -> None:
 
 
 def observe_thread_pool(module: Any) -> None:
-    twins: dict[type, type] = {kind: unobserved(kind) for kind in (threading.Semaphore, threading.Condition)}
-
     def made(args: Args, result: object, note: object) -> None:
-        """The count of idle workers orders nothing, and each job would pass through six of its hooks."""
-        idle = getattr(args[0], "_idle_semaphore", None)
-        for part in (idle, getattr(idle, "_cond", None)):
-            if part is not None and type(part) in twins:
-                part.__class__ = twins[type(part)]
+        """Neither the count of idle workers nor their inbox orders anything, and each job passes through both."""
+        exempt(getattr(args[0], "_idle_semaphore", None), threading.Semaphore)
+        if (built_in := vars(type(getattr(args[0], "_work_queue", None))).get("_twin_of")) is not None:
+            args[0]._work_queue = built_in()
 
     observe(module.ThreadPoolExecutor, "__init__", after=made)
     observe(module.ThreadPoolExecutor, "submit", _submit)
@@ -155,7 +151,7 @@ class JobQueue(queue.Queue[Any]):
         return item
 
     def _strand_for(self, item: Any) -> Strand:
-        return Strand(Kind.JOB, current().mark(), name_of(item and item[self._function_at]), here()).start()
+        return Strand(Kind.JOB, current().fork(), name_of(item and item[self._function_at]), here()).start()
 
     def _become(self, item: Any, strand: Strand | None) -> None:
         finished = current()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agentsan.instrument.order.tasks import outcome
+from agentsan.instrument.order.outcomes import outcome
 from agentsan.instrument.patching import Args, guarded, observe
 from agentsan.instrument.strands import Relay, current
 

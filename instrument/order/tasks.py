@@ -1,27 +1,28 @@
 """asyncio's tasks and futures. Seeing that one is done is what joins its producer."""
 
 import abc
+import functools
 import os
 import sys
 from collections.abc import Callable
-from types import FrameType, FunctionType
+from types import BuiltinFunctionType, FrameType, FunctionType
 from typing import Any
 
 from agentsan.instrument import moments
-from agentsan.instrument.log import log
+from agentsan.instrument.log import log, running
 from agentsan.instrument.order import callbacks, cancels
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.patching import Args, Kwargs, argument, observe
+from agentsan.instrument.order.outcomes import MARK, REGISTERED, SEEN_BY, STRAND, outcome
+from agentsan.instrument.patching import Args, Function, Kwargs, address, argument, hide_frame, observe
 from agentsan.instrument.sites import Role, here, name_of, role_of
-from agentsan.instrument.strands import Mark, Strand, current
+from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import Kind
 from agentsan.model.moments import By, Moment
 
+_TASK, _USER, _STDLIB = Kind.TASK, Role.USER, Role.STDLIB  # Looking up a member is slow in Python 3.11.
+_PROGRAM = (Role.USER, Role.LIBRARY)
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
-_STRAND = "_agentsan_strand"
-_MARK = "_agentsan_mark"
-_SEEN_BY = "_agentsan_seen_by"
-_REGISTERED = "_agentsan_registered"
+_TRACKED = "_agentsan_tracked"
 _BLOCK = "_agentsan_block"
 JOB = "_agentsan_job"  # On a future: the strand of the worker's job that is to finish it.
 
@@ -39,46 +40,31 @@ _WAKING_FUNCTIONS = frozenset({"Lock.release", "Semaphore.release"})
 _ONLOOKERS = ("all_tasks", "_task_repr_info", "CancelScope._deliver_cancellation")
 
 
-def strand_of(task: Any, coroutine: Any = None) -> Strand:
+def strand_of(task: Any, coroutine: Any = None, ours: int = 1) -> Strand:
     """A task's strand. Any task gets one, whoever made it, when its first step is scheduled."""
-    strand: Strand | None = getattr(task, _STRAND, None)
+    strand: Strand | None = getattr(task, STRAND, None)
     if strand is None:
-        parent = current()
-        strand = Strand(Kind.TASK, parent.mark(), name_of(coroutine or task.get_coro()), here()).start()
+        parent = running.strand or current()
+        strand = Strand(_TASK, parent.fork(), name_of(coroutine or task.get_coro()), here(ours)).start()
         strand.entered = parent.entered
-        setattr(task, _STRAND, strand)
+        setattr(task, STRAND, strand)
     return strand
 
 
 def has_strand(task: Any) -> bool:
-    return hasattr(task, _STRAND)
-
-
-def outcome(future: Any) -> Mark | None:
-    """The mark of whatever finished this future."""
-    strand: Strand | None = getattr(future, _STRAND, None)
-    return getattr(future, _MARK, None) if strand is None else strand.mark()
-
-
-def cause_of_wakeup(future: Any) -> Mark | None:
-    """A future that is not one of ours has no mark, but schedules its callbacks while it is being finished."""
-    unmarked = future._state == "FINISHED" and not hasattr(future, _MARK) and not hasattr(future, _STRAND)
-    return current().mark() if unmarked else outcome(future)
-
-
-def registration(future: Any, callback: object) -> Mark | None:
-    registered: dict[int, Mark] | None = getattr(future, _REGISTERED, None)
-    return registered.pop(id(callback), None) if registered else None
+    return hasattr(task, STRAND)
 
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
     if args[0]._state == "PENDING":
-        frame = sys._getframe(2)
-        module = frame.f_globals.get("__name__")
-        waking = module in _WAKERS or (
-            module == "anyio._backends._asyncio" and frame.f_code.co_qualname in _WAKING_FUNCTIONS
-        )
-        setattr(args[0], _MARK, None if waking else current().mark())
+        # Those that wake a waiter have no more to say than this, which saves most calls a look at the stack.
+        is_bare = len(args) > 1 and (args[1] is None or type(args[1]) is bool)
+        setattr(args[0], MARK, None if is_bare and _is_waker(sys._getframe(2)) else current().mark())
+
+
+def _is_waker(frame: FrameType) -> bool:
+    module = frame.f_globals.get("__name__")
+    return module in _WAKERS or (module == "anyio._backends._asyncio" and frame.f_code.co_qualname in _WAKING_FUNCTIONS)
 
 
 def _cancelling(args: Args, kwargs: Kwargs) -> None:
@@ -87,7 +73,7 @@ def _cancelling(args: Args, kwargs: Kwargs) -> None:
         return
     # `shield` cancels its outer future to say that the inner task has ended.
     if sys._getframe(2).f_code.co_name == "_inner_done_callback":
-        setattr(future, _MARK, current().mark())
+        setattr(future, MARK, current().mark())
     elif (job := getattr(future, JOB, None)) is not None:
         cancels.cancel(job, By.REQUEST)
     elif (shielded := _shielded_by(future)) is not None:
@@ -99,13 +85,13 @@ def _shielded_by(future: Any) -> Strand | None:
         if type(callback) is FunctionType and callback.__qualname__ == "shield.<locals>._outer_done_callback":
             cells = dict(zip(callback.__code__.co_freevars, callback.__closure__ or (), strict=True))
             inner = cells["inner"].cell_contents if "inner" in cells else None
-            return getattr(inner, _STRAND, None) if getattr(inner, "_state", None) == "PENDING" else None
+            return getattr(inner, STRAND, None) if getattr(inner, "_state", None) == "PENDING" else None
     return None
 
 
 def _cancelling_task(args: Args, kwargs: Kwargs) -> None:
     task, caller = args[0], sys._getframe(2)
-    if task._state == "PENDING" and (strand := getattr(task, _STRAND, None)) is not None:
+    if task._state == "PENDING" and (strand := getattr(task, STRAND, None)) is not None:
         if (special := cancellers.get(caller.f_code.co_qualname)) is not None:
             special(caller, task, strand)
         else:
@@ -114,7 +100,7 @@ def _cancelling_task(args: Args, kwargs: Kwargs) -> None:
 
 def _expiring(args: Args, kwargs: Kwargs) -> None:
     task = args[0]._task
-    if task._state == "PENDING" and (strand := getattr(task, _STRAND, None)) is not None:
+    if task._state == "PENDING" and (strand := getattr(task, STRAND, None)) is not None:
         cancels.cancel_task(task, strand, By.TIMEOUT, getattr(args[0], _BLOCK, None))
 
 
@@ -131,36 +117,57 @@ def observe_cancellation(asyncio: Any) -> None:
     asyncio.all_tasks = asyncio.tasks.all_tasks
 
 
-def _looking(args: Args, kwargs: Kwargs) -> None:
-    future = args[0]
-    if future._state != "PENDING":
-        strand = current()
-        if getattr(future, _SEEN_BY, 0) != strand.key:
-            setattr(future, _SEEN_BY, strand.key)
-            strand.join(outcome(future))
+def _look(future: Any, strand: Strand, onlookers: tuple[str, ...]) -> None:
+    if not running.muted and not (onlookers and sys._getframe(2).f_code.co_qualname.startswith(onlookers)):
+        setattr(future, SEEN_BY, strand.key)
+        strand.join(outcome(future))
 
 
-def _checking(args: Args, kwargs: Kwargs) -> None:
-    unseen = args[0]._state != "PENDING" and getattr(args[0], _SEEN_BY, 0) != current().key
-    if unseen and not sys._getframe(2).f_code.co_qualname.startswith(_ONLOOKERS):
-        _looking(args, kwargs)
+def _looking(call: Function, onlookers: tuple[str, ...] = ()) -> Function:
+    """Frameworks ask after their futures all the time, and mostly learn nothing. That case runs no hook."""
+
+    @functools.wraps(call)
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            try:
+                if log.on and self._state != "PENDING":
+                    if getattr(self, SEEN_BY, 0) != (strand := running.strand or current()).key:
+                        _look(self, strand, onlookers)
+            except Exception as fault:
+                log.fault(fault)
+            return call(self, *args, **kwargs) if args or kwargs else call(self)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            del self, args, kwargs
+
+    return method
 
 
 def _registering(args: Args, kwargs: Kwargs) -> None:
-    strand = getattr(args[0], _STRAND, None)
-    if strand is not None and role_of(sys._getframe(2).f_globals) in (Role.USER, Role.LIBRARY):
-        moments.note(Moment.TRACKED, strand.key)
-    if len(args) > 1 and type(args[1]).__name__ != "builtin_function_or_method":  # Not a task's own wake-up.
-        registered = getattr(args[0], _REGISTERED, None) or {}
-        registered[id(args[1])] = current().mark()
-        setattr(args[0], _REGISTERED, registered)
+    future, callback = args[0], args[1] if len(args) > 1 else None
+    if (strand := getattr(future, STRAND, None)) is None:
+        role = None
+    elif type(callback) is FunctionType and callback.__globals__.get("__name__") == "asyncio.tasks":
+        role = _STDLIB
+    elif (role := role_of(sys._getframe(2).f_globals)) in _PROGRAM and not hasattr(future, _TRACKED):
+        setattr(future, _TRACKED, True)
+        moments.aside(Moment.TRACKED, strand.key)
+    if type(callback) is not BuiltinFunctionType:  # Not a task's own wake-up.
+        mark = (running.strand or current()).mark()
+        # `gather` and its like start a task and at once ask to hear of its end, which says as much as this mark.
+        if strand is None or role is _USER or not strand.started_from(mark):
+            if (registered := getattr(future, REGISTERED, None)) is None:
+                setattr(future, REGISTERED, registered := {})
+            registered[address(callback)] = mark
 
 
 def _observe_future(future: type) -> None:
     for name in ("result", "exception", "__await__", "__iter__"):
-        observe(future, name, _looking)
-    observe(future, "done", _checking)
-    observe(future, "cancelled", _checking)
+        setattr(future, name, _looking(getattr(future, name)))
+    for name in ("done", "cancelled"):
+        setattr(future, name, _looking(getattr(future, name), _ONLOOKERS))
     observe(future, "add_done_callback", _registering)
 
 
@@ -180,7 +187,8 @@ def _enter_eagerly(args: Args, kwargs: Kwargs) -> Strand | None:
 
 
 def _leave_eagerly(strand: Strand, args: Args) -> None:
-    callbacks.finish_step(strand, args[0])
+    if args[0]._state != "PENDING":
+        callbacks.end_task(strand, args[0])
 
 
 def _drop_our_frame(args: Args, result: object, note: object) -> None:

@@ -192,8 +192,8 @@ class Taps:
 
     def _call_back(self, call: Function, callback: Callback, *args: Any) -> Any:
         """A function of the user's that the loop calls directly is one step, and waits as a task's step does."""
-        strand = callback._strand
-        if callback._task is None and strand.name and log.on and self._points.track(strand).step is None:
+        _, strand, task, _ = callback._parts
+        if task is None and strand.name and log.on and self._points.track(strand).step is None:
             gate = self._points.step(strand, None)
             if gate is not None and (over := self._wait_at(gate, mid_step=False)) is not None:
                 import asyncio

@@ -1,0 +1,29 @@
+"""What an asyncio future carries: who finished it, and who has seen that."""
+
+from typing import Any
+
+from agentsan.instrument.strands import Mark, Strand, current
+
+STRAND = "_agentsan_strand"  # On a task.
+MARK = "_agentsan_mark"  # On any other future: the mark of whoever finished it.
+SEEN_BY = "_agentsan_seen_by"  # The key of the last strand to have joined its outcome.
+REGISTERED = "_agentsan_registered"  # For each done-callback, by address, the mark of whoever added it.
+
+_UNMARKED: Any = object()
+
+
+def outcome(future: Any) -> Mark | None:
+    """The mark of whatever finished this future."""
+    strand: Strand | None = getattr(future, STRAND, None)
+    return getattr(future, MARK, None) if strand is None else strand.mark()
+
+
+def wake(strand: Strand, future: Any) -> None:
+    """`strand` is being scheduled because the future is done."""
+    if (producer := getattr(future, STRAND, None)) is not None:
+        strand.join(producer.mark())
+    elif (mark := getattr(future, MARK, _UNMARKED)) is not _UNMARKED:
+        setattr(future, SEEN_BY, strand.key)
+        strand.join(mark)
+    elif future._state == "FINISHED":  # Not one of ours. It schedules its callbacks while it is being finished.
+        strand.join(current().mark())
