@@ -1,6 +1,8 @@
 """What recording costs a program, with every probe on: a LangGraph agent, and a traced `git status`.
 
 Each program runs plain and under `agentsan run`, in turn, and measures itself, so that analysis is left out.
+The floor is what a recorder with our hooks pays before it has recorded anything: each hook is in place and returns at
+once, each step of the event loop is timed, and each scope is a bare SDK span. It finds no site and writes nothing.
 """
 
 import os
@@ -39,9 +41,13 @@ async def main():
     for _ in range(10):
         await agent.ainvoke({"messages": [("user", "go")]})
 
-if "idle" in sys.argv and "agentsan" in sys.modules:  # Every hook stays in place, and returns at once.
-    from agentsan.instrument import log, scopes
-    log.log.on = scopes.outermost[0].run.probed = False
+if "floor" in sys.argv:
+    from agentsan.instrument import log
+    from agentsan.instrument.frameworks import hooks
+    from opentelemetry.sdk.trace import TracerProvider
+    log.log.on, tracer, step = False, TracerProvider().get_tracer("floor"), asyncio.Handle._run
+    hooks.current_scope = lambda: tracer.start_span("scope").end()
+    asyncio.Handle._run = lambda handle: (time.monotonic_ns(), step(handle), time.monotonic_ns())
 ids, agent, began = itertools.count(), create_agent(Scripted(), [note]), time.process_time()
 if "async" in sys.argv:
     asyncio.run(main())
@@ -61,37 +67,43 @@ for _ in range(20):
 print((time.perf_counter() - began) / 20)
 """
 
+PLAIN, RECORDED = ["app.py"], ["-m", "agentsan", "run", "app.py"]
+FLOOR = [*RECORDED, "floor"]
 
-def best(folder, source, *arguments):
-    """For the plain program and the recorded one, the least of each figure that it prints."""
+
+def best(folder, source, *commands):
+    """For each command, the least of each figure that the program prints."""
     Path(folder, "app.py").write_text(source)
     environment = os.environ | {"AGENTSAN_STORE": f"{folder}/.agentsan", "LANGSMITH_TRACING": "false"}
-    commands = [[sys.executable, *words, "app.py", *arguments] for words in ([], ["-m", "agentsan", "run"])]
     options = {"cwd": folder, "env": environment, "capture_output": True, "text": True, "check": True}
-    rounds = [[subprocess.run(one, **options).stdout.split() for one in commands] for _ in range(REPEATS)]
+    rounds = [
+        [subprocess.run([sys.executable, *one], **options).stdout.split() for one in commands] for _ in range(REPEATS)
+    ]
     return [[min(map(float, column)) for column in zip(*rows, strict=True)] for rows in zip(*rounds, strict=True)]
 
 
+def show(name, plain, recorded, floor=None):
+    least = "" if floor is None else f"{floor / plain:.2f}"
+    print(f"| {name} | {plain:.3f} | {recorded:.3f} | {recorded / plain:.2f} | {least} |", flush=True)
+
+
+def agent_meets_target(folder, method, mode):
+    calls, whole = zip(*best(folder, AGENT, *([*one, mode] for one in (PLAIN, RECORDED, FLOOR))), strict=True)
+    show(f"LangGraph, 1,000 tool calls, `{method}`: CPU of the whole process", *whole)
+    show("The same, imports apart", *calls)
+    return whole[1] <= whole[0] * TARGET
+
+
 def main():
+    print("| Program | Plain, s | Recorded, s | Ratio | Floor's ratio |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        (calls, whole), (recorded_calls, recorded_whole) = best(folder, AGENT)
-        (async_calls, async_whole), (recorded_async_calls, recorded_async_whole) = best(folder, AGENT, "async")
-        (unhooked, _), (hooked, _) = best(folder, AGENT, "idle")
+        met = [agent_meets_target(folder, "invoke", "sync"), agent_meets_target(folder, "ainvoke", "async")]
         for number in range(1000):
             Path(folder, f"{number}.txt").write_text("x")
         subprocess.run("git init -q && git add .", shell=True, cwd=folder, check=True)
-        (status,), (traced,) = best(folder, GIT)
-    print("| Program | Plain, s | Recorded, s | Ratio |\n|---|---|---|---|")
-    for name, plain, recorded in (
-        ("LangGraph, 1,000 tool calls: CPU of the whole process", whole, recorded_whole),
-        ("The same, imports apart", calls, recorded_calls),
-        ("The same, with hooks that record nothing", unhooked, hooked),
-        ("With `ainvoke`: CPU of the whole process", async_whole, recorded_async_whole),
-        ("The same, imports apart", async_calls, recorded_async_calls),
-        ("`git status` on 1,000 files: wall time", status, traced),
-    ):
-        print(f"| {name} | {plain:.3f} | {recorded:.3f} | {recorded / plain:.2f} |")
-    return 0 if recorded_whole <= whole * TARGET else 1
+        (status,), (traced,) = best(folder, GIT, PLAIN, RECORDED)
+        show("`git status` on 1,000 files: wall time", status, traced)
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
