@@ -1,6 +1,6 @@
 """What recording costs a program, with every probe on: a LangGraph agent, and a traced `git status`.
 
-Each program runs plain and under `agentsan run`, in turn, and measures itself, so that analysis is left out.
+Each program runs plain and under `agentsan run`, and measures itself, so that analysis is left out.
 The floor is what a recorder with our hooks pays before it has recorded anything: each hook is in place and returns at
 once, each step of the event loop is timed, and each scope is a bare SDK span. It finds no site and writes nothing.
 """
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 REPEATS, TARGET = 5, 1.3
 
@@ -37,10 +38,6 @@ def note(name: str) -> str:
     Path(name).write_text(name)
     return Path(name).read_text()
 
-async def main():
-    for _ in range(10):
-        await agent.ainvoke({"messages": [("user", "go")]})
-
 if "floor" in sys.argv:
     from agentsan.instrument import log
     from agentsan.instrument.frameworks import hooks
@@ -49,11 +46,10 @@ if "floor" in sys.argv:
     hooks.current_scope = lambda: tracer.start_span("scope").end()
     asyncio.Handle._run = lambda handle: (time.monotonic_ns(), step(handle), time.monotonic_ns())
 ids, agent, began = itertools.count(), create_agent(Scripted(), [note]), time.process_time()
-if "async" in sys.argv:
-    asyncio.run(main())
-else:
-    for _ in range(10):
-        agent.invoke({"messages": [("user", "go")]})
+with asyncio.Runner() as runner:
+    while print(flush=True) or input():  # It waits for its turn.
+        task = {"messages": [("user", "go")]}
+        runner.run(agent.ainvoke(task)) if "ainvoke" in sys.argv else agent.invoke(task)
 assert next(ids) == 1000
 time.sleep(0.5)  # Lets the recorder write what it has.
 print(time.process_time() - began, time.process_time())
@@ -71,39 +67,61 @@ PLAIN, RECORDED = ["app.py"], ["-m", "agentsan", "run", "app.py"]
 FLOOR = [*RECORDED, "floor"]
 
 
-def best(folder, source, *commands):
-    """For each command, the least of each figure that the program prints."""
-    Path(folder, "app.py").write_text(source)
+def start(folder, arguments):
     environment = os.environ | {"AGENTSAN_STORE": f"{folder}/.agentsan", "LANGSMITH_TRACING": "false"}
-    options = {"cwd": folder, "env": environment, "capture_output": True, "text": True, "check": True}
-    rounds = [
-        [subprocess.run([sys.executable, *one], **options).stdout.split() for one in commands] for _ in range(REPEATS)
-    ]
-    return [[min(map(float, column)) for column in zip(*rows, strict=True)] for rows in zip(*rounds, strict=True)]
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, text=True, bufsize=1, **streams)
 
 
-def show(name, plain, recorded, floor=None):
-    least = "" if floor is None else f"{floor / plain:.2f}"
-    print(f"| {name} | {plain:.3f} | {recorded:.3f} | {recorded / plain:.2f} | {least} |", flush=True)
+def figures(program):
+    printed, errors = program.communicate("\n")
+    if program.returncode:
+        sys.exit(errors)
+    return list(map(float, printed.split()))
 
 
-def agent_meets_target(folder, method, mode):
-    calls, whole = zip(*best(folder, AGENT, *([*one, mode] for one in (PLAIN, RECORDED, FLOOR))), strict=True)
-    show(f"LangGraph, 1,000 tool calls, `{method}`: CPU of the whole process", *whole)
-    show("The same, imports apart", *calls)
-    return whole[1] <= whole[0] * TARGET
+def by_turns(folder, method):
+    """The machine's speed drifts by more than the cost that is measured, so the agents take turns, 100 calls each."""
+    programs = [start(folder, [*one, method]) for one in (PLAIN, RECORDED, FLOOR)]
+    for program in programs:
+        program.stdout.readline()
+    for program in programs * 10:
+        print("go", file=program.stdin)
+        program.stdout.readline()
+    return zip(*map(figures, programs), strict=True)
+
+
+def show(name, rounds):
+    """Each round has the plain time and the recorded one, and may have the floor. Gives the ratio."""
+    plain, recorded, *_ = map(median, zip(*rounds, strict=True))
+    _, ratio, *floor = (median(one[column] / one[0] for one in rounds) for column in range(len(rounds[0])))
+    print(f"| {name} | {plain:.3f} | {recorded:.3f} | {ratio:.2f} | {f'{floor[0]:.2f}' if floor else ''} |", flush=True)
+    return ratio
+
+
+def agent_ratio(folder, method):
+    Path(folder, "app.py").write_text(AGENT)
+    calls, whole = zip(*(by_turns(folder, method) for _ in range(REPEATS)), strict=True)
+    ratio = show(f"LangGraph, 1,000 tool calls, `{method}`: CPU of the whole process", whole)
+    show("The same, imports apart", calls)
+    return ratio
+
+
+def show_git(folder):
+    Path(folder, "app.py").write_text(GIT)
+    for number in range(1000):
+        Path(folder, f"{number}.txt").write_text("x")
+    subprocess.run("git init -q && git add .", shell=True, cwd=folder, check=True)
+    rounds = [[figures(start(folder, one))[0] for one in (PLAIN, RECORDED)] for _ in range(REPEATS)]
+    show("`git status` on 1,000 files: wall time", rounds)
 
 
 def main():
     print("| Program | Plain, s | Recorded, s | Ratio | Floor's ratio |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        met = [agent_meets_target(folder, "invoke", "sync"), agent_meets_target(folder, "ainvoke", "async")]
-        for number in range(1000):
-            Path(folder, f"{number}.txt").write_text("x")
-        subprocess.run("git init -q && git add .", shell=True, cwd=folder, check=True)
-        (status,), (traced,) = best(folder, GIT, PLAIN, RECORDED)
-        show("`git status` on 1,000 files: wall time", status, traced)
-    return 0 if all(met) else 1
+        ratios = [agent_ratio(folder, method) for method in ("invoke", "ainvoke")]
+        show_git(folder)
+    return 0 if max(ratios) <= TARGET else 1
 
 
 if __name__ == "__main__":
