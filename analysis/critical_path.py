@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from heapq import nlargest
 from itertools import pairwise
 from statistics import median
 
@@ -14,6 +15,8 @@ from agentsan.model.events import Cause, Kind
 
 #: Microseconds. A strand that takes a message this soon after it was sent had been waiting for it.
 _PROMPT = 50_000
+#: Each suspected straggler is compared with all of its siblings, and a path may lead through thousands of waves.
+_MOST_SUSPECTS = 20
 
 LOCK_WAIT, FULL_POOL, BLOCKED_LOOP = "lock wait", "full pool", "blocked loop"
 HIDDEN_DEPENDENCY, STRAGGLER, SLOWER_WORK = "hidden dependency", "straggler", "slower work"
@@ -89,7 +92,9 @@ class Paths:
         found = [holdup for leg in legs for holdup in (*self._waits(leg), *self._blocks(leg))]
         found += self._dependencies(legs)
         explained = sum(holdup.length for holdup in found)
-        stragglers = (self._straggling(strand, explained) for strand in {leg.strand for leg in legs})
+        ended = {leg.strand for leg in legs} & self._starts.keys() & self._ends.keys()
+        longest = nlargest(_MOST_SUSPECTS, ended, key=lambda strand: self._ends[strand] - self._starts[strand].time)
+        stragglers = (self._straggling(self._starts[strand], explained) for strand in longest)
         return found + sorted(filter(None, stragglers), key=lambda holdup: holdup.length)[-1:]
 
     def _waits(self, leg: Leg) -> Iterator[Holdup]:
@@ -124,17 +129,15 @@ class Paths:
     def _queueing(self, job: Start) -> list[Delay]:
         return [wait for wait in self._timeline.waits.get(job.id, ()) if isinstance(wait, Delay)]
 
-    def _straggling(self, strand: int, explained: int) -> Holdup | None:
-        if (start := self._starts.get(strand)) is None or strand not in self._ends:
-            return None
-        end = self._ends[strand]
+    def _straggling(self, start: Start, explained: int) -> Holdup | None:
+        end = self._ends[start.id]
         others = [
             self._ends[other.id] - other.time
             for other in self._siblings[start.parent, start.site]
             if other is not start and start.time <= self._ends.get(other.id, -1) and other.time <= end
         ]
         late = int(end - start.time - median(others)) - explained if others else 0
-        return Holdup(STRAGGLER, late, strand) if late > 0 else None
+        return Holdup(STRAGGLER, late, start.id) if late > 0 else None
 
 
 def cause_of(wait: Acquire | Delay) -> str:
