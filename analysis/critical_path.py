@@ -1,12 +1,15 @@
 """The chain of strands that decided when a scope ended, and what held each of them up."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import nlargest
 from itertools import pairwise
+from operator import attrgetter
 from statistics import median
+
+from msgspec import Struct
 
 from agentsan.analysis.events import Acquire, Delay, End, Join, Sited, Start
 from agentsan.analysis.scopes import Scope
@@ -15,7 +18,7 @@ from agentsan.model.events import Cause, Kind
 
 #: Microseconds. A strand that takes a message this soon after it was sent had been waiting for it.
 _PROMPT = 50_000
-#: Each suspected straggler is compared with all of its siblings, and a path may lead through thousands of waves.
+#: Each suspected straggler is compared with all the siblings that ran beside it, and those may be thousands.
 _MOST_SUSPECTS = 20
 
 LOCK_WAIT, FULL_POOL, BLOCKED_LOOP = "lock wait", "full pool", "blocked loop"
@@ -37,6 +40,13 @@ class Holdup:
     event: Sited | None = None
 
 
+class _Life(Struct, gc=False):
+    strand: int
+    start: int
+    end: int
+    last_end: int  # Of this strand and the siblings that started before it.
+
+
 class Paths:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline, self._starts = timeline, timeline.process.starts
@@ -45,11 +55,14 @@ class Paths:
         self._strand_of = {event.id: event.strand for event in timeline.events}
         for join in timeline.events.of(Join):
             self._joins[join.strand].append(join)
-        self._siblings: dict[object, list[Start]] = defaultdict(list)
+        self._siblings: dict[object, list[_Life]] = defaultdict(list)
         for start in self._starts.values():
             if start.kind is Kind.RELAY and start.id in self._joins:
                 self._joins[start.id].sort(key=lambda join: join.sent)
-            self._siblings[start.parent, start.site].append(start)
+        ended = [start for start in self._starts.values() if start.id in self._ends]
+        for start in sorted(ended, key=attrgetter("time")):
+            lives, end = self._siblings[start.parent, start.site], self._ends[start.id]
+            lives.append(_Life(start.id, start.time, end, max(end, lives[-1].last_end) if lives else end))
 
     def of(self, scope: Scope) -> list[Leg]:
         """Walks back from the end, each time to whoever the strand had last been waiting for."""
@@ -114,10 +127,10 @@ class Paths:
 
     def _dependencies(self, legs: list[Leg]) -> Iterator[Holdup]:
         """A branch waited for one that was started beside it."""
-        upwards, counted_until = self._timeline.lineage.upwards, 0
+        descends, counted_until = self._timeline.lineage.descends, 0
         for earlier, later in pairwise(legs):
             mine, theirs = self._starts.get(later.strand), self._starts.get(earlier.strand)
-            if mine and theirs and mine.id not in upwards(theirs.id) and theirs.id not in upwards(mine.id):
+            if mine and theirs and not descends(max(mine.id, theirs.id), min(mine.id, theirs.id)):
                 waited = later.start - max(mine.time, theirs.time, counted_until)
                 counted_until = later.start
                 if waited > 0:
@@ -130,12 +143,10 @@ class Paths:
         return [wait for wait in self._timeline.waits.get(job.id, ()) if isinstance(wait, Delay)]
 
     def _straggling(self, start: Start, explained: int) -> Holdup | None:
-        end = self._ends[start.id]
-        others = [
-            self._ends[other.id] - other.time
-            for other in self._siblings[start.parent, start.site]
-            if other is not start and start.time <= self._ends.get(other.id, -1) and other.time <= end
-        ]
+        end, lives = self._ends[start.id], self._siblings[start.parent, start.site]
+        first = bisect_left(lives, start.time, key=attrgetter("last_end"))
+        near = lives[first : bisect_right(lives, end, key=attrgetter("start"))]
+        others = [one.end - one.start for one in near if one.strand != start.id and start.time <= one.end]
         late = int(end - start.time - median(others)) - explained if others else 0
         return Holdup(STRAGGLER, late, start.id) if late > 0 else None
 

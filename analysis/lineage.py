@@ -40,6 +40,10 @@ class Lineage:
     def upwards(self, strand: int) -> Iterator[int]:
         return upwards(self.starts, strand)
 
+    def descends(self, strand: int, ancestor: int) -> bool:
+        """Or is that strand itself. Ids fall on the way up, so the walk ends as soon as it has passed the ancestor."""
+        return next((one for one in self.upwards(strand) if one <= ancestor), None) == ancestor
+
     def family(self, strand: int) -> tuple[int, ...]:
         """The strand and its nearest ancestors."""
         start = self.starts.get(strand)

@@ -14,6 +14,8 @@ Sections = tuple[tuple[str | int, int, int], ...]
 #: Those that an event lies in, for the purpose of one rule.
 Shield = Callable[[Any], Sections]
 
+_LOCKS_BEFORE_HALVING, _FEW = 4, 8
+
 locks_held: Shield = attrgetter("grips")
 
 
@@ -49,17 +51,29 @@ def _protects(held: Held, event: Access | Acquire, releases: dict[int, Release],
 def unshielded_pair(
     order: Order, left: Sequence[One], right: Sequence[One], left_shield: Shield, right_shield: Shield
 ) -> tuple[One, One] | None:
-    """Each time a lock excuses the pair found, the search goes on among the pairs that this lock cannot excuse."""
-    work = [(left, right)]
+    """Each time a lock excuses the pair found, the search goes on among the pairs that this lock cannot excuse.
+
+    Round after round may each have a lock of its own. So after a few locks the sides are halved instead: an early half
+    and a late one are then mostly ordered, which takes one pass to see.
+    """
+    work = [(left, right, _LOCKS_BEFORE_HALVING)]
     while work:
-        left, right = work.pop()
+        left, right, patience = work.pop()
         if (pair := order.unordered_pair(left, right)) is None:
             continue
         lock = common_lock(left_shield(pair[0]), right_shield(pair[1]))
         if lock is None:
             return pair
-        work.extend(_unexcused(_Split(left, left_shield, lock), _Split(right, right_shield, lock)))
+        if patience > 0 or min(len(left), len(right)) < _FEW:
+            sides = _unexcused(_Split(left, left_shield, lock), _Split(right, right_shield, lock))
+            work += [(one, other, patience - 1) for one, other in sides]
+        else:
+            work += [(one, other, 1) for one in _halves(left) for other in _halves(right)]
     return None
+
+
+def _halves(events: Sequence[One]) -> tuple[Sequence[One], Sequence[One]]:
+    return events[len(events) // 2 :], events[: len(events) // 2]
 
 
 def common_lock(one: Sections, other: Sections) -> str | int | None:

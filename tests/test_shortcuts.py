@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from agentsan.analysis import flow, one_lock
+from agentsan.analysis import flow, one_lock, shields
 from agentsan.analysis.analyser import analyse, runs_of
 from agentsan.analysis.traces import batches, files, lines
 from agentsan.analysis.traces.recordings import Recording
@@ -71,6 +71,31 @@ def test_what_one_lock_keeps_safe_draws_no_finding_from_the_rules(monkeypatch):
         outcomes.append((any(verdicts), racy))
         assert outcomes[-1] != (True, True), seed
     assert min(outcomes.count((True, False)), outcomes.count((False, True))) > 200
+
+
+def rounds_with_own_locks(rng):
+    """One round in many may go without its lock, or not be waited for."""
+    history = History(rng)
+    for turn in range(1, 30):
+        workers = [history.start(history.main) for _ in range(2)]
+        for worker in workers:
+            grips = ((f"lock#{turn}", worker, 0),) * (rng.random() > 0.005)
+            history.access(worker, "read", grips=grips)
+            history.access(worker, "write", grips=grips)
+        for worker in workers[rng.random() < 0.01 :]:
+            history.join(history.main, worker)
+    return history
+
+
+def test_halving_finds_the_lines_that_going_lock_by_lock_does(monkeypatch):
+    def found():
+        runs = (rounds_with_own_locks(random.Random(seed)).findings() for seed in range(30))
+        return [sorted((one.rule, one.fingerprint) for one in findings) for findings in runs]
+
+    by_halves = found()
+    monkeypatch.setattr(shields, "_LOCKS_BEFORE_HALVING", 1000)
+    assert found() == by_halves
+    assert 5 < sum(map(bool, by_halves)) < 25
 
 
 def spreading(rng):

@@ -131,7 +131,7 @@ class Lateness:
             joins = record.joins.get(start.id, [])[-_LOOKED_AT:]
             senders = {strand for join in joins if join.id > cancel.note.id for strand, _ in record.senders(join)}
             self._listens[key] = start.id in self._effects.consumers and any(
-                not record.descends(strand, cancel.strand) for strand in senders
+                not record.lineage.descends(strand, cancel.strand) for strand in senders
             )
         return self._listens[key]
 
@@ -187,4 +187,4 @@ class Lateness:
 
     def _is_under(self, cancel: Cancel, access: Access) -> bool:
         since = (cancel.since or cancel.note.id) if cancel.is_partial else 0
-        return since < access.id and self._record.descends(access.strand, cancel.strand)
+        return since < access.id and self._record.lineage.descends(access.strand, cancel.strand)

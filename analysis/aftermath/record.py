@@ -121,9 +121,6 @@ class Record:
         start = self.starts.get(strand)
         return Kind.MAIN if start is None else start.kind
 
-    def descends(self, strand: int, ancestor: int) -> bool:
-        return ancestor in self.lineage.upwards(strand)
-
     def serves(self, start: Start) -> bool:
         """Whether a server or a loop started it for whoever came along, so that its parent is not its owner."""
         if start.kind in (Kind.TASK, Kind.PROCESS) or start.site.file or start.name:

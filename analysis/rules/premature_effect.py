@@ -94,7 +94,7 @@ def _guardrail(facts: Facts, access: Access, verdicts: dict[int, list[Note]]) ->
         notes = verdicts.get(scope.id, []) if scope.kind is ScopeKind.AGENT else []
         unordered = [note for note in notes if not facts.order.ordered(note, access)]
         # What one guardrail does to reach its verdict is not what another is there to prevent.
-        if unordered and not any(facts.record.descends(access.strand, note.strand) for note in notes):
+        if unordered and not any(facts.record.lineage.descends(access.strand, note.strand) for note in notes):
             name, passed = unordered[0].values.get("name"), unordered[0].values.get("passed")
             return _Decision(
                 "guardrail",
