@@ -1,4 +1,4 @@
-"""Are the rules on cancellation, duplicates and speculation linear? Each shape is analysed at two sizes.
+"""Are the rules linear on awkward shapes? Each is analysed at two sizes, as a run that is later than predicted.
 
 Four times the work may take eight times the processor time; a quadratic rule would take sixteen.
 """
@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import agentsan
+from agentsan.model import attributes
 
 SMALL, FACTOR, LIMIT = 1_000, 4, 8
 
@@ -63,7 +64,29 @@ async def speculations(count):
             spec.revalidate(intent=True)
 
 
-SHAPES = {shape.__name__: shape for shape in (cancelled, timeouts, repeats, speculations)}
+async def update(lock):
+    async with lock:
+        text = Path("notes").read_text()
+        await asyncio.sleep(0)
+        Path("notes").write_text(text)
+
+
+async def own_locks(count):
+    """Wave after wave updates one file, each under a lock of its own."""
+    Path("notes").write_text("")
+    for _ in range(count):
+        lock = asyncio.Lock()
+        await asyncio.gather(update(lock), update(lock))
+
+
+async def chain(count):
+    """Each task starts the next, and waits for it."""
+    Path("notes").write_text("")
+    if count:
+        await asyncio.create_task(chain(count - 1))
+
+
+SHAPES = {shape.__name__: shape for shape in (cancelled, timeouts, repeats, speculations, own_locks, chain)}
 
 
 def seconds(shape, count):
@@ -75,7 +98,7 @@ def seconds(shape, count):
         if status := subprocess.run([*command, str(count)], cwd=folder, stderr=subprocess.DEVNULL).returncode:
             sys.exit(f"{shape}: wrong verdict, exit status {status}")
         traces, began = list(read_paths([f"{folder}/store/traces"])), time.process_time()
-        analyse(traces)
+        analyse(traces, labels={attributes.PREDICTED_SECONDS: 0.001})
         return time.process_time() - began
 
 
