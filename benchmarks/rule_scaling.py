@@ -79,11 +79,16 @@ async def own_locks(count):
         await asyncio.gather(update(lock), update(lock))
 
 
-async def chain(count):
-    """Each task starts the next, and waits for it."""
+async def relay(count):
     Path("notes").write_text("")
     if count:
-        await asyncio.create_task(chain(count - 1))
+        await asyncio.create_task(relay(count - 1))
+
+
+async def chain(count):
+    """After one timeout, each task starts the next and waits for it."""
+    await timeouts(1)
+    await relay(count)
 
 
 SHAPES = {shape.__name__: shape for shape in (cancelled, timeouts, repeats, speculations, own_locks, chain)}

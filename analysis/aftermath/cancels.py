@@ -79,6 +79,7 @@ class Cancels:
     def __init__(self, record: Record) -> None:
         self._record = record
         self.of: dict[int, list[Cancel]] = {}
+        self._clear: set[int] = set()  # Nothing above these is cancelled. A chain of strands may be thousands long.
         requested = list(self._requested())
         last_told = {cancel.strand: cancel.note.id for cancel in requested if cancel.told}
         first = {cancel.strand: cancel for cancel in reversed(requested) if not cancel.told}
@@ -158,12 +159,16 @@ class Cancels:
     def above(self, strand: int) -> Iterator[Cancel]:
         """The cancellations that all of a strand's work falls under, the nearest first."""
         yield from (one for one in self.of.get(strand, [])[-1:] if not one.is_partial)
+        passed = []
         for one in self._record.lineage.upwards(strand):
             start = self._record.starts.get(one)
-            if start is None or self._record.serves(start):
-                return
+            if one in self._clear or start is None or self._record.serves(start):
+                break
+            passed.append(one)
             if (cancel := self.over_child(start)) is not None:
+                passed.clear()
                 yield cancel
+        self._clear.update(passed)
 
 
 def _id(cancel: Cancel) -> int:

@@ -44,6 +44,8 @@ class Lateness:
         cancel = self._cancels.latest(access.strand, moment)
         if cancel is not None and cancel.is_partial and later(access, cancel.stages[Moment.RESUMED]):
             cancel = None
+        if cancel is None and next(self._cancels.above(access.strand), None) is None:
+            return None
         for strand in record.lineage.upwards(access.strand):
             if cancel is not None and later(moment, cancel.note):
                 return self._under(cancel, access, path)
