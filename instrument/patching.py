@@ -118,24 +118,13 @@ def observe(
     )
 
 
-@functools.cache
-def _unobserved(kind: type) -> type:
-    """A subclass that has the methods as they were."""
-    plain = {name: _innermost(one) for name, one in vars(kind).items() if hasattr(one, "__wrapped__")}
-    return type(kind.__name__, (kind,), {**plain, "__module__": kind.__module__, "__slots__": ()})
+def unobserved(kind: type) -> type:
+    """A subclass that has the methods as they were.
 
-
-def _innermost(function: Any) -> Any:
-    """Without our wrappers. Anyone else's stay."""
-    while str(getattr(function, "__globals__", {}).get("__name__")).startswith("agentsan."):
-        function = function.__wrapped__
-    return function
-
-
-def exempt(part: object, kind: type) -> None:
-    """The probes pass over this object, if it is of exactly this class. It is for a library's private plumbing."""
-    if type(part) is kind:
-        part.__class__ = _unobserved(kind)  # type: ignore[arg-type]
+    Its instances cannot be pickled, and miss later patches to `kind`. So it is only for what no program can copy.
+    """
+    plain = {name: one.__wrapped__ for name, one in vars(kind).items() if hasattr(one, "__wrapped__")}
+    return type(kind.__name__, (kind,), {**plain, "__module__": kind.__module__})
 
 
 def guarded(hook: Function, *args: Any) -> Any:

@@ -1,7 +1,6 @@
 """`concurrent.futures.Future`. Seeing that one is done is what joins its producer."""
 
 import functools
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,7 +11,7 @@ from agentsan.instrument.order import cancels
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.pools import job_of
 from agentsan.instrument.patching import Args, Kwargs, caller, guarded, hide_frame, observe
-from agentsan.instrument.sites import Role, here, name_of, role_of
+from agentsan.instrument.sites import Role, here, name_of, program_frame, role_of
 from agentsan.instrument.strands import CALLBACK, Strand, current
 from agentsan.model.moments import By, Moment
 
@@ -107,7 +106,7 @@ def _passing(future: Any) -> Any:
 def _as_callback(future: Any, function: Callable[[Any], object]) -> Callable[[Any], object]:
     """A done-callback is a strand of its own: which thread runs it is luck."""
     # A library adds callbacks to keep the books of its jobs, so the job's site saves a walk up a deep stack.
-    parent, job = current(), job_of(future) if role_of(sys._getframe(3).f_globals) in _LIBRARIES else None
+    parent, job = current(), job_of(future) if role_of(program_frame().f_globals) in _LIBRARIES else None
     strand = Strand(CALLBACK, parent.fork(), name_of(function), job.strand.site if job else here())
     strand.entered, strand.relays = parent.entered, job is not None
     return functools.partial(_run_callback, strand, function)

@@ -9,7 +9,7 @@ from typing import Any
 
 from agentsan.instrument import delays
 from agentsan.instrument.log import log
-from agentsan.instrument.patching import After, Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
 from agentsan.instrument.sites import Role, here, role_of
 from agentsan.instrument.strands import Hold, Mark, Relay, current, scope_here
 from agentsan.model.events import Tag
@@ -132,9 +132,7 @@ class LockState:
                 self.news.add(strand.mark())
 
 
-def observe_condition(
-    condition: type, state_of: Callable[[Any], LockState | None], on_made: After | None = None
-) -> None:
+def observe_condition(condition: type, state_of: Callable[[Any], LockState | None]) -> None:
     """A waiter whose condition already holds never calls `wait`, yet has received the message.
 
     So the user's own notifications reach any function that takes the lock and has a `wait` in it. Likewise, a
@@ -159,7 +157,7 @@ def observe_condition(
         if result is not False and (state := state_of(args[0])) is not None:
             state.hear_news()
 
-    observe(condition, "__init__", after=on_made or made)
+    observe(condition, "__init__", after=made)
     observe(condition, "notify", after=notified)
     observe(condition, "notify_all", after=notified)
     observe(condition, "wait", after=woken)

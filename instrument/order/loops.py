@@ -11,7 +11,7 @@ from agentsan.instrument.log import log, running
 from agentsan.instrument.order import locks, loop_turns, messages, task_groups, tasks
 from agentsan.instrument.order.callbacks import Callback, Parts, looping
 from agentsan.instrument.order.outcomes import REGISTERED, STRAND, wake
-from agentsan.instrument.patching import Args, Attached, Function, Kwargs, address, exempt, guarded, hide_frame, observe
+from agentsan.instrument.patching import Args, Attached, Function, Kwargs, address, guarded, hide_frame, observe
 from agentsan.instrument.sites import NOWHERE, here, name_of
 from agentsan.instrument.strands import CALLBACK, UNORDERED, Mark, Strand, current
 from agentsan.model.events import Tag
@@ -88,7 +88,8 @@ def _observe_handles(handle: Any) -> None:
             make(self, callback, args, loop, context)
             if log.on and not running.muted:
                 try:
-                    self._callback = scheduled(callback, args, type(self) is handle) or callback
+                    callback = self._callback  # Someone else's wrapper may have put in another.
+                    self._callback = scheduled(callback, self._args, type(self) is handle) or callback
                     if self._source_traceback:
                         del self._source_traceback[-1]
                 except Exception as fault:
@@ -100,12 +101,6 @@ def _observe_handles(handle: Any) -> None:
             del self, callback, args, loop, context
 
     handle.__init__ = __init__
-
-
-def _made_self_pipe(args: Args, result: object, note: object) -> None:
-    """The loop sends itself a byte whenever a thread hands it anything. That is no message."""
-    for end in (args[0]._ssock, args[0]._csock):
-        exempt(end, sys.modules["socket"].socket)
 
 
 def _entering(args: Args, kwargs: Kwargs) -> tuple[int, Mark | None]:
@@ -139,7 +134,6 @@ def observe_asyncio(asyncio: Any) -> None:
     _observe_handles(asyncio.Handle)
     _observe_running(asyncio.BaseEventLoop)
     _observe_unknown_loops(asyncio)
-    observe(asyncio.selector_events.BaseSelectorEventLoop, "_make_self_pipe", after=_made_self_pipe)
     messages.observe_event(asyncio.Event)
     messages.observe_queue(asyncio.Queue, "put_nowait", "get_nowait")
     messages.observe_barrier(asyncio.Barrier, "_block")

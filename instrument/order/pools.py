@@ -9,7 +9,7 @@ from weakref import ref
 from agentsan.instrument import delays
 from agentsan.instrument.log import log, running
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument, exempt, guarded, observe
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe, unobserved
 from agentsan.instrument.sites import Site, here, name_of
 from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current
 from agentsan.model.events import Kind
@@ -41,6 +41,7 @@ class Job:
 
 
 _pools = Attached(Pool)
+_jobs: Attached[list[Job]] = Attached(list)
 _awaited_at_exit = Relay()
 _results = Attached(Relay)
 
@@ -55,8 +56,8 @@ _submitting = _Submitting()
 
 def job_of(future: object) -> Job | None:
     """The job that is to finish this future."""
-    job: Job | None = future.__dict__.get(_JOB)
-    return job
+    jobs = _jobs.get(future)
+    return jobs[0] if jobs else None
 
 
 def site_of_worker() -> Site | None:
@@ -67,7 +68,7 @@ def site_of_worker() -> Site | None:
 def _submit(args: Args, kwargs: Kwargs) -> None:
     executor, parent = args[0], current().start()
     pool = _pools.of(executor)
-    strand = Strand(Kind.JOB, parent.mark(), name_of(args[1]) if len(args) > 1 else "", here(2))
+    strand = Strand(Kind.JOB, parent.mark(), name_of(args[1]) if len(args) > 1 else "", here(ours=2))
     _submitting.site = strand.site
     job = _submitting.job = Job(log.next_id(), strand.start(), pool)
     if executor._max_workers == 1:
@@ -81,7 +82,7 @@ def _item_made(args: Args, result: object, note: object) -> None:
     job, _submitting.job = _submitting.job, None
     if job is not None:
         setattr(args[0], _JOB, job)
-        args[0].future.__dict__[_JOB] = job
+        _jobs.of(args[0].future).append(job)
 
 
 def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
@@ -120,9 +121,14 @@ def _shut_down(args: Args, result: object, waited: bool) -> None:
 
 
 def observe_thread_pool(module: Any) -> None:
+    twins: dict[type, type] = {kind: unobserved(kind) for kind in (threading.Semaphore, threading.Condition)}
+
     def made(args: Args, result: object, note: object) -> None:
         """Neither the count of idle workers nor their inbox orders anything, and each job passes through both."""
-        exempt(getattr(args[0], "_idle_semaphore", None), threading.Semaphore)
+        idle = getattr(args[0], "_idle_semaphore", None)
+        for part in (idle, getattr(idle, "_cond", None)):
+            if part is not None and type(part) in twins:
+                part.__class__ = twins[type(part)]
         if (built_in := vars(type(getattr(args[0], "_work_queue", None))).get("_twin_of")) is not None:
             args[0]._work_queue = built_in()
 

@@ -13,10 +13,7 @@ from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.order import locks
-from agentsan.instrument.patching import Args, Kwargs, exempt, guarded, hide_frame, observe, observed
-from agentsan.instrument.sites import Role, role_of
-
-_STANDARD = (Role.STDLIB, Role.CARRIER)
+from agentsan.instrument.patching import Args, Kwargs, guarded, hide_frame, observe, observed
 
 
 def _taken(args: Args, result: object, asked: int | None) -> None:
@@ -162,14 +159,6 @@ def _state_of(condition: Any) -> locks.LockState | None:
     return condition._lock._state if type(condition._lock) in _STAND_INS else None
 
 
-def _condition_made(args: Args, result: object, note: object) -> None:
-    """Each future, event and queue has a condition, around a real lock."""
-    if (state := _state_of(args[0])) is not None:
-        state.conditional = True
-    elif role_of(sys._getframe(2).f_globals) in _STANDARD:
-        exempt(args[0], threading.Condition)
-
-
 def _semaphore_made(args: Args, result: object, note: object) -> None:
     if locks.is_for_program(sys._getframe(1)):
         locks.semaphore_made(args, result, note)
@@ -178,7 +167,7 @@ def _semaphore_made(args: Args, result: object, note: object) -> None:
 def install() -> None:
     for name in ("Lock", "RLock"):
         setattr(threading, name, _factory(getattr(threading, name), name))
-    locks.observe_condition(threading.Condition, _state_of, _condition_made)
+    locks.observe_condition(threading.Condition, _state_of)
     observe(threading.Semaphore, "__init__", after=_semaphore_made)
     observe(threading.Semaphore, "acquire", locks.asking, locks.semaphore_taken)
     observe(threading.Semaphore, "__enter__", locks.asking, locks.semaphore_taken)

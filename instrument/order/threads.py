@@ -10,7 +10,7 @@ from agentsan.instrument.log import running
 from agentsan.instrument.order import cancels, messages, pools, thread_locks
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.locks import client
-from agentsan.instrument.patching import Args, Attached, Kwargs, caller, exempt, guarded, observe
+from agentsan.instrument.patching import Args, Attached, Kwargs, caller, guarded, observe
 from agentsan.instrument.sites import Role, here, name_of
 from agentsan.instrument.strands import Mark, Relay, Strand, current, expected
 from agentsan.model.events import Kind
@@ -30,7 +30,6 @@ _awaited_at_exit = Relay()
 def _starting(args: Args, kwargs: Kwargs) -> None:
     thread, life = args[0], _lives.of(args[0])
     if life.strand is None:
-        exempt(getattr(thread, "_started", None), threading.Event)
         work = getattr(thread, "_target", None) or getattr(thread, "function", None)
         name = name_of(work) or (name_of(type(thread).run) and type(thread).__name__)
         site = pools.site_of_worker() if getattr(work, "__module__", "") == "concurrent.futures.thread" else None
