@@ -18,14 +18,6 @@ def note(what: str, subject: int = 0, site: Site = NOWHERE, strand: Strand | Non
     return strand.last
 
 
-def aside(what: str, subject: int) -> None:
-    """A note whose place in the order is of no account. The strand's marks go on naming the event before it."""
-    strand = current().start()
-    before = strand.last
-    note(what, subject, strand=strand)
-    strand.last = before
-
-
 def consuming() -> None:
     """The current strand has taken an item from a queue."""
     if not (strand := current()).consumes and called_by_user(("asyncio.queues", "queue")):

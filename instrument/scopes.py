@@ -84,7 +84,7 @@ class Scope:
         self._importing = running.importing
         for mode, pattern in claims:
             self.values.setdefault(attributes.CLAIMS[mode], []).append(pattern)
-        self.site, self.start = site or here(2), log.wall()
+        self.site, self.start = site or here(ours=2), log.wall()
         self._place(nest)
         if self.run.probed and logged:
             strand, parent = current(), self.parent.id if self.parent else 0

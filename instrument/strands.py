@@ -51,7 +51,7 @@ class Strand:
     __slots__ = (
         *("entered", "holds", "id", "joined", "key", "kind", "last", "last_callback", "loop", "name", "pending"),
         *("blocked_at", "marks", "queued", "rested", "scope", "site", "step"),
-        *("born", "consumes", "implied", "relays", "watcher", "woken_after"),
+        *("born", "consumes", "implied", "relays", "sender", "watcher", "woken_after"),
     )
 
     def __init__(self, kind: Kind, origin: Mark, name: str = "", site: Site = NOWHERE) -> None:
@@ -59,9 +59,10 @@ class Strand:
         self.key = log.next_id()
         self.id = self.last = self.joined = self.marks = 0
         self.pending = [origin]
-        self.born = origin[0]  # The event that it starts from.
+        self.born = origin[0]  # The event that it starts from, or a mere note of its parent's just after that.
         self.relays = False  # It is a done-callback, or a nameless callback of one, and may only pass on that news.
-        self.implied = 0  # 1 if its second pending mark is known to come after its first.
+        self.implied = False  # Its second pending mark is known to come after its first, and so stands for both.
+        self.sender: Strand | None = None  # Its parent, if that is to be logged only when this strand is.
         self.holds: Holds = ()
         self.queued: Queued = None
         self.loop = 0  # The event loop that runs it, if any.
@@ -78,6 +79,8 @@ class Strand:
     def start(self) -> "Strand":
         if not self.id:
             pending = self.pending
+            if self.sender is not None:
+                pending[0] = self.sender.start().mark()
             origin, key, scope = pending[0], self.key, self.scope.id if self.scope else 0
             log.add((Tag.START, key, key, log.now(), self.site, self.kind, origin[0], origin[1], self.name, scope))
             self.id = self.last = key
@@ -117,6 +120,17 @@ class Strand:
         """The mark for a strand that this one starts, which must not pass for the child of what has just ended."""
         return (self.start() if self.relays else self).mark()
 
+    def pass_on(self, site: Site) -> "Strand":
+        """A callback that takes over this blank one's news. Neither is logged unless the new one does something.
+
+        Rules go by who started whom, so it must then descend from this one. It gets a copy, for its thread alone.
+        """
+        sender = Strand(CALLBACK, UNORDERED, self.name, self.site)
+        sender.pending, sender.scope = self.pending.copy(), self.scope
+        strand = Strand(CALLBACK, self.mark(), "", site)
+        strand.sender, strand.entered, strand.relays = sender, self.entered, True
+        return strand
+
     def join(self, mark: Mark | None) -> None:
         if mark is None or mark[0] == self.joined or not mark[0]:
             return
@@ -137,6 +151,10 @@ class Strand:
     def is_blank(self) -> bool:
         """Whether it has logged nothing, and has heard nothing but what set it off."""
         return not self.id and len(self.pending) == 1 + self.implied
+
+    def only_relays(self) -> bool:
+        """Whether it is a done-callback that is still blank, and that no lock covers."""
+        return self.relays and self.is_blank() and not (self.holds or self.pending[-1][2])
 
     def _inherit(self, mark: Mark) -> None:
         _, _, holds, queued, _ = mark

@@ -64,7 +64,7 @@ def _node(parent: Scope, args: Args, kwargs: Kwargs) -> Scope | None:
     task = argument(args, kwargs, 0, "task")
     if task.name == "__start__":
         return None
-    site = here(3)
+    site = here(ours=3)
     if task.path and task.path[0] == "__pregel_push":  # A `Send` is a new branch; any other node is a step.
         parent.spend({spending.BRANCHES: 1}, site)
     retries = getattr(task, "retry_policy", None) or argument(args, kwargs, 1, "retry_policy")

@@ -110,7 +110,7 @@ def _as_request(method: Any, server_of: Callable[[Any], Any]) -> Any:
         if strand.id:
             _handled.of(server_of(args[0])).add(strand.mark())
 
-    return as_strand(method, lambda args, kwargs: Strand(Kind.JOB, current().mark()), leave)
+    return as_strand(method, lambda args, kwargs: Strand(Kind.JOB, current().fork()), leave)
 
 
 def _closed(args: Args, result: object, note: object) -> None:

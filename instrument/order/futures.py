@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 from weakref import ref
 
@@ -21,7 +22,6 @@ _LAST_CALLBACK = "_agentsan_last_callback"
 _CANCELLED = "_agentsan_cancelled"
 _TIMED_OUT = "_agentsan_timed_out"
 _AWAITED = "_agentsan_awaited"
-_LIBRARIES = (Role.LIBRARY, Role.STDLIB)
 
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
@@ -103,10 +103,17 @@ def _passing(future: Any) -> Any:
     return future
 
 
+def _keeps_books(frame: FrameType) -> bool:
+    """A library adds callbacks to keep the books of its jobs, so the job's site saves a walk up a deep stack."""
+    if frame.f_code.co_name == "_chain_future":  # By way of `wrap_future`, which the user may call from another line.
+        asker = frame.f_back and frame.f_back.f_back
+        return asker is not None and asker.f_code.co_name == "run_in_executor"
+    return role_of(frame.f_globals) is Role.LIBRARY
+
+
 def _as_callback(future: Any, function: Callable[[Any], object]) -> Callable[[Any], object]:
     """A done-callback is a strand of its own: which thread runs it is luck."""
-    # A library adds callbacks to keep the books of its jobs, so the job's site saves a walk up a deep stack.
-    parent, job = current(), job_of(future) if role_of(program_frame().f_globals) in _LIBRARIES else None
+    parent, job = current(), job_of(future) if _keeps_books(program_frame()) else None
     strand = Strand(CALLBACK, parent.fork(), name_of(function), job.strand.site if job else here())
     strand.entered, strand.relays = parent.entered, job is not None
     return functools.partial(_run_callback, strand, function)

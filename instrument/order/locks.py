@@ -37,7 +37,7 @@ def acquired(lock: str, asked: int | None, *, shared: bool = False) -> Hold:
     """Start a critical section. `asked` is when a wait with no time limit began; other waits cannot deadlock."""
     strand = current()
     # A callback that only keeps a library's books, under its lock, need never be logged.
-    if not strand.id and not (strand.relays and strand.is_blank() and not strand.pending[-1][2]):
+    if not strand.id and not strand.only_relays():
         strand.start()
     if asked is not None:
         waited = log.now() - asked

@@ -12,7 +12,7 @@ from agentsan.instrument.order import locks, loop_turns, messages, task_groups, 
 from agentsan.instrument.order.callbacks import Callback, Parts, looping
 from agentsan.instrument.order.outcomes import REGISTERED, STRAND, wake
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, address, guarded, hide_frame, observe
-from agentsan.instrument.sites import NOWHERE, here, name_of
+from agentsan.instrument.sites import NOWHERE, Site, here, name_of
 from agentsan.instrument.strands import CALLBACK, UNORDERED, Mark, Strand, current
 from agentsan.model.events import Tag
 
@@ -50,22 +50,28 @@ def scheduled(function: Any, args: Any, in_turn: bool) -> Callback | None:
 
 def _plain_callback(function: Any, future: Any, in_turn: bool) -> Parts:
     parent, name, follows = running.strand or current(), name_of(function), None
-    if future is not None and getattr(future, STRAND, None) is parent:
-        strand, follows = Strand(CALLBACK, UNORDERED, name), future  # It starts from the end that is yet to be logged.
-        strand.relays = True
-    else:
-        site = here(3) if future is None else NOWHERE
-        relays = parent.relays and not (parent.id or name or site[0])
-        strand = Strand(CALLBACK, parent.mark() if relays else parent.fork(), name, site)
-        strand.relays = relays
-        if future is not None:
-            wake(strand, future)
-        elif in_turn:  # A loop promises to run what one strand gives to `call_soon` in the order given.
+    if future is None:
+        strand = _child_of(parent, name, here(ours=3))
+        if in_turn:  # A loop promises to run what one strand gives to `call_soon` in the order given.
             follows, parent.last_callback = parent.last_callback, strand
-    if future is not None and (registered := getattr(future, REGISTERED, None)):
+        return function, strand, None, follows
+    if getattr(future, STRAND, None) is parent:  # It will start from the task's end, which is yet to be logged.
+        strand, follows = Strand(CALLBACK, UNORDERED, name), future
+        strand.entered, strand.relays = parent.entered, True
+    else:
+        wake(strand := _child_of(parent, name, NOWHERE), future)
+    if registered := getattr(future, REGISTERED, None):
         strand.join(registered.pop(address(function), None))
-    strand.entered = parent.entered
     return function, strand, None, follows
+
+
+def _child_of(parent: Strand, name: str, site: Site) -> Strand:
+    if parent.implied and not (name or site[0]) and parent.only_relays():  # It tells the loop that a job has ended.
+        return parent.pass_on(site)
+    strand = Strand(CALLBACK, parent.fork(), name, site)
+    if parent.loop:
+        strand.entered = parent.entered
+    return strand
 
 
 def _task_behind(function: Any) -> Any:

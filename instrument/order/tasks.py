@@ -22,7 +22,6 @@ from agentsan.model.moments import By, Moment
 _TASK, _USER, _STDLIB = Kind.TASK, Role.USER, Role.STDLIB  # Looking up a member is slow in Python 3.11.
 _PROGRAM = (Role.USER, Role.LIBRARY)
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
-_TRACKED = "_agentsan_tracked"
 _BLOCK = "_agentsan_block"
 JOB = "_agentsan_job"  # On a future: the strand of the worker's job that is to finish it.
 
@@ -151,9 +150,8 @@ def _registering(args: Args, kwargs: Kwargs) -> None:
         role = None
     elif type(callback) is FunctionType and callback.__globals__.get("__name__") == "asyncio.tasks":
         role = _STDLIB
-    elif (role := role_of(sys._getframe(2).f_globals)) in _PROGRAM and not hasattr(future, _TRACKED):
-        setattr(future, _TRACKED, True)
-        moments.aside(Moment.TRACKED, strand.key)
+    elif (role := role_of(sys._getframe(2).f_globals)) in _PROGRAM:
+        _note_tracked(strand)
     if type(callback) is not BuiltinFunctionType:  # Not a task's own wake-up.
         mark = (running.strand or current()).mark()
         # `gather` and its like start a task and at once ask to hear of its end, which says as much as this mark.
@@ -161,6 +159,14 @@ def _registering(args: Args, kwargs: Kwargs) -> None:
             if (registered := getattr(future, REGISTERED, None)) is None:
                 setattr(future, REGISTERED, registered := {})
             registered[address(callback)] = mark
+
+
+def _note_tracked(task: Strand) -> None:
+    """The note is no news to those who hear of the task's end."""
+    has_just_started = current().last == task.born
+    noted = moments.note(Moment.TRACKED, task.key)
+    if has_just_started:
+        task.born = noted
 
 
 def _observe_future(future: type) -> None:

@@ -47,7 +47,7 @@ def _opened(path: Any, mode: object, flags: int) -> None:
     call = handles.opening
     if isinstance(path, int) or (call.delegated and mode is not None) or flags & _TMPFILE == _TMPFILE:
         return
-    if (site := unless_housekeeping(2)) is None:
+    if (site := unless_housekeeping(ours=2)) is None:
         return
     target = resolve(path, call.dir_fd if mode is None else None, follow=not flags & os.O_EXCL)
     if target is None or target.is_folder:

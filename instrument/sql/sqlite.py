@@ -207,7 +207,7 @@ def observe_sqlite(sqlite3: Any) -> None:
 def _as_job(function: Function) -> Function:
     """aiosqlite runs all calls on one thread. As in a pool, sharing that thread orders nothing."""
     site = unless_housekeeping()
-    job = Strand(Kind.JOB, current().mark(), site=site or NOWHERE)
+    job = Strand(Kind.JOB, current().fork(), site=site or NOWHERE)
 
     def run(*args: Any, **kwargs: Any) -> Any:
         running.strand, _delegated[job] = job, site
