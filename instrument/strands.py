@@ -51,7 +51,7 @@ class Strand:
     __slots__ = (
         *("entered", "holds", "id", "joined", "key", "kind", "last", "last_callback", "loop", "name", "pending"),
         *("blocked_at", "marks", "queued", "rested", "scope", "site", "step"),
-        *("born", "consumes", "implied", "relays", "sender", "watcher", "woken_after"),
+        *("born", "consumes", "implied", "relays", "sender", "spare_key", "watcher", "woken_after"),
     )
 
     def __init__(self, kind: Kind, origin: Mark, name: str = "", site: Site = NOWHERE) -> None:
@@ -63,6 +63,7 @@ class Strand:
         self.relays = False  # It is a done-callback, or a nameless callback of one, and may only pass on that news.
         self.implied = False  # Its second pending mark is known to come after its first, and so stands for both.
         self.sender: Strand | None = None  # Its parent, if that is to be logged only when this strand is.
+        self.spare_key = 0  # For the copy that `pass_on` makes. Rules tell a strand's age by its key.
         self.holds: Holds = ()
         self.queued: Queued = None
         self.loop = 0  # The event loop that runs it, if any.
@@ -127,6 +128,7 @@ class Strand:
         """
         sender = Strand(CALLBACK, UNORDERED, self.name, self.site)
         sender.pending, sender.scope = self.pending.copy(), self.scope
+        sender.key, self.spare_key = self.spare_key, 0
         strand = Strand(CALLBACK, self.mark(), "", site)
         strand.sender, strand.entered, strand.relays = sender, self.entered, True
         return strand

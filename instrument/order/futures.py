@@ -8,6 +8,7 @@ from typing import Any
 from weakref import ref
 
 from agentsan.instrument import delays, moments
+from agentsan.instrument.log import log
 from agentsan.instrument.order import cancels
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.pools import job_of
@@ -115,7 +116,8 @@ def _as_callback(future: Any, function: Callable[[Any], object]) -> Callable[[An
     """A done-callback is a strand of its own: which thread runs it is luck."""
     parent, job = current(), job_of(future) if _keeps_books(program_frame()) else None
     strand = Strand(CALLBACK, parent.fork(), name_of(function), job.strand.site if job else here())
-    strand.entered, strand.relays = parent.entered, job is not None
+    if job is not None:
+        strand.entered, strand.relays, strand.spare_key = parent.entered, True, log.next_id()
     return functools.partial(_run_callback, strand, function)
 
 

@@ -66,7 +66,7 @@ def _plain_callback(function: Any, future: Any, in_turn: bool) -> Parts:
 
 
 def _child_of(parent: Strand, name: str, site: Site) -> Strand:
-    if parent.implied and not (name or site[0]) and parent.only_relays():  # It tells the loop that a job has ended.
+    if parent.spare_key and not (name or site[0]) and parent.only_relays():  # It tells a loop that a job has ended.
         return parent.pass_on(site)
     strand = Strand(CALLBACK, parent.fork(), name, site)
     if parent.loop:
