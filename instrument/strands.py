@@ -60,7 +60,7 @@ class Strand:
         self.id = self.last = self.joined = self.marks = 0
         self.pending = [origin]
         self.born = origin[0]  # The event that it starts from, or a mere note of its parent's just after that.
-        self.relays = False  # It is a done-callback, or a nameless callback of one, and may only pass on that news.
+        self.relays = False  # See `expect_to_relay`.
         self.implied = False  # Its second pending mark is known to come after its first, and so stands for both.
         self.sender: Strand | None = None  # Its parent, if that is to be logged only when this strand is.
         self.spare_key = 0  # For the copy that `pass_on` makes. Rules tell a strand's age by its key.
@@ -121,16 +121,21 @@ class Strand:
         """The mark for a strand that this one starts, which must not pass for the child of what has just ended."""
         return (self.start() if self.relays else self).mark()
 
+    def expect_to_relay(self) -> None:
+        """It is a done-callback, and need never be logged if it only passes on the news that set it off."""
+        self.relays, self.spare_key = True, log.next_id()
+
     def pass_on(self, site: Site) -> "Strand":
         """A callback that takes over this blank one's news. Neither is logged unless the new one does something.
 
-        Rules go by who started whom, so it must then descend from this one. It gets a copy, for its thread alone.
+        Rules go by who started whom, so it must then descend from this one as it is now. Hence the copy.
         """
-        sender = Strand(CALLBACK, UNORDERED, self.name, self.site)
-        sender.pending, sender.scope = self.pending.copy(), self.scope
-        sender.key, self.spare_key = self.spare_key, 0
+        copy = Strand(CALLBACK, UNORDERED, self.name, self.site)
+        copy.pending, copy.scope, copy.sender = self.pending.copy(), self.scope, self.sender
+        copy.key, self.spare_key = self.spare_key, 0
         strand = Strand(CALLBACK, self.mark(), "", site)
-        strand.sender, strand.entered, strand.relays = sender, self.entered, True
+        strand.sender, strand.entered = copy, self.entered
+        strand.expect_to_relay()
         return strand
 
     def join(self, mark: Mark | None) -> None:
@@ -153,6 +158,13 @@ class Strand:
     def is_blank(self) -> bool:
         """Whether it has logged nothing, and has heard nothing but what set it off."""
         return not self.id and len(self.pending) == 1 + self.implied
+
+    def has_only_heard_from_parent(self) -> bool:
+        """Whether all that it has to log is one later event of the strand that started it."""
+        if len(self.pending) != 2:
+            return False
+        origin, news = self.pending
+        return news[1] == origin[1] and news[0] > origin[0]
 
     def only_relays(self) -> bool:
         """Whether it is a done-callback that is still blank, and that no lock covers."""

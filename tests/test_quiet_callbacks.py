@@ -1,6 +1,7 @@
 """A library's done-callbacks mostly log nothing. Whatever order passes through them must still arrive, and no more."""
 
 import json
+import sys
 
 import pytest
 from programs import twins
@@ -142,6 +143,58 @@ def test_what_a_callback_starts_is_no_work_of_the_cancelled_task(judge):
         while not Path("g").exists(): await asyncio.sleep(0.002)
     """
     assert "effect-after-cancel" not in " ".join(judge(in_a_loop(source)))
+
+
+def test_what_a_jobs_callback_starts_is_no_next_step_of_the_job(judge):
+    source = """
+        async def later(): read(); next_turn()
+        loop, rival = asyncio.get_running_loop(), thread(lambda: (turn(2), write()))
+        with futures.ThreadPoolExecutor(2) as pool:
+            books.on_done(pool.submit(lambda: (turn(), write())), books.spawn_soon, loop, later)
+            next_turn()
+        await aturn(2); await books.spawn.task; rival.join()
+    """
+    assert set(judge(in_a_loop(source))) == {"race f"}
+
+
+def test_a_callback_that_ignores_the_outcome_acts_on_no_decision(judge):
+    source = """
+        import agentsan
+        @agentsan.tool(effect="chat:room")
+        def announce(): pass
+        async def progress(): announce(); next_turn(); await asyncio.Event().wait()
+        async def work(): await aturn()
+        reporter, task = asyncio.create_task(progress()), asyncio.create_task(work())
+        task.add_done_callback(lambda _: reporter.cancel())
+        await asyncio.wait([reporter, task])
+    """
+    assert judge(in_a_loop(source)) == []
+
+
+def test_a_tracked_task_does_not_pass_for_a_wait_for_its_starter(workspace):
+    source = """
+        async def stray(): write(); next_turn()
+        async def starter():
+            asyncio.create_task(asyncio.sleep(0)).add_done_callback(id); asyncio.create_task(stray())
+        asyncio.create_task(starter())  # The line to blame.
+        await aturn(); await asyncio.sleep(0); await asyncio.sleep(0)
+    """
+    (finding,) = workspace.run(in_a_loop(source)).findings
+    lines = (workspace.path / "app.py").read_text().splitlines()
+    assert lines[finding["evidence"][0]["line"] - 1].endswith("to blame.")
+
+
+def test_another_wrappers_callback_is_kept(workspace):
+    source = """
+        import asyncio, agentsan
+        make, seen = asyncio.Handle.__init__, []
+        def wrapping(handle, callback, *more): make(handle, seen.append if callback is print else callback, *more)
+        asyncio.Handle.__init__ = wrapping
+        async def main(): asyncio.get_running_loop().call_soon(print, 1); await asyncio.sleep(0)
+        with agentsan.run("late"): asyncio.run(main())
+        print(seen)
+    """
+    assert workspace.execute(sys.executable, workspace.write("app.py", source)).stdout == "[1]\n"
 
 
 def test_plain_waits_log_no_callback(judge, workspace):

@@ -138,6 +138,23 @@ PROGRAMS = {
         class Mine(queue.SimpleQueue, abc.ABC): pass
         print(pickle.loads(pickle.dumps(os.getcwd))() == os.getcwd(), isinstance(queue.SimpleQueue(), Mine))
     """,
+    "the_standard_librarys_conditions": """
+        import pickle, queue, threading
+        from concurrent.futures import Future
+        from unittest import mock
+        thread = threading.Thread(); thread.start(); thread.join()
+        for thing in (threading.Event(), threading.Semaphore(), Future(), thread):
+            try: pickle.dumps(thing)
+            except TypeError as error: print(error)
+        print(type(queue.Queue().not_empty) is threading.Condition)
+        with mock.patch.object(threading.Condition, "wait", return_value=True): print(threading.Event().wait(0))
+    """,
+    "a_done_callback_added_by_no_python": """
+        import _thread, queue
+        from concurrent.futures import Future
+        future, news = Future(), queue.Queue(); future.set_result(1)
+        _thread.start_new_thread(future.add_done_callback, (news.put,)); print(news.get().result())
+    """,
     "no_heavy_imports": "import sys; print({'msgspec', 'pandas', 'streamlit', 'sqlalchemy'} & set(sys.modules))",
     "exit_message": "raise SystemExit('stopped')",
     "hard_exit": "import os; os._exit(7)",

@@ -5,7 +5,6 @@ from typing import Any
 
 from agentsan.instrument import delays
 from agentsan.instrument.log import log, running
-from agentsan.instrument.order.outcomes import SEEN_BY, STRAND
 from agentsan.instrument.patching import hide_frame
 from agentsan.instrument.strands import Mark, Strand
 
@@ -16,8 +15,8 @@ class _Looping(_thread._local):
     now: tuple[int, Mark | None] = (0, None)
 
 
-#: A function; its strand; the task that it is a step of; the callback before it, or the task whose end it is for.
-Parts = tuple[Any, Strand, Any, Any]
+#: A function; its strand; the task that it is a step of; the callback whose turn is before its own.
+Parts = tuple[Any, Strand, Any, Strand | None]
 
 looping = _Looping()
 _LONG_STEP_NS = delays.LONG_STEP * 1000
@@ -38,8 +37,8 @@ class Callback:
             if log.on:
                 try:
                     begin_step(strand)
-                    if follows is not None:
-                        _follow(strand, follows)
+                    if follows is not None and follows.loop == strand.loop and not follows.is_blank():
+                        strand.join(follows.mark())
                 except Exception as fault:
                     log.fault(fault)
             return function(*args)
@@ -68,14 +67,6 @@ class Callback:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self._parts[0])
-
-
-def _follow(strand: Strand, earlier: Any) -> None:
-    if type(earlier) is not Strand:  # A task, which has logged its end since it scheduled this.
-        strand.pending[0] = getattr(earlier, STRAND).mark()
-        setattr(earlier, SEEN_BY, strand.key)
-    elif earlier.loop == strand.loop and not earlier.is_blank():
-        strand.join(earlier.mark())
 
 
 def begin_step(strand: Strand) -> None:

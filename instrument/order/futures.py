@@ -8,7 +8,6 @@ from typing import Any
 from weakref import ref
 
 from agentsan.instrument import delays, moments
-from agentsan.instrument.log import log
 from agentsan.instrument.order import cancels
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.pools import job_of
@@ -117,7 +116,8 @@ def _as_callback(future: Any, function: Callable[[Any], object]) -> Callable[[An
     parent, job = current(), job_of(future) if _keeps_books(program_frame()) else None
     strand = Strand(CALLBACK, parent.fork(), name_of(function), job.strand.site if job else here())
     if job is not None:
-        strand.entered, strand.relays, strand.spare_key = parent.entered, True, log.next_id()
+        strand.entered = parent.entered
+        strand.expect_to_relay()
     return functools.partial(_run_callback, strand, function)
 
 

@@ -12,8 +12,8 @@ from agentsan.instrument.order import locks, loop_turns, messages, task_groups, 
 from agentsan.instrument.order.callbacks import Callback, Parts, looping
 from agentsan.instrument.order.outcomes import REGISTERED, STRAND, wake
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, address, guarded, hide_frame, observe
-from agentsan.instrument.sites import NOWHERE, Site, here, name_of
-from agentsan.instrument.strands import CALLBACK, UNORDERED, Mark, Strand, current
+from agentsan.instrument.sites import NOWHERE, here, name_of
+from agentsan.instrument.strands import CALLBACK, Mark, Strand, current
 from agentsan.model.events import Tag
 
 _STEPS = frozenset({"task_wakeup", "__step", "__wakeup"})
@@ -49,24 +49,24 @@ def scheduled(function: Any, args: Any, in_turn: bool) -> Callback | None:
 
 
 def _plain_callback(function: Any, future: Any, in_turn: bool) -> Parts:
-    parent, name, follows = running.strand or current(), name_of(function), None
-    if future is None:
-        strand = _child_of(parent, name, here(ours=3))
-        if in_turn:  # A loop promises to run what one strand gives to `call_soon` in the order given.
-            follows, parent.last_callback = parent.last_callback, strand
-        return function, strand, None, follows
-    if getattr(future, STRAND, None) is parent:  # It will start from the task's end, which is yet to be logged.
-        strand, follows = Strand(CALLBACK, UNORDERED, name), future
-        strand.entered, strand.relays = parent.entered, True
-    else:
-        wake(strand := _child_of(parent, name, NOWHERE), future)
-    if registered := getattr(future, REGISTERED, None):
-        strand.join(registered.pop(address(function), None))
+    parent, follows = running.strand or current(), None
+    strand = _child_of(parent, name_of(function), future)
+    if future is not None:
+        if getattr(future, STRAND, None) is parent:  # The task is ending, and this is its done-callback.
+            strand.expect_to_relay()
+        else:
+            wake(strand, future)
+        if registered := getattr(future, REGISTERED, None):
+            strand.join(registered.pop(address(function), None))
+    elif in_turn:  # A loop promises to run what one strand gives to `call_soon` in the order given.
+        follows, parent.last_callback = parent.last_callback, strand
     return function, strand, None, follows
 
 
-def _child_of(parent: Strand, name: str, site: Site) -> Strand:
-    if parent.spare_key and not (name or site[0]) and parent.only_relays():  # It tells a loop that a job has ended.
+def _child_of(parent: Strand, name: str, future: Any) -> Strand:
+    site = here(ours=4) if future is None else NOWHERE
+    # A library only passes news on when it finishes another future, or tells a loop that a job has ended.
+    if parent.spare_key and (future is not None or not parent.loop) and not (name or site[0]) and parent.only_relays():
         return parent.pass_on(site)
     strand = Strand(CALLBACK, parent.fork(), name, site)
     if parent.loop:

@@ -120,6 +120,8 @@ def _look(future: Any, strand: Strand, onlookers: tuple[str, ...]) -> None:
     if not running.muted and not (onlookers and sys._getframe(2).f_code.co_qualname.startswith(onlookers)):
         setattr(future, SEEN_BY, strand.key)
         strand.join(outcome(future))
+        if strand.relays and strand.has_only_heard_from_parent():  # A done-callback has looked at its task's end.
+            strand.implied = True
 
 
 def _looking(call: Function, onlookers: tuple[str, ...] = ()) -> Function:
