@@ -4,7 +4,6 @@ A mark names the last event of a strand. Handing one out costs no event; only jo
 """
 
 import _thread
-import os
 import threading
 from contextvars import ContextVar
 from typing import Any
@@ -200,46 +199,6 @@ class Strand:
             if hold.open:
                 grips.append((hold.lock, hold.id, lent * Grip.LENT | hold.shared * Grip.SHARED))
         return grips
-
-
-_forks: list[None] = []
-os.register_at_fork(after_in_child=lambda: _forks.append(None))
-
-
-class Relay:
-    """Gathers any number of marks into one, in constant space."""
-
-    __slots__ = ("_forks", "_guard", "_strand", "drained")
-
-    def __init__(self) -> None:
-        self._guard, self._forks = _thread.RLock(), len(_forks)
-        self._strand: Strand | None = None
-        self.drained: Mark | None = None
-
-    @property
-    def guard(self) -> _thread.RLock:
-        if self._forks != len(_forks):  # A thread that this process lacks may have held the old one.
-            self._guard, self._forks = _thread.RLock(), len(_forks)
-        return self._guard
-
-    def add(self, mark: Mark) -> None:
-        with self.guard:
-            if self._strand is None:
-                self._strand = Strand(Kind.RELAY, mark)
-            else:
-                self._strand.start().join(mark)
-            self._strand.rested, self._strand.scope = mark[4], None
-
-    def mark(self) -> Mark | None:
-        with self.guard:
-            return None if self._strand is None else self._strand.mark()
-
-    def drain(self) -> Mark | None:
-        """The mark so far, after which the relay starts afresh."""
-        with self.guard:
-            mark, self._strand = self.mark(), None
-            self.drained = mark or self.drained
-            return mark
 
 
 class _Expected:

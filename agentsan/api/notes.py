@@ -12,8 +12,9 @@ from typing import Any
 from agentsan.api.block import Decorated
 from agentsan.instrument.log import log
 from agentsan.instrument.order import locks
+from agentsan.instrument.relays import Relay
 from agentsan.instrument.scopes import Scope, current_scope
-from agentsan.instrument.strands import Relay, current
+from agentsan.instrument.strands import current
 from agentsan.instrument.wrapping import Visit, safely
 from agentsan.model import attributes, spending
 from agentsan.model.events import ScopeKind

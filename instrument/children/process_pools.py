@@ -9,8 +9,9 @@ from agentsan.instrument.children import links
 from agentsan.instrument.children.links import link
 from agentsan.instrument.log import log, running
 from agentsan.instrument.patching import Args, Attached, Kwargs, caller, guarded, observe
+from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import here, name_of
-from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current
+from agentsan.instrument.strands import Hold, Mark, Strand, current
 from agentsan.model.events import How, Kind
 
 _WORKERS = ("concurrent.futures.process", "multiprocessing.pool")

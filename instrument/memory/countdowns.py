@@ -10,7 +10,8 @@ from typing import NamedTuple
 from agentsan.instrument.memory import idioms
 from agentsan.instrument.memory.cells import Cell, Recent
 from agentsan.instrument.memory.points import Point
-from agentsan.instrument.strands import Relay, current
+from agentsan.instrument.relays import Relay
+from agentsan.instrument.strands import current
 
 #: What a comparison gives once the count on its left has run out.
 _DOWN: dict[type, bool] = {ast.Eq: True, ast.LtE: True, ast.NotEq: False, ast.Gt: False}

@@ -13,8 +13,9 @@ from agentsan.instrument import delays
 from agentsan.instrument.log import new_guard, pass_on
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.patching import Args, Attached, Kwargs, observe
+from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import program_frame
-from agentsan.instrument.strands import Mark, Relay, Strand, current
+from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import Kind
 
 Ends = tuple[object, object] | None

@@ -10,8 +10,9 @@ from typing import Any
 from agentsan.instrument import delays
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import Role, here, role_of
-from agentsan.instrument.strands import Hold, Mark, Relay, current, scope_here
+from agentsan.instrument.strands import Hold, Mark, current, scope_here
 from agentsan.model.events import Tag
 from agentsan.model.resources import is_file
 

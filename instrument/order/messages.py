@@ -7,8 +7,9 @@ from typing import Any
 from agentsan.instrument import moments
 from agentsan.instrument.order.locks import client
 from agentsan.instrument.patching import Args, Attached, Kwargs, address, argument, caller, observe
+from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import Role
-from agentsan.instrument.strands import Mark, Relay, current, scope_here
+from agentsan.instrument.strands import Mark, current, scope_here
 
 #: Their queues and events hand out workers and connections, or are covered by a more exact probe.
 _PLUMBING = (

@@ -10,8 +10,9 @@ from agentsan.instrument import delays
 from agentsan.instrument.log import log, running
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe, unobserved
+from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import Site, here, name_of
-from agentsan.instrument.strands import Hold, Mark, Relay, Strand, current
+from agentsan.instrument.strands import Hold, Mark, Strand, current
 from agentsan.model.events import Kind
 
 _JOB = "_agentsan_job"

@@ -4,7 +4,8 @@ from typing import Any
 
 from agentsan.instrument.order.outcomes import outcome
 from agentsan.instrument.patching import Args, guarded, observe
-from agentsan.instrument.strands import Relay, current
+from agentsan.instrument.relays import Relay
+from agentsan.instrument.strands import current
 
 
 class Members(set[Any]):

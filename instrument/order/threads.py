@@ -11,8 +11,9 @@ from agentsan.instrument.order import cancels, messages, pools, thread_locks
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.locks import client
 from agentsan.instrument.patching import Args, Attached, Kwargs, caller, guarded, observe
+from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import Role, here, name_of
-from agentsan.instrument.strands import Mark, Relay, Strand, current, expected
+from agentsan.instrument.strands import Mark, Strand, current, expected
 from agentsan.model.events import Kind
 from agentsan.model.moments import Moment
 
