@@ -2,10 +2,12 @@
 
 Ten times the events may take twelve times the time and memory. Start-up is left out, so that it does not
 flatter the ratio. Beside each rate are those of decoding alone, and of the floor that floors.py describes.
+A shape that misses the aim fails, unless its floor misses it too.
 """
 
 import gc
 import json
+import re
 import resource
 import subprocess
 import sys
@@ -14,7 +16,7 @@ import time
 from pathlib import Path
 
 import floors
-from shapes import SHAPES, WORST_CASES
+from shapes import SHAPES
 
 from agentsan.analysis.analyser import analyse
 from agentsan.analysis.traces.files import read_paths
@@ -23,8 +25,6 @@ from agentsan.model import attributes
 AGENTSAN = [sys.executable, "-m", "agentsan"]
 SMALL, LARGE, LIMIT, REPEATS = 10_000, 100_000, 12, 3
 EVENTS_A_SECOND = 400_000
-#: A worst case that misses that rate is marked. It fails if it also takes this many times as long as its floor.
-OVER_THE_FLOOR = 1.75
 JOBS = {"--analyse": analyse, "--floor": floors.floor, "--decode": floors.decode}
 
 
@@ -48,35 +48,41 @@ def events_in(store):
     return count
 
 
+def megabytes():
+    """The peak so far. On Linux, `ru_maxrss` would start from that of the parent."""
+    if sys.platform == "linux":
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024**2
+
+
 def measure(job, store):
     """In a process of its own: the processor seconds of the job, the megabytes that it added, and the peak."""
-
-    def megabytes():
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024 if sys.platform == "linux" else 1024**2)
-
     gc.disable()  # As the command does.
     start, before = time.process_time(), megabytes()
     JOBS[job](read_paths([store]))
     print(time.process_time() - start, megabytes() - before, megabytes())
 
 
-def best(job, store):
-    runs = (subprocess.check_output([sys.executable, __file__, job, store]).split() for _ in range(REPEATS))
-    return [min(map(float, column)) for column in zip(*runs, strict=True)]
+def best(*jobs):
+    """Each is a job and a store. They take turns, since the machine's speed drifts."""
+    rounds = [
+        [subprocess.check_output([sys.executable, __file__, *one]).split() for one in jobs] for _ in range(REPEATS)
+    ]
+    return [[min(map(float, column)) for column in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
 
 
 def row(folder, shape):
     """Prints the shape's figures, and says whether they will do."""
     stores = [record(folder, shape, tasks) for tasks in (SMALL, LARGE)]
-    (few, many), (small, large) = map(events_in, stores), (best("--analyse", store) for store in stores)
-    rate, floor, decoding = (many / one[0] for one in (large, best("--floor", stores[1]), best("--decode", stores[1])))
+    few, many = map(events_in, stores)
+    small, large, *others = best(("--analyse", stores[0]), *((job, stores[1]) for job in JOBS))
+    rate, floor, decoding = (many / one[0] for one in (large, *others))
     slower, larger = large[0] / small[0], large[1] / small[1]
     mark = "" if rate >= EVENTS_A_SECOND else " (missed)"
     rates = f"{round(rate, -3):,.0f}{mark} | {round(floor, -3):,.0f} | {round(decoding, -3):,.0f}"
     ratios = f"{many / few:.1f} | {slower:.1f} | {larger:.1f}"
     print(f"| {shape} | {many:,} | {rates} | {large[2]:.0f} | {ratios} |", flush=True)
-    is_fast = not mark or (shape in WORST_CASES and rate * OVER_THE_FLOOR >= floor)
-    return is_fast and max(slower, larger) <= LIMIT * many / few / 10
+    return (not mark or floor < EVENTS_A_SECOND) and max(slower, larger) <= LIMIT * many / few / 10
 
 
 def main():

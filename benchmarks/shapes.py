@@ -130,10 +130,8 @@ async def two_processes(count):
     await child.wait()
 
 
-SHAPES = {shape.__name__: shape for shape in (short_tasks, short_tasks_racy, one_gather, pipeline, hot_file)}
-#: In each of these, nearly every event needs a further job: a search for races, a scope, or a new id.
-WORST_CASES = {shape.__name__: shape for shape in (hot_file_racy, tool_calls, two_processes)}
-SHAPES |= WORST_CASES
+_SHAPES = short_tasks, short_tasks_racy, one_gather, pipeline, hot_file, hot_file_racy, tool_calls, two_processes
+SHAPES = {shape.__name__: shape for shape in _SHAPES}
 
 if __name__ == "__main__":
     asyncio.run(SHAPES[sys.argv[1]](int(sys.argv[2])))
