@@ -97,13 +97,15 @@ class Flow:
         return sort
 
     def _access(self, access: Access, deed: _Deed) -> None:
+        done_to: object = access.resource
         if access.mode is _READ:
             self._read(access)
-        anywhere = access.mode is not _READ and not self._change(access)
+        elif not self._change(access):
+            done_to = _ANY
         if len(self._done) > _MOST_REMEMBERED:
             self._done.clear()
         if self._sorts[access.strand]:  # Otherwise the access has changed its strand, as it would the next.
-            self._done[deed] = _ANY if anywhere else access.resource
+            self._done[deed] = done_to
 
     def _call(self, enter: Enter) -> None:
         within, named = self._places[enter.id]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from agentsan.analysis.arenas import by_id
 from agentsan.analysis.events import Access, FileLock, Note
 from agentsan.analysis.traces.batches import Process
 from agentsan.model.events import Mode, Trait
@@ -59,7 +60,7 @@ class _Uses:
         """Whether the opening has to stay as it was logged, though it wrote nothing."""
         key = opening.strand, opening.resource
         locks = self._locks.get(key, [])
-        taken = locks[bisect_left(locks, opening.id, key=_id) : bisect_left(locks, closing.id, key=_id)]
+        taken = locks[bisect_left(locks, opening.id, key=by_id) : bisect_left(locks, closing.id, key=by_id)]
         if opening.mode is Mode.APPEND:
             # It is all that a lock on the file can cover, and all that shows a use of the descriptor that is not seen.
             return bool(taken) or self._last_reads.get(key, 0) < opening.id
@@ -67,10 +68,6 @@ class _Uses:
             return True  # Only a write changes what a listing shows.
         # Under a lock it is a harmless update. Its read alone, which may never have happened, could look stale.
         return bool(opening.grips) or (bool(taken) and not taken[-1].shared)
-
-
-def _id(lock: FileLock) -> int:
-    return lock.id
 
 
 def _excuse_reads(process: Process, openings: Sequence[Access]) -> None:
