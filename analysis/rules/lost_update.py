@@ -1,12 +1,12 @@
 """The rule `lost-update`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from agentsan.analysis.arenas import by_id
 from agentsan.analysis.events import Access
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another
 from agentsan.analysis.shields import locks_and_step
-from agentsan.analysis.spells import guard
+from agentsan.analysis.spells import Spell, guard
 from agentsan.model.events import Mode
 
 EXPLANATION = """\
@@ -26,12 +26,27 @@ Hold one lock from the read to the write, in every branch that writes. Or append
 """
 
 
+class _FirstSpells(dict[int, Spell]):
+    """By id, the first spell that an access is an end of. A witness mostly comes early, so it fills on demand."""
+
+    def __init__(self, spells: Iterable[Spell]) -> None:
+        self._rest = iter(spells)
+
+    def __missing__(self, end: int) -> Spell:
+        for spell in self._rest:
+            self.setdefault(spell[0].id, spell)
+            self.setdefault(spell[1].id, spell)
+            if end in self:
+                return spell
+        raise KeyError(end)
+
+
 def _searches(contest: Contest) -> Iterator[Search]:
-    if not (updates := contest.spells.updates):
+    if not (updates := contest.updates):
         return
     # A write can fall inside an update exactly when it is unordered with one of the update's two ends.
-    spell_of = {end.id: spell for spell in reversed(updates) for end in spell}
     ends = sorted([spell[0] for spell in updates] + [spell[1] for spell in updates], key=by_id)
+    spell_of = _FirstSpells(updates)
 
     def witness(end: Access, intruder: Access) -> tuple[Access, ...]:
         return *spell_of[end.id], intruder

@@ -47,7 +47,7 @@ def _undone_steps(writes: Sequence[Access]) -> set[int]:
 
 
 def _shield(contest: Contest) -> Shield:
-    atomic = {read.step for read, write in contest.spells.updates if read.step == write.step}
+    atomic = {read.step for read, write in contest.updates if read.step == write.step}
     if contest.arena.resource.startswith(MEMORY):
         atomic |= _checking_steps(contest)
 

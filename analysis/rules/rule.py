@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from agentsan.analysis import own_updates
 from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access
 from agentsan.analysis.history import History
 from agentsan.analysis.shields import Shield
-from agentsan.analysis.spells import Spells, spells_in
+from agentsan.analysis.spells import Spell, Spells, spells_in
 from agentsan.analysis.watched import is_watched
 from agentsan.model.events import Mode
 from agentsan.model.findings import Severity
@@ -59,12 +60,16 @@ class Contest:
         self.watched = is_watched(arena.left[0]) or is_watched(arena.right[0])
         self.left = _by_mode(arena.left)
         self.right = self.left if arena.reach is Reach.SAME else _by_mode(arena.right)
+        self._has_spells = arena.reach is Reach.SAME and bool(self.left[Mode.READ] and self.left[Mode.WRITE])
 
     @cached_property
     def spells(self) -> Spells:
-        if self.arena.reach is not Reach.SAME or not (self.left[Mode.READ] and self.left[Mode.WRITE]):
-            return Spells()
-        return spells_in(self.arena.left, self._history.order, self._history.lineage)
+        return spells_in(self.arena.left, self._history.order, self._history.lineage) if self._has_spells else Spells()
+
+    @cached_property
+    def updates(self) -> list[Spell]:
+        found = own_updates.find(self.arena.left, self._history.lineage) if self._has_spells else []
+        return self.spells.updates if found is None else found
 
     def facing(self, mine: Mode, *theirs: Mode) -> Iterator[tuple[list[Access], list[Access]]]:
         """The accesses of one mode against those of others, from either side of the arena."""
