@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from agentsan.analysis.events import Access, Enter, Join, Site, Start
 from agentsan.analysis.stakes import Stakes
 from agentsan.analysis.timeline import Timeline
@@ -18,10 +20,28 @@ LATER_BRANCHES, LATER_EFFECTS = "later_branches", "later_effects"
 _HOLDERS = ScopeKind.BRANCH, ScopeKind.AGENT
 _READ, _EFFECT, _WRITES, _WIDE = Mode.READ, Mode.EFFECT, (Mode.WRITE, Mode.APPEND), Trait.WIDE
 _MOST_REMEMBERED = 4096
-_ANY = object()
 
-#: An access, but for its resource: the sort of its strand, and its site, scope, mode and traits.
-_Deed = tuple[int, Site, int, Mode, int]
+
+class _Sort:
+    """Siblings that began on one line, and carry and hold the same.
+
+    Once one of them has made an access, the same by the rest adds nothing, until the damage spreads. Most accesses are
+    passed over so.
+    """
+
+    __slots__ = ("carried", "done", "held", "origin")
+
+    def __init__(self, origin: object, carried: int, held: int) -> None:
+        self.origin = origin
+        self.carried = carried  # What they have read or come after.
+        self.held = held  # What they have read outside any named branch.
+        self.done: dict[Site, _Deed] = {}
+
+
+class _Deed(Struct):
+    access: Access
+    anywhere: bool  # Whether it would have come to the same on any resource.
+    becomes: _Sort
 
 
 class _Party:
@@ -43,13 +63,10 @@ class Flow:
         self._sound: set[str] = set()  # The resources that have been read, and are not damaged so far.
         #: The traits by which a read takes in more than its resource.
         self._reaching = _WIDE | Trait.GLOB | (Trait.RELATIVE if self._stakes.directory else 0)
-        self._holders: dict[int, int] = {}  # By id, the named branches and the strands that have read it.
-        self._carried: dict[int, int] = {}  # By strand, what it has read or comes after.
-        #: Siblings that began on one line, and carry and hold the same, are of one sort. Once one of them has made an
-        #: access, the same by the rest adds nothing, until the damage spreads. Most accesses are passed over so.
-        self._sorts: dict[int, int] = {}  # By strand. 0 is yet to be worked out.
-        self._numbered: dict[object, int] = {}
-        self._done: dict[_Deed, object] = {}  # To which resource.
+        self._holders: dict[int, int] = {}  # By scope, the named branches that have read it.
+        self._sorts: dict[int, _Sort] = {}  # By strand.
+        self._alike: dict[object, _Sort] = {}
+        self._remembering: list[_Sort] = []
         self._parents = {start.parent for start in self._lineage.starts.values()}
         self._parties: dict[object, _Party] = {}
         self._found: dict[tuple[str, str], int] = defaultdict(int)
@@ -64,48 +81,64 @@ class Flow:
             self._places[scope.id] = of_run[0] | of_run[scope.run.id], scope.id if scope.kind in _HOLDERS else named
 
     def follow(self) -> Iterator[tuple[int, str, list[str]]]:
-        marks, onsets, sorts, done = self._timeline.events.marks(), self._onsets, self._sorts, self._done
-        carried, sound, reaching = self._carried, self._sound, self._reaching
+        marks, onsets, sorts = self._timeline.events.marks(), self._onsets, self._sorts
+        sound, reaching = self._sound, self._reaching
         event: Any
         for event in self._timeline.events:
             if (kind := type(event)) is Access:
                 if onsets and event.id in onsets:
                     self._damaged |= onsets.pop(event.id)
-                    done.clear()
+                    self._forget()
                 if event.mode is not _READ or event.resource not in sound or event.traits & reaching:
-                    sort = sorts.get(event.strand) or self._sort(event.strand)
-                    deed = sort, event.site, event.scope, event.mode, event.traits
-                    if (resource := done.get(deed)) is not _ANY and resource != event.resource:
-                        self._access(event, deed)
+                    sort = sorts.get(event.strand) or self._sort_of(event.strand)
+                    if (
+                        (deed := sort.done.get(event.site)) is None
+                        or (like := deed.access).mode is not event.mode
+                        or like.scope != event.scope
+                        or like.traits != event.traits
+                        or (like.resource != event.resource and not deed.anywhere)
+                    ):
+                        self._access(event, sort)
+                    elif deed.becomes is not sort:
+                        sorts[event.strand] = deed.becomes
                 if event.id not in marks:
                     continue
             elif kind is Start or kind is Join:
                 if heard := marks[event.after]:
-                    carried[event.strand] = carried.get(event.strand, 0) | heard
-                    sorts[event.strand] = 0
+                    sort = sorts.get(event.strand) or self._sort_of(event.strand)
+                    if heard & ~sort.carried:
+                        sorts[event.strand] = self._sort(sort.origin, sort.carried | heard, sort.held)
             elif kind is Enter:
                 self._call(event)
-            if event.id in marks:
-                marks[event.id] = carried.get(event.strand, 0)
+            if event.id in marks and event.strand in sorts:
+                marks[event.id] = sorts[event.strand].carried
+        self._forget()  # Sorts and their deeds refer to each other.
         return self._by_finding()
 
-    def _sort(self, strand: int) -> int:
-        start = self._lineage.starts.get(strand)
-        origin = (start.parent, start.name, start.site) if start else None
-        key = origin, self._carried.get(strand, 0), self._holders.get(strand, 0)
-        self._sorts[strand] = sort = self._numbered.setdefault(key, len(self._numbered) + 1)
+    def _sort_of(self, strand: int) -> _Sort:
+        if (sort := self._sorts.get(strand)) is None:
+            start = self._lineage.starts.get(strand)
+            origin = (start.parent, start.name, start.site, strand in self._parents) if start else strand
+            self._sorts[strand] = sort = self._sort(origin, 0, 0)
         return sort
 
-    def _access(self, access: Access, deed: _Deed) -> None:
-        done_to: object = access.resource
+    def _sort(self, *key: Any) -> _Sort:
+        return self._alike.get(key) or self._alike.setdefault(key, _Sort(*key))
+
+    def _access(self, access: Access, sort: _Sort) -> None:
         if access.mode is _READ:
             self._read(access)
-        elif not self._change(access):
-            done_to = _ANY
-        if len(self._done) > _MOST_REMEMBERED:
-            self._done.clear()
-        if self._sorts[access.strand]:  # Otherwise the access has changed its strand, as it would the next.
-            self._done[deed] = done_to
+        anywhere = access.mode is not _READ and not self._change(access)
+        if len(self._remembering) > _MOST_REMEMBERED:
+            self._forget()
+        becomes = self._sorts[access.strand]
+        if becomes is sort or access.strand not in self._parents:  # What a parent takes in bears on its children.
+            sort.done[access.site] = _Deed(access, anywhere, becomes)
+            self._remembering.append(sort)
+
+    def _forget(self) -> None:
+        while self._remembering:
+            self._remembering.pop().done.clear()
 
     def _call(self, enter: Enter) -> None:
         within, named = self._places[enter.id]
@@ -135,9 +168,10 @@ class Flow:
         if direct := self._stakes.directory and self._stakes.through_directory(access) & self._damaged & within:
             self._take(access.strand, named, direct)
             self._party(access).readers |= direct
-        if not (here := self._carried.get(access.strand, 0) & within):
+        sort = self._sorts[access.strand]
+        if not (here := sort.carried & within):
             return False
-        party, held = self._party(access), here & self._holders.get(named or access.strand, 0)
+        party, held = self._party(access), here & (self._holders.get(named, 0) if named else sort.held)
         held = held if held == here else here & self._held(access)
         if access.mode is _EFFECT:
             here, held = here & ~self._stakes.on(access), held & ~self._stakes.on(access)
@@ -156,21 +190,25 @@ class Flow:
             for key in (resource, *(folder + "/" for folder in resources.ancestors(resource))):
                 self._written[key] = self._written.get(key, 0) | mask
                 self._sound.discard(key)
-            self._done.clear()
+            self._forget()
 
     def _take(self, strand: int, named: int, mask: int) -> None:
         """The strand has read something damaged, on behalf of its named branch if it has one."""
-        carried, held = self._carried.get(strand, 0), self._holders.get(named or strand, 0)
-        if mask & ~(carried & held):
-            self._carried[strand], self._holders[named or strand] = carried | mask, held | mask
-            self._sorts[strand] = 0
+        sort = self._sort_of(strand)
+        held = self._holders.get(named, 0) if named else sort.held
+        if mask & ~(sort.carried & held):
+            self._sorts[strand] = self._sort(sort.origin, sort.carried | mask, sort.held if named else held | mask)
+            if named:
+                self._holders[named] = held | mask
             if mask & ~held and (named or strand in self._parents):
-                self._done.clear()
+                self._forget()
 
     def _held(self, access: Access) -> int:
-        mask, scopes = 0, self._timeline.scopes[access.scope].upwards()
-        for holder in (*(scope.id for scope in scopes), *self._lineage.family(access.strand)):
-            mask |= self._holders.get(holder, 0)
+        mask = 0
+        for scope in self._timeline.scopes[access.scope].upwards():
+            mask |= self._holders.get(scope.id, 0)
+        for strand in self._lineage.family(access.strand):
+            mask |= self._sorts[strand].held if strand in self._sorts else 0
         return mask
 
     def _party(self, event: Access | Enter) -> _Party:
