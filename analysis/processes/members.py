@@ -30,8 +30,9 @@ _REFERENCES: dict[type, tuple[str, ...]] = {
     Enter: ("parent",),
     Note: ("subject", "scope"),
     **dict.fromkeys((Release, FileLock), ("hold",)),
-    **dict.fromkeys((Exit, Spend, Delay, Link), ("scope",)),
+    **dict.fromkeys((Access, Exit, Spend, Delay, Link), ("scope",)),
 }
+_HOLDING, _ON_A_LOOP = frozenset({Access, Acquire, Link}), frozenset({Access, Delay, LoopClosed})
 
 
 class Member:
@@ -45,37 +46,35 @@ class Member:
         self.ids = Ids(numbers, index, self.first)
         self.strands: list[int] = []
         #: Steps and loops are only ever told apart, so it is enough to move each process's well away from the others'.
-        self._far = index << 40
+        self.far = index << 40
 
     def renumber(self, event: Any) -> None:
-        """Every event comes through here, so the commonest sorts are spelt out."""
-        ids, kind = self.ids, type(event)
-        if kind is Access:
-            event.id, event.strand = ids.of(event.id), ids[event.strand]
-            if self._far:
-                event.step, event.loop = event.step and event.step + self._far, event.loop and event.loop + self._far
-            if event.scope or event.grips:
-                event.scope, event.grips = ids[event.scope], tuple(map(self._grip, event.grips))
-            return
-        event.id, event.strand = ids.of(event.id), ids[event.strand]
+        """The commonest sorts are spelt out."""
+        named, kind, local = self.ids.named, type(event), event.id
+        event.id = self.ids.of(local)
+        if kind is Start or kind is End:  # Later events will name these.
+            self.ids.known[local] = event.id
+        event.strand = named(event.strand)
         if kind is Start:
-            event.after, event.parent, event.scope = ids[event.after], ids[event.parent], ids[event.scope]
+            event.after, event.parent, event.scope = named(event.after), named(event.parent), named(event.scope)
         elif kind is Join:
-            event.after, event.sent = ids.of(event.after), event.sent and event.sent + self.shift
+            event.after, event.sent = named(event.after), event.sent and event.sent + self.shift
         elif kind is not End:
-            self._renumber_other(event)
+            self._renumber_other(event, kind)
 
-    def _renumber_other(self, event: Any) -> None:
-        for name in _REFERENCES.get(type(event), ()):
-            setattr(event, name, self.ids[getattr(event, name)])
-        if isinstance(event, Delay | LoopClosed):
-            event.loop = event.loop and event.loop + self._far
-        elif isinstance(event, Note) and event.what == Moment.RUNS_LOOP and type(event.values.get("loop")) is int:
-            event.values["loop"] += self._far
-        elif isinstance(event, Acquire | Link):
+    def _renumber_other(self, event: Any, kind: type) -> None:
+        for name in _REFERENCES.get(kind, ()):
+            setattr(event, name, self.ids.named(getattr(event, name)))
+        if kind in _HOLDING and event.grips:
             event.grips = tuple(map(self._grip, event.grips))
-        if isinstance(event, Acquire):
+        if kind in _ON_A_LOOP:
+            event.loop = event.loop and event.loop + self.far
+        if kind is Access:
+            event.step = event.step and event.step + self.far
+        elif kind is Acquire:
             event.lock = _own(event.lock, self.index)
+        elif kind is Note and event.what == Moment.RUNS_LOOP and type(event.values.get("loop")) is int:
+            event.values["loop"] += self.far
 
     def _grip(self, held: Held) -> Held:
         lock, hold, bits = held

@@ -5,9 +5,10 @@ The time only pairs the two halves of a link. It creates no order by itself.
 
 from collections import defaultdict
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from heapq import heapify, heappop, heapreplace
 from itertools import islice
-from math import inf
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -24,10 +25,11 @@ from agentsan.model import attributes
 from agentsan.model.events import TRACED, How, Kind, Trait
 
 _INWARD = (How.BEGIN, How.REAP, How.RECEIVE, How.TAKE, How.HEAR, How.LISTEN, How.SERVE)
-_PLAIN = frozenset({Access, Start, Join, End})  # Mostly, these need only their new ids.
+_PLAIN = frozenset({Access, Start, Join, End})
+_NEVER = 2**128  # Later than any time, and above any id. An integer compares faster than infinity.
 
 #: A member's events being added. It yields the time of its next one, and is sent the time up to which it may go on.
-_Turns = Generator[int, float, None]
+_Turns = Generator[int, int, None]
 
 
 def merged(processes: Sequence[Process]) -> list[Process]:
@@ -61,14 +63,13 @@ def _take_turns(members: Sequence[_Turns]) -> None:
     """The member with the earliest event goes on until it has passed another. A tie goes to the first member."""
     waiting = [(time, index) for index, turns in enumerate(members) for time in islice(turns, 1)]
     heapify(waiting)
-    turn = heappop(waiting) if waiting else None
-    while turn is not None:
-        index = turn[1]
-        until = waiting[0][0] - (waiting[0][1] < index) if waiting else inf
-        try:
-            turn = heapreplace(waiting, (members[index].send(until), index))
-        except StopIteration:
-            turn = heappop(waiting) if waiting else None
+    sends = [turns.send for turns in members]
+    for _ in range(len(waiting)):
+        _, index = heappop(waiting)
+        with suppress(StopIteration):
+            while True:
+                until, rival = waiting[0] if waiting else (_NEVER, index)
+                _, index = heapreplace(waiting, (sends[index](until if rival >= index else until - 1), index))
 
 
 class _Merge:
@@ -100,20 +101,35 @@ class _Merge:
         return process
 
     def _events_of(self, member: Member) -> _Turns:
-        weave, attendants, shift = self._weave, self._channels.attendants, member.shift
-        first, until = member.first if member.is_python else inf, -inf
+        """Most events are accesses that need only their new ids. For those, this does what `_add` would, inline."""
+        weave, attendants, shift, far = self._weave, self._channels.attendants, member.shift, member.far
+        new, named, known = member.ids.of, member.ids.named, member.ids.known
+        first, until = member.first if member.is_python else _NEVER, -_NEVER
+        event: Any
         for event in member.process.stretches[0]:
             event.time = time = event.time + shift
             if time > until:
                 until = yield time
-            if type(event) in _PLAIN and event.strand > first and not attendants:
+            if (kind := type(event)) is Access and event.strand > first and not event.grips:
+                event.id = new(event.id)
+                event.strand = known.get(event.strand) or named(event.strand)
+                if event.scope:
+                    event.scope = named(event.scope)
+                if far:
+                    event.step, event.loop = event.step and event.step + far, event.loop and event.loop + far
+                if not (attendants or weave.scopes or weave.lent):
+                    weave.last[event.strand] = event.id
+                    weave.events.append(event)
+                    continue
+            elif kind in _PLAIN and event.strand > first:
                 member.renumber(event)
-                if type(event) is Start:
-                    self._place_start(member, event)
-                weave.add(event)
             else:
                 weave.time = time
                 self._add(member, event)
+                continue
+            if attendants or kind is Start:
+                self._place(member, event)
+            weave.add(event)
 
     def _add(self, member: Member, event: AnyEvent) -> None:
         ended = event.scope if type(event) is Exit else event.hold if type(event) is Release else 0

@@ -1,6 +1,6 @@
 """Each process counts its ids from 1, so a merged record needs new ones. They grow with time, as the rules expect."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 
 
 class Numbers:
@@ -14,35 +14,33 @@ class Numbers:
         return self.last
 
 
-class Ids(dict[int, int]):
-    """From one process's ids to the merged record's. Indexing remembers its answers, and `of` does not."""
+class Ids:
+    """From one process's ids to the merged record's. `named` remembers its answers, and `of` does not."""
 
-    __slots__ = ("_numbers", "_offset", "_offsets", "_start", "_starts", "_top", "first", "member", "parent")
+    __slots__ = ("_given", "_numbers", "_top", "_tops", "first", "known", "member", "parent")
 
     def __init__(self, numbers: Numbers, member: int, first: int) -> None:
         self._numbers, self.member, self.first, self._top = numbers, member, first, first
         self.parent: Ids | None = None  # For a forked child, whose ids up to `first` are its parent's.
-        #: Runs of ids that are renumbered alike, and what is added to each run. The last is spelt out.
-        self._start, self._offset = first + 1, 0
-        self._starts, self._offsets = [self._start], [self._offset]
+        #: Each id that was the highest so far, and its new one. Those that it skipped keep their distance from it.
+        self._tops: list[int] = []
+        self._given: list[int] = []
+        self.known: dict[int, int] = {}
 
-    def __missing__(self, local: int) -> int:
-        number = self[local] = self.of(local)
-        return number
+    def named(self, local: int) -> int:
+        return local and (self.known.get(local) or self.known.setdefault(local, self.of(local)))
 
     def of(self, local: int) -> int:
         if local > self._top:
-            if self._numbers.last - self._top != self._offset:
-                self._start, self._offset = self._top + 1, self._numbers.last - self._top
-                self._starts.append(self._start)
-                self._offsets.append(self._offset)
+            numbers = self._numbers
+            numbers.last = number = numbers.last + (local - self._top)
             self._top = local
-            self._numbers.last = number = local + self._offset
+            self._tops.append(local)
+            self._given.append(number)
             return number
-        if local >= self._start:
-            return local + self._offset
         if local > self.first:
-            return local + self._offsets[bisect_right(self._starts, local) - 1]
+            place = bisect_left(self._tops, local)
+            return self._given[place] - (self._tops[place] - local)
         owner = self.owner(local)
         return owner.of(local) if local > owner.first else 0
 

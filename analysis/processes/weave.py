@@ -15,7 +15,7 @@ class Weave:
         self.last: dict[int, int] = defaultdict(int)  # Each strand's latest event. A damaged record may lack it.
         self.spaces: dict[int, int] = {}  # Each strand's memory, environment and working directory.
         self.scopes: dict[int, int] = {}  # The scope that asked for a strand, for its events that name none.
-        self._lent: dict[int, tuple[Held, ...]] = {}  # By strand: locks that are held in another process.
+        self.lent: dict[int, tuple[Held, ...]] = {}  # By strand: locks that are held in another process.
         self._carried: dict[int, tuple[Held, ...]] = {}  # The same, by event.
         self._released: set[int] = set()
 
@@ -26,7 +26,7 @@ class Weave:
             self.starts[event.id] = event
         elif type(event) is Release:
             self._released.add(event.hold)
-        if self.scopes or self._lent or self._carried:
+        if self.scopes or self.lent or self._carried:
             self._inherit(event)
 
     def _inherit(self, event: AnyEvent) -> None:
@@ -34,7 +34,7 @@ class Weave:
             self.lend(event.strand, self._carried[event.after])
         if scope := self.scopes.get(event.strand):
             self._inherit_scope(event, scope)
-        if event.strand in self._lent:
+        if event.strand in self.lent:
             self._inherit_locks(event)
 
     def _inherit_scope(self, event: AnyEvent, scope: int) -> None:
@@ -45,9 +45,9 @@ class Weave:
 
     def _inherit_locks(self, event: AnyEvent) -> None:
         """Whether a lock really covers this strand is settled later, by whether its holder waited."""
-        lent = tuple(held for held in self._lent.pop(event.strand) if held[1] not in self._released)
+        lent = tuple(held for held in self.lent.pop(event.strand) if held[1] not in self._released)
         if lent:
-            self._lent[event.strand] = self._carried[event.id] = lent
+            self.lent[event.strand] = self._carried[event.id] = lent
             if isinstance(event, Access | Acquire | Link):
                 own = {hold for _, hold, _ in event.grips}
                 event.grips += tuple(held for held in lent if held[1] not in own)
@@ -61,7 +61,7 @@ class Weave:
     def lend(self, strand: int, grips: tuple[Held, ...]) -> None:
         if grips:
             lent = ((lock, hold, bits | Grip.LENT) for lock, hold, bits in grips)
-            self._lent[strand] = tuple(dict.fromkeys((*self._lent.get(strand, ()), *lent)))
+            self.lent[strand] = tuple(dict.fromkeys((*self.lent.get(strand, ()), *lent)))
 
     def join(self, strand: int, after: int, sent: int = 0) -> None:
         self.add(Join(self.numbers.take(), strand, self.time, after, sent))
