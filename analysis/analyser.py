@@ -69,7 +69,8 @@ class _Analysis:
 
     def _report(self, run: Scope, timeline: Timeline, spent: list[charges.Charge], losses: list[str]) -> RunReport:
         spend, status = charges.total(spent), self._command.get(attributes.EXIT_STATUS)
-        calls = [charge.scope for charge in spent if spending.MODEL_CALLS in charge.amounts]
+        asked = [one for one in spent if spending.MODEL_CALLS in one.amounts] if spending.MODEL_CALLS in spend else []
+        calls = [charge.scope for charge in asked]
         root = _root_of(run, timeline)
         return RunReport(
             id=str((run.id and run.values.get(attributes.RUN_ID)) or self._recording.id),
@@ -82,7 +83,7 @@ class _Analysis:
             predicted_seconds=run.number(attributes.PREDICTED_SECONDS) or root.number(attributes.PREDICTED_SECONDS),
             workspace=timeline.lineage.workspace,
             exit_status=status if isinstance(status, int) else None,
-            blind_spots=tuple(dict.fromkeys([*self._blind_spots(run, timeline), *charges.unknowns(spent)])),
+            blind_spots=tuple(dict.fromkeys([*self._blind_spots(run, timeline), *charges.unknowns(asked)])),
             losses=tuple(dict.fromkeys(losses)),
             usage=Usage(**{key: int(spend.get(key, 0)) for key in Usage.__slots__}),
             spend=spend,

@@ -68,12 +68,19 @@ def amount(number: float) -> str:
 
 def overruns(charges: Sequence[Charge], timelines: Sequence[Timeline]) -> Iterable[Overrun]:
     """For each place in the code that sets a budget, its worst overrun in each run and dimension."""
-    owners = _owners(timelines)
+    whole = timelines[0].scopes.whole
+    budgeted = [scope for timeline in timelines for scope in timeline.scopes.budgeted if scope.parent is not None]
+    dimensions = {dimension for scope in (whole, *budgeted) for dimension in scope.budget}
+    nearest = _nearest(set(budgeted), timelines) if budgeted else {}
     under: dict[tuple[Scope, str], list[Charge]] = defaultdict(list)
-    for charge in charges if owners else ():
-        for scope, dimension in owners.get(charge.scope, ()):
-            if dimension in charge.amounts:
-                under[scope, dimension].append(charge)
+    for charge in charges if dimensions else ():
+        scope = None if dimensions.isdisjoint(charge.amounts) else charge.scope
+        while scope is not None:
+            owner = nearest.get(scope, whole)  # The first process's whole stands for that of every process.
+            for dimension in owner.budget:
+                if dimension in charge.amounts:
+                    under[owner, dimension].append(charge)
+            scope = owner.parent
     over = [
         Overrun(scope, dimension, scope.budget[dimension], some)
         for (scope, dimension), some in under.items()
@@ -83,16 +90,13 @@ def overruns(charges: Sequence[Charge], timelines: Sequence[Timeline]) -> Iterab
     return {(one.scope.run, one.scope.enter.site, one.dimension): one for one in over}.values()
 
 
-def _owners(timelines: Sequence[Timeline]) -> dict[Scope, list[tuple[Scope, str]]]:
-    """For each scope, the budgets that it spends from. The first process's whole stands for that of every process."""
-    whole = timelines[0].scopes.whole
-    owners: dict[Scope, list[tuple[Scope, str]]] = {}
+def _nearest(budgeted: set[Scope], timelines: Sequence[Timeline]) -> dict[Scope, Scope]:
+    """For each scope that is one of these or lies inside one, the innermost."""
+    found: dict[Scope, Scope] = {}
     for timeline in timelines:
-        if whole.budget:
-            owners[timeline.scopes.whole] = [(whole, dimension) for dimension in whole.budget]
-        budgeted = set(timeline.scopes.budgeted)
-        for scope in timeline.scopes if budgeted or whole.budget else ():
-            if scope.parent is not None:
-                own = [(scope, dimension) for dimension in scope.budget] if scope in budgeted else []
-                owners[scope] = own + owners.get(scope.parent, [])
-    return owners
+        for scope in timeline.scopes:
+            if scope in budgeted:
+                found[scope] = scope
+            elif scope.parent in found:
+                found[scope] = found[scope.parent]
+    return found

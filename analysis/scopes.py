@@ -1,7 +1,9 @@
 """The tree of runs, branches and calls in one process."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from agentsan.analysis.events import Enter, Exit, Site
@@ -71,11 +73,13 @@ class Scopes:
     """Scope 0 is the whole process. It also stands in for any scope whose start was lost."""
 
     def __init__(
-        self, enters: Iterable[Enter], exits: Iterable[Exit], labels: dict[str, Any], strand: int, end: int
+        self, enters: Sequence[Enter], exits: Iterable[Exit], labels: dict[str, Any], strand: int, end: int
     ) -> None:
         name = str(labels.get(attributes.RUN_NAME) or "")
         self.whole = Scope(Enter(0, strand, 0, Site(via=name), ScopeKind.RUN, name, 0, labels), None, end)
         self._by_id = by_id = {0: self.whole}
+        kinds = {enter.kind for enter in enters}
+        self._kinds = kinds | {_RUN}
         for enter in enters:
             by_id[enter.id] = Scope(enter, by_id.get(enter.parent, self.whole), end)
         for mark in exits:
@@ -83,7 +87,7 @@ class Scopes:
                 scope.exit, scope.end = mark, mark.time
                 if mark.values:
                     scope.values.update(mark.values)
-        self.runs = [scope for scope in self.of(_RUN) if scope.id]
+        self.runs = [scope for scope in self.of(_RUN) if scope.id] if _RUN in kinds else []
 
     def __getitem__(self, scope: int) -> Scope:
         return self._by_id.get(scope) or self.whole
@@ -93,17 +97,27 @@ class Scopes:
         return iter(self._by_id.values())
 
     def of(self, *kinds: ScopeKind) -> list[Scope]:
-        return [scope for scope in self._by_id.values() if scope.kind in kinds]
+        wanted = self._kinds.intersection(kinds)
+        return [scope for scope in self._by_id.values() if scope.kind in wanted] if wanted else []
 
-    def having(self, key: str) -> list[Scope]:
-        """Those with this span attribute."""
-        return [scope for scope in self._by_id.values() if key in scope.values]
+    def having(self, key: str) -> Sequence[Scope]:
+        """Those that had this span attribute when the first such question was asked."""
+        return self._by_key.get(key, ())
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Scope]]:
+        found = defaultdict(list)
+        for scope in self._by_id.values():
+            for key in scope.values:
+                found[key].append(scope)
+        return found
 
     @cached_property
     def budgeted(self) -> list[Scope]:
-        keys = set[str]().union(*[scope.values for scope in self])
-        keys = {key for key in keys if key.startswith(attributes.BUDGET_PREFIX)}
-        return [scope for scope in self if not keys.isdisjoint(scope.values) and scope.budget] if keys else []
+        groups = [some for key, some in self._by_key.items() if key.startswith(attributes.BUDGET_PREFIX)]
+        if len(groups) > 1:
+            groups = [list(filter(set(chain(*groups)).__contains__, self))]
+        return [scope for scope in chain(*groups) if scope.budget]
 
     def name(self, scope: int) -> str:
         """The name that the user gave to the enclosing branch; failing that, the tool's or the agent's."""

@@ -95,5 +95,5 @@ def numbers_under(prefix: str, values: Mapping[str, object]) -> dict[str, float]
     return {
         key.removeprefix(prefix): value
         for key, value in values.items()
-        if key.startswith(prefix) and isinstance(value, int | float) and not isinstance(value, bool)
+        if key.startswith(prefix) and isinstance(value, (int, float)) and type(value) is not bool
     }

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from agentsan.analysis.arenas import private_files
@@ -12,7 +14,6 @@ from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.sharing import CHANGES, Neighbours
-from agentsan.analysis.watched import is_watched
 from agentsan.model import attributes, patterns, resources
 from agentsan.model.declarations import KEYWORDS, Claim
 from agentsan.model.events import Mode, ScopeKind, Trait
@@ -39,6 +40,8 @@ _ALLOWS = {
     Mode.APPEND: (Mode.APPEND, Mode.WRITE),
     Mode.DELETE: (Mode.DELETE, Mode.WRITE),
 }
+_OWNERS = frozenset({ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.TOOL})
+_DECLARATIONS = (*attributes.CLAIMS.values(), attributes.DECLARES)
 _WORDS = {mode: word for word, mode in KEYWORDS.items()}
 
 
@@ -67,12 +70,8 @@ def _rank(stray: _Stray) -> tuple[object, ...]:
 
 def _strays(history: History) -> Iterator[_Stray]:
     scopes = history.lineage.scopes
-    claims = {
-        scope: found
-        for scope in scopes.of(ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.TOOL)
-        if (found := scope.claims) or scope.values.get(attributes.DECLARES)
-    }
-    if not (outside := list(_outside(history, claims)) if claims else []):
+    declaring = {scope for key in _DECLARATIONS for scope in scopes.having(key) if scope.kind in _OWNERS}
+    if not (outside := list(_outside(history, declaring)) if declaring else []):
         return
     neighbours, private = Neighbours(history), private_files(history.by_resource)
     for access, owners in outside:
@@ -83,28 +82,35 @@ def _strays(history: History) -> Iterator[_Stray]:
                 break
 
 
-def _outside(history: History, claims: dict[Scope, list[Claim]]) -> Iterator[tuple[Access, list[Scope]]]:
+def _outside(history: History, declaring: set[Scope]) -> Iterator[tuple[Access, list[Scope]]]:
     """The first access of each sort, and the scopes around it whose declarations leave it out."""
-    scopes, seen, effect = history.lineage.scopes, set(), Mode.EFFECT
+    scopes, seen, effect, watched = history.lineage.scopes, set(), Mode.EFFECT, Trait.WATCHED
+    claims_of = cache(attrgetter("claims"))
     for access in history.accesses:
         key = access.scope, access.resource, access.mode
-        if key in seen or access.mode is effect or is_watched(access):
+        if key in seen or access.mode is effect or access.traits & watched:
             continue
         seen.add(key)
         if access.resource in history.by_resource or access.resource == resources.CWD:  # Else it is a lock file.
             owners: list[Scope] = []
             owner: Scope | None = scopes[access.scope]
             while owner is not None:
-                if owner in claims and not _allowed(access, claims[owner]):
-                    owners.append(owner)
+                if owner in declaring and not _is_named(access, owner):
+                    claims = claims_of(owner)
+                    if (claims or owner.values.get(attributes.DECLARES)) and not _allowed(access, claims):
+                        owners.append(owner)
                 owner = owner.parent
             if owners:
                 yield access, owners
 
 
+def _is_named(access: Access, owner: Scope) -> bool:
+    """Most accesses are declared in so many words."""
+    listed = owner.values.get(attributes.CLAIMS[access.mode])
+    return type(listed) is list and access.resource in listed
+
+
 def _allowed(access: Access, claims: Sequence[Claim]) -> bool:
-    if (access.mode, access.resource) in claims:
-        return True
     usable = [pattern for mode, pattern in claims if mode in _ALLOWS[access.mode]]
     if any(patterns.covers(pattern, access.resource) for pattern in usable):
         return True

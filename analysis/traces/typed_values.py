@@ -7,6 +7,7 @@ from agentsan.model import attributes
 #: Beyond 64 bits, sums and ratios overflow a float.
 LARGEST = 2**64
 
+_NUMBERS = frozenset({int, float})
 _COUNTS = (
     *(attributes.INPUT_TOKENS, attributes.OUTPUT_TOKENS, attributes.TOTAL_TOKENS),
     *(attributes.CACHE_READ_TOKENS, attributes.CACHE_WRITE_TOKENS),
@@ -22,12 +23,12 @@ _TYPES: dict[str, tuple[type, ...]] = {
 def usable(values: dict[str, Any]) -> dict[str, Any]:
     """The same dictionary, if nothing is wrong with it."""
     for key, value in values.items():
-        if (type(value) is not str or key in _TYPES) and not _fits(key, value):
+        if (key in _TYPES or type(value) in _NUMBERS) and not _fits(key, value):
             return {key: one for key, one in values.items() if _fits(key, one)}
     return values
 
 
 def _fits(key: str, value: Any) -> bool:
-    if (type(value) is int or type(value) is float) and not -LARGEST < value < LARGEST:
+    if type(value) in _NUMBERS and not abs(value) < LARGEST:
         return False
     return key not in _TYPES or isinstance(value, _TYPES[key])
