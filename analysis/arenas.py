@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from functools import cache
 from itertools import chain
 from operator import attrgetter
 
@@ -16,6 +17,7 @@ from agentsan.model import patterns, resources
 from agentsan.model.events import Mode, Trait
 
 by_id = attrgetter("id")
+FAR = Trait.WIDE | Trait.GLOB | Trait.LISTING  # By these, an access reaches beyond its own resource.
 _READ = Mode.READ  # Looking up a member is slow in Python 3.11.
 
 
@@ -36,11 +38,11 @@ class Arena(Struct, frozen=True, eq=False, gc=False):
         return self.left if self.left is self.right else sorted(self.left + self.right, key=by_id)
 
 
-def arenas_of(by_resource: dict[str, list[Access]]) -> list[Arena]:
-    reach = Trait.WIDE | Trait.GLOB | Trait.LISTING
-    far = [access for accesses in by_resource.values() for access in accesses if access.traits & reach]
-    wide, globs, listings = (_having(far, trait) for trait in (Trait.WIDE, Trait.GLOB, Trait.LISTING))
-    reaching = chain(_below(by_resource, wide), _globbed(by_resource, globs), _names(by_resource, listings))
+def arenas_of(by_resource: dict[str, list[Access]], traits: int) -> list[Arena]:
+    """`traits` has each of the `FAR` traits that some access has."""
+    globs, listings = (_having(by_resource, trait) if traits & trait else {} for trait in (Trait.GLOB, Trait.LISTING))
+    below = _below(by_resource) if traits & Trait.WIDE else ()
+    reaching = chain(below, _globbed(by_resource, globs), _names(by_resource, listings))
     same = Reach.SAME
     return [
         *(Arena(name, same, some, some) for name, some in by_resource.items() if _contended(some)),
@@ -75,16 +77,15 @@ def _contended(accesses: list[Access]) -> bool:
     return False
 
 
-def _below(by_resource: dict[str, list[Access]], wide: dict[str, list[Access]]) -> Iterator[Arena]:
-    if not wide:
-        return
+def _below(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
+    wide = cache(lambda folder: [access for access in by_resource[folder] if access.traits & Trait.WIDE])
     below: dict[str, list[Access]] = defaultdict(list)
     for resource, accesses in by_resource.items():
-        for ancestor in resources.ancestors(resource):
-            if ancestor in wide and not wide[ancestor][0].traits & Trait.GLOB:
+        for ancestor in resources.ancestors(resource) if "/" in resource else ():
+            if ancestor in by_resource and (whole := wide(ancestor)) and not whole[0].traits & Trait.GLOB:
                 below[ancestor] += accesses
     for resource, accesses in below.items():
-        yield Arena(resource, Reach.BELOW, wide[resource], sorted(accesses, key=by_id))
+        yield Arena(resource, Reach.BELOW, wide(resource), sorted(accesses, key=by_id))
 
 
 def _globbed(by_resource: dict[str, list[Access]], globs: dict[str, list[Access]]) -> Iterator[Arena]:
@@ -123,9 +124,9 @@ def _names(by_resource: dict[str, list[Access]], listings: dict[str, list[Access
             yield Arena(folder, Reach.NAMES, alike, _matching(accesses, pattern))
 
 
-def _having(accesses: list[Access], trait: int) -> dict[str, list[Access]]:
+def _having(by_resource: dict[str, list[Access]], trait: int) -> dict[str, list[Access]]:
     found = defaultdict(list)
-    for access in accesses:
+    for access in chain.from_iterable(by_resource.values()):
         if access.traits & trait:
             found[access.resource].append(access)
     return dict(found)

@@ -2,49 +2,62 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import chain
+from operator import or_
 
 from agentsan.analysis import arenas, lock_files, lock_graph, shields
 from agentsan.analysis.events import WANTED, Access, Acquire, FileLock, Release, Stamped
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
 from agentsan.analysis.scratch_files import scratch_files
-from agentsan.analysis.services import guarantees
+from agentsan.analysis.services import guarantees, guesses
 from agentsan.analysis.stretches import Stretch
-from agentsan.model.events import Trait
+from agentsan.model.events import Mode, Trait
 from agentsan.model.resources import CWD, is_per_process
+from agentsan.model.services import Role
+
+_EFFECT = Mode.EFFECT
 
 
 class History:
     def __init__(self, events: Stretch, lineage: Lineage, also: Iterable[Stamped] = ()) -> None:
-        """`also` are the events that need a stamp even if no other strand contends for them."""
+        """`also` need a stamp even if no other strand contends for them. So does every effect."""
         self.lineage = lineage
         self.accesses = sorted(events.of(Access), key=arenas.by_id)
-        self.by_resource = by_resource = _by_resource(self.accesses)
-        lock_files.apply(events.of(FileLock), by_resource, lineage)
+        by_resource, notable = _sorted_out(self.accesses)
+        self.by_resource, self.effects = by_resource, [access for access in notable if access.mode is _EFFECT]
+        lock_files.apply(file_locks := events.of(FileLock), by_resource, lineage)
         for resource in scratch_files(by_resource):
             del by_resource[resource]
         spaces = _by_space(self.accesses, by_resource, lineage.spaces)
         places = [(arenas.working_directory(accesses, own), own.pop(CWD, [])) for accesses, own in spaces]
-        self.arenas = [arena for _, own in spaces for arena in arenas.arenas_of(own)]
+        traits = reduce(or_, {access.traits for access in notable}, 0)
+        self.arenas = [arena for _, own in spaces for arena in arenas.arenas_of(own, traits)]
         self.nested = sorted(lock_graph.on_cycles(events.of(Acquire)), key=arenas.by_id)
 
         sides = [arena.left for arena in self.arenas]
         sides += [arena.right for arena in self.arenas if arena.right is not arena.left]
         contended: list[Sequence[Access | Acquire]] = [*sides, *chain.from_iterable(places), self.nested]
-        for event in chain(*contended, also, events.of(Release)):
+        for event in chain(*contended, also, self.effects, events.of(Release)):
             event.segment = WANTED
         self.order = Order(events)
-        shields.settle(chain(*contended), {release.hold: release for release in events.of(Release)}, self.order)
-        self.arenas = guarantees.narrowed(self.arenas, self.accesses, self.order, lineage)
+        if file_locks or self.nested or any(map(shields.locks_held, notable)):
+            shields.settle(chain(*contended), {release.hold: release for release in events.of(Release)}, self.order)
+        if guessed := [access for access in notable if access.pattern == Role.GUESSED]:
+            self.arenas = guesses.without_needless(self.arenas, guessed, self.accesses, self.order, lineage)
+        self.arenas = guarantees.narrowed(self.arenas, self.order, lineage)
         self.arenas += [arenas.as_cwd_arena(relative, direct) for relative, direct in places if direct]
 
 
-def _by_resource(accesses: Sequence[Access]) -> dict[str, list[Access]]:
-    groups = defaultdict(list)
+def _sorted_out(accesses: Sequence[Access]) -> tuple[dict[str, list[Access]], list[Access]]:
+    """By resource; and those that are more than a plain touch of one resource, which spares several searches."""
+    groups, notable, far = defaultdict(list), [], arenas.FAR
     for access in accesses:
         groups[access.resource].append(access)
-    return dict(groups)
+        if access.grips or access.pattern or access.traits & far or access.mode is _EFFECT:
+            notable.append(access)
+    return dict(groups), notable
 
 
 def _by_space(
@@ -59,7 +72,7 @@ def _by_space(
     groups: dict[int, list[Access]] = defaultdict(list, {0: []})
     for access in wanted:
         groups[spaces.get(access.strand, 0)].append(access)
-    own = {space: _by_resource([one for one in group if one.resource in local]) for space, group in groups.items()}
+    own = {space: _sorted_out([one for one in group if one.resource in local])[0] for space, group in groups.items()}
     for resource, found in list(by_resource.items()):
         if resource in local or found[0].traits & Trait.PRIVATE:
             del by_resource[resource]

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from agentsan.analysis.arenas import by_id
 from agentsan.analysis.events import UNSTAMPED, Access, End, Join, Note, Start
 from agentsan.analysis.history import History
 from agentsan.analysis.lineage import Lineage
@@ -32,14 +31,9 @@ class Record:
         for what in _NEVER_ORDERED:
             for note in self.notes[what]:
                 note.segment = UNSTAMPED
-        effect = Mode.EFFECT
-        self.effects = sorted([one for one in events.of(Access) if one.mode is effect], key=by_id)
-        self.history = History(events, lineage, self._needing_stamps())
-
-    def _needing_stamps(self) -> list[Access]:
-        if self.notes[Moment.SPECULATION]:
-            return [access for access in self.events.of(Access) if not access.traits & Trait.WATCHED]
-        return self.effects
+        speculated = events.of(Access) if self.notes[Moment.SPECULATION] else ()
+        self.history = History(events, lineage, [one for one in speculated if not one.traits & Trait.WATCHED])
+        self.effects = self.history.effects
 
     @cached_property
     def touches(self) -> dict[str, list[Access]]:

@@ -13,7 +13,6 @@ from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
-from agentsan.analysis.services import guesses
 from agentsan.analysis.shields import loop_step
 from agentsan.model import attributes, services
 from agentsan.model.events import Kind, Mode, Trait
@@ -22,9 +21,9 @@ from agentsan.model.services import Role
 _ATOMIC = "atomic"
 
 
-def narrowed(arenas: list[Arena], accesses: Sequence[Access], order: Order, lineage: Lineage) -> list[Arena]:
+def narrowed(arenas: list[Arena], order: Order, lineage: Lineage) -> list[Arena]:
     found = []
-    for arena in guesses.without_needless(arenas, accesses, order, lineage):
+    for arena in arenas:
         if arena.resource.startswith(services.SCHEMES) and not lineage.inferred:
             found += [part for part in _parts(arena, order, lineage) if part.left and part.right]
         else:

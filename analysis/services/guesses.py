@@ -12,15 +12,14 @@ from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
 from agentsan.model.events import Kind, Trait
 from agentsan.model.resources import basename
-from agentsan.model.services import SERVED_HERE, Role
+from agentsan.model.services import SERVED_HERE
 
 _time = attrgetter("time")
 
 
-def without_needless(arenas: list[Arena], accesses: Sequence[Access], order: Order, lineage: Lineage) -> list[Arena]:
-    guesses = [access for access in accesses if access.pattern and access.pattern == Role.GUESSED]
-    if not guesses:
-        return arenas
+def without_needless(
+    arenas: list[Arena], guesses: Sequence[Access], accesses: Sequence[Access], order: Order, lineage: Lineage
+) -> list[Arena]:
     # By name alone, since the server may have a working directory of its own.
     seen: dict[str, list[Access]] = defaultdict(list)
     for access in sorted(accesses, key=_time):
