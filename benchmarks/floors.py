@@ -20,7 +20,8 @@ from agentsan.model.events import Mode
 
 
 def decode(files):
-    return [assemble(*each) for one in recordings_in(files, Settings()) for each in one.batches.items()]
+    recordings = recordings_in(files, Settings())
+    return [assemble(name, one.batches.pop(name)) for one in recordings for name in list(one.batches)]
 
 
 def floor(files):

@@ -2,12 +2,16 @@
 
 import random
 
+import msgspec
 import pytest
 
-from agentsan.analysis import flow, one_lock, shields
+from agentsan.analysis import flow, one_lock, own_updates, shields, spells
 from agentsan.analysis.analyser import analyse, runs_of
+from agentsan.analysis.history import History as Replayed
+from agentsan.analysis.processes import merging
+from agentsan.analysis.timeline import Timeline
 from agentsan.analysis.traces import batches, files, lines
-from agentsan.analysis.traces.recordings import Recording
+from agentsan.analysis.traces.recordings import Recording, recordings_in
 from agentsan.config.settings import Settings
 from agentsan.model import attributes, otlp
 
@@ -16,7 +20,7 @@ class History:
     """Events as the recorder holds them."""
 
     def __init__(self, rng):
-        self.rng, self.events, self.last = rng, [], {}
+        self.rng, self.events, self.last, self.scopes = rng, [], {}, {}
         self.main = self.start(0, "main")
 
     def add(self, tag, strand, *fields):
@@ -26,13 +30,19 @@ class History:
         return number
 
     def start(self, parent, kind="thread"):
-        return self.add("s", 0, site(self.rng.randint(1, 2)), kind, self.last.get(parent, 0), parent, "")
+        strand = self.add("s", 0, site(self.rng.randint(1, 2)), kind, self.last.get(parent, 0), parent, "")
+        self.scopes[strand] = self.scopes.get(parent, 0)
+        return strand
 
     def join(self, strand, other):
         self.add("j", strand, self.last[other])
 
     def access(self, strand, mode, resource="file:/f", grips=()):
-        self.add("a", strand, site(self.rng.randint(5, 6) + 10 * len(mode)), mode, resource, 0, 0, 0, grips, "")
+        line, scope = self.rng.randint(5, 6) + 10 * len(mode), self.scopes.get(strand, 0)
+        self.add("a", strand, site(line), mode, resource, 0, 0, 0, grips, "", scope)
+
+    def enter(self, strand):
+        self.scopes[strand] = self.add("n", strand, site(3), "branch", f"b{strand}", self.scopes.get(strand, 0), {})
 
     def findings(self):
         (run,) = runs_of(Recording("run", ready=[batches.from_memory(self.events, 0)]), Settings(), {})
@@ -73,6 +83,38 @@ def test_what_one_lock_keeps_safe_draws_no_finding_from_the_rules(monkeypatch):
     assert min(outcomes.count((True, False)), outcomes.count((False, True))) > 200
 
 
+def nearly_own_updates(rng):
+    """Each strand reads and writes back, with now and then a slip."""
+    history, slip = History(rng), lambda: rng.random() < 0.04
+    strands = [history.main, history.start(history.main)]
+    workers = [history.start(rng.choice(strands)) for _ in range(3)]
+    history.access(rng.choice(strands + workers), "write")
+    holds, is_locked_at_writes = {}, rng.random() < 0.2
+    modes = {strand: ["read", "write"] * 9 for strand in (*strands, *workers)}
+    for _ in range(rng.randint(4, 14)):
+        if slip():
+            modes[child := history.start(worker := rng.choice(workers))] = ["read", "write"] * 9
+            history.access(child, "read")
+            history.join(worker, child)
+        strand = rng.choice(strands if slip() else workers)
+        mode = rng.choice(["read", "write", "append", "delete"]) if slip() else modes[strand].pop(0)
+        if mode == ("write" if is_locked_at_writes else "read"):
+            holds[strand] = (("a#1", len(history.events), 0),) * (strand % 2)
+        history.access(strand, mode, grips=holds.get(strand, ()))
+    return history
+
+
+def test_updates_that_strands_make_by_themselves_are_paired_as_ever():
+    quick = 0
+    for seed in range(3000):
+        timeline = Timeline(batches.from_memory(nearly_own_updates(random.Random(seed)).events, 0), {})
+        history = Replayed(timeline.events, timeline.lineage)
+        if updates := own_updates.find(history.accesses, history.lineage):
+            assert updates == spells.spells_in(history.accesses, history.order, history.lineage).updates, seed
+            quick += 1
+    assert 600 < quick < 2400
+
+
 def rounds_with_own_locks(rng):
     """One round in many may go without its lock, or not be waited for."""
     history = History(rng)
@@ -105,7 +147,9 @@ def spreading(rng):
     for _ in range(120):
         strand, roll = rng.choice(strands), rng.random()
         if roll < 0.08:
-            strands.append(history.start(strand))
+            strands.append(history.start(rng.choice([strand, history.main])))
+        elif roll < 0.09:
+            history.enter(strand)
         elif roll < 0.12:
             history.join(strand, rng.choice(strands))
         elif roll < 0.16:
@@ -117,11 +161,67 @@ def spreading(rng):
     return history
 
 
+def test_a_child_passes_on_what_its_parent_has_read_since_it_last_wrote():
+    history = History(random.Random(0))
+    history.rng.randint = min  # Like deeds are on one line.
+    uncle, parent, writer = (history.start(history.main) for _ in range(3))
+    _, child = history.start(uncle), history.start(parent)
+    history.access(writer, "write")
+    history.access(uncle, "read")
+    history.join(child, uncle)
+    history.access(child, "write", "file:/before")
+    history.access(parent, "read")
+    history.access(child, "write", "file:/after")
+    (finding,) = history.findings()
+    assert finding.details["downstream"]["resources"] == ["/after"]
+
+
 def test_strands_that_act_alike_spread_the_same_damage(monkeypatch):
     quick = [spreading(random.Random(seed)).findings() for seed in range(60)]
-    monkeypatch.setattr(flow.Flow, "_sort", lambda self, strand: self._sorts.update({strand: 0}) or 0)
+    monkeypatch.setattr(flow, "_Deed", lambda *fields: None)
     assert [spreading(random.Random(seed)).findings() for seed in range(60)] == quick
     assert any(finding.details["downstream"]["effects"] for found in quick for finding in found)
+
+
+FAMILY = """
+    import agentsan, multiprocessing, subprocess, sys
+    lock = threading.Lock()
+    async def lanes(name):
+        async def lane(number):
+            with agentsan.branch("lane") if number else lock:
+                write(f"{name}{number}")
+            write(f"{name}{number}")
+        await asyncio.gather(*map(lane, range(3)))
+    def work(name):
+        for _ in range(20): asyncio.run(lanes(name))
+    def beside_a_child():
+        child = multiprocessing.get_context("fork").Process(target=work, args=["theirs"])
+        child.start(), work("mine"), child.join()
+    beside_a_child()
+    with threading.Lock() if "lock" in sys.argv else agentsan.branch("outer"):
+        subprocess.run([sys.executable, "-c", "open('lent', 'w')"])
+"""
+
+
+@pytest.mark.parametrize("inherited", ["lock", "scope"])
+def test_plain_events_are_merged_as_any_others(workspace, monkeypatch, inherited):
+    def merged():
+        (recording,) = recordings_in(files.read_paths([str(workspace.store)]), Settings())
+        (process,) = recording.processes()
+        return list(map(msgspec.structs.astuple, process.stretches[0])), process.spaces
+
+    def one_by_one(self, member):
+        until = -(2**64)
+        for event in member.process.stretches[0]:
+            event.time += member.shift
+            until = (yield event.time) if event.time > until else until
+            self._weave.time = event.time
+            self._add(member, event)
+
+    assert workspace.run(FAMILY, inherited).run["exit_status"] == 0
+    quick = merged()
+    monkeypatch.setattr(merging._Merge, "_events_of", one_by_one)
+    assert merged() == quick and len(set(quick[1].values())) == 2
 
 
 PROGRAM = """
