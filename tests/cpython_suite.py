@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -15,8 +14,6 @@ from pathlib import Path
 ASYNCIO = ("locks", "queues", "taskgroups", "timeouts", "waitfor", "threads", "futures", "futures2", "runners")
 OTHERS = ("queue", "thread", "shutil", "pathlib", "tempfile", "sqlite3")
 MODULES = [*(f"test.test_asyncio.test_{name}" for name in ASYNCIO), *(f"test.test_{name}" for name in OTHERS)]
-#: A stated limit: Python gives a warning to the nearest frame, which in a probed call is the recorder's.
-OUR_WARNING = re.compile(r"(?s)assertEqual\(cm\.filename, +__file__\).*AssertionError: '[^']*/instrument/\w+\.py' != ")
 
 
 def run_suite(output, modules):
@@ -47,16 +44,12 @@ def main():
     with ThreadPoolExecutor(2) as pool:
         plain, recorded = pool.map(results, [[], [sys.executable, "-m", "agentsan", "run", "--"]])
     differing = dict(plain["outcomes"].items() ^ recorded["outcomes"].items())
-    known = {name for name in differing if OUR_WARNING.search(recorded["details"].get(name, ""))}
-    differing = differing.keys() - known
     for name in sorted(differing):
         print(
             f"{name}: {plain['outcomes'].get(name, 'passed')} without, {recorded['outcomes'].get(name, 'passed')} with"
         )
         print(recorded["details"].get(name, ""))
     print(f"CPython's tests: {plain['count']} without agentsan, {recorded['count']} with, {len(differing)} differ")
-    if known:
-        print(f"{len(known)} more see the recorder as the source of a warning")
     return int(bool(differing) or plain["count"] != recorded["count"])
 
 

@@ -297,3 +297,82 @@ except sqlite3.ProgrammingError: write("refused")
 read("refused")
 """
     assert workspace.judge(BANK + source) == []
+
+
+def same_with_and_without(workspace, source):
+    """What the program prints, which must not depend on the recorder."""
+    workspace.write("app.py", PRELUDE + CONNECT + source)
+    plain, recorded = workspace.execute(sys.executable, "app.py"), workspace.report("run", "app.py")
+    assert (plain.returncode, recorded.status, recorded.run["losses"]) == (0, 0, []), plain.stderr + recorded.stderr
+    assert recorded.stdout == plain.stdout
+    return plain.stdout.splitlines()
+
+
+def test_warnings_name_the_programs_own_lines(workspace):
+    source = """
+import aiosqlite, datetime, warnings
+warnings.showwarning = lambda message, kind, file, line, *_: print(message, os.path.basename(file), line)
+def old(*_): warnings.warn("old", DeprecationWarning, stacklevel=2); return 1
+class Old: __conform__ = old
+db = connect(); db.create_function("old", 0, old)
+for _ in range(2):  # By default, one shows only in `__main__`, and once for each line.
+    db.execute("SELECT ?", [Old()])
+    db.cursor().execute("SELECT ?", [Old()])
+    db.executescript("SELECT old()")
+    cursor = db.execute("SELECT 1 LIMIT 1"); cursor.row_factory = old; cursor.fetchall()
+    db.execute("SELECT :day", [datetime.date.today()])
+    sqlite3.connect(":memory:", 5).close()
+warnings.filterwarnings("always", module="aiosqlite")
+async def main():
+    async with aiosqlite.connect(":memory:") as db: await db.execute("SELECT ?", [Old()])
+asyncio.run(main())
+warnings.filterwarnings("error", module="__main__")
+try: db.execute("SELECT old()")
+except sqlite3.OperationalError as error: print("refused", error.__traceback__.tb_next)
+db.close()
+"""
+    shown = same_with_and_without(workspace, source)
+    assert [line.split()[1] for line in shown if line.startswith("old")] == [*["app.py"] * 4, "core.py"]
+    assert shown[-1] == "refused None"
+
+
+def test_a_tracer_sees_a_line_run_once(workspace):
+    source = """
+def trace(frame, event, _):
+    if frame.f_code.co_filename == __file__: print(event, frame.f_lineno); return trace
+def work(): db.execute("SELECT 1")
+db = connect(); sys.settrace(trace); work(); sys.settrace(None); db.close()
+"""
+    assert len(same_with_and_without(workspace, source)) == 3
+
+
+def test_the_programs_objects_are_left_alone(workspace):
+    source = """
+import gc, pickle, weakref
+class Told:
+    def __getattribute__(self, name): print(name); return super().__getattribute__(name)
+class Cursor(Told, sqlite3.Cursor): pass
+class Connection(Told, sqlite3.Connection): pass
+class Lazy(Told):
+    def __conform__(self, protocol): return 1
+class Text(str):
+    def __hash__(self): print("hash"); return 1
+db = sqlite3.connect(":memory:", factory=Connection); db.executescript("CREATE TABLE t (id)")
+db.cursor(Cursor).execute(Text("INSERT INTO t VALUES (?)"), [Lazy()])
+gc.disable(); cursor = db.cursor(); alive = weakref.ref(cursor)
+try: cursor.execute("SELECT nothing")
+except sqlite3.Error: del cursor; print(alive())
+print(pickle.loads(pickle.dumps(sqlite3.Cursor.execute)) is sqlite3.Cursor.execute)
+db.close()
+"""
+    assert same_with_and_without(workspace, source)[-3:] == ["None", "True", "close"]
+
+
+def test_a_connection_that_was_never_opened_fails_as_usual(workspace):
+    source = """
+class Forgetful(sqlite3.Connection):
+    def __init__(self): pass
+try: Forgetful().execute("SELECT 1")
+except sqlite3.ProgrammingError as error: print(error)
+"""
+    assert same_with_and_without(workspace, source) == ["Base Connection.__init__ not called."]

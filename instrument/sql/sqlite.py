@@ -6,18 +6,22 @@ import gc
 import os
 import re
 import sys
+from types import BuiltinFunctionType
 from typing import Any
 
 from agentsan.instrument.log import log, muted, running
-from agentsan.instrument.patching import Args, Function, Kwargs, argument, guarded, hide_frame, observe, observed
+from agentsan.instrument.patching import Args, Function, Kwargs, argument, as_builtin, guarded, hide_frame, observed
 from agentsan.instrument.sites import NOWHERE, Site, unless_housekeeping
-from agentsan.instrument.sql import sqlite_rows
+from agentsan.instrument.sql import sqlite_rows, values
+from agentsan.instrument.sql.call_lines import from_callers_line, is_relaying, observed_from_callers_line
 from agentsan.instrument.sql.results import Fetching, is_search
 from agentsan.instrument.sql.statements import Call, Connection
 from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import Kind
 
-_ROWCOUNT, _DESCRIPTION = (vars(_sqlite3.Cursor)[name] for name in ("rowcount", "description"))
+#: Read through these, an attribute runs none of a subclass's code.
+_ROWCOUNT, _DESCRIPTION, _ROWID = (vars(_sqlite3.Cursor)[name] for name in ("rowcount", "description", "lastrowid"))
+_AUTOCOMMIT = vars(_sqlite3.Connection).get("autocommit")
 _CHANGES = re.compile(r"select (total_)?changes \(", re.IGNORECASE)
 
 #: By id, since a connection cannot be weakly referenced. Opening a connection replaces the entry at its id.
@@ -40,6 +44,7 @@ def _ask_for_path(theirs: Any) -> str:
     """For a connection that was opened before the probes were on, or not through `connect`."""
     with muted():
         try:
+            _sqlite3.Connection.in_transaction.__get__(theirs)  # Raises if it was never opened. A cursor would crash.
             cursor = _sqlite3.Cursor(theirs)
             return os.fsdecode(cursor.execute("PRAGMA database_list").fetchall()[0][2])
         except (_sqlite3.Error, IndexError, TypeError):
@@ -82,24 +87,27 @@ def _in_transaction(theirs: Any) -> bool:
 
 def _owner(one: Any) -> Any:
     """The connection of a cursor, or the connection itself."""
-    if isinstance(one, _sqlite3.Cursor):
+    if values.is_a(one, _sqlite3.Cursor):
         return _sqlite3.Cursor.connection.__get__(one)
-    return one if isinstance(one, _sqlite3.Connection) else None
+    return one if values.is_a(one, _sqlite3.Connection) else None
 
 
 def _is_passed_on() -> bool:
     """Whether a connection's method is calling its cursor's, as some do in some versions of Python."""
     wrapper = sys._getframe(3)
-    return wrapper.f_back is not None and wrapper.f_back.f_code is wrapper.f_code
+    above = wrapper.f_back
+    while above is not None and is_relaying(above):
+        above = above.f_back
+    return above is not None and above.f_code is wrapper.f_code
 
 
 def _starting(args: Args, rows: list[Any] | None) -> Call:
-    if not log.keeping or len(args) < 2 or not isinstance(args[1], str) or (theirs := _owner(args[0])) is None:
+    if not log.keeping or len(args) < 2 or not values.is_a(args[1], str) or (theirs := _owner(args[0])) is None:
         return []
     site = None if _is_passed_on() else unless_housekeeping()
     if site is not None and not site[0]:
         site = _delegated.get(running.strand, site)
-    return _connection(theirs).starting(args[1], rows, site) if site is not None else []
+    return _connection(theirs).starting(str.__str__(args[1]), rows, site) if site is not None else []
 
 
 def _executing(args: Args, kwargs: Kwargs) -> Call:
@@ -118,20 +126,20 @@ def _executing_script(args: Args, kwargs: Kwargs) -> Call:
 def _commits_before_a_script(theirs: Any) -> bool:
     """From Python 3.12, only a connection that leaves `autocommit` at its default does."""
     try:
-        return bool(getattr(theirs, "autocommit", -1) == -1)
+        return _AUTOCOMMIT is None or _AUTOCOMMIT.__get__(theirs) == -1
     except _sqlite3.Error:  # It is closed, or another thread's, and the call itself will fail.
         return False
 
 
 def _executed(args: Args, result: object, call: Call | None) -> None:
-    cursor = result if issubclass(type(result), _sqlite3.Cursor) else None
+    cursor = result if values.is_a(result, _sqlite3.Cursor) else None
     if cursor is not None:
         _follow(cursor, call)
     if call:
-        theirs, failed = _owner(args[0]), isinstance(result, BaseException)
+        theirs, failed = _owner(args[0]), values.is_a(result, BaseException)
         # Rows that are returned are counted only as they are fetched.
         count = -1 if cursor is None or " returning " in call[0][1]["text"].lower() else _ROWCOUNT.__get__(cursor)
-        rowid = getattr(result, "lastrowid", None)
+        rowid = None if cursor is None else _ROWID.__get__(cursor)
         ours, last = _connection(theirs), call[-1][1]
         if last["text"][:15].lower() == "begin exclusive":
             with muted():
@@ -173,7 +181,9 @@ def _left(args: Args, result: object, note: object) -> None:
 
 
 def _observe_built_in(kind: type, name: str, before: Any, after: Any) -> None:
-    _replace(kind, name, observed(vars(kind)[name], before, after, after))
+    method = observed_from_callers_line(vars(kind)[name], before, after, after)
+    method.__module__ = kind.__module__  # Where pickle looks for it.
+    _replace(kind, name, method)
 
 
 def _replace(kind: type, name: str, attribute: object) -> None:
@@ -197,8 +207,9 @@ def observe_sqlite(sqlite3: Any) -> None:
         count = vars(kind)[name]
         _replace(kind, name, property(observed(count.__get__, _counting), count.__set__, count.__delete__))
     _replace(sqlite3.Cursor, "row_factory", sqlite_rows.ROW_FACTORY)
-    observe(sqlite3.dbapi2, "connect", _connecting, _connected)
-    sqlite3.connect = sqlite3.dbapi2.connect
+    connect = observed_from_callers_line(sqlite3.dbapi2.connect, _connecting, _connected, None)
+    is_built_in = isinstance(sqlite3.dbapi2.connect, BuiltinFunctionType)
+    sqlite3.connect = sqlite3.dbapi2.connect = as_builtin(connect, "sqlite3.dbapi2:connect") if is_built_in else connect
     from agentsan.instrument import probes
 
     probes.AUDITED["sqlite3.connect/handle"] = _opened
@@ -212,7 +223,7 @@ def _as_job(function: Function) -> Function:
     def run(*args: Any, **kwargs: Any) -> Any:
         running.strand, _delegated[job] = job, site
         try:
-            return function(*args, **kwargs)
+            return from_callers_line(function, *args, **kwargs)
         except BaseException as error:
             hide_frame(error)
             raise

@@ -7,6 +7,7 @@ import _sqlite3
 from typing import Any
 
 from agentsan.instrument.patching import guarded, hide_frame
+from agentsan.instrument.sql.call_lines import from_callers_line
 from agentsan.instrument.sql.results import Fetching
 
 _FACTORY = vars(_sqlite3.Cursor)["row_factory"]
@@ -24,7 +25,11 @@ class _Tap:
         try:
             if self.fetching.room:
                 guarded(self.fetching.note, [row])
-            return row if self.factory is None else self.factory(cursor, row)
+            if self.factory is None:
+                return row
+            if self.factory is _sqlite3.Row:  # It warns of nothing, and a stand-in for each row would tell.
+                return self.factory(cursor, row)
+            return from_callers_line(self.factory, cursor, row)
         except BaseException as error:
             hide_frame(error)
             raise

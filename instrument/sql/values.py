@@ -7,6 +7,7 @@ cannot be found by trying every number.
 import hashlib
 import re
 from collections.abc import Sequence
+from typing import TypeGuard, TypeVar
 
 from agentsan.instrument.log import log
 from agentsan.instrument.sql.templates import Slot
@@ -14,12 +15,18 @@ from agentsan.model import urls
 
 #: A digest for each slot: several for an array, and None where the value is unknown.
 Row = list[str | list[str] | None]
+Kind = TypeVar("Kind")
 
 MOST_ROWS = 500
 _MOST_SLOTS = 2000
 _LONGEST_KEY = 2000
 _PRINTED_TYPES = ("uuid.UUID", "decimal.Decimal", "datetime.date", "datetime.datetime")
 _SHOWABLE = re.compile(r"\w[\w.:-]{0,39}")
+
+
+def is_a(value: object, kind: type[Kind]) -> TypeGuard[Kind]:
+    """Unlike `isinstance`, it does not ask the value for its `__class__`, which would wake a lazy proxy."""
+    return issubclass(type(value), kind)
 
 
 def digests(slots: Sequence[Slot], parameters: object, labels: dict[str, str]) -> Row:
@@ -43,20 +50,20 @@ def _value(slot: Slot, parameters: object) -> object:
     """Only built-in containers are looked into, so none of the program's code runs."""
     if slot.literal is not None:
         return slot.literal
-    if isinstance(parameters, dict):
+    if is_a(parameters, dict):
         return dict.get(parameters, slot.name)
-    if isinstance(parameters, list):
+    if is_a(parameters, list):
         parameters = tuple(list.__iter__(parameters))
-    if isinstance(parameters, tuple) and 0 <= slot.position < tuple.__len__(parameters):
+    if is_a(parameters, tuple) and 0 <= slot.position < tuple.__len__(parameters):
         return tuple.__getitem__(parameters, slot.position)
     return None
 
 
 def _text(value: object) -> str | None:
     """A database compares 7 with '7' as equal, more often than not."""
-    if isinstance(value, str):
+    if is_a(value, str):
         return str.__str__(value)
-    if isinstance(value, int):
+    if is_a(value, int):
         return int.__repr__(value) if int.bit_length(value) < 256 else None
     if type(value) is float:
         return repr(value).removesuffix(".0")

@@ -1,0 +1,59 @@
+"""Makes a call as if from the program's own line, so that a warning names that line and not the recorder.
+
+Python gives a warning from C to the nearest frame. That frame's module and line decide which filters apply, whether a
+`DeprecationWarning` shows at all, and whether it has been shown before. So the nearest frame is a stand-in for the
+program's, with its file, line and globals.
+"""
+
+import functools
+import sys
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from agentsan.instrument.patching import After, Before, Function, hide_frame, observed
+from agentsan.instrument.sites import Role, role_of
+
+_NAME = "<agentsan: a call from this line>"
+_TEMPLATE: CodeType = (lambda call, args, kwargs: call(*args, **kwargs)).__code__
+
+
+def from_callers_line(call: Function, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        stand_in = _stand_in()
+        return stand_in(call, args, kwargs) if stand_in else call(*args, **kwargs)
+    except BaseException as error:
+        hide_frame(error)
+        if error.__traceback__ is not None and error.__traceback__.tb_frame.f_code.co_name == _NAME:
+            hide_frame(error)
+        raise
+    finally:
+        del call, args, kwargs
+
+
+def observed_from_callers_line(call: Function, before: Before | None, after: After, failed: After | None) -> Function:
+    wrapper = observed(functools.partial(from_callers_line, call), before, after, failed)
+    return functools.update_wrapper(wrapper, call)
+
+
+def _stand_in() -> Function | None:
+    """None under a debugger or a tracer, which would see the line run twice."""
+    if sys.gettrace() is not None:
+        return None
+    if sys.version_info >= (3, 12) and sys.monitoring.get_tool(sys.monitoring.DEBUGGER_ID) is not None:
+        return None
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and role_of(frame.f_globals) is Role.OURS:
+        frame = frame.f_back
+    if frame is None:
+        return None
+    code = frame.f_code
+    return FunctionType(_code_at(code.co_filename, frame.f_lineno or 0, code.co_qualname), frame.f_globals)
+
+
+@functools.lru_cache(maxsize=1024)
+def _code_at(file: str, line: int, symbol: str) -> CodeType:
+    return _TEMPLATE.replace(co_filename=file, co_firstlineno=line, co_name=_NAME, co_qualname=symbol)
+
+
+def is_relaying(frame: FrameType) -> bool:
+    return frame.f_code.co_name == _NAME or frame.f_globals is globals()
