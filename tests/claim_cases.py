@@ -1,8 +1,11 @@
 """Workers that take jobs from a table, and the rule that they break, if any.
 
 Each case is the body of `work(db, me)`, which three workers run one after another, by a way that the recorder cannot
-see. So no two ever take the same job. `Q` runs a statement on the case's own table `T`, which has six new jobs.
+see. So no two ever take the same job. `Q` runs a statement on the case's own table `T`, which has six new jobs,
+or 24 of four kinds if its name ends in `_of_more`.
 """
+
+import re
 
 NEXT = "Q(\"SELECT id FROM T WHERE state = 'new' ORDER BY id LIMIT {}\")".format
 TAKE = "Q(\"UPDATE T SET state = 'taken' WHERE id = ?\", job)"
@@ -12,6 +15,15 @@ FIRST = f"(job,) = {NEXT(1)}.fetchone()"
 OLDEST = '(job,) = Q("SELECT id FROM T ORDER BY id LIMIT 1").fetchone()'
 FAILED = "Q(\"SELECT id FROM T WHERE state = 'failed' LIMIT 1\").fetchone()"
 FILL = 'me or Q("INSERT INTO T (id) VALUES " + ", ".join(f"({job})" for job in range(7, 70)))'
+SOME = f"rows = {NEXT(9)}.fetchall()\nfor place in ({{}})[me]: (job,) = rows[place]; {TAKE}".format
+#: The others come upon the first job while the first worker has it in hand, and then each makes a search of its own.
+MEET = """\
+for late in (0, 1):
+  {0}
+  with lock: mine = {2} or (name, job) not in aside; aside.add((name, job))
+  if not late: next_turn(); turn(start + 3 + me)
+  if mine: {1}; break
+next_turn(); return True""".format
 LOOK_UP = 'Q("SELECT tries FROM T WHERE id = ?", job).fetchone()'
 
 CASES = {
@@ -44,6 +56,17 @@ CASES = {
         "lost-update",
         f"job = Q(\"SELECT * FROM (SELECT 99 AS id) o, T j WHERE j.state = 'new' LIMIT 1\").fetchone()[2]; {TAKE}",
     ),
+    "from_the_middle_of_more": ("lost-update", SOME("(1, 5), (2, 4), (1, 3)")),
+    "from_the_middle_until_none_is_left": (None, SOME("(2, 3), (1, 2), (0, 1)")),
+    "by_three_kinds_of_more": (
+        None,
+        f"for job, kind in {NEXT(99).replace('SELECT id', 'SELECT id, tries')}.fetchall():\n"
+        f"  if kind == (2, 3, 0)[me]: {TAKE}",
+    ),
+    "by_remainder_of_more": (None, f"for (job,) in {NEXT(9)}.fetchall():\n  if job % 3 == me: {TAKE}"),
+    "by_remainder_and_not_all_of_more": (None, f"for (job,) in {NEXT(99)}.fetchall():\n  if job % 3 == me and job != 1: {TAKE}"),
+    "one_row_each": ("lost-update", f"for (job,) in {NEXT(9)}.fetchall():\n  if job == 3 - me: {TAKE}"),
+    "first_and_back_for_more": ("lost-update", f"for _ in range(2): job = {NEXT(9)}.fetchall()[0][0]; {TAKE}"),
     "by_remainder": (None, f"for (job,) in {NEXT(9)}.fetchall():\n  if job % 3 == me: {TAKE}"),
     "by_range": (None, f"for (job,) in {NEXT(9)}.fetchall():\n  if (job - 1) // 2 == 2 - me: {TAKE}"),
     "one_at_a_time": (
@@ -70,6 +93,11 @@ CASES = {
         None,
         f"rows = {NEXT(9)}.fetchall()\nwith lock: job = next(one for (one,) in rows if one not in aside); aside.add(job)\n{POP}",
     ),
+    "only_row_set_aside": ("lost-update", f"{FIRST}\nwith lock: assert (name, job) not in aside; aside.add((name, job))\n{POP}"),
+    "only_row_set_aside_and_met": (None, MEET(FIRST, POP, False)),
+    "oldest_set_aside_and_met": (None, MEET(OLDEST, POP, False)),
+    "set_aside_and_met_and_updated": (None, MEET(FIRST, TAKE, False)),
+    "popped_by_all": ("lost-update", MEET(FIRST, POP, True)),
     "pop_counted": (None, f"{FIRST}; assert {POP}.rowcount"),
     "pop_returning": (None, f"{FIRST}; assert {POP.replace('?', '? RETURNING id')}.fetchall()"),
     "pop_locked": (None, f"with lock: {FIRST}; {POP}"),
@@ -94,6 +122,13 @@ POSTGRES = {
     "pop_status": (None, f"{FIRST}; assert {POP}.statusmessage == 'DELETE 1'"),
 }
 
+#: These look like a division of the rows, which luck can also give. Each is listed as a blind spot.
+DIVIDED = {
+    *("by_remainder", "by_range", "one_at_a_time", "by_remainder_of_more", "by_three_kinds_of_more"),
+    *("from_the_middle_until_none_is_left", "only_row_set_aside_and_met", "oldest_set_aside_and_met"),
+    *("set_aside_and_met_and_updated", "any_work_left", "by_remainder_and_not_all_of_more"),
+}
+
 _SUPPORT = """
 lock, aside = threading.Lock(), set()
 os.mkdir("site-packages"); Path("site-packages/orm.py").write_text("def count(cursor): return cursor.rowcount")
@@ -103,6 +138,9 @@ def stage(name, work):
     db, start = connect(), _turn[0]
     db.execute(f"CREATE TABLE {name} (tries int DEFAULT 1, id integer PRIMARY KEY, state text DEFAULT 'new')")
     db.execute(f"INSERT INTO {name} (id) VALUES (1), (2), (3), (4), (5), (6)")
+    if name.endswith("_of_more"):
+        db.execute(f"INSERT INTO {name} (id) VALUES " + ", ".join(f"({job})" for job in range(7, 25)))
+        for job in range(1, 25): db.execute(f"UPDATE {name} SET tries = {job % 4} WHERE id = {job}")
     if "has_failed" in name: db.execute(f"UPDATE {name} SET state = 'failed' WHERE id = 6")
     def worker(me):
         turn(start + me)
@@ -123,3 +161,8 @@ def program(cases, mark):
         lines += [f"  {line}" for line in body.splitlines()]
         lines.append(f"stage('t_{name}', work)")
     return "\n".join(lines)
+
+
+def blind(result):
+    """The cases whose tables are named in a blind spot."""
+    return {name for spot in result.run["blind_spots"] for name in re.findall(r"/t_(\w+)", spot)}

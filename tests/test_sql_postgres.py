@@ -41,7 +41,8 @@ def test_claims_of_jobs(workspace, database):
     cases = claim_cases.CASES | claim_cases.POSTGRES
     result = workspace.run(database[1] + claim_cases.program(cases, "%s"))
     assert sql_cases.broken(result) == sql_cases.expected(cases)
-    assert [spot for spot in result.run["blind_spots"] if "t_locked_range" not in spot] == []
+    assert claim_cases.blind(result) - {"locked_range"} == claim_cases.DIVIDED
+    assert all("/t_" in spot for spot in result.run["blind_spots"])
 
 
 CASES = {

@@ -30,7 +30,7 @@ def test_claims_of_jobs(workspace):
     cases = claim_cases.CASES | claim_cases.SQLITE
     result = workspace.run(CONNECT + claim_cases.program(cases, "?"))
     assert sql_cases.broken(result) == sql_cases.expected(cases)
-    assert [spot for spot in result.run["blind_spots"] if "sql:" in spot and "t_locked_range" not in spot] == []
+    assert claim_cases.blind(result) - {"locked_range"} == claim_cases.DIVIDED
 
 
 def test_claims_in_a_trace_that_holds_no_rows(workspace):
@@ -83,6 +83,16 @@ def work(me):
     turn(me); next_turn(); turn(2)
     db.execute("UPDATE accounts SET state = 'taken' WHERE id = ?", rows[me if SAFE else 0])
 together(lambda: work(0), lambda: work(1))""",
+    ),
+    "division-under-the-coordinators-lock": (
+        "lost-update sql:bank.db/accounts/~next",
+        """
+connect().executescript("INSERT INTO accounts (id) VALUES (3), (4); UPDATE accounts SET state = 'new'")
+def work(me):
+    db = connect()
+    for (job,) in db.execute("SELECT id FROM accounts WHERE state = 'new' LIMIT 9").fetchall()[: 9 if SAFE else 1]:
+        if job % 2 == me or not SAFE: db.execute("UPDATE accounts SET state = 'taken' WHERE id = ?", [job])
+with threading.Lock(): in_turn(lambda: work(0), lambda: work(1))""",
     ),
     "claim-through-sqlalchemy": (
         "lost-update sql:bank.db/accounts/~next",

@@ -32,6 +32,7 @@ class Role(StrEnum):
     INSERT = "insert"  # Adds a row, and changes none.
     FOUND = "found"  # Reads a row that the branch has learnt of from the table itself.
     CLAIMED = "claimed"  # Writes a row that the branch has won by a conditional update.
+    UNSURE = "unsure"  # Part of a claim of "the next row" that the program may make safe in a way that is not seen.
     SNAPSHOT = "snapshot"  # Reads a row from a snapshot, and goes on to write its neighbour.
 
 

@@ -97,7 +97,7 @@ def _shielded(access: Access, in_one_step: bool, lineage: Lineage) -> Access:
     if access.traits & Trait.ATOMIC:
         # It does not rest on an earlier read, or else the service checks that read. So it is no write-back.
         mode, locks = Mode.APPEND if mode is Mode.WRITE else mode, [_ATOMIC]
-    elif role == Role.CLAIMED or (mode is Mode.READ and role in (Role.PLAIN, Role.FOUND)):
+    elif role == Role.CLAIMED or (mode is Mode.READ and role in (Role.PLAIN, Role.FOUND, Role.UNSURE)):
         locks = [_ATOMIC]
     if mode is not Mode.READ and (key := lineage.scopes[access.scope].values.get(attributes.IDEMPOTENCY_KEY)):
         locks += [f"idempotency:{key}"] if role and key != services.IDEMPOTENT else []

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from agentsan.analysis.events import Access, BlindSpot, Note, Start
-from agentsan.analysis.services import parsing, row_accesses
+from agentsan.analysis.services import claims, parsing, row_accesses
 from agentsan.analysis.services.database_locks import DatabaseLocks
 from agentsan.analysis.services.statements import Execution, Result, Statement
 from agentsan.analysis.services.tables import Tables
@@ -93,13 +93,28 @@ class Replay:
             row_accesses.expose_skew(transaction)
         undone = {access for session in sessions for access in session.undone if access.mode is not Mode.READ}
         found: dict[int, list[Access]] = {event: [] for event in self._pending}
-        divided = self._rows.picks.divided()
+        excused = set(self._judge_claims())
         for access in self._made:
-            if access not in undone and access.resource not in divided:
+            if access not in undone and access not in excused:
                 found[access.id].append(access)
         return found
 
-    def _blind_spot(self, note: Note, text: str, *, lossy: bool = False) -> None:
+    def _judge_claims(self) -> Iterator[Access]:
+        """Marks those that the trace leaves in doubt, and gives those that are taken for a division of the rows."""
+        changed = {access.resource: access.id for access in self._made if access.mode in (Mode.WRITE, Mode.DELETE)}
+        for search, picks in self._rows.picks.by_search.items():
+            can_meet = claims.can_meet(picks)
+            if picks[0].table_read is not None and not can_meet:
+                continue  # What conflicts with that read is no rival's claim.
+            if (verdict := claims.verdict(picks, changed)) is claims.Verdict.UNSURE:
+                claims.mark_unsure(picks)
+            elif verdict is claims.Verdict.DIVIDED:
+                yield from claims.accesses(picks)
+                if can_meet:
+                    rows = f"different rows of {search.rpartition('/')[0]}"
+                    self._blind_spot(picks[0].read, f"whether branches take {rows} by rule or by luck")
+
+    def _blind_spot(self, note: Note | Access, text: str, *, lossy: bool = False) -> None:
         self._process.blind_spots.append(BlindSpot(note.id, 0, note.time, text, lossy))
 
 

@@ -65,9 +65,10 @@ class RowAccesses:
             known.pick.named.update(place.resource for place in places if place.by_key)
         if step.use.action is not Action.READ:
             return self._writes(step, places, known, actor)
+        reads = list(_reads(step, places, known))
         if not any(place.by_key for place in places):
-            self._search(step, known, actor)
-        return list(_reads(step, places, known))
+            self._search(step, known, actor, reads)
+        return reads
 
     def _writes(self, step: Step, places: list[Place], known: Knowledge, actor: int) -> list[Access]:
         if step.execution.count != 0:
@@ -89,7 +90,7 @@ class RowAccesses:
             return bool(guard((pick.read, step.logged)))
         return self.picks.is_won_elsewhere(step.table, step.use, step.execution.rows, actor)
 
-    def _search(self, step: Step, known: Knowledge, actor: int) -> None:
+    def _search(self, step: Step, known: Knowledge, actor: int, reads: list[Access]) -> None:
         use, execution = step.use, step.execution
         if execution.count == 0 or execution.fetched == []:
             return  # It found nothing, so what the branch changes next comes from an earlier search.
@@ -97,6 +98,8 @@ class RowAccesses:
         if (place := step.table.next_row(use, execution)) is not None:
             read = _access(step, Mode.READ, place, Role.FOUND, 0, use.tested)
             known.pick = self.picks.add(read, step.table, use, execution, actor)
+            if known.pick is not None and reads and not use.tested:
+                known.pick.table_read = reads[0]
 
     def _changes(self, step: Step, places: list[Place], known: Knowledge) -> Iterator[Access]:
         use, anywhere = step.use, Place(step.table.resource)
@@ -190,10 +193,13 @@ def _taking(step: Step, pick: Pick, place: Place, known: Knowledge, *, is_won: b
         is_won = True  # It has looked at the row once more, where nobody could come between.
     pick.taken.add(place.resource)
     if not is_won and pick.gave(place.resource, step.use):
-        pick.claims.append(place.resource)
-        if len(pick.claims) == 1:
-            yield pick.read
-        yield _access(step, Mode.WRITE, Place(pick.read.resource), Role.PLAIN, 0, pick.tested)
+        pick.claims[place.resource] = claim = _access(
+            step, Mode.WRITE, Place(pick.read.resource), Role.PLAIN, 0, pick.tested
+        )
+        if step.use.action is Action.DELETE:
+            pick.deletes = True
+        if pick.tested:  # Or else the search is a plain read of the table, which conflicts as any other does.
+            yield from (pick.read, claim) if len(pick.claims) == 1 else (claim,)
 
 
 def _is_secured(step: Step, place: Place) -> bool:

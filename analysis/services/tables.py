@@ -25,6 +25,7 @@ class Found(NamedTuple):
 
     rows: list[str]
     is_whole: bool
+    values: dict[str, list[str | None]]  # Of each row, the digests of its columns, if it is whole.
 
 
 class Table:
@@ -78,10 +79,11 @@ class Table:
     def fetched(self, use: Use, execution: Execution) -> Found:
         columns = use.outputs or execution.columns
         if execution.fetched is None or not set(columns) >= set(self._key):
-            return Found([], False)
+            return Found([], False, {})
         pins: Pins = {name: (columns.index(name),) for name in self._key}
         rows = [place.resource for row in execution.fetched for place in self._matching(pins, False, [*row])]
-        return Found(rows, len(rows) == len(execution.fetched) and not execution.full)
+        is_whole = len(rows) == len(execution.fetched) and not execution.full
+        return Found(rows, is_whole, dict(zip(rows, execution.fetched, strict=True)) if is_whole else {})
 
     @property
     def searched(self) -> set[str]:
