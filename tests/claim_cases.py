@@ -121,6 +121,16 @@ POSTGRES = {
     ),
     "pop_status": (None, f"{FIRST}; assert {POP}.statusmessage == 'DELETE 1'"),
 }
+#: `s` is a session, `T` the case's model, and `first` the row that its search gives.
+THROUGH_SQLALCHEMY = {
+    "flushed": ("lost-update", "s.delete(first())"),
+    "unchecked": ("lost-update", "s.execute(sa.delete(T).filter_by(id=first().id))"),
+    "counted": (None, "assert s.execute(sa.delete(T).filter_by(id=first().id)).rowcount"),
+    "oldest_counted": (None, "assert s.execute(sa.delete(T).filter_by(id=s.query(T).first().id)).rowcount"),
+    "counted_by_a_query": (None, "assert s.query(T).filter_by(id=first().id).delete()"),
+    "versioned": (None, "s.delete(first())"),
+    "own_rows_under_old_ids": (None, "s.add_all(rows := [T(), T()]); s.commit(); [s.delete(row) for row in rows]"),
+}
 
 #: These look like a division of the rows, which luck can also give. Each is listed as a blind spot.
 DIVIDED = {
@@ -149,6 +159,45 @@ def stage(name, work):
         finally: passed_on or next_turn()
     for one in [thread(worker, me) for me in range(3)]: one.join()
 """
+
+_SQLALCHEMY = """
+import sqlalchemy as sa, sqlalchemy.orm as orm
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+class Base(orm.DeclarativeBase): pass
+def stage(name, work):
+    class T(Base):
+        __tablename__ = name
+        id, state, version = sa.Column(sa.Integer, primary_key=True), sa.Column(sa.Text), sa.Column(sa.Integer)
+        __mapper_args__ = {"version_id_col": version} if "versioned" in name else {}
+    engine, start = sa.create_engine(URL.replace("+aiosqlite", "")), _turn[0]
+    T.__table__.create(engine)
+    with orm.Session(engine) as s, s.begin(): s.add_all(T(state="new") for _ in range(3))
+    def job(s): work(s, T, s.query(T).filter_by(state="new").first); s.commit()
+    def worker(me):
+        turn(start + me)
+        try:
+            with orm.Session(engine) as s: job(s)
+        finally: next_turn()
+    async def task(me):
+        await aturn(start + me)
+        try:
+            async with AsyncSession(create_async_engine(URL, poolclass=sa.NullPool)) as s: await s.run_sync(job)
+        finally: next_turn()
+    async def main(): await asyncio.gather(task(0), task(1))
+    asyncio.run(main()) if "aiosqlite" in URL else together(lambda: worker(0), lambda: worker(1))
+"""
+
+
+def program_for_sqlalchemy(cases, url):
+    stages = (f"def work(s, T, first): {body}\nstage('t_{name}', work)" for name, (_, body) in cases.items())
+    return "\n".join([f"URL = {url}", _SQLALCHEMY, *stages])
+
+
+def tables_at_fault(result):
+    """One finding may cover several, since their workers share a line."""
+    assert (result.report["exit_status"], result.run["losses"]) == (0, []), result.stderr
+    assert "Traceback" not in result.stderr, result.stderr
+    return {name for one in result.findings for name in re.findall(r"/t_(\w+)", " ".join(one["resources"]))}
 
 
 def program(cases, mark):

@@ -45,6 +45,12 @@ def test_claims_of_jobs(workspace, database):
     assert all("/t_" in spot for spot in result.run["blind_spots"])
 
 
+def test_deletes_through_sqlalchemy(workspace, database):
+    cases, url = claim_cases.THROUGH_SQLALCHEMY, 'URL.replace("postgresql", "postgresql+psycopg", 1)'
+    result = workspace.run(database[1] + claim_cases.program_for_sqlalchemy(cases, url))
+    assert claim_cases.tables_at_fault(result) == sql_cases.expected(cases).keys()
+
+
 CASES = {
     "isolation-level": (
         LOST,

@@ -203,6 +203,13 @@ def test_twins(workspace, source, arguments, expected):
     assert [one.partition(":state=")[0] for one in workspace.judge(BANK + source, *arguments)] == expected
 
 
+def test_deletes_through_sqlalchemy(workspace):
+    cases = claim_cases.THROUGH_SQLALCHEMY
+    for url in ("sqlite:///sync.db", "sqlite+aiosqlite:///async.db"):
+        result = workspace.run(claim_cases.program_for_sqlalchemy(cases, repr(url)))
+        assert claim_cases.tables_at_fault(result) == sql_cases.expected(cases).keys()
+
+
 def test_a_database_that_was_there_before(workspace):
     """No definition is in the trace, so the keys are inferred."""
     workspace.write(

@@ -226,7 +226,8 @@ def _lock_changed(step: Step, transaction: Transaction, places: list[Place]) -> 
 def _inserting(step: Step, places: list[Place], known: Knowledge) -> None:
     """A branch whose insert is refused, or is one that gives way, does not mind who else has inserted the row."""
     if step.execution.generated and not step.execution.failed:
-        step.table.generate(step.execution.generated, step.use)
+        for rowid in (step.execution.generated, *step.execution.generated_earlier):
+            step.table.generate(rowid, step.use)
     for place in places if step.execution.failed or step.use.conditional else ():
         known.ensured.add(place.resource)
         if (read := known.reads.get(place.resource)) is not None:

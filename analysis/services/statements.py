@@ -24,7 +24,8 @@ class Execution(msgspec.Struct):
     failed: bool = False
     aborted: bool = False  # Its failure has doomed the transaction.
     count: int | None = None
-    generated: str = ""  # The digest of the rowid that SQLite gave to the one row inserted.
+    generated: str = ""  # The digest of the rowid that SQLite gave to the last row inserted.
+    generated_earlier: list[str] = []  # Likewise, to the others.
     server: str = ""
     schema: str = ""
     isolation: str = ""

@@ -6,11 +6,12 @@ The analyser needs both to tell a careless claim of "the next job" from a sound 
 import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from types import FrameType
 
 from agentsan.instrument.resources import attempts
 from agentsan.instrument.scopes import Values
 from agentsan.instrument.sites import Role, program_frame, role_of
-from agentsan.instrument.sql import values
+from agentsan.instrument.sql import sqlalchemy_counts, values
 from agentsan.model import services
 
 _SEARCH = re.compile(r"(select|with) .* (limit|fetch) ", re.IGNORECASE)
@@ -44,10 +45,10 @@ class Deletes:
     """One connection's deletes whose number of rows the program has yet to look at."""
 
     def __init__(self) -> None:
-        self._by_cursor: dict[int, int] = {}
+        self._by_cursor: dict[int, tuple[int, str]] = {}  # Each one's access and text.
 
-    def add(self, cursor: object, access: int) -> None:
-        self._by_cursor[id(cursor)] = access
+    def add(self, cursor: object, access: int, text: str) -> None:
+        self._by_cursor[id(cursor)] = access, text
         if len(self._by_cursor) > _MOST_DELETES:
             self._by_cursor.pop(min(self._by_cursor.copy().items(), key=lambda entry: entry[1])[0], None)
 
@@ -58,11 +59,23 @@ class Deletes:
     def counted(self, cursor: object = None) -> None:
         """With no cursor, the program has asked the connection."""
         for key in list(self._by_cursor) if cursor is None else [id(cursor)]:
-            if access := self._by_cursor.pop(key, 0):
-                attempts.note(services.RESULT, access, {"counted": _is_asked_by_user() or None})
+            access, text = self._by_cursor.pop(key, (0, ""))
+            if access:
+                _note_count(access, text)
 
 
-def _is_asked_by_user() -> bool:
+def _note_count(access: int, text: str) -> None:
     """An ORM reads every count, whether or not its caller does. aiosqlite reads one only when it is asked to."""
-    module = program_frame().f_globals
-    return role_of(module) is Role.USER or str(module.get("__name__")).startswith("aiosqlite.")
+    frame = program_frame()
+    if (is_passed_on := _package(frame) == "aiosqlite") and frame.f_back is not None:
+        frame = frame.f_back
+    if _package(frame) != "sqlalchemy":
+        attempts.note(
+            services.RESULT, access, {"counted": is_passed_on or role_of(frame.f_globals) is Role.USER or None}
+        )
+    elif not sqlalchemy_counts.hold(text, access):
+        attempts.note(services.RESULT, access, {"counted": None})
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

@@ -131,7 +131,7 @@ def _commits_before_a_script(theirs: Any) -> bool:
         return False
 
 
-def _executed(args: Args, result: object, call: Call | None) -> None:
+def _executed(args: Args, result: object, call: Call | None, *, many: bool = False) -> None:
     cursor = result if values.is_a(result, _sqlite3.Cursor) else None
     if cursor is not None:
         _follow(cursor, call)
@@ -139,7 +139,8 @@ def _executed(args: Args, result: object, call: Call | None) -> None:
         theirs, failed = _owner(args[0]), values.is_a(result, BaseException)
         # Rows that are returned are counted only as they are fetched.
         count = -1 if cursor is None or " returning " in call[0][1]["text"].lower() else _ROWCOUNT.__get__(cursor)
-        rowid = None if cursor is None else _ROWID.__get__(cursor)
+        # `executemany` leaves the last rowid as it was.
+        rowid = None if cursor is None or many else _ROWID.__get__(cursor)
         ours, last = _connection(theirs), call[-1][1]
         if last["text"][:15].lower() == "begin exclusive":
             with muted():
@@ -199,7 +200,7 @@ def _replace(kind: type, name: str, attribute: object) -> None:
 def observe_sqlite(sqlite3: Any) -> None:
     for name, before in (("", _executing), ("many", _executing_many), ("script", _executing_script)):
         for kind in (sqlite3.Cursor, sqlite3.Connection):
-            _observe_built_in(kind, f"execute{name}", before, _executed)
+            _observe_built_in(kind, f"execute{name}", before, functools.partial(_executed, many=name == "many"))
     for name in ("commit", "rollback", "close"):
         _observe_built_in(sqlite3.Connection, name, None, functools.partial(_ended, name))
     _observe_built_in(sqlite3.Connection, "__exit__", None, _left)

@@ -23,6 +23,7 @@ _MODES = {
 }
 _CONTROL = ("begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release", "lock")
 _DEFINITION = re.compile(r"create (\w+ )?table |create unique index |set (local )?transaction ", re.IGNORECASE)
+_CERTAIN_INSERT = re.compile(r"insert into (?!.* on conflict ).* values .*returning .*", re.IGNORECASE)
 _OPAQUE = ("call", "do", "copy", "execute")
 _LONGEST_TEXT = 20_000
 
@@ -62,7 +63,7 @@ class Connection:
         access, described = call[-1]
         if len(call) == 1 and described["text"][:6].lower() == "delete":
             described["counted"] = " returning " in described["text"].lower()
-            self.deletes.add(cursor, access)
+            self.deletes.add(cursor, access, described["text"])
 
     def finished(self, call: Call, *, open: bool, failed: bool, count: int = -1, rowid: object = None) -> None:
         """`open` is whether a transaction is under way now, and `count` the rows that were found or changed."""
@@ -70,8 +71,9 @@ class Connection:
             outcome: Values = {"open": open, "failed": failed} if place == len(call) else {}
             if len(call) == 1 and count >= 0:
                 outcome["count"] = count
-            if len(call) == count == 1 and type(rowid) is int and described["text"][:6].lower() == "insert":
-                outcome["generated"] = values.digest(str(rowid))
+            if len(call) == 1 and type(rowid) is int and (made := _rows_made(described["text"], count)):
+                last, *earlier = (values.digest(str(rowid - back)) for back in range(made))
+                outcome |= {"generated": last, "generated_earlier": earlier} if earlier else {"generated": last}
             self._note(access, described | outcome)
 
     def control(self, text: str, *, open: bool, failed: bool = False) -> None:
@@ -83,6 +85,15 @@ class Connection:
         self.noted = True
         where = {"connection": self.name, "dialect": self.dialect, "database": self.database}
         attempts.note(services.STATEMENT, access, where | self.settings | described)
+
+
+def _rows_made(text: str, count: int) -> int:
+    """By an insert, whose rowids SQLite hands out in a row. One that returns its rows has no count as yet."""
+    if text[:6].lower() != "insert":
+        return 0
+    if count < 0 and _CERTAIN_INSERT.fullmatch(text):
+        count = text.count(") , (") + 1
+    return min(max(count, 0), values.MOST_ROWS)
 
 
 def _described(template: Template, rows: list[Any] | None) -> Values:
