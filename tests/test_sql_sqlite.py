@@ -363,6 +363,16 @@ db = connect(); sys.settrace(trace); work(); sys.settrace(None); db.close()
     assert len(same_with_and_without(workspace, source)) == 3
 
 
+def test_a_program_that_forbids_new_code_still_runs(workspace):
+    source = """
+def forbid(event, _):
+    if forbidding and event == "function.__new__": raise RuntimeError
+db, forbidding = connect(), True; sys.addaudithook(forbid)
+print(db.execute("SELECT 1").fetchall()); db.close(); forbidding = False
+"""
+    assert same_with_and_without(workspace, source) == ["[(1,)]"]
+
+
 def test_the_programs_objects_are_left_alone(workspace):
     source = """
 import gc, pickle, weakref

@@ -19,7 +19,10 @@ _TEMPLATE: CodeType = (lambda call, args, kwargs: call(*args, **kwargs)).__code_
 
 def from_callers_line(call: Function, /, *args: Any, **kwargs: Any) -> Any:
     try:
-        stand_in = _stand_in()
+        try:
+            stand_in = _stand_in()
+        except Exception:  # The program's audit hook may forbid new code, and the call must go ahead.
+            stand_in = None
         return stand_in(call, args, kwargs) if stand_in else call(*args, **kwargs)
     except BaseException as error:
         hide_frame(error)
