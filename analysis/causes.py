@@ -10,7 +10,7 @@ from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.rules.rule import Party
 from agentsan.model import resources
 from agentsan.model.events import Trait
-from agentsan.model.findings import Finding, Severity
+from agentsan.model.findings import Confidence, Finding, Severity
 
 _LISTED_RESOURCES = 20
 
@@ -71,13 +71,15 @@ def _finding(cause: list[Conflict]) -> Finding:
     in_turn = (*sorted(witness[:-1], key=lambda access: access.id), witness[-1])
     evidence = tuple(line for access in in_turn for line in lineage.evidence(access, access.mode.value))
     explanation = lineage.why_unordered(*witness[-2:])
-    if chief.severity is Severity.WARNING:
+    if chief.is_unsure:
+        explanation += " If the program gives each row one owner in Python, which is not seen, this is no fault."
+    elif chief.severity is Severity.WARNING:
         explanation += " A common lock keeps them apart, but does not say which goes first."
     branches = sorted({one.lineage.branch(access) for one in cause[:1000] for access in one.witness})
     return Finding(
         rule=chief.rule.name,
         severity=chief.severity,
-        confidence=lineage.confidence,
+        confidence=Confidence.INFERRED if chief.is_unsure else lineage.confidence,
         resource=resource,
         message=prose.message,
         fingerprint=fingerprint(chief.rule.name, evidence, _stable_name(resource)),

@@ -17,6 +17,7 @@ from agentsan.model.events import Trait
 from agentsan.model.findings import Severity
 from agentsan.model.memory import without_instance
 from agentsan.model.resources import is_file
+from agentsan.model.services import is_unsure
 
 
 @dataclass(slots=True)
@@ -32,6 +33,10 @@ class Conflict:
     @property
     def by_listing(self) -> bool:
         return any(access.traits & Trait.LISTING for access in self.witness)
+
+    @property
+    def is_unsure(self) -> bool:
+        return _is_unsure(self.witness)
 
 
 def conflicts_in(history: History) -> Iterator[Conflict]:
@@ -74,7 +79,12 @@ def _conflicts(rule: StateRule, search: Search, arena: Arena, history: History) 
             for run, found in by_run(pair, left, right, search, history) if pair else ():
                 witness = search.witness(*found)
                 lines, hit = frozenset(map(lineage.line, witness[-2:])), _hit(arena, found, left, right, history)
-                yield Conflict(rule, search.severity, witness, lines, hit, lineage, run)
+                severity = Severity.WARNING if _is_unsure(witness) else search.severity
+                yield Conflict(rule, severity, witness, lines, hit, lineage, run)
+
+
+def _is_unsure(witness: Sequence[Access]) -> bool:
+    return any(is_unsure(access.resource, access.pattern) for access in witness)
 
 
 def _by_line(accesses: Sequence[Access], lineage: Lineage) -> list[list[Access]]:

@@ -139,6 +139,12 @@ DIVIDED = {
     *("set_aside_and_met_and_updated", "any_work_left", "by_remainder_and_not_all_of_more"),
 }
 
+#: A correct program can leave the same trace as these, so each is only a warning.
+UNSURE = {
+    *("first_of_many", "best", "first_that_is_ready", "first_few", "one_row_each", "from_the_middle_of_more"),
+    *("pop", "pop_oldest", "only_row_set_aside"),
+}
+
 _SUPPORT = """
 lock, aside = threading.Lock(), set()
 os.mkdir("site-packages"); Path("site-packages/orm.py").write_text("def count(cursor): return cursor.rowcount")
@@ -215,3 +221,9 @@ def program(cases, mark):
 def blind(result):
     """The cases whose tables are named in a blind spot."""
     return {name for spot in result.run["blind_spots"] for name in re.findall(r"/t_(\w+)", spot)}
+
+
+def unsure(result):
+    found = [one for one in result.findings if (one["severity"], one["confidence"]) != ("error", "high")]
+    assert {(one["severity"], one["confidence"]) for one in found} == {("warning", "inferred")}
+    return {one["resource"].split("/")[1].removeprefix("t_") for one in found}

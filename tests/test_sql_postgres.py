@@ -42,6 +42,7 @@ def test_claims_of_jobs(workspace, database):
     result = workspace.run(database[1] + claim_cases.program(cases, "%s"))
     assert sql_cases.broken(result) == sql_cases.expected(cases)
     assert claim_cases.blind(result) - {"locked_range"} == claim_cases.DIVIDED
+    assert claim_cases.unsure(result) == claim_cases.UNSURE
     assert all("/t_" in spot for spot in result.run["blind_spots"])
 
 

@@ -31,6 +31,7 @@ def test_claims_of_jobs(workspace):
     result = workspace.run(CONNECT + claim_cases.program(cases, "?"))
     assert sql_cases.broken(result) == sql_cases.expected(cases)
     assert claim_cases.blind(result) - {"locked_range"} == claim_cases.DIVIDED
+    assert claim_cases.unsure(result) == claim_cases.UNSURE
 
 
 def test_claims_in_a_trace_that_holds_no_rows(workspace):

@@ -41,6 +41,10 @@ def detail(role: Role, fields: Iterable[str] = ()) -> str:
     return " ".join((role, *sorted(field.replace(" ", "_") for field in fields)))
 
 
+def is_unsure(resource: str, pattern: str) -> bool:
+    return resource.startswith(SQL) and pattern.partition(" ")[0] == Role.UNSURE
+
+
 def digest(data: str | bytes, length: int = 16) -> str:
     raw = data.encode(errors="backslashreplace") if isinstance(data, str) else data
     return hashlib.sha256(raw).hexdigest()[:length]

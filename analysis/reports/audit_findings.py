@@ -31,7 +31,7 @@ LEVELS = ("Cancel requested", "Task stopped", "Underlying call stopped", "No eff
 _CONFIDENCE = {
     Confidence.CONFIRMED: "confirmed: the harm was seen to happen",
     Confidence.HIGH: "high: from what was recorded, whether or not this run came to harm",
-    Confidence.INFERRED: "inferred: from the times of spans, since the trace records no order",
+    Confidence.INFERRED: "inferred: the trace lacks what would settle it, such as the order of its spans",
 }
 
 
