@@ -5,7 +5,7 @@ import os
 import sys
 from contextvars import Context
 from enum import Enum, auto
-from types import CoroutineType, FrameType, FunctionType, MethodType
+from types import CoroutineType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 #: The user's file, line and function; the function that this line called; a library's file, line and function.
@@ -55,9 +55,16 @@ def role_of(module: dict[str, Any]) -> Role:
         return _roles[file]
     except (KeyError, TypeError):
         if type(file) is not str:
-            return classify(str(module.get("__name__")), "")
+            return _role_of_generated(str(module.get("__name__")))
     role = _roles[file] = classify(str(module.get("__name__")), file)
     return role
+
+
+def _role_of_generated(name: str) -> Role:
+    """Code that a library compiles for itself, as SQLAlchemy does its wrappers, has its module's name and no file."""
+    home = sys.modules.get(name) if name != "__main__" else None
+    file = vars(home).get("__file__") if type(home) is ModuleType else None
+    return _LIBRARY if type(file) is str and classify(name, file) is _LIBRARY else classify(name, "")
 
 
 def classify(name: str, file: str) -> Role:

@@ -404,3 +404,36 @@ try: Forgetful().execute("SELECT 1")
 except sqlite3.ProgrammingError as error: print(error)
 """
     assert same_with_and_without(workspace, source) == ["Base Connection.__init__ not called."]
+
+
+ORM = """
+import sqlalchemy as sa, sqlalchemy.orm as orm
+class Base(orm.DeclarativeBase): pass
+class Account(Base):
+    __tablename__ = "accounts"
+    id, n = sa.Column(sa.Integer, primary_key=True), sa.Column(sa.Integer)
+"""
+
+
+def test_a_flush_is_the_programs_own_line(workspace):
+    source = """
+engine = sa.create_engine("sqlite:///bank.db")
+def edit():
+    with orm.Session(engine) as session: session.get(Account, 1).n += 1; session.commit()
+in_turn(edit, edit)"""
+    (finding,) = workspace.run(BANK + ORM + source).findings
+    assert {one["symbol"] for one in finding["evidence"]} == {"edit"}
+
+
+def test_a_pooled_connections_lock_protects_nothing(workspace):
+    source = """
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+engine = create_async_engine("sqlite+aiosqlite:///bank.db")
+async def ensure(place):
+    await aturn(place)
+    async with AsyncSession(engine) as session, session.begin():
+        if not await session.get(Account, 9): session.add(Account(id=9))
+    next_turn()
+async def main(): await asyncio.gather(ensure(0), ensure(1)); await engine.dispose()
+asyncio.run(main())"""
+    assert workspace.judge(BANK + ORM + source) == ["race sql:bank.db/accounts/9"]

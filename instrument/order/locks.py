@@ -32,6 +32,8 @@ _OURS, _USER = Role.OURS, Role.USER  # Looking up a member is slow in Python 3.1
 _PROGRAM = (Role.USER, Role.LIBRARY)
 #: Handing on a pooled connection is no message.
 _CONNECTION_POOLS = ("sqlalchemy.util.queue", "psycopg_pool")
+#: Their lock only keeps one connection to one statement at a time. Branches share it when a pool hands them that one.
+_DRIVERS = (os.path.join("sqlalchemy", "connectors", "asyncio.py"),)
 
 
 def acquired(lock: str, asked: int | None, *, shared: bool = False) -> Hold:
@@ -53,8 +55,10 @@ def acquired(lock: str, asked: int | None, *, shared: bool = False) -> Hold:
 
 
 def new_name() -> str:
-    """A lock's identity, which also tells a reader where it was made."""
+    """A lock's identity, which also tells a reader where it was made. Empty if it protects nothing."""
     file, line, _, _, library, library_line, _ = here()
+    if library.endswith(_DRIVERS):
+        return ""
     return f"{os.path.basename(file or library)}:{line or library_line}#{log.next_id()}"
 
 
@@ -108,7 +112,7 @@ class LockState:
             (waiter, mark), self.handed = self.handed, None
             if waiter == current().key:
                 current().join(mark)
-        self.hold = acquired(self.name, asked)
+        self.hold = acquired(self.name, asked) if self.name else None
 
     def _enter_monitor(self, frame: FrameType, role: Role) -> None:
         names = frame.f_code.co_names
