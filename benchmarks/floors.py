@@ -25,29 +25,39 @@ def decode(files):
 
 
 def floor(files):
-    if len(processes := decode(files)) > 1:
-        merge([process.stretches[0] for process in processes])
-    for process in processes:
-        record = Record(process.stretches[0], Timeline(process, process.labels).lineage)
-        assert not Waiting(record).missed
-        order = record.history.order
-        for arena in record.history.arenas:
-            if not order.changes_are_ordered(arena.accesses) and not one_lock.keeps_safe(arena, order):
-                pair(arena.accesses)
-                follow(record.events)
+    process, *others = decode(files)
+    if others:
+        process.stretches = [merge([process, *others])]
+        process.starts = {start.id: start for start in process.stretches[0].of(Start)}
+    record = Record(process.stretches[0], Timeline(process, process.labels).lineage)
+    assert not Waiting(record).missed
+    order = record.history.order
+    for arena in record.history.arenas:
+        if not order.changes_are_ordered(arena.accesses) and not one_lock.keeps_safe(arena, order):
+            pair(arena.accesses)
+            follow(record.events)
 
 
-def merge(stretches, offset=0):
-    """Gives each event its new time and ids, and sorts by time. It follows no link."""
-    for stretch in stretches:
-        ids = {0: 0}
+def merge(processes):
+    """Sorts the events by time, and numbers them afresh. It follows no link, and knows nothing of scopes or locks."""
+    stretches = [process.stretches[0] for process in processes]
+    for process, stretch in zip(processes, stretches, strict=True):
+        shift = (process.epoch - processes[0].epoch) // 1000
+        for event in stretch if shift else ():
+            event.time += shift
+    named = [[(event.id, event) for event in stretch if type(event) is not Access] for stretch in stretches]
+    events = sorted(chain(*stretches), key=attrgetter("time"))
+    for number, event in enumerate(events, 1):
+        event.id = number
+    for index, stretch in enumerate(stretches):
+        new = {old: event.id for old, event in named[index]}.get
         for event in stretch:
-            event.time += offset
-            ids[event.id] = event.id = event.id + offset
-            event.strand = ids.get(event.strand, event.strand)
+            event.strand = new(event.strand)
         for event in chain(stretch.of(Start), stretch.of(Join)):
-            event.after = ids.get(event.after, 0)
-    return Stretch(sorted(chain(*stretches), key=attrgetter("time")))
+            event.after = new(event.after, 0)
+        for event in stretch.of(Access) if index else ():
+            event.step, event.loop = -event.step, -event.loop
+    return Stretch(events)
 
 
 def pair(accesses):
