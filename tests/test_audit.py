@@ -73,6 +73,22 @@ def test_the_blast_radius_follows_the_data(workspace):
         assert "email:boss (by publish)" in workspace.agentsan("analyze", workspace.store, "--format", form).stdout
 
 
+def test_the_blast_radius_has_no_name_that_changes_from_run_to_run(workspace):
+    source = """
+        import tempfile
+        totals = {}
+        def edit(): Path("f").write_text("")
+        def summarise():
+            totals["text"] = read()
+            with tempfile.NamedTemporaryFile("w", dir=".", delete=False) as file: file.write("x")
+            os.replace(file.name, "summary")
+        together(edit, edit)
+        together(summarise)
+    """
+    (finding,) = workspace.run(source).findings
+    assert finding["details"]["downstream"]["resources"] == ["memory:totals/text", "summary"]
+
+
 def test_the_blast_radius_of_other_rules_stays_in_its_run(workspace):
     workspace.write("agentsan.toml", '[[resources]]\nid = "api:search"\nmax_concurrency = 1')
     result, _ = audit(
