@@ -103,3 +103,16 @@ def test_an_exit_handler_can_wait(workspace):
         atexit.register(lambda: asyncio.run(flush()))
     """
     assert workspace.judge(source) == []
+
+
+def test_the_fix_for_a_declared_effect_does_not_point_at_the_line_that_timed_out(workspace):
+    source = """
+        import agentsan, contextlib
+        @agentsan.tool(effect="pay:1")
+        def pay(): turn(1)
+        with futures.ThreadPoolExecutor() as pool:
+            with contextlib.suppress(TimeoutError): pool.submit(pay).result(timeout=0.1)
+            next_turn()
+    """
+    (finding,) = workspace.run(source).findings
+    assert finding["fix"].endswith("check it just before pay acts.")

@@ -66,7 +66,9 @@ def _finding(facts: Facts, cause: list[Late]) -> Finding:
     branch, cancelling = lineage.branch(access), citing.cancelling(facts.record, cancel)
     acting = citing.lines(lineage, access, access.mode)
     evidence = citing.once([cancelling], acting)
-    explanation, fix = _advice(chief, citing.place(acting), citing.place([cancelling]))
+    at, cancelled_at = citing.place(acting), citing.place([cancelling])
+    at = f"{branch} acts" if at == cancelled_at and chief.actor in (Kind.JOB, Kind.THREAD) else at
+    explanation, fix = _advice(chief, at, cancelled_at)
     return Finding(
         rule=RULE.name,
         severity=Severity.ERROR,
@@ -78,7 +80,7 @@ def _finding(facts: Facts, cause: list[Late]) -> Finding:
         failure_mode=f"The program goes on as if {branch} had stopped, and may retry or undo work that still happens.",
         blast_radius=f"{what}, and whatever relies on {branch} having stopped at {citing.place([cancelling])}.",
         fix=fix,
-        proof=f"Cancel {branch} before {citing.place(acting)}, let it finish, and check that {what} is untouched.",
+        proof=f"Cancel {branch} before {at}, let it finish, and check that {what} is untouched.",
         details={"seconds_after": max(access.time - cancel.note.time, 0) / 1e6},
         **fields,
     )
