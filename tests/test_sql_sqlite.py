@@ -57,6 +57,17 @@ def edit():
     except KeyError: pass
 together(edit, edit)""",
     ),
+    "beside-an-insert-of-one-row": (
+        "lost-update sql:bank.db/accounts/3",
+        """
+def edit():
+    db = connect()
+    (n,) = db.execute("SELECT n FROM accounts WHERE id = ?", [3]).fetchone()
+    db.execute("UPDATE accounts SET n = n + 1 WHERE id = 3" if SAFE else f"UPDATE accounts SET n = {n + 1} WHERE id = 3")
+    db.execute("INSERT INTO accounts (n, version) VALUES (abs(1), (SELECT 2)) RETURNING id").fetchall()
+connect().execute("INSERT INTO accounts (n) VALUES (0)")
+in_turn(edit, edit)""",
+    ),
     "pop-through-aiosqlite": (
         "lost-update sql:bank.db/accounts/~next",
         """

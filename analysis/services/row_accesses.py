@@ -226,7 +226,9 @@ def _lock_changed(step: Step, transaction: Transaction, places: list[Place]) -> 
 def _inserting(step: Step, places: list[Place], known: Knowledge) -> None:
     """A branch whose insert is refused, or is one that gives way, does not mind who else has inserted the row."""
     if step.execution.generated and not step.execution.failed:
-        for rowid in (step.execution.generated, *step.execution.generated_earlier):
+        # The recorder may count a row too many, since it does not parse.
+        earlier = step.execution.generated_earlier[: len(step.use.values) - 1 if step.use.values else None]
+        for rowid in (step.execution.generated, *earlier):
             step.table.generate(rowid, step.use)
     for place in places if step.execution.failed or step.use.conditional else ():
         known.ensured.add(place.resource)
