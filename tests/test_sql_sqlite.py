@@ -375,6 +375,37 @@ db = connect(); sys.settrace(trace); work(); sys.settrace(None); db.close()
     assert len(same_with_and_without(workspace, source)) == 3
 
 
+def test_a_monitoring_tool_sees_a_line_run_once(workspace):
+    source = """
+tools, db = sys.monitoring, connect(); tools.use_tool_id(2, "line profiler")
+tools.register_callback(2, tools.events.LINE, lambda code, line: print(line) if code.co_filename == __file__ else None)
+def work(): db.execute("SELECT 1")
+tools.set_events(2, tools.events.LINE); work(); tools.set_events(2, 0); db.close()
+"""
+    if sys.version_info >= (3, 12):
+        same_with_and_without(workspace, source)
+
+
+def test_a_callbacks_error_keeps_no_argument_alive(workspace):
+    source = """
+class Bad:
+    def __conform__(self, protocol): raise KeyError
+class Blob(bytes):
+    def __del__(self): print("blob")
+class Cursor(sqlite3.Cursor):
+    def __del__(self): print("cursor")
+def factory(*given): del given; raise KeyError
+db, kept = connect(), []
+try: db.execute("SELECT ?, ?", [Blob(), Bad()])
+except KeyError as error: kept.append(error)
+cursor = db.cursor(Cursor); cursor.row_factory = factory
+try: cursor.execute("SELECT 1 LIMIT 1").fetchone()
+except KeyError as error: kept.append(error)
+del cursor; print("end"); db.close()
+"""
+    assert same_with_and_without(workspace, source) == ["blob", "cursor", "end"]
+
+
 def test_a_program_that_forbids_new_code_still_runs(workspace):
     source = """
 def forbid(event, _):

@@ -14,6 +14,7 @@ from agentsan.instrument.patching import After, Before, Function, hide_frame, ob
 from agentsan.instrument.sites import Role, role_of
 
 _NAME = "<agentsan: a call from this line>"
+_TOOL_IDS = range(6)
 _TEMPLATE: CodeType = (lambda call, args, kwargs: call(*args, **kwargs)).__code__
 
 
@@ -27,6 +28,7 @@ def from_callers_line(call: Function, /, *args: Any, **kwargs: Any) -> Any:
     except BaseException as error:
         hide_frame(error)
         if error.__traceback__ is not None and error.__traceback__.tb_frame.f_code.co_name == _NAME:
+            error.__traceback__.tb_frame.clear()  # A callback's frame still leads to it, and so to the arguments.
             hide_frame(error)
         raise
     finally:
@@ -39,10 +41,10 @@ def observed_from_callers_line(call: Function, before: Before | None, after: Aft
 
 
 def _stand_in() -> Function | None:
-    """None under a debugger or a tracer, which would see the line run twice."""
+    """None under a debugger, a tracer or any other monitoring tool, which would see the line run twice."""
     if sys.gettrace() is not None:
         return None
-    if sys.version_info >= (3, 12) and sys.monitoring.get_tool(sys.monitoring.DEBUGGER_ID) is not None:
+    if sys.version_info >= (3, 12) and any(map(sys.monitoring.get_tool, _TOOL_IDS)):
         return None
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and role_of(frame.f_globals) is Role.OURS:

@@ -33,6 +33,8 @@ class _Tap:
         except BaseException as error:
             hide_frame(error)
             raise
+        finally:
+            del self, cursor, row
 
 
 def tap(cursor: Any, fetching: Fetching | None) -> None:
