@@ -24,6 +24,14 @@ for late in (0, 1):
   if not late: next_turn(); turn(start + 3 + me)
   if mine: {1}; break
 next_turn(); return True""".format
+#: All take the first job. Then one is given the second and stops, as at the end of its quota, and another takes that.
+ALL_AT_ONCE = """\
+{0}; next_turn(); turn(start + 3 + me)
+for late in range(1 + (me == 2)):
+  if late: {0}
+  {1}
+if not me: {0}
+next_turn(); return True""".replace("{1}", POP).format
 LOOK_UP = 'Q("SELECT tries FROM T WHERE id = ?", job).fetchone()'
 
 CASES = {
@@ -102,6 +110,12 @@ CASES = {
     "pop_returning": (None, f"{FIRST}; assert {POP.replace('?', '? RETURNING id')}.fetchall()"),
     "pop_locked": (None, f"with lock: {FIRST}; {POP}"),
     "pop_oldest": ("destructive-race", f"{OLDEST}; {POP}"),
+    "pop_oldest_in_a_loop": ("lost-update", f"for _ in range(2): {OLDEST}; {POP}"),
+    "pop_oldest_in_a_loop_counted": (None, f"for _ in range(2): {OLDEST}; assert {POP}.rowcount"),
+    "pop_oldest_in_a_loop_locked": (None, f"for _ in range(2):\n  with lock: {OLDEST}; {POP}"),
+    "popped_by_all_and_one_looks_again": ("lost-update", ALL_AT_ONCE(FIRST)),
+    "oldest_popped_by_all_and_one_looks_again": ("destructive-race", ALL_AT_ONCE(OLDEST)),
+    "popped_under_one_key_in_turn": ("lost-update", f'{FIRST}; {POP}; Q("INSERT INTO T (id) VALUES (?)", job)'),
     "pop_oldest_counted": (None, f"{OLDEST}; assert {POP}.rowcount"),
     "pop_lost_and_known": (None, f"{FIRST}; next_turn(); turn(start + 3); {POP}.rowcount; return True"),
 }  # fmt: skip
@@ -142,7 +156,7 @@ DIVIDED = {
 #: A correct program can leave the same trace as these, so each is only a warning.
 UNSURE = {
     *("first_of_many", "best", "first_that_is_ready", "first_few", "one_row_each", "from_the_middle_of_more"),
-    *("pop", "pop_oldest", "only_row_set_aside"),
+    *("pop", "pop_oldest", "only_row_set_aside", "pop_oldest_in_a_loop", "popped_under_one_key_in_turn"),
 }
 
 _SUPPORT = """

@@ -31,13 +31,16 @@ def verdict(picks: Picks, changed: dict[str, int]) -> Verdict:
     for pick in picks:
         for row in pick.taken:
             takers[row].add(pick.actor)
+    deletes = all(pick.deletes for pick in claiming)
+    if deletes and _collide(claiming):
+        return Verdict.CARELESS
     if _choose_apart(claiming) or _are_left_to_others(_clear_refusals(picks), takers):
         return Verdict.UNSURE if _are_samples(claiming, changed) else Verdict.DIVIDED
-    if any(len(takers[row]) > 1 for pick in claiming for row in pick.claims):
+    if not deletes and any(len(takers[row]) > 1 for pick in claiming for row in pick.claims):
         return Verdict.CARELESS
     if _stand_back(picks, takers):
         return Verdict.DIVIDED
-    if all(pick.deletes for pick in claiming):  # A delete often only ends a job that was set aside in memory.
+    if deletes:  # A delete often only ends a job that was set aside in memory.
         return Verdict.UNSURE
     if not any(map(_passed_over, claiming)) and _are_left_to_others(map(_unused, claiming), takers):
         return Verdict.UNSURE  # Each takes one row, or its first few, and those may be all that it owns.
@@ -47,8 +50,12 @@ def verdict(picks: Picks, changed: dict[str, int]) -> Verdict:
 def accesses(picks: Picks) -> Iterator[Access]:
     """Those by which the claims conflict."""
     claimants = _claimants(picks)
-    for pick in (pick for pick in picks if pick.actor in claimants):
-        yield from (pick.read, *pick.claims.values()) if pick.table_read is None else (pick.table_read,)
+    yield from of_next_row(picks)
+    yield from (pick.table_read for pick in picks if pick.table_read is not None and pick.actor in claimants)
+
+
+def of_next_row(picks: Picks) -> Iterator[Access]:
+    return (access for pick in picks if pick.claims for access in (pick.read, *pick.claims.values()))
 
 
 def mark_unsure(picks: Picks) -> None:
@@ -66,6 +73,18 @@ def can_meet(picks: Picks) -> bool:
 
 def _claimants(picks: Picks) -> set[int]:
     return {pick.actor for pick in picks if pick.claims}
+
+
+def _collide(claiming: Picks) -> bool:
+    """Whether two branches have one row in hand at once, and both take it. A deleted row's key may be used again."""
+    held: dict[str, tuple[int, int]] = {}  # By whom, and until which event.
+    for pick in claiming:
+        for row, claim in pick.claims.items():
+            actor, until = held.get(row, (pick.actor, 0))
+            if actor != pick.actor and pick.read.id < until:
+                return True
+            held[row] = pick.actor, max(claim.id, until)
+    return False
 
 
 def _choose_apart(claiming: Picks) -> bool:

@@ -1,6 +1,6 @@
 """Searches for "the next row", as for a job to do, and which of the rows found each branch goes on to take."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -49,6 +49,7 @@ class Pick:
 class Picks:
     def __init__(self) -> None:
         self.by_search: dict[str, list[Pick]] = defaultdict(list)
+        self.searches: Counter[object] = Counter()  # By branch, table and line, with those that found nothing.
         self._contents: dict[Table, Contents] = {}
         self._won: dict[int, dict[str, set[str]]] = defaultdict(dict)  # By branch and table, keys that it alone has.
 
@@ -75,6 +76,11 @@ class Picks:
         """Whether the branch holds a claim on the row in another table, as in one of leases."""
         keys = set[str]().union(*values_of(use.pins, rows).values())
         return any(name != table.resource and not keys.isdisjoint(won) for name, won in self._won[actor].items())
+
+    def is_poll(self, pick: Pick) -> bool:
+        """Whether it reads the whole table, and does so more than once. Such a read conflicts with nothing."""
+        read = pick.table_read
+        return read is not None and self.searches[pick.actor, read.resource, read.site] > 1
 
     def _contents_of(self, table: Table) -> Contents:
         return self._contents.get(table) or self._contents.setdefault(table, Contents(table))

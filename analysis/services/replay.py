@@ -100,10 +100,12 @@ class Replay:
         return found
 
     def _judge_claims(self) -> Iterator[Access]:
-        """Marks those that the trace leaves in doubt, and gives those that are taken for a division of the rows."""
+        """Marks those that the trace leaves in doubt, and gives the accesses that are to be left out."""
         changed = {access.resource: access.id for access in self._made if access.mode in (Mode.WRITE, Mode.DELETE)}
         for search, picks in self._rows.picks.by_search.items():
-            can_meet = claims.can_meet(picks)
+            can_meet, claiming = claims.can_meet(picks), [pick for pick in picks if pick.claims]
+            if not picks[0].tested and not (can_meet and all(map(self._rows.picks.is_poll, claiming))):
+                yield from claims.of_next_row(picks)  # With no WHERE, the read of the table shows the conflict.
             if picks[0].table_read is not None and not can_meet:
                 continue  # What conflicts with that read is no rival's claim.
             if (verdict := claims.verdict(picks, changed)) is claims.Verdict.UNSURE:

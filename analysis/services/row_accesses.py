@@ -92,6 +92,7 @@ class RowAccesses:
 
     def _search(self, step: Step, known: Knowledge, actor: int, reads: list[Access]) -> None:
         use, execution = step.use, step.execution
+        self.picks.searches[actor, step.table.resource, step.logged.site] += 1
         if execution.count == 0 or execution.fetched == []:
             return  # It found nothing, so what the branch changes next comes from an earlier search.
         known.pick = None
@@ -198,8 +199,7 @@ def _taking(step: Step, pick: Pick, place: Place, known: Knowledge, *, is_won: b
         )
         if step.use.action is Action.DELETE:
             pick.deletes = True
-        if pick.tested:  # Or else the search is a plain read of the table, which conflicts as any other does.
-            yield from (pick.read, claim) if len(pick.claims) == 1 else (claim,)
+        yield from (pick.read, claim) if len(pick.claims) == 1 else (claim,)
 
 
 def _is_secured(step: Step, place: Place) -> bool:
