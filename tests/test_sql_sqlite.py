@@ -216,7 +216,8 @@ def test_twins(workspace, source, arguments, expected):
 
 
 def test_deletes_through_sqlalchemy(workspace):
-    cases = claim_cases.THROUGH_SQLALCHEMY
+    changes = "s.execute(sa.delete(T).filter_by(id=first().id)); assert s.scalar(sa.select(sa.func.changes()))"
+    cases = claim_cases.THROUGH_SQLALCHEMY | {"asks_for_changes": (None, changes)}
     for url in ("sqlite:///sync.db", "sqlite+aiosqlite:///async.db"):
         result = workspace.run(claim_cases.program_for_sqlalchemy(cases, repr(url)))
         assert claim_cases.tables_at_fault(result) == sql_cases.expected(cases).keys()

@@ -59,22 +59,27 @@ class Deletes:
     def counted(self, cursor: object = None) -> None:
         """With no cursor, the program has asked the connection."""
         for key in list(self._by_cursor) if cursor is None else [id(cursor)]:
-            access, text = self._by_cursor.pop(key, (0, ""))
-            if access:
-                _note_count(access, text)
+            if (delete := self._by_cursor.get(key)) is None:
+                continue
+            access, text = delete
+            by_user, by_sqlalchemy = _asker()
+            # SQLAlchemy only keeps the count. The program may yet ask it, or the connection.
+            if not (by_sqlalchemy and cursor is not None and sqlalchemy_counts.hold(text, access)):
+                self._by_cursor.pop(key, None)
+                attempts.note(services.RESULT, access, {"counted": by_user or None})
 
 
-def _note_count(access: int, text: str) -> None:
-    """An ORM reads every count, whether or not its caller does. aiosqlite reads one only when it is asked to."""
+def _asker() -> tuple[bool, bool]:
+    """Whether the user's code asks for a count, and whether SQLAlchemy does.
+
+    An ORM reads every count, whether or not its caller does. aiosqlite reads one only when it is asked to.
+    """
     frame = program_frame()
     if (is_passed_on := _package(frame) == "aiosqlite") and frame.f_back is not None:
         frame = frame.f_back
-    if _package(frame) != "sqlalchemy":
-        attempts.note(
-            services.RESULT, access, {"counted": is_passed_on or role_of(frame.f_globals) is Role.USER or None}
-        )
-    elif not sqlalchemy_counts.hold(text, access):
-        attempts.note(services.RESULT, access, {"counted": None})
+    if _package(frame) == "sqlalchemy":
+        return False, True
+    return is_passed_on or role_of(frame.f_globals) is Role.USER, False
 
 
 def _package(frame: FrameType) -> str:
