@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from agentsan.analysis import flow, one_lock, own_updates, shields, spells
+from agentsan.analysis.aftermath.record import Record
 from agentsan.analysis.analyser import analyse, runs_of
 from agentsan.analysis.history import History as Replayed
 from agentsan.analysis.processes import merging
@@ -181,6 +182,16 @@ def test_strands_that_act_alike_spread_the_same_damage(monkeypatch):
     monkeypatch.setattr(flow, "_Deed", lambda *fields: None)
     assert [spreading(random.Random(seed)).findings() for seed in range(60)] == quick
     assert any(finding.details["downstream"]["effects"] for found in quick for finding in found)
+
+
+def test_a_chain_that_nobody_waits_for_is_walked_once(monkeypatch):
+    history, steps, serves = History(random.Random(0)), [], Record.serves
+    strand = history.main
+    for _ in range(200):
+        history.access(strand := history.start(strand), "write")
+    monkeypatch.setattr(Record, "serves", lambda record, start: steps.append(start) or serves(record, start))
+    history.findings()
+    assert 200 <= len(steps) < 600
 
 
 FAMILY = """

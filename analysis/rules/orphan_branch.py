@@ -57,9 +57,9 @@ def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
         strand: [] for strand in sorted(outlived) if record.starts[strand].parent not in outlived
     }
     if facts.whole and not facts.lineage.inferred and any(one.parent for one in record.starts.values()):
-        late = {one.access.id for one in facts.late}
+        late, tops = {one.access.id for one in facts.late}, _Tops(facts)
         for touch in _unwaited(facts):
-            if touch.event.id not in late and (start := _orphan(facts, touch, outlived)) is not None:
+            if touch.event.id not in late and (start := _orphan(facts, touch, tops, outlived)) is not None:
                 touched.setdefault(start.id, []).append(touch)
     causes: dict[tuple[int, object], list[int]] = defaultdict(list)
     for strand in touched:
@@ -89,17 +89,37 @@ def _unwaited(facts: Facts) -> Iterator[_Touch]:
             yield from (_Touch(scope.enter, mode, name) for mode, name in scope.claims if mode is not Mode.READ)
 
 
-def _orphan(facts: Facts, touch: _Touch, outlived: set[int]) -> Start | None:
+class _Tops:
+    """Remembers its answers, since work that keeps scheduling itself makes a chain as long as the run."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._record, self._waited = facts.record, facts.waiting.by_program
+        self._known: dict[int, tuple[Start | None, bool]] = {}  # By strand, its top and whether that has an owner.
+
+    def above(self, strand: int, at: int) -> Start | None:
+        """The outermost strand that nobody waits for."""
+        passed, top, is_owned = list[Start](), None, True
+        while is_owned and not self._waited(strand, at):
+            if strand in self._known:
+                top, is_owned = self._known[strand]
+                break
+            start = self._record.starts.get(strand)
+            if start is None or self._record.serves(start) or not 0 < start.parent < strand:
+                is_owned = False
+            else:
+                passed.append(start)
+                strand, at = start.parent, start.after
+        for start in reversed(passed):
+            if is_owned and top is None and start.kind not in (Kind.CALLBACK, Kind.RELAY):
+                top = start
+            self._known[start.id] = top, is_owned
+        return top
+
+
+def _orphan(facts: Facts, touch: _Touch, tops: _Tops, outlived: set[int]) -> Start | None:
     """The outermost strand above the touch that nobody waits for, if the user is to blame for that."""
     record, event = facts.record, touch.event
-    strand, at, above = event.strand, event.id, list[Start]()
-    while not facts.waiting.by_program(strand, at):
-        start = record.starts.get(strand)
-        if start is None or record.serves(start) or not 0 < start.parent < strand:
-            return None
-        above.append(start)
-        strand, at = start.parent, start.after
-    top = next((one for one in reversed(above) if one.kind not in (Kind.CALLBACK, Kind.RELAY)), None)
+    top = tops.above(event.strand, event.id)
     if top is None or top.id in outlived:
         return top
     if not is_users(top) or not _has_ended(facts, top) or _is_given_up(facts, touch):
