@@ -7,6 +7,9 @@ or 24 of four kinds if its name ends in `_of_more`.
 
 import re
 
+import sqlalchemy
+from packaging.version import Version
+
 NEXT = "Q(\"SELECT id FROM T WHERE state = 'new' ORDER BY id LIMIT {}\")".format
 TAKE = "Q(\"UPDATE T SET state = 'taken' WHERE id = ?\", job)"
 CONDITION = "= ? AND state = 'new'"
@@ -206,6 +209,12 @@ def stage(name, work):
     async def main(): await asyncio.gather(task(0), task(1))
     asyncio.run(main()) if "aiosqlite" in URL else together(lambda: worker(0), lambda: worker(1))
 """
+
+
+def found_through_sqlalchemy(cases):
+    """Before 2.0.28 it reads each `rowcount` itself and keeps the answer, so that the program's look is not seen."""
+    is_seen = Version(sqlalchemy.__version__) >= Version("2.0.28")
+    return {name for name, (rule, _) in cases.items() if rule} if is_seen else {"oldest_counted"}
 
 
 def program_for_sqlalchemy(cases, url):

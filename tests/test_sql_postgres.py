@@ -49,7 +49,7 @@ def test_claims_of_jobs(workspace, database):
 def test_deletes_through_sqlalchemy(workspace, database):
     cases, url = claim_cases.THROUGH_SQLALCHEMY, 'URL.replace("postgresql", "postgresql+psycopg", 1)'
     result = workspace.run(database[1] + claim_cases.program_for_sqlalchemy(cases, url))
-    assert claim_cases.tables_at_fault(result) == sql_cases.expected(cases).keys()
+    assert claim_cases.tables_at_fault(result) == claim_cases.found_through_sqlalchemy(cases)
 
 
 CASES = {

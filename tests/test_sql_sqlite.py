@@ -220,7 +220,7 @@ def test_deletes_through_sqlalchemy(workspace):
     cases = claim_cases.THROUGH_SQLALCHEMY | {"asks_for_changes": (None, changes)}
     for url in ("sqlite:///sync.db", "sqlite+aiosqlite:///async.db"):
         result = workspace.run(claim_cases.program_for_sqlalchemy(cases, repr(url)))
-        assert claim_cases.tables_at_fault(result) == sql_cases.expected(cases).keys()
+        assert claim_cases.tables_at_fault(result) == claim_cases.found_through_sqlalchemy(cases)
 
 
 def test_a_database_that_was_there_before(workspace):
