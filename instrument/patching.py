@@ -111,11 +111,12 @@ def observe(
         wrapper = observed_async(call, before, after, failed)
     else:
         wrapper = observed(call, before, after, failed)
-    setattr(
-        owner,
-        name,
-        as_builtin(wrapper, f"{owner.__name__}:{name}") if isinstance(call, BuiltinFunctionType) else wrapper,
-    )
+    put_in_place(owner, name, wrapper)
+
+
+def put_in_place(owner: Any, name: str, wrapper: Function) -> None:
+    is_built_in = isinstance(getattr(owner, name), BuiltinFunctionType)
+    setattr(owner, name, as_builtin(wrapper, f"{owner.__name__}:{name}") if is_built_in else wrapper)
 
 
 def unobserved(kind: type) -> type:

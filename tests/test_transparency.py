@@ -240,3 +240,19 @@ def test_an_unwritable_store(workspace):
 def test_a_program_that_deletes_the_store(workspace):
     result = workspace.run("shutil.rmtree(os.environ['AGENTSAN_STORE']); together(write, write); print('done')")
     assert (result.status, result.stdout, result.stderr) == (67, "done\n", "")
+
+
+@pytest.mark.parametrize(("asked", "count"), [("", 2), ("1", 3)])
+def test_warnings_from_open_name_the_programs_own_lines(workspace, asked, count):
+    source = """
+        import os, subprocess, warnings
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda message, kind, file, line, *_: print(kind.__name__, os.path.basename(file), line)
+        open("f", "wb", buffering=1).close()
+        subprocess.Popen(["true"], bufsize=1, stdout=subprocess.PIPE).communicate()
+        open("g", "w").close()
+    """
+    workspace.write("app.py", source)
+    workspace.environment |= {"PYTHONWARNDEFAULTENCODING": asked}
+    plain = workspace.execute(sys.executable, "app.py").stdout
+    assert workspace.report("run", "app.py").stdout == plain and len(plain.splitlines()) == count

@@ -5,11 +5,13 @@ import _thread
 import builtins
 import io
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
+from agentsan.instrument.call_lines import observed_from_callers_line
 from agentsan.instrument.log import log, running
-from agentsan.instrument.patching import Args, Kwargs, argument, observe, observed
+from agentsan.instrument.patching import Args, Kwargs, argument, observe, observed, put_in_place
 from agentsan.instrument.resources import file_locks, untouched
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.resources.paths import resolve
@@ -132,8 +134,15 @@ def _watch(descriptor: int, opened: Opened) -> None:
         untouched.watch(descriptor, flags, current().last)
 
 
+def _may_warn(args: Args, kwargs: Kwargs) -> bool:
+    """`open` warns of line buffering in binary mode and, if Python is asked to, of a missing encoding."""
+    buffering = argument(args, kwargs, 2, "buffering")
+    return bool(sys.flags.warn_default_encoding) or (type(buffering) in (int, bool) and buffering == 1)
+
+
 def install() -> None:
-    observe(builtins, "open", _calling_open, _called_open, _called_open)
+    wrapper = observed_from_callers_line(builtins.open, _calling_open, _called_open, _called_open, _may_warn)
+    put_in_place(builtins, "open", wrapper)
     io.open = _io.open = builtins.open
     observe(os, "open", _calling_os_open, _called_os_open)
     untouched.install()

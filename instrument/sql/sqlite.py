@@ -6,14 +6,13 @@ import gc
 import os
 import re
 import sys
-from types import BuiltinFunctionType
 from typing import Any
 
+from agentsan.instrument.call_lines import from_callers_line, is_relaying, observed_from_callers_line
 from agentsan.instrument.log import log, muted, running
-from agentsan.instrument.patching import Args, Function, Kwargs, argument, as_builtin, guarded, hide_frame, observed
+from agentsan.instrument.patching import Args, Function, Kwargs, argument, guarded, hide_frame, observed, put_in_place
 from agentsan.instrument.sites import NOWHERE, Site, unless_housekeeping
 from agentsan.instrument.sql import sqlite_rows, values
-from agentsan.instrument.sql.call_lines import from_callers_line, is_relaying, observed_from_callers_line
 from agentsan.instrument.sql.results import Fetching, is_search
 from agentsan.instrument.sql.statements import Call, Connection
 from agentsan.instrument.strands import Strand, current
@@ -209,8 +208,8 @@ def observe_sqlite(sqlite3: Any) -> None:
         _replace(kind, name, property(observed(count.__get__, _counting), count.__set__, count.__delete__))
     _replace(sqlite3.Cursor, "row_factory", sqlite_rows.ROW_FACTORY)
     connect = observed_from_callers_line(sqlite3.dbapi2.connect, _connecting, _connected, None)
-    is_built_in = isinstance(sqlite3.dbapi2.connect, BuiltinFunctionType)
-    sqlite3.connect = sqlite3.dbapi2.connect = as_builtin(connect, "sqlite3.dbapi2:connect") if is_built_in else connect
+    put_in_place(sqlite3.dbapi2, "connect", connect)
+    sqlite3.connect = sqlite3.dbapi2.connect
     from agentsan.instrument import probes
 
     probes.AUDITED["sqlite3.connect/handle"] = _opened

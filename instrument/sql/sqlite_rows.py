@@ -6,8 +6,8 @@ Iterating goes round any method that we could replace, but every row passes thro
 import _sqlite3
 from typing import Any
 
+from agentsan.instrument.call_lines import from_callers_line
 from agentsan.instrument.patching import guarded, hide_frame
-from agentsan.instrument.sql.call_lines import from_callers_line
 from agentsan.instrument.sql.results import Fetching
 
 _FACTORY = vars(_sqlite3.Cursor)["row_factory"]

@@ -7,21 +7,25 @@ program's, with its file, line and globals.
 
 import functools
 import sys
+from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from agentsan.instrument.patching import After, Before, Function, hide_frame, observed
+from agentsan.instrument.patching import After, Args, Before, Function, Kwargs, hide_frame, observed
 from agentsan.instrument.sites import Role, role_of
 
 _NAME = "<agentsan: a call from this line>"
 _TOOL_IDS = range(6)
 _TEMPLATE: CodeType = (lambda call, args, kwargs: call(*args, **kwargs)).__code__
 
+#: Whether a call with these arguments may warn. None stands for always.
+MayWarn = Callable[[Args, Kwargs], bool] | None
 
-def from_callers_line(call: Function, /, *args: Any, **kwargs: Any) -> Any:
+
+def _relayed(may_warn: MayWarn, call: Function, /, *args: Any, **kwargs: Any) -> Any:
     try:
         try:
-            stand_in = _stand_in()
+            stand_in = _stand_in() if may_warn is None or may_warn(args, kwargs) else None
         except Exception:  # The program's audit hook may forbid new code, and the call must go ahead.
             stand_in = None
         return stand_in(call, args, kwargs) if stand_in else call(*args, **kwargs)
@@ -35,8 +39,13 @@ def from_callers_line(call: Function, /, *args: Any, **kwargs: Any) -> Any:
         del call, args, kwargs
 
 
-def observed_from_callers_line(call: Function, before: Before | None, after: After, failed: After | None) -> Function:
-    wrapper = observed(functools.partial(from_callers_line, call), before, after, failed)
+from_callers_line = functools.partial(_relayed, None)
+
+
+def observed_from_callers_line(
+    call: Function, before: Before | None, after: After, failed: After | None, may_warn: MayWarn = None
+) -> Function:
+    wrapper = observed(functools.partial(_relayed, may_warn, call), before, after, failed)
     return functools.update_wrapper(wrapper, call)
 
 
