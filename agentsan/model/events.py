@@ -1,8 +1,7 @@
 """The vocabulary of recorded events. docs/trace-format.md gives each event's fields."""
 
-from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any, Final
+from typing import Final
 
 FORMAT_VERSION: Final = 1
 
@@ -32,18 +31,6 @@ SITE_FIELD: Final = 4
 TAGS_WITH_SITE: Final = frozenset(
     {Tag.START, Tag.ACCESS, Tag.ACQUIRE, Tag.ENTER, Tag.SPEND, Tag.DELAY, Tag.NOTE, Tag.LINK}
 )
-
-
-def with_site_table(events: Sequence[tuple[Any, ...]]) -> tuple[list[Sequence[Any]], list[object]]:
-    """Each batch lists its own sites, so that it can be read when others are lost."""
-    sites: dict[object, int] = {}
-    numbered: list[Sequence[Any]] = list(events)
-    for index, event in enumerate(events):
-        if event[0] in TAGS_WITH_SITE:
-            numbered[index] = fields = list(event)
-            fields[SITE_FIELD] = sites.setdefault(event[SITE_FIELD], len(sites))
-    return numbered, list(sites)
-
 
 #: In a site, in place of a library's function: the access was a traced program's, which the site names.
 TRACED: Final = "<traced>"

@@ -13,6 +13,10 @@ _IDS = (attributes.BRANCH_ID, attributes.ARGUMENTS)
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
+class Json(str):
+    """A value that is itself compact JSON. It has no control character, so it is quick to escape."""
+
+
 class Span(NamedTuple):
     """A finished span. The SDK's class costs more to build than all else that a decorated call does."""
 
@@ -61,7 +65,10 @@ def _span(span: Span) -> str:
 def _pairs(values: Mapping[str, object]) -> str:
     pairs = []
     for key, value in values.items():
-        if type(value) is not str or len(value) >= _LONGEST_REPEATED:
+        if type(value) is Json:
+            escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+            pairs.append(f'{{"key":"{key}","value":{{"stringValue":"{escaped}"}}}}')
+        elif type(value) is not str or len(value) >= _LONGEST_REPEATED:
             if value is not None:
                 pairs.append(pair(key, value))
         elif key in _IDS and value.isalnum():  # New each time, and in no need of escaping.
