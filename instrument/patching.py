@@ -7,7 +7,7 @@ and survives a fault in its hooks.
 import functools
 import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, MethodType
 from typing import Any, Generic, TypeVar
 from weakref import ref
 
@@ -29,6 +29,8 @@ def observed(
 ) -> Function:
     if before is not None and after is None and failed is None:
         return _announced(call, before)
+    if before is None and after is not None and failed is None:
+        return _followed(call, after)
 
     @functools.wraps(call)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -72,6 +74,29 @@ def _announced(call: Function, before: Before) -> Function:
                 except Exception as fault:
                     log.fault(fault)
             return call(*args, **kwargs) if kwargs else call(*args)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            del args, kwargs
+
+    return wrapper
+
+
+def _followed(call: Function, after: After) -> Function:
+    """The next commonest."""
+
+    @functools.wraps(call)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            watching = log.on and not running.muted
+            result = call(*args, **kwargs) if kwargs else call(*args)
+            if watching:
+                try:
+                    after(args, result, None)
+                except Exception as fault:
+                    log.fault(fault)
+            return result
         except BaseException as error:
             hide_frame(error)
             raise
@@ -191,6 +216,7 @@ class Attached(Generic[State]):
     def __init__(self, make: Callable[[], State]) -> None:
         self._make = make
         self._table: dict[int, tuple[State, ref[Any]]] = {}
+        self._pop = self._table.pop
 
     def get(self, owner: object) -> State | None:
         entry = self._table.get(address(owner))
@@ -200,5 +226,6 @@ class Attached(Generic[State]):
         key = address(owner)
         entry = self._table.get(key)
         if entry is None:
-            entry = self._table.setdefault(key, (self._make(), ref(owner, functools.partial(self._table.pop, key))))
+            forget = MethodType(self._pop, key)  # One object for the collector to count, where a `partial` is three.
+            entry = self._table.setdefault(key, (self._make(), ref(owner, forget)))
         return entry[0]

@@ -82,7 +82,8 @@ class Strand:
             if self.sender is not None:
                 pending[0] = self.sender.start().mark()
             origin, key, scope = pending[0], self.key, self.scope.id if self.scope else 0
-            log.add((Tag.START, key, key, log.now(), self.site, self.kind, origin[0], origin[1], self.name, scope))
+            kind = self.kind._value_  # The garbage collector stops tracking a tuple of plain values.
+            log.add((Tag.START, key, key, log.now(), self.site, kind, origin[0], origin[1], self.name, scope))
             self.id = self.last = key
             self.pending, self.joined = [], 0
             if origin[2] or origin[3]:

@@ -2,7 +2,6 @@
 
 import queue
 import threading
-from dataclasses import dataclass, field
 from typing import Any
 from weakref import ref
 
@@ -30,15 +29,18 @@ class Pool:
         return executor is not None and not executor._shutdown
 
 
-@dataclass(order=True)
 class Job:
-    number: int
-    strand: Strand = field(compare=False)
-    pool: Pool = field(compare=False)
-    submitted: int = field(default_factory=log.now, compare=False)
-    follows: "Job | None" = field(default=None, compare=False)
-    turn: Hold | None = field(default=None, compare=False)
-    end: Mark | None = field(default=None, compare=False)
+    __slots__ = ("end", "follows", "number", "pool", "strand", "submitted", "turn")
+
+    def __init__(self, number: int, strand: Strand, pool: Pool) -> None:
+        self.number, self.strand, self.pool = number, strand, pool
+        self.submitted = log.now()
+        self.follows: Job | None = None
+        self.turn: Hold | None = None
+        self.end: Mark | None = None
+
+    def __lt__(self, other: "Job") -> bool:
+        return self.number < other.number
 
 
 _pools = Attached(Pool)
