@@ -3,6 +3,7 @@
 Each program runs plain and under `agentsan run`, and measures itself, so that analysis is left out.
 The floor is what a recorder with our hooks pays before it has recorded anything: each hook is in place and returns at
 once, each step of the event loop is timed, and each scope is a bare SDK span. It finds no site and writes nothing.
+Order alone is the real recorder following threads, tasks and callbacks, with no file probe, no scope and no event kept.
 """
 
 import os
@@ -45,6 +46,10 @@ if "floor" in sys.argv:
     log.log.on, tracer, step = False, TracerProvider().get_tracer("floor"), asyncio.Handle._run
     hooks.current_scope = lambda: tracer.start_span("scope").end()
     asyncio.Handle._run = lambda handle: (time.monotonic_ns(), step(handle), time.monotonic_ns())
+if "order" in sys.argv:
+    from agentsan.instrument import log
+    from agentsan.instrument.frameworks import hooks
+    log.log.keeping, hooks.current_scope = 0, lambda: None
 ids, agent, began = itertools.count(), create_agent(Scripted(), [note]), time.process_time()
 with asyncio.Runner() as runner:
     while print(flush=True) or input():  # It waits for its turn.
@@ -64,7 +69,7 @@ print((time.perf_counter() - began) / 20)
 """
 
 PLAIN, RECORDED = ["app.py"], ["-m", "agentsan", "run", "app.py"]
-FLOOR = [*RECORDED, "floor"]
+FLOOR, ORDER = [*RECORDED, "floor"], [*RECORDED, "order"]
 
 
 def start(folder, arguments):
@@ -82,7 +87,7 @@ def figures(program):
 
 def by_turns(folder, method):
     """The machine's speed drifts by more than the cost that is measured, so the agents take turns, 100 calls each."""
-    programs = [start(folder, [*one, method]) for one in (PLAIN, RECORDED, FLOOR)]
+    programs = [start(folder, [*one, method]) for one in (PLAIN, RECORDED, ORDER, FLOOR)]
     for program in programs:
         program.stdout.readline()
     for program in programs * 10:
@@ -92,11 +97,12 @@ def by_turns(folder, method):
 
 
 def show(name, rounds):
-    """Each round has the plain time and the recorded one, and may have the floor. Gives the ratio."""
+    """Each round has the plain time and the recorded one, and may have two more. Gives the ratio."""
     plain, recorded, *_ = map(median, zip(*rounds, strict=True))
-    _, ratio, *floor = (median(one[column] / one[0] for one in rounds) for column in range(len(rounds[0])))
-    print(f"| {name} | {plain:.3f} | {recorded:.3f} | {ratio:.2f} | {f'{floor[0]:.2f}' if floor else ''} |", flush=True)
-    return ratio
+    ratios = [median(one[column] / one[0] for one in rounds) for column in range(1, len(rounds[0]))]
+    cells = [*(f"{ratio:.2f}" for ratio in ratios), "", ""][:3]
+    print(f"| {name} | {plain:.3f} | {recorded:.3f} | {' | '.join(cells)} |", flush=True)
+    return ratios[0]
 
 
 def agent_ratio(folder, method):
@@ -117,7 +123,7 @@ def show_git(folder):
 
 
 def main():
-    print("| Program | Plain, s | Recorded, s | Ratio | Floor's ratio |\n|---|---|---|---|---|")
+    print("| Program | Plain, s | Recorded, s | Ratio | Order alone | The floor |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         ratios = [agent_ratio(folder, method) for method in ("invoke", "ainvoke")]
         show_git(folder)
