@@ -29,8 +29,6 @@ def observed(
 ) -> Function:
     if before is not None and after is None and failed is None:
         return _announced(call, before)
-    if before is None and after is not None and failed is None:
-        return _followed(call, after)
 
     @functools.wraps(call)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -74,29 +72,6 @@ def _announced(call: Function, before: Before) -> Function:
                 except Exception as fault:
                     log.fault(fault)
             return call(*args, **kwargs) if kwargs else call(*args)
-        except BaseException as error:
-            hide_frame(error)
-            raise
-        finally:
-            del args, kwargs
-
-    return wrapper
-
-
-def _followed(call: Function, after: After) -> Function:
-    """The next commonest."""
-
-    @functools.wraps(call)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        try:
-            watching = log.on and not running.muted
-            result = call(*args, **kwargs) if kwargs else call(*args)
-            if watching:
-                try:
-                    after(args, result, None)
-                except Exception as fault:
-                    log.fault(fault)
-            return result
         except BaseException as error:
             hide_frame(error)
             raise

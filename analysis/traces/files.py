@@ -16,11 +16,12 @@ import msgspec
 from agentsan.analysis.traces import lines, spans, transcripts, transcripts_records
 from agentsan.analysis.traces.spans import Span
 from agentsan.config import sizes
+from agentsan.model import otlp
 from agentsan.model.errors import UsageError, installing
 
 _SUFFIXES = (".jsonl", ".json", ".ndjson", ".pb", ".binpb", ".otlp", ".gz")
 _NOT_PADDING = re.compile(rb"[^\0]")
-_OUR_START = b'{"resourceSpans":[{"resource":{"attributes":[{"key":"service.name","value":{"stringValue":"agentsan"'
+_OUR_START = otlp.line([], {"service.name": "agentsan"}).partition(b"}}")[0]
 _LARGEST = 4096 * sizes.MIB
 #: Traces shrink some ten to fifty times. Deflate can reach a thousand, on one byte repeated.
 _MOST_GROWTH, _ALWAYS_UNZIPPED = 300, 64 * sizes.MIB
