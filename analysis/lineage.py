@@ -131,8 +131,7 @@ class Lineage:
 
     def name_at(self, strand: int, start: int, end: int) -> str:
         """What a strand was doing between two times: the branch that it spent most of them in."""
-        inside = [one for one in self.scopes.units_on(strand) if one.start < end and one.end > start]
-        longest = max(inside, key=lambda one: min(one.end, end) - max(one.start, start), default=None)
+        longest = self.scopes.longest_between(strand, start, end)
         return longest.name if longest is not None else self.name(strand)
 
     @property

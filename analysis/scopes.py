@@ -1,9 +1,12 @@
 """The tree of runs, branches and calls in one process."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
+from math import inf
+from operator import attrgetter
 from typing import Any
 
 from agentsan.analysis.events import Enter, Exit, Site
@@ -79,6 +82,7 @@ class Scopes:
         self.whole = Scope(Enter(0, strand, 0, Site(via=name), ScopeKind.RUN, name, 0, labels), None, end)
         self._by_id = by_id = {0: self.whole}
         kinds = {enter.kind for enter in enters}
+        self._in_time: dict[int, tuple[list[Scope], list[int]]] = {}  # By strand: its units, and the latest end so far.
         self._kinds = kinds | {_RUN}
         for enter in enters:
             by_id[enter.id] = Scope(enter, by_id.get(enter.parent, self.whole), end)
@@ -128,6 +132,19 @@ class Scopes:
 
     def units_on(self, strand: int) -> list[Scope]:
         return self._by_strand.get(strand, [])
+
+    def longest_between(self, strand: int, start: int, end: int) -> Scope | None:
+        """The branch or call in which the strand spent most of this time. Of equals, the outermost."""
+        if strand not in self._in_time:
+            units = sorted(self.units_on(strand), key=attrgetter("start"))
+            self._in_time[strand] = units, list(accumulate((unit.end for unit in units), max))
+        (units, latest_ends), longest, most = self._in_time[strand], None, -inf
+        for index in range(bisect_right(latest_ends, start), len(units)):
+            if (unit := units[index]).start >= end or most >= end - start:
+                break
+            if unit.end > start and (inside := min(unit.end, end) - max(unit.start, start)) > most:
+                longest, most = unit, inside
+        return longest
 
     @cached_property
     def _by_strand(self) -> dict[int, list[Scope]]:

@@ -15,7 +15,7 @@ from pathlib import Path
 import agentsan
 from agentsan.model import attributes
 
-SMALL, FACTOR, LIMIT = 1_000, 4, 8
+SMALL, FACTOR, LIMIT = 2_000, 4, 8
 
 
 @agentsan.tool(effect="email:{to}")

@@ -116,6 +116,22 @@ def test_updates_that_strands_make_by_themselves_are_paired_as_ever():
     assert 600 < quick < 2400
 
 
+def test_the_longest_unit_is_the_one_that_a_search_of_all_finds():
+    for seed in range(200):
+        rng = random.Random(seed)
+        history, entered = History(rng), []
+        for _ in range(30):
+            if entered and rng.random() < 0.5:
+                history.add("x", history.main, entered.pop(rng.choice([-1, -1, 0])), {})
+            else:
+                entered.append(history.add("n", history.main, site(3), "tool", "", 0, {}))
+        scopes = Timeline(batches.from_memory(history.events, 0), {}).scopes
+        for start, end in (sorted(rng.choices(range(33), k=2)) for _ in range(20)):
+            units = [one for one in scopes.units_on(history.main) if one.start < end and one.end > start]
+            lengths = {one: min(one.end, end) - max(one.start, start) for one in units}
+            assert scopes.longest_between(history.main, start, end) is max(lengths, key=lengths.get, default=None)
+
+
 def rounds_with_own_locks(rng):
     """One round in many may go without its lock, or not be waited for."""
     history = History(rng)
