@@ -8,14 +8,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from agentsan.analysis import phrases
+from agentsan.analysis import phrases, watched
 from agentsan.analysis.events import Access
 from agentsan.analysis.flow import BRANCHES, EFFECTS, LATER_BRANCHES, LATER_EFFECTS, READERS, RESOURCES, Flow
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
-from agentsan.model import memory
 from agentsan.model.events import Mode, Trait
 from agentsan.model.findings import Finding
+from agentsan.model.memory import without_instance
 
 #: The key of `Finding.details`. The parts are the keys under it.
 KEY = "downstream"
@@ -33,20 +33,24 @@ def widen(timelines: Sequence[Timeline], findings: Mapping[Scope, list[Finding]]
         if own := [(run, index) for run, index in places if not run.id or timeline.scopes[run.id] is run]:
             flow = Flow(timeline, [(run.id, findings[run][index]) for run, index in own])
             found = list(flow.follow())
-            scratch = _scratch(timeline, {name for _, part, names in found if part == RESOURCES for name in names})
+            steady = _steady(timeline, {name for _, part, names in found if part == RESOURCES for name in names})
             for bit, part, names in found:
-                reached[own[bit]][part].update(name for name in names if name not in scratch)
+                reached[own[bit]][part].update(filter(None, map(steady.get, names)) if part == RESOURCES else names)
     for run, index in places:
         findings[run][index] = _widened(findings[run][index], reached[run, index], timelines[0].lineage.workspace)
 
 
-def _scratch(timeline: Timeline, written: set[str]) -> set[str]:
-    """The temporary files among these that are gone again. Their names are random, and tell a reader nothing."""
+def _steady(timeline: Timeline, written: set[str]) -> dict[str, str]:
+    """For each of these, a name that is the same in every run. A temporary file that is gone again has none."""
     uses = defaultdict(list)
     for access in timeline.events.of(Access) if written else ():
         if access.resource in written:
             uses[access.resource].append(access)
-    return {name for name, some in uses.items() if some[0].traits & Trait.TEMPORARY and some[-1].mode is Mode.DELETE}
+    return {
+        name: without_instance(name) if watched.is_watched(some[0]) else name
+        for name, some in uses.items()
+        if not (some[0].traits & Trait.TEMPORARY and some[-1].mode is Mode.DELETE)
+    }
 
 
 def summary(finding: Finding) -> str:
@@ -66,17 +70,13 @@ def _widened(finding: Finding, reached: _Reached, workspace: str) -> Finding:
     found = {
         READERS: sorted(reached[READERS]),
         BRANCHES: sorted(reached[BRANCHES] - reached[READERS]),
-        RESOURCES: phrases.resource_names(map(_without_number, reached[RESOURCES]), workspace),
+        RESOURCES: phrases.resource_names(reached[RESOURCES], workspace),
         EFFECTS: sorted(reached[EFFECTS]),
         LATER_BRANCHES: sorted(reached[LATER_BRANCHES] - reached[BRANCHES] - reached[READERS]),
         LATER_EFFECTS: sorted(reached[LATER_EFFECTS] - reached[EFFECTS]),
     }
     details = finding.details | {KEY: {part: names[:_LISTED] for part, names in found.items()}}
     return replace(finding, blast_radius=f"{finding.blast_radius} {_sentence(found)}", details=details)
-
-
-def _without_number(resource: str) -> str:
-    return memory.without_instance(resource) if resource.startswith(memory.MEMORY) else resource
 
 
 def _sentence(found: Mapping[str, list[str]]) -> str:

@@ -75,18 +75,19 @@ def test_the_blast_radius_follows_the_data(workspace):
 
 def test_the_blast_radius_has_no_name_that_changes_from_run_to_run(workspace):
     source = """
-        import tempfile
-        totals = {}
+        import agentsan, tempfile
+        totals, tickets = {}, agentsan.shared({}, "queue#12")
         def edit(): Path("f").write_text("")
         def summarise():
             totals["text"] = read()
+            tickets["first"] = 1
             with tempfile.NamedTemporaryFile("w", dir=".", delete=False) as file: file.write("x")
             os.replace(file.name, "summary")
         together(edit, edit)
         together(summarise)
     """
     (finding,) = workspace.run(source).findings
-    assert finding["details"]["downstream"]["resources"] == ["memory:totals/text", "summary"]
+    assert finding["details"]["downstream"]["resources"] == ["memory:queue#12/first", "memory:totals/text", "summary"]
 
 
 def test_the_blast_radius_of_other_rules_stays_in_its_run(workspace):
