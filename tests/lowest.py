@@ -31,7 +31,7 @@ class Part(NamedTuple):
 
 PARTS = {
     "core": Part(
-        "formats limits settings shell plan_files store_history sql_sqlite api",
+        "formats limits settings shell plan_files store_history sql_sqlite sql_claims sql_transparency api",
         "aiosqlite langchain-core uvloop",
         "not checkpointers and not postgresql",
     ),
