@@ -10,7 +10,7 @@ from agentsan.model.events import Mode, Trait
 
 
 def find(accesses: Sequence[Access], lineage: Lineage) -> list[Spell] | None:
-    """The updates that `spells_in` would give, in a tenth of its time. None only means that it has to look.
+    """The updates that `spells_in` would give, in one plain pass. None only means that it has to look.
 
     After any setting up, every write must follow a read of its own by the same strand, under the same locks. A strand
     that does so must have had no part in the setting up, and have no descendant here.

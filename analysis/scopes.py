@@ -81,9 +81,8 @@ class Scopes:
         name = str(labels.get(attributes.RUN_NAME) or "")
         self.whole = Scope(Enter(0, strand, 0, Site(via=name), ScopeKind.RUN, name, 0, labels), None, end)
         self._by_id = by_id = {0: self.whole}
-        kinds = {enter.kind for enter in enters}
         self._in_time: dict[int, tuple[list[Scope], list[int]]] = {}  # By strand: its units, and the latest end so far.
-        self._kinds = kinds | {_RUN}
+        self._kinds = {_RUN, *(enter.kind for enter in enters)}
         for enter in enters:
             by_id[enter.id] = Scope(enter, by_id.get(enter.parent, self.whole), end)
         for mark in exits:
@@ -91,7 +90,7 @@ class Scopes:
                 scope.exit, scope.end = mark, mark.time
                 if mark.values:
                     scope.values.update(mark.values)
-        self.runs = [scope for scope in self.of(_RUN) if scope.id] if _RUN in kinds else []
+        self.runs = [scope for scope in self.of(_RUN) if scope.id]
 
     def __getitem__(self, scope: int) -> Scope:
         return self._by_id.get(scope) or self.whole
@@ -118,10 +117,9 @@ class Scopes:
 
     @cached_property
     def budgeted(self) -> list[Scope]:
-        groups = [some for key, some in self._by_key.items() if key.startswith(attributes.BUDGET_PREFIX)]
-        if len(groups) > 1:
-            groups = [list(filter(set(chain(*groups)).__contains__, self))]
-        return [scope for scope in chain(*groups) if scope.budget]
+        groups = (some for key, some in self._by_key.items() if key.startswith(attributes.BUDGET_PREFIX))
+        wanted = set(chain.from_iterable(groups))
+        return [scope for scope in self if scope in wanted and scope.budget] if wanted else []
 
     def name(self, scope: int) -> str:
         """The name that the user gave to the enclosing branch; failing that, the tool's or the agent's."""

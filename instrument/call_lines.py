@@ -12,7 +12,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from agentsan.instrument.patching import After, Args, Before, Function, Kwargs, hide_frame, observed
-from agentsan.instrument.sites import Role, role_of
+from agentsan.instrument.sites import program_frame
 
 _NAME = "<agentsan: a call from this line>"
 _TOOL_IDS = range(6)
@@ -55,11 +55,7 @@ def _stand_in() -> Function | None:
         return None
     if sys.version_info >= (3, 12) and any(map(sys.monitoring.get_tool, _TOOL_IDS)):
         return None
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and role_of(frame.f_globals) is Role.OURS:
-        frame = frame.f_back
-    if frame is None:
-        return None
+    frame = program_frame()
     code = frame.f_code
     return FunctionType(_code_at(code.co_filename, frame.f_lineno or 0, code.co_qualname), frame.f_globals)
 

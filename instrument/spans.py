@@ -39,4 +39,4 @@ def of_scope(scope: Scope, process: str) -> Span:
 
 
 def encode(spans: Iterable[Span]) -> bytes:
-    return otlp.line(spans, {"service.name": "agentsan"})
+    return otlp.line(spans, otlp.OURS)

@@ -10,6 +10,8 @@ from agentsan.model import attributes
 _LONGEST_REPEATED = 256
 _IDS = (attributes.BRANCH_ID, attributes.ARGUMENTS)
 
+#: What the recorder's own lines say of their source.
+OURS = {"service.name": "agentsan"}
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 

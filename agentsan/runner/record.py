@@ -129,7 +129,7 @@ class _CommandSpan:
             end=time.time_ns(),
             values={**self._values, **ending},
         )
-        line = otlp.line([span], {"service.name": "agentsan"})
+        line = otlp.line([span], otlp.OURS)
         if self._folder is not None:
             with suppress(OSError), open(self._folder / attributes.COMMAND_FILE, "ab") as file:
                 file.write(line)

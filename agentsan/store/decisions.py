@@ -73,7 +73,7 @@ def record_decision(store: str | None, decision: Decision) -> None:
     ids = {"trace_id": secrets.randbits(128), "span_id": secrets.randbits(64)}
     span = otlp.span(DECISION_SPAN, **ids, start=moment, end=moment, values=_as_attributes(decision))
     with publishing.draft_folder(location) as draft:
-        (draft / FILE).write_bytes(otlp.line([span], {"service.name": "agentsan"}))
+        (draft / FILE).write_bytes(otlp.line([span], otlp.OURS))
         publishing.publish(location, draft, FOLDER_PREFIX + new_id())
 
 

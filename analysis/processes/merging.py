@@ -67,7 +67,7 @@ def _take_turns(members: Sequence[_Turns]) -> None:
     for _ in range(len(waiting)):
         _, index = heappop(waiting)
         with suppress(StopIteration):
-            while True:
+            while True:  # Python 3.11 does not specialise a loop that ends on a condition.
                 until, rival = waiting[0] if waiting else (_NEVER, index)
                 _, index = heapreplace(waiting, (sends[index](until if rival >= index else until - 1), index))
 

@@ -78,7 +78,7 @@ def _finding(facts: Facts, cause: list[Late]) -> Finding:
         evidence=evidence,
         explanation=explanation,
         failure_mode=f"The program goes on as if {branch} had stopped, and may retry or undo work that still happens.",
-        blast_radius=f"{what}, and whatever relies on {branch} having stopped at {citing.place([cancelling])}.",
+        blast_radius=f"{what}, and whatever relies on {branch} having stopped at {cancelled_at}.",
         fix=fix,
         proof=f"Cancel {branch} before {at}, let it finish, and check that {what} is untouched.",
         details={"seconds_after": max(access.time - cancel.note.time, 0) / 1e6},

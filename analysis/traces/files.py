@@ -21,7 +21,7 @@ from agentsan.model.errors import UsageError, installing
 
 _SUFFIXES = (".jsonl", ".json", ".ndjson", ".pb", ".binpb", ".otlp", ".gz")
 _NOT_PADDING = re.compile(rb"[^\0]")
-_OUR_START = otlp.line([], {"service.name": "agentsan"}).partition(b"}}")[0]
+_OUR_START = otlp.line([], otlp.OURS).partition(b"}}")[0]
 _LARGEST = 4096 * sizes.MIB
 #: Traces shrink some ten to fifty times. Deflate can reach a thousand, on one byte repeated.
 _MOST_GROWTH, _ALWAYS_UNZIPPED = 300, 64 * sizes.MIB

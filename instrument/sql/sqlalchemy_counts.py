@@ -37,10 +37,10 @@ def _observe_results() -> bool:
 
 def _counting(args: Args, kwargs: Kwargs) -> None:
     """A result does not lead to its driver's cursor in every dialect, so this counts for all deletes of one text."""
-    getter = program_frame()  # Of SQLAlchemy's own sort of property.
-    context, module = args[0].context, (getter.f_back or getter).f_globals
-    if not _held or type(sql := getattr(context, "statement", None)) is not str:
+    if not _held or type(sql := getattr(context := args[0].context, "statement", None)) is not str:
         return
+    getter = program_frame()  # Of SQLAlchemy's own sort of property.
+    module = (getter.f_back or getter).f_globals
     dialect = "sqlite" if context.dialect.name == "sqlite" else "postgres"
     for template in templates_in(sql, dialect):
         # A flush only warns of a row that was already gone, unless it has asked for a version of that row.

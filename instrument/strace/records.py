@@ -84,4 +84,4 @@ class Records:
             ids = {"trace_id": trace, "span_id": secrets.randbits(64)}
             end = self._epoch + journal.events[-1][3] * 1000
             span = otlp.span(attributes.BATCH_SPAN, **ids, start=self._epoch, end=end, values=values)
-            yield otlp.line([span], {"service.name": "agentsan"})
+            yield otlp.line([span], otlp.OURS)
