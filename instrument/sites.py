@@ -10,6 +10,7 @@ from typing import Any
 
 #: The user's file, line and function; the function that this line called; a library's file, line and function.
 Site = tuple[str, int, str, str, str, int, str]
+Line = tuple[str, int, str]
 
 NOWHERE: Site = ("", 0, "", "", "", 0, "")
 _NO_LINE = ("", 0, "")
@@ -148,18 +149,19 @@ def _inside_log_handler(frame: FrameType) -> bool:
 def _site(user: FrameType | None, callee: FrameType | None, library: FrameType | None) -> Site:
     if callee is None:
         return NOWHERE if user is None else (*_line(user), "", "", 0, "")
-    via = _public_name(str(callee.f_globals.get("__name__")), callee.f_code.co_qualname)
-    return (_line(user) if user else _NO_LINE) + (via,) + (_line(library) if library else _NO_LINE)
+    module, called = str(callee.f_globals.get("__name__")), callee.f_code.co_qualname
+    return _shared_site(_line(user) if user else _NO_LINE, module, called, _line(library) if library else _NO_LINE)
 
 
-def _line(frame: FrameType) -> tuple[str, int, str]:
+def _line(frame: FrameType) -> Line:
     code = frame.f_code
     return code.co_filename, frame.f_lineno or 0, code.co_qualname
 
 
 @functools.lru_cache(maxsize=1024)
-def _public_name(module: str, qualname: str) -> str:
-    return qualname if "." in qualname else f"{module.partition('.')[0]}.{qualname}"
+def _shared_site(user: Line, module: str, called: str, library: Line) -> Site:
+    """Events wait to be written, and a new tuple for each would set off the program's garbage collector sooner."""
+    return (*user, called if "." in called else f"{module.partition('.')[0]}.{called}", *library)
 
 
 def name_of(work: Any) -> str:
