@@ -57,7 +57,7 @@ class Strand:
         self.kind, self.name, self.site = kind, name, site
         self.key = log.next_id()
         self.id = self.last = self.joined = self.marks = 0
-        self.pending = [origin]
+        self.pending: tuple[Mark, ...] = (origin,)
         self.born = origin[0]  # The event that it starts from, or a mere note of its parent's just after that.
         self.relays = False  # See `expect_to_relay`.
         self.implied = False  # Its second pending mark is known to come after its first, and so stands for both.
@@ -80,12 +80,12 @@ class Strand:
         if not self.id:
             pending = self.pending
             if self.sender is not None:
-                pending[0] = self.sender.start().mark()
+                pending = (self.sender.start().mark(), *pending[1:])
             origin, key, scope = pending[0], self.key, self.scope.id if self.scope else 0
             kind = self.kind._value_  # The garbage collector stops tracking a tuple of plain values.
             log.add((Tag.START, key, key, log.now(), self.site, kind, origin[0], origin[1], self.name, scope))
             self.id = self.last = key
-            self.pending, self.joined = [], 0
+            self.pending, self.joined = (), 0
             if origin[2] or origin[3]:
                 self._inherit(origin)
             if len(pending) > 1:
@@ -131,7 +131,7 @@ class Strand:
         Rules go by who started whom, so it must then descend from this one as it is now. Hence the copy.
         """
         copy = Strand(CALLBACK, UNORDERED, self.name, self.site)
-        copy.pending, copy.scope, copy.sender = self.pending.copy(), self.scope, self.sender
+        copy.pending, copy.scope, copy.sender = self.pending, self.scope, self.sender
         copy.key, self.spare_key = self.spare_key, 0
         strand = Strand(CALLBACK, self.mark(), "", site)
         strand.sender, strand.entered = copy, self.entered
@@ -144,7 +144,7 @@ class Strand:
         self.joined = mark[0]
         if not self.id:
             if mark[0] != self.pending[0][0]:
-                self.pending.append(mark)
+                self.pending += (mark,)
             return
         if mark[1] != self.id:
             self.record(Tag.JOIN, mark[0], mark[4])
@@ -159,12 +159,12 @@ class Strand:
         """Whether it has logged nothing, and has heard nothing but what set it off."""
         return not self.id and len(self.pending) == 1 + self.implied
 
-    def has_only_heard_from_parent(self) -> bool:
-        """Whether all that it has to log is one later event of the strand that started it."""
-        if len(self.pending) != 2:
+    def hears_parent_end(self, mark: Mark | None) -> bool:
+        """Joins the mark if all that it then has to log is that one later event of the strand that started it."""
+        if mark is None or len(pending := self.pending) != 1 or mark[1] != pending[0][1] or mark[0] <= pending[0][0]:
             return False
-        origin, news = self.pending
-        return news[1] == origin[1] and news[0] > origin[0]
+        self.pending, self.joined, self.implied = (pending[0], mark), mark[0], True
+        return True
 
     def only_relays(self) -> bool:
         """Whether it is a done-callback that is still blank, and that no lock covers."""

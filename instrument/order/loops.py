@@ -10,7 +10,7 @@ from typing import Any
 from agentsan.instrument.log import log, running
 from agentsan.instrument.order import locks, loop_turns, messages, task_groups, tasks
 from agentsan.instrument.order.callbacks import Callback, Parts, looping
-from agentsan.instrument.order.outcomes import REGISTERED, STRAND, wake
+from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, REGISTERED, STRAND, wake
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, address, guarded, hide_frame, observe
 from agentsan.instrument.sites import NOWHERE, here, name_of
 from agentsan.instrument.strands import CALLBACK, Mark, Strand, current
@@ -35,7 +35,12 @@ def scheduled(function: Any, args: Any, in_turn: bool) -> Callback | None:
         return None
     future = None
     if args and len(args) == 1 and hasattr(type(args[0]), "_asyncio_future_blocking"):
-        future = args[0] if getattr(args[0], "_state", "") in ("FINISHED", "CANCELLED") else None
+        if (state := getattr(args[0], "_state", "")) == "FINISHED":
+            if kind is FunctionType and function.__qualname__ in IDLE_IF_FINISHED:
+                return None
+            future = args[0]
+        elif state == "CANCELLED":
+            future = args[0]
     callback = Callback()
     if kind is FunctionType or (task := _task_behind(function)) is None:
         callback._parts = _plain_callback(function, future, in_turn)

@@ -5,17 +5,22 @@ from typing import Any
 from agentsan.instrument.strands import Mark, Strand, current
 
 STRAND = "_agentsan_strand"  # On a task.
-MARK = "_agentsan_mark"  # On any other future: the mark of whoever finished it.
+MARK = "_agentsan_mark"  # The mark of whoever finished it. A task gets it once its end is logged.
 SEEN_BY = "_agentsan_seen_by"  # The key of the last strand to have joined its outcome.
 REGISTERED = "_agentsan_registered"  # For each done-callback, by address, the mark of whoever added it.
+
+#: asyncio's own done-callbacks that only take a look, unless their future was cancelled. They need no strand.
+IDLE_IF_FINISHED = ("shield.<locals>._outer_done_callback", "_chain_future.<locals>._call_check_cancel")
 
 _UNMARKED: Any = object()
 
 
 def outcome(future: Any) -> Mark | None:
     """The mark of whatever finished this future."""
-    strand: Strand | None = getattr(future, STRAND, None)
-    return getattr(future, MARK, None) if strand is None else strand.mark()
+    mark: Mark | None = getattr(future, MARK, None)
+    if mark is None and (strand := getattr(future, STRAND, None)) is not None:
+        mark = strand.mark()
+    return mark
 
 
 def wake(strand: Strand, future: Any) -> None:

@@ -12,7 +12,7 @@ from agentsan.instrument import moments
 from agentsan.instrument.log import log, running
 from agentsan.instrument.order import callbacks, cancels
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.order.outcomes import MARK, REGISTERED, SEEN_BY, STRAND, outcome
+from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, MARK, REGISTERED, SEEN_BY, STRAND, outcome
 from agentsan.instrument.patching import Args, Function, Kwargs, address, argument, hide_frame, observe
 from agentsan.instrument.sites import Role, here, name_of, role_of
 from agentsan.instrument.strands import Strand, current
@@ -36,7 +36,7 @@ cancellers: dict[str, Callable[[FrameType, Any, Strand], None]] = {
 _WAKERS = frozenset({"asyncio.locks", "asyncio.queues"})
 _WAKING_FUNCTIONS = frozenset({"Lock.release", "Semaphore.release"})
 #: These look at tasks without waiting for them.
-_ONLOOKERS = ("all_tasks", "_task_repr_info", "CancelScope._deliver_cancellation")
+_ONLOOKERS = ("all_tasks", "_task_repr_info", "CancelScope._deliver_cancellation", *IDLE_IF_FINISHED)
 
 
 def strand_of(task: Any, coroutine: Any = None, ours: int = 1) -> Strand:
@@ -117,11 +117,13 @@ def observe_cancellation(asyncio: Any) -> None:
 
 
 def _look(future: Any, strand: Strand, onlookers: tuple[str, ...]) -> None:
-    if not running.muted and not (onlookers and sys._getframe(2).f_code.co_qualname.startswith(onlookers)):
+    if running.muted:
+        return
+    if strand.relays and strand.hears_parent_end(getattr(future, MARK, None)):
+        setattr(future, SEEN_BY, strand.key)
+    elif not (onlookers and sys._getframe(2).f_code.co_qualname.startswith(onlookers)):
         setattr(future, SEEN_BY, strand.key)
         strand.join(outcome(future))
-        if strand.relays and strand.has_only_heard_from_parent():  # A done-callback has looked at its task's end.
-            strand.implied = True
 
 
 def _looking(call: Function, onlookers: tuple[str, ...] = ()) -> Function:
@@ -165,10 +167,10 @@ def _registering(args: Args, kwargs: Kwargs) -> None:
 
 def _note_tracked(task: Strand) -> None:
     """The note is no news to those who hear of the task's end."""
-    has_just_started = current().last == task.born
-    noted = moments.note(Moment.TRACKED, task.key)
-    if has_just_started:
-        task.born = noted
+    if current().last != task.born:
+        moments.note(Moment.TRACKED, task.key)
+    elif task.born < task.key:  # Otherwise the last event is this very note.
+        task.born = moments.note(Moment.TRACKED, task.key)
 
 
 def _observe_future(future: type) -> None:
