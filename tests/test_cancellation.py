@@ -105,14 +105,17 @@ def test_an_exit_handler_can_wait(workspace):
     assert workspace.judge(source) == []
 
 
-def test_the_fix_for_a_declared_effect_does_not_point_at_the_line_that_timed_out(workspace):
-    source = """
+@pytest.mark.parametrize("work", ["pay", "lambda: pay()"])
+def test_the_fix_for_a_tool_that_was_under_way_puts_the_check_inside_it(workspace, work):
+    source = f"""
         import agentsan, contextlib
         @agentsan.tool(effect="pay:1")
-        def pay(): turn(1)
+        def pay(): next_turn(); turn(2)
         with futures.ThreadPoolExecutor() as pool:
-            with contextlib.suppress(TimeoutError): pool.submit(pay).result(timeout=0.1)
+            job = pool.submit({work}); turn(1)
+            with contextlib.suppress(TimeoutError): job.result(timeout=10 if SAFE and not next_turn() else 0.1)
             next_turn()
     """
     (finding,) = workspace.run(source).findings
     assert finding["fix"].endswith("check it just before pay acts.")
+    assert workspace.judge(source, "safe") == []

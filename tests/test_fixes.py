@@ -263,3 +263,50 @@ def test_the_suggested_fix_works(workspace, case):
 
 def test_every_rule_has_a_case():
     assert {case.rule for case in CASES.values()} == set(RULES)
+
+
+#: Each is a module whose `work` another file runs as a strand. The line to edit is marked.
+ELSEWHERE = {
+    "effect-after-cancel": """
+        def work(safe, wait):
+            wait()
+            if not safe: open("out", "w").close()  # here
+    """,
+    "duplicate-effect": """
+        def work(safe, wait):
+            for attempt in range(1 if safe else 2):
+                with contextlib.suppress(TimeoutError), agentsan.access("pay:1", "effect"): raise TimeoutError  # here
+    """,
+    "premature-effect": """
+        def work(safe, wait):
+            with agentsan.speculation("s") as spec:
+                with spec.candidate("a"):
+                    with agentsan.access("pay:1", "read" if safe else "effect"): pass  # here
+                spec.select("a")
+    """,
+    "stale-commit": """
+        def work(safe, wait):
+            with agentsan.speculation("s") as spec:
+                with spec.candidate("a"): pass
+                spec.select("a")
+                if safe: spec.revalidate(intent=True, state=True, authority=True, ownership=True, preconditions=True)
+                open("out", "w").close()  # here
+    """,
+}
+
+
+@pytest.mark.parametrize("rule", ELSEWHERE)
+def test_a_fix_names_the_line_that_acts_and_not_the_start_of_its_strand(workspace, rule):
+    module = "import agentsan, contextlib" + textwrap.dedent(ELSEWHERE[rule])
+    workspace.write("tools.py", module)
+    source = f"""
+        import contextlib, tools
+        with futures.ThreadPoolExecutor() as pool:
+            job = pool.submit(tools.work, SAFE, turn)
+            with contextlib.suppress(TimeoutError): job.result({0.1 if rule == "effect-after-cancel" else None})
+            next_turn()
+    """
+    (finding,) = workspace.run(source).findings
+    assert finding["rule"] == rule
+    assert spelt_out("<# here>", module).replace("app", "tools") in finding["fix"]
+    assert workspace.judge(source, "safe") == []

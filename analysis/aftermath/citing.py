@@ -9,7 +9,7 @@ from agentsan.analysis.aftermath.record import Record
 from agentsan.analysis.events import Site, Sited
 from agentsan.analysis.lineage import Lineage
 from agentsan.model import attributes, resources
-from agentsan.model.events import Kind, Mode
+from agentsan.model.events import Kind, Mode, ScopeKind
 from agentsan.model.findings import Evidence
 
 NOUNS: Final = dict.fromkeys(Kind, "task") | {Kind.THREAD: "thread", Kind.JOB: "thread", Kind.PROCESS: "child process"}
@@ -36,9 +36,25 @@ def lines(lineage: Lineage, event: Sited, mode: str) -> tuple[Evidence, ...]:
 
 
 def place(evidence: Sequence[Evidence]) -> str:
-    """Of the lines for one event, the one that a person would edit."""
+    """The last of these lines that is the user's own."""
     last = next((line for line in reversed(evidence) if "-packages/" not in line.file), evidence[-1])
     return phrases.place(last)
+
+
+def place_of(lineage: Lineage, event: Sited) -> str:
+    """The line that a person would edit. A decorated function that is run as a strand is called where that starts."""
+    found = lines(lineage, event, "")
+    return place(found if is_decorated(lineage, event) else without_start(found))
+
+
+def is_decorated(lineage: Lineage, event: Sited) -> bool:
+    """Whether the event stands for a whole tool or branch, so that its line is the decorator's."""
+    scope = lineage.scopes[getattr(event, "scope", event.id)]
+    return scope.kind in (ScopeKind.TOOL, ScopeKind.BRANCH) and event.site == scope.enter.site and not event.site.via
+
+
+def without_start(evidence: Sequence[Evidence]) -> list[Evidence]:
+    return [line for line in evidence if line.mode != "start"]
 
 
 def once(*groups: Iterable[Evidence]) -> tuple[Evidence, ...]:

@@ -97,7 +97,8 @@ def _finding(
     confidence: Confidence,
     details: dict[str, Any],
 ) -> Finding:
-    (what, fields), (how, explanation), place = subject, _CAUSES[cause], citing.place(second)
+    (what, fields), (how, explanation) = subject, _CAUSES[cause]
+    place = citing.place(citing.without_start(second))  # The request, or the decorator that takes the key.
     times = "twice" if details["times"] == 2 else f"{details['times']} times"
     if "workflow_id" in details:
         explanation += f" Run {details['earlier_run']} of workflow {details['workflow_id']} has made it already."

@@ -86,6 +86,7 @@ def _finding(facts: Facts, cause: list[list[Scope]]) -> Finding:
     repeats = [call for calls in cause for call in calls[1:]]
     seconds = sum(call.end - call.start for call in repeats) / 1e6
     lines = [citing.lines(lineage, call.enter, "call") for call in (first, second)]
+    place = citing.place_of(lineage, second.enter)
     consumers = {call.strand for call in (first, second)} <= facts.effects.consumers
     return Finding(
         rule=RULE.name,
@@ -98,7 +99,7 @@ def _finding(facts: Facts, cause: list[list[Scope]]) -> Finding:
         explanation="Both were taken from a queue." if consumers else "The branches do not share the result.",
         failure_mode=f"{len(repeats)} call(s) and {seconds:.1f} s are spent on answers that the run has already.",
         blast_radius=f"The budget and the time of run {first.run.name}.",
-        fix=f"make the call at {citing.place(lines[1])} once, before the branches start, and pass them its result.",
+        fix=f"make the call at {place} once, before the branches start, and pass them its result.",
         proof=f"Count the {what}s with those arguments, and check that there is one.",
         details={"cause": "queue" if consumers else "coordinator", "repeats": len(repeats), "seconds": seconds},
     )

@@ -7,7 +7,9 @@ from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.lateness import Late
 from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.rules.rule import Rule
+from agentsan.model import attributes
 from agentsan.model.events import Kind, Mode
 from agentsan.model.findings import Confidence, Finding, Severity
 from agentsan.model.moments import Moment
@@ -66,9 +68,9 @@ def _finding(facts: Facts, cause: list[Late]) -> Finding:
     branch, cancelling = lineage.branch(access), citing.cancelling(facts.record, cancel)
     acting = citing.lines(lineage, access, access.mode)
     evidence = citing.once([cancelling], acting)
-    at, cancelled_at = citing.place(acting), citing.place([cancelling])
-    at = f"{branch} acts" if at == cancelled_at and chief.actor in (Kind.JOB, Kind.THREAD) else at
-    explanation, fix = _advice(chief, at, cancelled_at)
+    line, cancelled_at = citing.place_of(lineage, access), citing.place([cancelling])
+    moment = f"{lineage.scopes[access.scope].name} acts" if _must_stop_itself(lineage, chief) else line
+    explanation, fix = _advice(chief, line, moment, cancelled_at)
     return Finding(
         rule=RULE.name,
         severity=Severity.ERROR,
@@ -80,22 +82,29 @@ def _finding(facts: Facts, cause: list[Late]) -> Finding:
         failure_mode=f"The program goes on as if {branch} had stopped, and may retry or undo work that still happens.",
         blast_radius=f"{what}, and whatever relies on {branch} having stopped at {cancelled_at}.",
         fix=fix,
-        proof=f"Cancel {branch} before {at}, let it finish, and check that {what} is untouched.",
+        proof=f"Cancel {branch} before {moment}, let it finish, and check that {what} is untouched.",
         details={"seconds_after": max(access.time - cancel.note.time, 0) / 1e6},
         **fields,
     )
 
 
-def _advice(late: Late, acting: str, cancelling: str) -> tuple[str, str]:
+def _must_stop_itself(lineage: Lineage, late: Late) -> bool:
+    """Whether it is a tool that no check before its call would stop: it was under way, or is a strand's whole work."""
+    call = lineage.scopes[late.access.scope]
+    avoidable = attributes.CALLER in call.values and call.start > late.cancel.note.time
+    return citing.is_decorated(lineage, late.access) and not avoidable
+
+
+def _advice(late: Late, line: str, moment: str, cancelling: str) -> tuple[str, str]:
     if late.actor is None and late.cancel.obeyed:
         return (
             "Its clean-up takes more than a second.",
-            f"keep the clean-up short, and move the change at {acting} out.",
+            f"keep the clean-up short, and move the change at {line} out.",
         )
     if late.actor is None:
         return (
             "It catches the cancellation and carries on.",
-            f"re-raise CancelledError where it is caught, so that the branch never reaches {acting}.",
+            f"re-raise CancelledError where it is caught, so that the branch stops before {moment}.",
         )
     if late.cancel.note.what == Moment.KILL:
         return (
@@ -114,5 +123,5 @@ def _advice(late: Late, acting: str, cancelling: str) -> tuple[str, str]:
         )
     return (
         "Ending the wait for a thread does not stop the thread.",
-        f"set a threading.Event on the cancellation at {cancelling}, and check it just before {acting}.",
+        f"set a threading.Event on the cancellation at {cancelling}, and check it just before {moment}.",
     )

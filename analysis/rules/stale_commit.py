@@ -118,7 +118,7 @@ def _changed(facts: Facts, speculation: Speculation, outdated: list[tuple[Access
     what, fields = citing.subject(
         (max((one.resource for one in pair), key=len) for pair in outdated), lineage.workspace
     )
-    committing = citing.lines(lineage, commit, "commit")
+    committing, place = citing.lines(lineage, commit, "commit"), citing.place_of(lineage, commit)
     evidence = citing.once(
         citing.lines(lineage, read, read.mode), citing.lines(lineage, change, change.mode), committing
     )
@@ -132,7 +132,7 @@ def _changed(facts: Facts, speculation: Speculation, outdated: list[tuple[Access
         explanation=f"{lineage.branch(change)} changes it meanwhile, and nothing reads it again before the commit.",
         failure_mode=f"The commit acts on a version of {what} that no longer exists.",
         blast_radius=f"{citing.subject([commit.resource], lineage.workspace)[0]}, and the rest of the commit.",
-        fix=f"read {what} again in spec.revalidate(state=...) before {citing.place(committing)}, and compare.",
+        fix=f"read {what} again in spec.revalidate(state=...) before {place}, and compare.",
         proof=f"Change {what} after {speculation.winner} has read it, and check that revalidate raises agentsan.Stale.",
         details={"cause": "changed"},
         **fields,
@@ -142,7 +142,7 @@ def _changed(facts: Facts, speculation: Speculation, outdated: list[tuple[Access
 def _unchecked(facts: Facts, speculation: Speculation, commit: list[Access]) -> Finding:
     lineage, first = facts.lineage, min(commit, key=lambda one: one.mode is not Mode.EFFECT)
     what, fields = citing.subject((one.resource for one in (first, *commit)), lineage.workspace)
-    committing = citing.lines(lineage, first, "commit")
+    committing, place = citing.lines(lineage, first, "commit"), citing.place_of(lineage, first)
     assert speculation.selection is not None
     evidence = citing.once(lineage.evidence(speculation.selection, "select"), committing)
     return Finding(
@@ -155,7 +155,7 @@ def _unchecked(facts: Facts, speculation: Speculation, commit: list[Access]) -> 
         explanation="Nothing checks that the intent, the state and the authority are what they were when it began.",
         failure_mode=f"The work of {speculation.winner} is committed even if it has been overtaken or called off.",
         blast_radius=f"{what}, and whoever relies on it.",
-        fix=f"call spec.revalidate(...) before {citing.place(committing)}, and do not go on if it raises Stale.",
+        fix=f"call spec.revalidate(...) before {place}, and do not go on if it raises Stale.",
         proof=f"Withdraw the request while the candidates run, and check that nothing reaches {what}.",
         details={"cause": "unchecked"},
         **fields,
