@@ -111,7 +111,10 @@ class Paths:
         return found + sorted(filter(None, stragglers), key=lambda holdup: holdup.length)[-1:]
 
     def _waits(self, leg: Leg) -> Iterator[Holdup]:
-        for wait in self._timeline.waits.get(leg.strand, ()):
+        waits = self._timeline.waits.get(leg.strand, [])
+        for index in range(bisect_right(waits, leg.start, key=attrgetter("time")), len(waits)):
+            if (wait := waits[index]).time - wait.length >= leg.end:
+                break
             if (shared := _shared(leg, wait.time, wait.length)) > 0:
                 yield Holdup(cause_of(wait), shared, leg.strand, wait)
 

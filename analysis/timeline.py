@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from agentsan.analysis import loop_turns
@@ -54,9 +55,9 @@ class Timeline:
 
     @cached_property
     def waits(self) -> dict[int, list[Acquire | Delay]]:
-        """By strand, each wait for a lock, a worker or a semaphore. An event's time is when its wait ended."""
+        """By strand, its waits for a lock, a worker or a semaphore, in turn. An event's time is when its wait ended."""
         found: dict[int, list[Acquire | Delay]] = {}
         queued: list[Acquire | Delay] = [*self.lock_waits, *(delay for delay in self.delays if not delay.loop)]
-        for event in queued:
+        for event in sorted(queued, key=attrgetter("time")):
             found.setdefault(event.strand, []).append(event)
         return found

@@ -4,6 +4,10 @@ import textwrap
 
 import pytest
 
+from agentsan.analysis import critical_path
+from agentsan.analysis.analyser import analyse
+from agentsan.analysis.traces.files import read_paths
+
 
 def only(workspace, source, *flags):
     result = workspace.run("import agentsan" + textwrap.dedent(source), flags=flags)
@@ -193,3 +197,21 @@ def test_registry_limits(workspace, limit):
     workspace.write("agentsan.toml", f'[[resources]]\nid = "api:search"\n{limit}')
     assert judge(workspace, LIMITED) == ["rate-limit-exceeded api:search"]
     assert judge(workspace, LIMITED, "safe") == []
+
+
+def test_each_leg_of_the_path_looks_only_at_its_own_waits(workspace, monkeypatch):
+    source = """
+        async def hold(lock):
+            async with lock: await asyncio.sleep(0.002)
+        async def main(lock):
+            for _ in range(100):
+                holder = asyncio.create_task(hold(lock)); await asyncio.sleep(0)
+                async with lock: await holder
+                await asyncio.create_task(asyncio.sleep(0))
+        asyncio.run(main(asyncio.Lock()))
+    """
+    assert judge(workspace, source, flags=["--predict", "0.05"]) == ["wall-time-blowup"]
+    looked, shared = [], critical_path._shared
+    monkeypatch.setattr(critical_path, "_shared", lambda *times: looked.append(times) or shared(*times))
+    analyse(read_paths([str(workspace.store)]))
+    assert 0 < len(looked) < 1000
