@@ -16,6 +16,8 @@ from agentsan.model.events import Mode, ScopeKind
 
 _UNITS = (ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.STEP, ScopeKind.TOOL)
 _RUN = ScopeKind.RUN
+#: Microseconds. Less than this before a call is the cost of making it.
+_SHORTEST_GAP = 1000
 _CLAIMS = [(key, Mode(mode)) for mode, key in attributes.CLAIMS.items()]
 
 
@@ -133,16 +135,36 @@ class Scopes:
 
     def longest_between(self, strand: int, start: int, end: int) -> Scope | None:
         """The branch or call in which the strand spent most of this time. Of equals, the outermost."""
+        longest, most = None, -inf
+        for unit in self._between(strand, start, end):
+            if (inside := min(unit.end, end) - max(unit.start, start)) > most:
+                longest, most = unit, inside
+            if most >= end - start:
+                break
+        return longest
+
+    def in_turn(self, strand: int, start: int, end: int) -> Iterator[tuple[Scope | None, int]]:
+        """Splits this time of a strand among its outermost branches and calls. None is for the time between them."""
+        for unit in self._between(strand, start, end):
+            if unit.start - start >= _SHORTEST_GAP:
+                yield None, unit.start - start
+                start = unit.start
+            if unit.end > start:
+                yield unit, min(unit.end, end) - start
+                if (start := unit.end) >= end:
+                    return
+        yield None, end - start
+
+    def _between(self, strand: int, start: int, end: int) -> Iterator[Scope]:
         if strand not in self._in_time:
             units = sorted(self.units_on(strand), key=attrgetter("start"))
             self._in_time[strand] = units, list(accumulate((unit.end for unit in units), max))
-        (units, latest_ends), longest, most = self._in_time[strand], None, -inf
+        units, latest_ends = self._in_time[strand]
         for index in range(bisect_right(latest_ends, start), len(units)):
-            if (unit := units[index]).start >= end or most >= end - start:
+            if (unit := units[index]).start >= end:
                 break
-            if unit.end > start and (inside := min(unit.end, end) - max(unit.start, start)) > most:
-                longest, most = unit, inside
-        return longest
+            if unit.end > start:
+                yield unit
 
     @cached_property
     def _by_strand(self) -> dict[int, list[Scope]]:

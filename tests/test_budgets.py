@@ -215,3 +215,34 @@ def test_each_leg_of_the_path_looks_only_at_its_own_waits(workspace, monkeypatch
     monkeypatch.setattr(critical_path, "_shared", lambda *times: looked.append(times) or shared(*times))
     analyse(read_paths([str(workspace.store)]))
     assert 0 < len(looked) < 1000
+
+
+#: The name that takes the time, and a program in which another has the longest call or leg.
+MISLEADING = {
+    "main": "ping(); time.sleep(0.6)",
+    "search": "plan(); [search(n) for n in range(20)]",
+    "turn_of_model": """
+        async def turn_of_model(): await asyncio.sleep(0.004)
+        async def loop():
+            time.sleep(0.03)
+            for _ in range(150): await asyncio.create_task(turn_of_model())
+        asyncio.run(loop())
+    """,
+}
+
+
+@pytest.mark.parametrize("slow", MISLEADING)
+def test_slower_work_is_put_down_to_what_takes_the_time(workspace, slow):
+    tools = """
+        @agentsan.tool
+        def ping(): pass
+        @agentsan.tool
+        def plan(): time.sleep(0.1)
+        @agentsan.tool
+        def search(n): time.sleep(0.03)
+    """
+    source = textwrap.dedent(tools) + textwrap.dedent(MISLEADING[slow])
+    finding = only(workspace, source, "--predict", "0.1")
+    assert finding["fix"].startswith(f"speed up {slow},")
+    assert f"{slow} (" in finding["explanation"]
+    assert judge(workspace, source, flags=["--predict", "60"]) == []

@@ -130,6 +130,7 @@ def test_the_longest_unit_is_the_one_that_a_search_of_all_finds():
             units = [one for one in scopes.units_on(history.main) if one.start < end and one.end > start]
             lengths = {one: min(one.end, end) - max(one.start, start) for one in units}
             assert scopes.longest_between(history.main, start, end) is max(lengths, key=lengths.get, default=None)
+            assert sum(length for _, length in scopes.in_turn(history.main, start, end)) == end - start
 
 
 def rounds_with_own_locks(rng):

@@ -1,8 +1,11 @@
 """The rule `wall-time-blowup`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby, starmap
+from operator import itemgetter
+from typing import NamedTuple
 
 from agentsan.analysis import critical_path as causes
 from agentsan.analysis import phrases
@@ -24,7 +27,7 @@ The finding gives the critical path, and splits the excess, in seconds, among:
 - **blocked loop**: other tasks kept its event loop busy;
 - **hidden dependency**: it waited for a branch that was meant to run beside it;
 - **straggler**: it took longer than the median of its siblings;
-- **slower work**: the rest.
+- **slower work**: the rest, which is put down to the branch or tool that has the most of the path in all.
 
 Give a prediction with `--predict SECONDS`, or `predicted_seconds=` on a run or a branch.
 """
@@ -32,7 +35,7 @@ Give a prediction with `--predict SECONDS`, or `predicted_seconds=` on a run or 
 RULE = Rule("wall-time-blowup", "A run or branch takes more than twice its prediction.", EXPLANATION)
 
 FACTOR = 2
-_SHOWN_LEGS = 8
+_SHOWN_STEPS, _SHOWN_NAMES = 8, 3
 _FIXES = {
     causes.LOCK_WAIT: "hold the lock at {place} only around the shared step, or give each branch its own resource.",
     causes.FULL_POOL: "give the pool or semaphore at {place} more room, or predict for the queueing.",
@@ -41,6 +44,15 @@ _FIXES = {
     causes.STRAGGLER: "split the work of {branch}, or give it a time limit.",
     causes.SLOWER_WORK: "speed up {branch}, or correct the prediction.",
 }
+
+
+class _Stint(NamedTuple):
+    """A part of a leg: in one branch or call, or between two."""
+
+    name: str
+    length: int
+    strand: int
+    unit: Scope | None
 
 
 def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
@@ -75,18 +87,58 @@ def _split(excess: float, holdups: list[Holdup]) -> dict[str, float]:
     return {cause: round(amount, 3) for cause, amount in ranked if amount >= excess / 100}
 
 
-def _path(legs: list[Leg], lineage: Lineage) -> list[tuple[str, float]]:
-    named = groupby(legs, key=lambda leg: lineage.name_at(leg.strand, leg.start, leg.end))
-    return [(name, round(sum(leg.end - leg.start for leg in some) / 1e6, 3)) for name, some in named]
+def _stints(scope: Scope, legs: list[Leg], lineage: Lineage) -> Iterator[_Stint]:
+    """Imports are taken off the scope's own earliest time, which is when a program mostly makes them."""
+    imports = int((scope.number(attributes.IMPORT_SECONDS) or 0) * 1e6)
+    for leg in legs:
+        for unit, length in lineage.scopes.in_turn(leg.strand, leg.start, leg.end):
+            importing = min(imports, length) if leg.strand == scope.strand else 0
+            imports -= importing
+            yield _Stint(unit.name if unit else lineage.name(leg.strand), length - importing, leg.strand, unit)
 
 
-def _culprit(cause: str, scope: Scope, legs: list[Leg], holdups: list[Holdup], lineage: Lineage) -> list[Evidence]:
-    longest = max(legs, key=lambda leg: leg.end - leg.start, default=Leg(scope.strand, scope.start, scope.end))
-    of_cause = (holdup for holdup in holdups if holdup.cause == cause)
-    worst = max(of_cause, key=lambda holdup: holdup.length, default=Holdup(cause, 0, longest.strand))
-    waiting = lineage.evidence(worst.event, "wait") if worst.event is not None else ()
-    name = lineage.name_at(worst.strand, scope.start, scope.end)
-    lines = [*waiting, *lineage.started(worst.strand, name), *lineage.evidence(scope.enter, "predict")]
+def _path(steps: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
+    """Neighbours of one name are one step."""
+    return [(name, sum(length for _, length in some)) for name, some in groupby(steps, key=itemgetter(0))]
+
+
+def _totals(path: list[tuple[str, float]]) -> list[tuple[str, float]]:
+    """By name, the longest first."""
+    return sorted(_path(sorted(path)), key=itemgetter(1), reverse=True)
+
+
+def _route(path: list[tuple[str, float]], seconds: float) -> str:
+    """Step by step if a few steps explain the time, and else by name."""
+    notable = _path(step for step in path if step[1] >= seconds / 100)
+    if sum(length for _, length in notable[:_SHOWN_STEPS]) >= seconds / 2 or len(path) <= _SHOWN_STEPS:
+        return " > ".join(starmap(_timed, notable[:_SHOWN_STEPS])) + " > ..." * (len(notable) > _SHOWN_STEPS)
+    most = _totals(path)[:_SHOWN_NAMES]
+    chief = (_timed(name, length) for name, length in most if length >= most[0][1] / 10)
+    return f"{len(path):,} short steps, chiefly in {phrases.listed(chief)}"
+
+
+def _timed(name: str, seconds: float) -> str:
+    return f"{name} ({seconds:.2f} s)"
+
+
+def _slowest(scope: Scope, stints: list[_Stint], path: list[tuple[str, float]]) -> _Stint:
+    """The longest stint of the name that takes the most time in all."""
+    if not stints:
+        return _Stint(scope.name, 0, scope.strand, None)
+    (chief, _), *_ = _totals(path)
+    return max((stint for stint in stints if stint.name == chief), key=lambda stint: stint.length)
+
+
+def _culprit(cause: str, scope: Scope, slowest: _Stint, holdups: list[Holdup], lineage: Lineage) -> list[Evidence]:
+    worst = max((holdup for holdup in holdups if holdup.cause == cause), key=lambda one: one.length, default=None)
+    if worst is None:
+        name, strand = slowest.name, slowest.strand
+        call = lineage.evidence(slowest.unit.enter, "slow") if slowest.unit and slowest.unit is not scope else ()
+        lines = [replace(line, branch=name) for line in call]
+    else:
+        name, strand = lineage.name_at(worst.strand, scope.start, scope.end), worst.strand
+        lines = list(lineage.evidence(worst.event, "wait") if worst.event is not None else ())
+    lines += [*lineage.started(strand, name), *lineage.evidence(scope.enter, "predict")]
     return [line for line in lines if line.file] or [
         Evidence(name, "slow", lineage.script, int(bool(lineage.script)), name)
     ]
@@ -94,11 +146,10 @@ def _culprit(cause: str, scope: Scope, legs: list[Leg], holdups: list[Holdup], l
 
 def _finding(scope: Scope, legs: list[Leg], holdups: list[Holdup], lineage: Lineage) -> Finding:
     seconds, predicted = _seconds(scope), _predicted(scope)
-    split, path = _split(seconds - predicted, holdups), _path(legs, lineage)
+    split, stints = _split(seconds - predicted, holdups), list(_stints(scope, legs, lineage))
+    path = _path((stint.name, stint.length / 1e6) for stint in stints)
     cause, factor = next(iter(split)), seconds / predicted
-    evidence = tuple(dict.fromkeys(_culprit(cause, scope, legs, holdups, lineage)))
-    notable = [f"{name} ({length:.2f} s)" for name, length in path if length >= seconds / 100]
-    route = " > ".join(notable[:_SHOWN_LEGS]) + " > ..." * (len(notable) > _SHOWN_LEGS)
+    evidence = tuple(dict.fromkeys(_culprit(cause, scope, _slowest(scope, stints, path), holdups, lineage)))
     shares = ", ".join(f"{name} {length:.2f} s" for name, length in split.items())
     place = phrases.place(evidence[0])
     return Finding(
@@ -109,7 +160,7 @@ def _finding(scope: Scope, legs: list[Leg], holdups: list[Holdup], lineage: Line
         message=f"{scope.title} takes {seconds:.2f} s, {factor:.1f}x the predicted {predicted:g} s: {shares}",
         fingerprint=fingerprint(RULE.name, lineage.evidence(scope.enter, ""), cause),
         evidence=evidence,
-        explanation=f"Critical path: {route or scope.name}.",
+        explanation=f"Critical path: {_route(path, seconds) or scope.name}.",
         failure_mode="The parallel plan costs as much as ever without its speed, and deadlines are missed.",
         blast_radius=f"Everything that waits for {scope.title}.",
         fix=_FIXES[cause].format(place=place, branch=evidence[0].branch),
@@ -120,6 +171,6 @@ def _finding(scope: Scope, legs: list[Leg], holdups: list[Holdup], lineage: Line
             "factor": round(factor, 3),
             "cause": cause,
             "causes": split,
-            "critical_path": [{"branch": name, "seconds": length} for name, length in path[:1000]],
+            "critical_path": [{"branch": name, "seconds": round(length, 3)} for name, length in path[:1000]],
         },
     )
