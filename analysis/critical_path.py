@@ -11,6 +11,7 @@ from statistics import median
 
 from msgspec import Struct
 
+from agentsan.analysis.aftermath.record import is_users
 from agentsan.analysis.events import Acquire, Delay, End, Join, Sited, Start
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
@@ -55,11 +56,16 @@ class Paths:
         self._strand_of = {event.id: event.strand for event in timeline.events}
         for join in timeline.events.of(Join):
             self._joins[join.strand].append(join)
+        untimed = {self._strand_of.get(join.after, 0) for join in timeline.events.of(Join) if not join.sent}
+        #: A pool joins its own threads with no time. Their jobs are strands apart, so they are never what took long.
+        self._idle = {one for one in untimed & self._starts.keys() if self._starts[one].kind is Kind.THREAD}
         self._siblings: dict[object, list[_Life]] = defaultdict(list)
         for start in self._starts.values():
             if start.kind is Kind.RELAY and start.id in self._joins:
                 self._joins[start.id].sort(key=lambda join: join.sent)
-        ended = [start for start in self._starts.values() if start.id in self._ends]
+        ended = [
+            start for start in self._starts.values() if start.id in self._ends and not _is_a_librarys_thread(start)
+        ]
         for start in sorted(ended, key=attrgetter("time")):
             lives, end = self._siblings[start.parent, start.site], self._ends[start.id]
             lives.append(_Life(start.id, start.time, end, max(end, lives[-1].last_end) if lives else end))
@@ -87,11 +93,17 @@ class Paths:
             if best is not None and join.time < best.sent:
                 break
             prompt = join.time - join.sent <= _PROMPT and join.sent < time and join.after in self._strand_of
-            if prompt and (best is None or join.sent > best.sent):
+            if prompt and (best is None or join.sent > best.sent) and self._sender(join) not in self._idle:
                 best = join
         if start is not None and (best is None or not self._is_real(strand)) and self._parent_was_last(start, best):
             return start.parent, start.time
         return (self._strand_of[best.after], best.sent) if best else (0, 0)
+
+    def _sender(self, join: Join) -> int:
+        """At exit, the ends of all threads come by way of one relay."""
+        strand = self._strand_of[join.after]
+        is_relay = strand in self._starts and self._starts[strand].kind is Kind.RELAY
+        return self._awaited(strand, join.sent)[0] if is_relay else strand
 
     def _parent_was_last(self, start: Start, best: Join | None) -> bool:
         ended = self._ends.get(start.parent, -1)
@@ -133,7 +145,9 @@ class Paths:
         descends, counted_until = self._timeline.lineage.descends, 0
         for earlier, later in pairwise(legs):
             mine, theirs = self._starts.get(later.strand), self._starts.get(earlier.strand)
-            if mine and theirs and not descends(max(mine.id, theirs.id), min(mine.id, theirs.id)):
+            if not mine or not theirs or _is_a_librarys_thread(mine):
+                continue
+            if not descends(max(mine.id, theirs.id), min(mine.id, theirs.id)):
                 waited = later.start - max(mine.time, theirs.time, counted_until)
                 counted_until = later.start
                 if waited > 0:
@@ -148,10 +162,16 @@ class Paths:
     def _straggling(self, start: Start, explained: int) -> Holdup | None:
         end, lives = self._ends[start.id], self._siblings[start.parent, start.site]
         first = bisect_left(lives, start.time, key=attrgetter("last_end"))
-        near = lives[first : bisect_right(lives, end, key=attrgetter("start"))]
+        # Those that begin only as it ends, such as a pool's orders to stop, are no measure of it.
+        near = lives[first : bisect_right(lives, (start.time + end) // 2, key=attrgetter("start"))]
         others = [one.end - one.start for one in near if one.strand != start.id and start.time <= one.end]
         late = int(end - start.time - median(others)) - explained if others else 0
-        return Holdup(STRAGGLER, late, start.id) if late > 0 else None
+        return Holdup(STRAGGLER, late, start.id) if late > 0 and not _is_a_librarys_thread(start) else None
+
+
+def _is_a_librarys_thread(start: Start) -> bool:
+    """Such as a pool's worker, or the one that collects its results. It is no branch, and waiting is its job."""
+    return start.kind is Kind.THREAD and not is_users(start)
 
 
 def cause_of(wait: Acquire | Delay) -> str:

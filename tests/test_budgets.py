@@ -112,6 +112,13 @@ SLOW = {
         async def main(): await asyncio.gather(*map(work, [0.2, 1, 0.2, 0.2]))
         asyncio.run(main())
     """,
+    "straggler (in a pool)": """
+        with futures.ThreadPoolExecutor() as pool: list(pool.map(time.sleep, [0.2, 1, 0.2, 0.2]))
+    """,
+    "slower work (in a pool with a thread for results)": """
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(2) as pool: pool.map(time.sleep, [1, 1])
+    """,
     "slower work": """
         together(*[lambda: time.sleep(1)] * 2)
     """,
@@ -126,6 +133,20 @@ def test_a_blowup_names_its_cause(workspace, cause):
     assert details["cause"] == cause.partition(" (")[0], details
     assert sum(details["causes"].values()) == pytest.approx(details["seconds"] - 0.25, rel=0.05)
     assert sum(leg["seconds"] for leg in details["critical_path"]) == pytest.approx(details["seconds"], rel=0.2)
+
+
+@pytest.mark.parametrize(("cause", "workers", "jobs"), [("full pool", 2, [0.2] * 8), ("straggler", 3, [0.1, 0.8, 0.1])])
+@pytest.mark.parametrize("ending", ["pool.shutdown()", ""])
+def test_a_whole_programs_path_goes_through_jobs_and_not_idle_workers(workspace, cause, workers, jobs, ending):
+    source = f"""
+        def agent(seconds): time.sleep(seconds)
+        pool = futures.ThreadPoolExecutor({workers})
+        list(pool.map(agent, {jobs})); {ending}
+    """
+    details = only(workspace, source, "--predict", "0.2")["details"]
+    assert details["cause"] == cause
+    assert {step["branch"] for step in details["critical_path"]} == {"main", "agent"}
+    assert judge(workspace, source, flags=["--predict", "60"]) == []
 
 
 def test_imports_are_neither_a_blowup_nor_a_blocked_loop(workspace):
