@@ -323,3 +323,17 @@ def test_the_page_stands_alone_and_its_timeline_leads_to_the_finding(workspace):
         assert page.evaluate("[...document.links].every(a => document.querySelector(a.hash))")
         assert page.evaluate("document.documentElement.scrollWidth") <= 420
     assert seen == [page_file.as_uri()]
+
+
+def test_other_calls_of_a_tool_are_not_downstream_of_one_effect(workspace):
+    source = """
+        import agentsan
+        @agentsan.tool(effect="email:{to}")
+        def send(to): pass
+        send("ann")
+        send("bob")
+        send("eve" if SAFE else "bob")
+    """
+    (finding,) = workspace.run(source).findings
+    assert not any(finding["details"]["downstream"].values())
+    assert workspace.judge(source, "safe") == []
