@@ -113,7 +113,7 @@ def _reaches(glob: str, access: Access) -> bool:
 def _names(by_resource: dict[str, list[Access]], listings: dict[str, list[Access]]) -> Iterator[Arena]:
     changes: dict[str, list[Access]] = defaultdict(list)
     for resource, accesses in by_resource.items() if listings else ():
-        if (folder := resources.parent(resource)) in listings and not _private(accesses):
+        if (folder := resources.parent(resource)) in listings and not is_private(accesses):
             changes[folder] += [one for one in accesses if _changes_names(one)]
     for folder, accesses in changes.items():
         accesses.sort(key=by_id)
@@ -138,11 +138,11 @@ def _changes_names(access: Access) -> bool:
 
 def private_files(by_resource: dict[str, list[Access]]) -> set[str]:
     """With all that lies in a private folder."""
-    private = {resource for resource, accesses in by_resource.items() if _private(accesses)}
+    private = {resource for resource, accesses in by_resource.items() if is_private(accesses)}
     return private | {resource for resource in by_resource if not private.isdisjoint(resources.ancestors(resource))}
 
 
-def _private(accesses: list[Access]) -> bool:
+def is_private(accesses: list[Access]) -> bool:
     """A temporary file: `tempfile` made it, or one strand both made it and removed it."""
     first, last = accesses[0], accesses[-1]
     if first.traits & Trait.TEMPORARY:

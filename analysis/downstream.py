@@ -5,15 +5,19 @@ that. Values are not recorded, so those that only wait for such a branch, or sta
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from agentsan.analysis import phrases, watched
+from agentsan.analysis.arenas import is_private
 from agentsan.analysis.events import Access
 from agentsan.analysis.flow import BRANCHES, EFFECTS, LATER_BRANCHES, LATER_EFFECTS, READERS, RESOURCES, Flow
 from agentsan.analysis.scopes import Scope
+from agentsan.analysis.stakes import recorded
 from agentsan.analysis.timeline import Timeline
-from agentsan.model.events import Mode, Trait
+from agentsan.model import resources
+from agentsan.model.events import Mode
 from agentsan.model.findings import Finding
 from agentsan.model.memory import without_instance
 
@@ -33,23 +37,31 @@ def widen(timelines: Sequence[Timeline], findings: Mapping[Scope, list[Finding]]
         if own := [(run, index) for run, index in places if not run.id or timeline.scopes[run.id] is run]:
             flow = Flow(timeline, [(run.id, findings[run][index]) for run, index in own])
             found = list(flow.follow())
-            steady = _steady(timeline, {name for _, part, names in found if part == RESOURCES for name in names})
+            written = {name for _, part, names in found if part == RESOURCES for name in names}
+            at_stake = (recorded(findings[run][index].resource or "", timeline.lineage.workspace) for run, index in own)
+            steady = _steady(timeline, written, at_stake)
             for bit, part, names in found:
                 reached[own[bit]][part].update(filter(None, map(steady.get, names)) if part == RESOURCES else names)
     for run, index in places:
         findings[run][index] = _widened(findings[run][index], reached[run, index], timelines[0].lineage.workspace)
 
 
-def _steady(timeline: Timeline, written: set[str]) -> dict[str, str]:
-    """For each of these, a name that is the same in every run. A temporary file that is gone again has none."""
-    uses = defaultdict(list)
+def _steady(timeline: Timeline, written: set[str], at_stake: Iterable[str]) -> dict[str, str]:
+    """For each of these, a name that is the same in every run. What is temporary and gone again has none.
+
+    A temporary folder that holds a finding's own resource is where the program works, so its files stay.
+    """
+    paths = {name: (name, *resources.ancestors(name)) for name in written}
+    wanted, uses = set(chain.from_iterable(paths.values())), defaultdict(list)
     for access in timeline.events.of(Access) if written else ():
-        if access.resource in written:
+        if access.resource in wanted:
             uses[access.resource].append(access)
+    gone = {name for name, some in uses.items() if some[-1].mode is Mode.DELETE and is_private(some)}
+    gone.difference_update(*map(resources.ancestors, at_stake))
     return {
-        name: without_instance(name) if watched.is_watched(some[0]) else name
-        for name, some in uses.items()
-        if not (some[0].traits & Trait.TEMPORARY and some[-1].mode is Mode.DELETE)
+        name: without_instance(name) if watched.is_watched(uses[name][0]) else name
+        for name, path in paths.items()
+        if gone.isdisjoint(path)
     }
 
 

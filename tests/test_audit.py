@@ -83,11 +83,23 @@ def test_the_blast_radius_has_no_name_that_changes_from_run_to_run(workspace):
             tickets["first"] = 1
             with tempfile.NamedTemporaryFile("w", dir=".", delete=False) as file: file.write("x")
             os.replace(file.name, "summary")
+            write(f"summary.{os.getpid()}"); os.replace(f"summary.{os.getpid()}", "summary")
+            with tempfile.TemporaryDirectory() as folder: write(f"{folder}/draft")
         together(edit, edit)
         together(summarise)
     """
     (finding,) = workspace.run(source).findings
     assert finding["details"]["downstream"]["resources"] == ["memory:queue#12/first", "memory:totals/text", "summary"]
+
+
+def test_the_blast_radius_keeps_the_files_of_a_temporary_workspace(workspace):
+    source = """
+        with tempfile.TemporaryDirectory() as folder:
+            together(*[lambda: write(f"{folder}/notes")] * 2)
+            together(lambda: (read(f"{folder}/notes"), write(f"{folder}/summary")))
+    """
+    (finding,) = workspace.run(source).findings
+    assert [name.rpartition("/")[2] for name in finding["details"]["downstream"]["resources"]] == ["summary"]
 
 
 def test_the_blast_radius_of_other_rules_stays_in_its_run(workspace):
