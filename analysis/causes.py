@@ -1,10 +1,12 @@
 """One cause is one finding: gathers the conflicts that one correction would cure, and words them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from agentsan.analysis import phrases
 from agentsan.analysis.conflicts import Conflict
+from agentsan.analysis.events import Access
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.rules.rule import Party
@@ -13,6 +15,8 @@ from agentsan.model.events import Trait
 from agentsan.model.findings import Confidence, Finding, Severity
 
 _LISTED_RESOURCES = 20
+#: A lock in memory is named after the line that made it, and a number.
+_MADE_AT = re.compile(r"(.+\.py:\d+)#")
 
 
 def findings_from(conflicts: Iterable[Conflict]) -> list[Finding]:
@@ -75,6 +79,8 @@ def _finding(cause: list[Conflict]) -> Finding:
         explanation += " If the program gives each row one owner in Python, which is not seen, this is no fault."
     elif chief.severity is Severity.WARNING:
         explanation += " A common lock keeps them apart, but does not say which goes first."
+    else:
+        explanation += _twin_locks(witness[-2], witness[-1], lineage.spaces)
     branches = sorted({one.lineage.branch(access) for one in cause[:1000] for access in one.witness})
     return Finding(
         rule=chief.rule.name,
@@ -93,6 +99,20 @@ def _finding(cause: list[Conflict]) -> Finding:
         resource_count=len(hit),
         details={"between": pair} if (pair := _only_pair(chief, cause)) else {},
     )
+
+
+def _twin_locks(one: Access, other: Access, spaces: dict[int, int]) -> str:
+    """Two locks from one line read as one in the source, and the advice to hold a lock as if it had been followed."""
+    mine, theirs = ({lock for lock, _, _ in access.grips} for access in (one, other))
+    if not mine.isdisjoint(theirs) or not (lines := _made_at(mine) & _made_at(theirs)):
+        return ""
+    apart = spaces.get(one.strand, 0) != spaces.get(other.strand, 0)
+    why = ": each process has its own, so use a file lock" if apart else ""
+    return f" Each holds a lock made at {min(lines)}, but not the same one{why}."
+
+
+def _made_at(locks: set[str]) -> set[str]:
+    return {made[1] for made in map(_MADE_AT.match, locks) if made}
 
 
 def _only_pair(chief: Conflict, cause: list[Conflict]) -> list[str]:

@@ -1,5 +1,6 @@
 """Which locks excuse a conflict, and which orders of taking them can deadlock."""
 
+import pytest
 from programs import twins
 
 CASES = {
@@ -185,3 +186,27 @@ def test_a_common_lock_lowers_a_delete_to_a_warning(workspace):
     """)
     assert [(one["rule"], one["severity"]) for one in result.findings] == [("destructive-race", "warning")]
     assert result.status == 66
+
+
+@pytest.mark.parametrize(
+    ("kind", "lock", "ending"),
+    [
+        ("threading.Thread", "threading.Lock()", "but not the same one."),
+        ("multiprocessing.get_context('fork').Process", "guard", "each process has its own, so use a file lock."),
+    ],
+)
+def test_a_finding_says_when_two_locks_only_look_like_one(workspace, kind, lock, ending):
+    source = f"""
+        import fcntl, multiprocessing
+        guard = threading.Lock()
+        def add():
+            with open("f.lock", "a") as file, {lock}:
+                if SAFE: fcntl.flock(file, fcntl.LOCK_EX)
+                Path("f").write_text(Path("f").read_text() + "x")
+        workers = [{kind}(target=add) for _ in range(2)]
+        [one.start() for one in workers]; [one.join() for one in workers]
+    """
+    (finding,) = workspace.run(source).findings
+    assert finding["explanation"].endswith(ending)
+    assert "around the read and the write at" in finding["fix"]
+    assert workspace.judge(source, "safe") == []

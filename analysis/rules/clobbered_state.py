@@ -50,7 +50,9 @@ def _searches(contest: Contest) -> Iterator[Search]:
 def _describe(what: str, parties: Sequence[Party]) -> Prose:
     read, write, intruder = parties
     other = another(write, intruder)
-    fix = f"give each branch its own {what}, or hold one lock from {write.place} to {read.place}."
+    across = f"from {write.place} to {read.place}"
+    across = f"from the write to the read-back, both at {read.place}" if read.place == write.place else across
+    fix = f"give each branch its own {what}, or hold one lock {across}."
     if write.access.resource == CWD:
         fix = f"replace the chdir at {write.place} with absolute paths, or with cwd= for a child process."
     elif write.access.resource.startswith(MEMORY):

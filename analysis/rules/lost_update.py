@@ -58,10 +58,12 @@ def _searches(contest: Contest) -> Iterator[Search]:
 def _describe(what: str, parties: Sequence[Party]) -> Prose:
     read, write, intruder = parties
     other = another(write, intruder)
+    across = f"from the read at {read.place} to the write at {write.place}"
+    across = f"around the read and the write at {read.place}" if read.place == write.place else across
     return Prose(
         message=f"an update to {what} can be lost: {other} can write it between a read and its write-back",
         failure_mode=f"{write.branch} writes back what it read earlier, erasing the change that {other} made since.",
-        fix=f"hold one lock from the read at {read.place} to the write at {write.place}, in every branch that writes.",
+        fix=f"hold one lock {across}, in every branch that writes.",
         proof=f"Pause {write.branch} after {read.place} until {other} has written, and check that both edits survive.",
     )
 
