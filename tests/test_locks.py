@@ -133,6 +133,25 @@ CASES = {
             next_turn()
         together(lambda: save(0), lambda: save(1))
     """),
+    "backup_and_rewrite_inside_one_section": ("destructive-race f", """
+        lock = threading.Lock()
+        def use():
+            with lock: read(); next_turn()
+        def save():
+            turn()
+            with lock: os.replace("f", "f.bak"); SAFE and write()
+            with lock: write()
+        together(use, save)
+    """),
+    "rewrite_and_then_delete_inside_one_section": ("destructive-race f", """
+        lock = threading.Lock()
+        def use():
+            with lock: read(); next_turn()
+        def save():
+            turn()
+            with lock: os.remove("f"); write(); SAFE or os.remove("f")
+        together(use, save)
+    """),
     "a_package_lock_file_is_data": ("race uv.lock", """
         together(lambda: write("uv.lock"), lambda: write("other.lock" if SAFE else "uv.lock"))
     """),
