@@ -67,6 +67,22 @@ def test_calls_are_judged_by_arguments_and_hints(workspace, transport):
     assert files_holding(workspace, "hunter2") == []
 
 
+def test_no_deprecated_field_of_a_result_is_read(workspace):
+    result = workspace.run("""
+        import fastmcp, warnings
+        server = fastmcp.FastMCP("desk")
+        @server.tool(annotations={"read_only_hint": True})
+        def ponder() -> str: return "ok"
+        async def main():
+            async with fastmcp.Client(server) as client:
+                warnings.simplefilter("error")
+                await client.list_tools()
+                print((await client.call_tool("ponder")).data)
+        asyncio.run(main())
+    """)
+    assert (result.status, result.stdout) == (0, "ok\n"), result.stderr
+
+
 #: Only what mcp 1 and 2 have in common.
 NAMED_SERVER = """
 import sys, mcp.server

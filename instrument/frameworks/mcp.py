@@ -64,7 +64,7 @@ class _Call:
         self.announce()
         if type(result).__name__ == "InputRequiredResult":  # The call will be made again, with the answers.
             self._take_back(*Mode)
-        elif getattr(result, "is_error", False) or getattr(result, "isError", False):
+        elif _field(result, "is_error", "isError"):
             self._take_back(Mode.EFFECT)
         if not self._has_clue:
             log.blind_spot(f"what MCP tool {self.scope.name} touches, unless its server is recorded: it gives no hints")
@@ -79,6 +79,11 @@ class _Call:
             if mode in modes:
                 attempts.take_back(access)
         self._logged = [one for one in self._logged if one[0] not in modes]
+
+
+def _field(message: object, name: str, old_name: str) -> Any:
+    """Where mcp 1's name still works, reading it warns."""
+    return getattr(message, name) if hasattr(message, name) else getattr(message, old_name, None)
 
 
 def _server_name(session: Any) -> str:
@@ -130,7 +135,7 @@ def _called(failed: bool, args: Args, result: Any, call: _Call | None) -> None:
 
 def _listed(args: Args, result: Any, note: object) -> None:
     for tool in result.tools:
-        given = (getattr(tool.annotations, new, getattr(tool.annotations, old, None)) for new, old in _HINTS)
+        given = (_field(tool.annotations, *names) for names in _HINTS)
         _hints.of(args[0])[tool.name] = Hints(*given)
 
 
