@@ -4,13 +4,14 @@ import ast
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from agentsan.instrument.memory import idioms, keys
+from agentsan.instrument.memory import idioms, keys, waits
 from agentsan.instrument.memory.calls import Calls
 from agentsan.instrument.memory.countdowns import Counters, Step
 from agentsan.instrument.memory.flow import ITEM, Flow
-from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Variable
+from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Removal, Roster, Variable
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.variables import COMPREHENSIONS, DEFINITIONS, Function, Variables
+from agentsan.instrument.order.rosters import REMOVING
 
 Kind = TypeVar("Kind", bound=Point)
 
@@ -36,6 +37,7 @@ class Expressions:
         self._counters = Counters()
 
     def rewrite(self, function: Function) -> None:
+        self._rosters = waits.in_function(function)
         if isinstance(function, ast.Lambda):
             self._statement = self._flow.statements[function]
             function.body = self._visit(function.body)
@@ -63,6 +65,8 @@ class Expressions:
         tests = purpose is Purpose.POLL or (isinstance(node, ast.Compare) and purpose is not Purpose.LOOP)
         end = self._counters.ended_by(node) if tests else None
         new = _VISITORS.get(type(node).__name__, Expressions._children)(self, node)
+        if (use := self._rosters.get(node)) is not None:
+            new = self._calls.around(self._point(Roster, "", node, use), new)
         return new if end is None else self._ending(new, *end)
 
     def _ending(self, test: ast.expr, step: Step, truth: bool) -> ast.expr:
@@ -164,6 +168,8 @@ class Expressions:
             name, owner = idioms.last_name(callee.value), callee.value
             callee.value = self._visit(owner)
             self._counters.call(method, name, self._points.get(owner))
+            if method in REMOVING:
+                callee.value = self._calls.around(self._point(Removal, "", node), callee.value)
         node.args = [self._arriving(one, _DISPLAYS) for one in node.args]
         node.keywords = self._each(node.keywords)
         if method in idioms.TAKING:

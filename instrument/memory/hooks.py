@@ -14,8 +14,10 @@ from agentsan.instrument.memory import accounts, cells, countdowns, places
 from agentsan.instrument.memory.flow import ITEM
 from agentsan.instrument.memory.points import CHANGING, Point, Purpose
 from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, UNKNOWN, is_atom, is_one_of
+from agentsan.instrument.order import rosters
 from agentsan.instrument.patching import hide_frame
 from agentsan.instrument.sites import program_frame
+from agentsan.instrument.strands import CALLBACK
 
 _INDEXED = (list, *MAPPINGS)
 _COUNTS = (bool, int, *CONTAINERS)
@@ -190,6 +192,28 @@ class End(Point):
     def _test(self, outcome: object) -> None:
         if is_one_of(outcome, _COUNTS) and bool(outcome) is self.truth:
             countdowns.finish(self.counting)
+
+
+class Roster(Point):
+    """It is given what may be a set of running tasks, as the code waits for them or asks whether any is left."""
+
+    __slots__ = ()
+
+    def see(self, roster: object) -> object:
+        if type(roster) is set and (self.purpose is Purpose.USE or not roster):
+            _note(None, rosters.waiting_for, roster)
+        return roster
+
+
+class Removal(Point):
+    """It is given what may be such a set, as a done-callback may be taking its task out."""
+
+    __slots__ = ()
+
+    def see(self, roster: object) -> object:
+        if type(roster) is set and (strand := running.strand) is not None and strand.kind is CALLBACK:
+            _note(None, rosters.leaving, roster, strand)
+        return roster
 
 
 class Arrival(Point):

@@ -8,7 +8,7 @@ from typing import Any
 from weakref import ref
 
 from agentsan.instrument import delays, moments
-from agentsan.instrument.order import cancels
+from agentsan.instrument.order import cancels, rosters
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.pools import job_of
 from agentsan.instrument.patching import Args, Kwargs, caller, guarded, hide_frame, observe
@@ -141,6 +141,7 @@ def _enter_callback(args: Args, kwargs: Kwargs) -> Strand:
         if strand.relays and job is not None and mark[1] == job.strand.id:
             strand.implied = len(strand.pending) == 2 and job.strand.started_from(strand.pending[0])
     strand.join(state.get(_LAST_CALLBACK))
+    rosters.calling_back(args[1], strand)
     return strand
 
 

@@ -8,7 +8,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 from agentsan.instrument.log import log, running
-from agentsan.instrument.order import locks, loop_turns, messages, task_groups, tasks
+from agentsan.instrument.order import locks, loop_turns, messages, rosters, task_groups, tasks
 from agentsan.instrument.order.callbacks import Callback, Parts, looping
 from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, REGISTERED, STRAND, wake
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, address, guarded, hide_frame, observe
@@ -61,6 +61,7 @@ def _plain_callback(function: Any, future: Any, in_turn: bool) -> Parts:
             strand.expect_to_relay()
         else:
             wake(strand, future)
+        rosters.calling_back(function, strand)
         if registered := getattr(future, REGISTERED, None):
             strand.join(registered.pop(address(function), None))
     elif in_turn:  # A loop promises to run what one strand gives to `call_soon` in the order given.

@@ -1,0 +1,96 @@
+"""Work that takes itself out of a set as it ends. A wait for the rest covers it; nothing less does."""
+
+import pytest
+from programs import twins
+
+#: The task has always ended, and left the set, before the wait.
+TASK = """
+running, others = set(), set()
+async def work(): write()
+def forget(task): running.discard(task); next_turn()
+async def main():
+    running.add(task := asyncio.create_task(work()))
+    {leave}
+    await aturn()
+    await drain()
+    read()
+    await task
+async def drain():
+    {wait}
+asyncio.run(main())
+"""
+BY_ITS_OWN_METHOD = "task.add_done_callback(running.discard); task.add_done_callback(lambda _: next_turn())"
+STILL_RUNNING = "running.add(asyncio.create_task(asyncio.sleep(0)))\n    "
+
+WAITS = {
+    "gather": "await asyncio.gather(*running) if SAFE else await asyncio.gather(*others)",
+    "gather_of_a_copy": "await asyncio.gather(*list(running), return_exceptions=True) if SAFE else list(running)",
+    "gather_in_time": "await asyncio.wait_for(asyncio.gather(*running.copy()), 30) if SAFE else asyncio.gather(*running)",
+    "wait": STILL_RUNNING + "await (asyncio.wait(running) if SAFE else asyncio.wait(running, return_when='FIRST_COMPLETED'))",
+    "skipped_when_empty": "if SAFE:\n        if running: await asyncio.gather(*running)\n    elif others: await asyncio.wait(others)",
+    "returns_when_empty": "tasks = running if SAFE else others\n    if len(tasks) == 0: return\n    await asyncio.wait(tasks)",
+    "polled": "if SAFE:\n        while running: await asyncio.sleep(0)\n    else: print(len(running), bool(running))",
+    "one_by_one": "if SAFE:\n        for task in list(running): await task\n    for task in list(running): task.cancel()",
+    "only_asked": "if SAFE: await settle()\n    if not running: print('idle')\nasync def settle(): await asyncio.gather(*running)",
+}  # fmt: skip
+LEAVINGS = {
+    "remove": BY_ITS_OWN_METHOD.replace("discard", "remove"),
+    "function": "task.add_done_callback(forget)",
+    "lambda": "task.add_done_callback(lambda done: (running.remove(done), next_turn()))",
+}
+
+CASES = {
+    **{name: ("race f", TASK.format(leave=BY_ITS_OWN_METHOD, wait=wait)) for name, wait in WAITS.items()},
+    **{name: ("race f", TASK.format(leave=leave, wait=WAITS["gather"])) for name, leave in LEAVINGS.items()},
+    "an_attribute": ("race f", """
+        class Background:
+            def __init__(self): self.tasks = set()
+            def add(self, task): self.tasks.add(task); task.add_done_callback(self.tasks.discard); return task
+            async def close(self): await asyncio.gather(*self.tasks)
+        async def main():
+            one, other = Background(), Background()
+            job = one.add(asyncio.get_running_loop().run_in_executor(None, write))
+            job.add_done_callback(lambda _: next_turn())
+            await aturn(); await (one if SAFE else other).close(); read(); await job
+        asyncio.run(main())
+    """),
+    "a_pools_futures": ("race f", """
+        def main():
+            running = set()
+            with futures.ThreadPoolExecutor(2) as pool:
+                running.add(job := pool.submit(lambda: (turn(), write())))
+                job.add_done_callback(running.discard); job.add_done_callback(lambda _: next_turn())
+                next_turn(); turn(2); SAFE and futures.wait(running); read()
+        main()
+    """),
+    "taken_out_by_another_task": ("race f", """
+        async def work(): write(); next_turn()
+        async def adopt(running, task): await aturn(); await task; SAFE or running.discard(task); next_turn()
+        async def main():
+            running = {task := asyncio.create_task(work())}
+            adopter = asyncio.create_task(adopt(running, task))
+            await aturn(2); await asyncio.gather(*running); read(); await adopter
+        asyncio.run(main())
+    """),
+}  # fmt: skip
+
+
+@twins(CASES)
+def test_a_wait_for_the_rest_covers_those_that_have_left(workspace, source, arguments, expected):
+    assert workspace.judge(source, *arguments) == expected
+
+
+@pytest.mark.parametrize("wait", ["await asyncio.gather(*running)", "while running: await asyncio.sleep(0)"])
+def test_those_that_have_left_are_not_put_in_order_with_each_other(workspace, wait):
+    source = f"""
+        async def work(): write()
+        async def main():
+            running = set()
+            for _ in range(2):
+                running.add(task := asyncio.create_task(work())); task.add_done_callback(running.discard)
+                task.add_done_callback(lambda _: next_turn())
+            await aturn(2)
+            {wait}
+        asyncio.run(main())
+    """
+    assert workspace.judge(source) == ["race f"]
