@@ -143,14 +143,25 @@ CASES = {
             with lock: write()
         together(use, save)
     """),
-    "rewrite_and_then_delete_inside_one_section": ("destructive-race f", """
+    "a_swap_is_no_emptying": ("destructive-race f", """
         lock = threading.Lock()
         def use():
             with lock: read(); next_turn()
         def save():
-            turn()
-            with lock: os.remove("f"); write(); SAFE or os.remove("f")
+            turn(); write("draft")
+            with lock: os.remove("f"); os.rename("draft", "f") if SAFE else write()
         together(use, save)
+    """),
+    "a_shelf_under_a_lock": ("destructive-race f", """
+        import dbm.dumb
+        lock = threading.Lock()
+        def save():
+            with lock, dbm.dumb.open("shelf") as shelf: shelf["key"] = read()
+            next_turn()
+        def other():
+            turn(); save()
+            with lock: SAFE or os.remove("f")
+        together(save, other)
     """),
     "a_package_lock_file_is_data": ("race uv.lock", """
         together(lambda: write("uv.lock"), lambda: write("other.lock" if SAFE else "uv.lock"))

@@ -23,7 +23,7 @@ Make the branch that deletes wait for every branch that uses the resource.
 For files, a lock on both sides only lowers the finding to a warning: the two no longer overlap,
 but the delete can still come first. Two plain deletes of one file are not reported, since either order
 leaves the same result. Nor is a scratch file that each branch creates and removes within one critical section,
-or a file that is made again before the common lock is released, as when it is moved aside as a backup.
+or a file that is moved aside, or has another moved into its place, and is back before the common lock is released.
 """
 
 
@@ -32,14 +32,15 @@ def _delete_last(delete: Access, use: Access) -> tuple[Access, ...]:
 
 
 def _while_gone(arena: Arena) -> Shield:
-    """The locks that a strand holds from its delete until it has made the file again. Their holders never miss it."""
+    """The locks that a strand holds while it swaps one file for another. Their holders never miss it."""
     spans: dict[int, Sections] = {}
     deleted: dict[int, Access] = {}
     for access in arena.left if arena.reach is Reach.SAME else ():
         if access.mode is Mode.DELETE:
             deleted[access.strand] = access
         elif access.traits & Trait.CREATES and (delete := deleted.pop(access.strand, None)) is not None:
-            spans[delete.id] = guard((delete, access))
+            if (delete.traits | access.traits) & Trait.MOVE:
+                spans[delete.id] = guard((delete, access))
     return lambda delete: spans.get(delete.id, ())
 
 
