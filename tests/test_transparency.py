@@ -242,7 +242,7 @@ def test_a_program_that_deletes_the_store(workspace):
     assert (result.status, result.stdout, result.stderr) == (67, "done\n", "")
 
 
-@pytest.mark.parametrize(("asked", "count"), [("", 2), ("1", 3)])
+@pytest.mark.parametrize(("asked", "count"), [("", 4), ("1", 5)])
 def test_warnings_from_open_name_the_programs_own_lines(workspace, asked, count):
     source = """
         import os, subprocess, warnings
@@ -251,6 +251,8 @@ def test_warnings_from_open_name_the_programs_own_lines(workspace, asked, count)
         open("f", "wb", buffering=1).close()
         subprocess.Popen(["true"], bufsize=1, stdout=subprocess.PIPE).communicate()
         open("g", "w").close()
+        open("f", "wb", type("One", (int,), {})(1)).close()
+        open("f", "rb", opener=lambda *how: warnings.warn("old", stacklevel=2) or os.open(*how)).close()
     """
     workspace.write("app.py", source)
     workspace.environment |= {"PYTHONWARNDEFAULTENCODING": asked}

@@ -135,9 +135,12 @@ def _watch(descriptor: int, opened: Opened) -> None:
 
 
 def _may_warn(args: Args, kwargs: Kwargs) -> bool:
-    """`open` warns of line buffering in binary mode and, if Python is asked to, of a missing encoding."""
-    buffering = argument(args, kwargs, 2, "buffering")
-    return bool(sys.flags.warn_default_encoding) or (type(buffering) in (int, bool) and buffering == 1)
+    """`open` warns of line buffering in binary mode and, if Python is asked to, of a missing encoding.
+
+    An opener may warn too, and name its caller.
+    """
+    buffering = argument(args, kwargs, 2, "buffering", -1)
+    return bool(sys.flags.warn_default_encoding) or opening.delegated or type(buffering) is not int or buffering == 1
 
 
 def install() -> None:
