@@ -7,11 +7,24 @@ from typing import Any
 _NAME = re.compile(
     r".*idempoten.*|.*deduplication_?id|paypal-request-id|repeatability-request-id|client_?(request_?)?token", re.I
 )
+_BARE_NAME = r"\{((?:idem|dedupe?|request|retry)?_?key|nonce)\}"
+_RANDOM = r"[0-9a-f-]{16,}"
 _DEEPEST = 4
 
 
 def is_key(name: object) -> bool:
     return type(name) is str and _NAME.fullmatch(name) is not None
+
+
+def out_of_call(arguments: dict[Any, object], template: str) -> dict[Any, object]:
+    """A tool's key may be what the call is about, such as an order's id or a ticket's key, and then it stays."""
+    bare = re.fullmatch(_BARE_NAME, template)
+    made_up = bare[1] if bare and _is_random(arguments.get(bare[1])) else None
+    return {name: value for name, value in arguments.items() if name != made_up and not is_key(name)}
+
+
+def _is_random(value: object) -> bool:
+    return type(value).__name__ == "UUID" or (type(value) is str and re.fullmatch(_RANDOM, value) is not None)
 
 
 def out_of_document(document: Mapping[str, Any], keys: list[str], depth: int = 0) -> dict[str, Any]:

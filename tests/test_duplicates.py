@@ -55,6 +55,14 @@ FIXES = {
         for key in "kk" if SAFE else "ab":
             with contextlib.suppress(TimeoutError): charge(1, key)
     """),
+    "key_that_is_only_called_key": ("duplicate-effect pay:1 retry", """
+        import uuid
+        @agentsan.tool(effect="pay:{order}", idempotency_key="{key}")
+        def charge(order, key): raise TimeoutError
+        first = uuid.uuid4()
+        for key in (first, first if SAFE else uuid.uuid4().hex):
+            with contextlib.suppress(TimeoutError): charge(1, key)
+    """),
     "request_inside_a_tool": ("duplicate-effect pay:1 repeat", SERVER + """
         @agentsan.tool(effect="pay:{order}")
         def charge(order): post("payments", **({"Idempotency-Key": "k"} if SAFE else {}))
@@ -156,6 +164,14 @@ CLEAN = {
             if _turn[0] == 1: raise ConnectionRefusedError
         for attempt in range(2):
             with contextlib.suppress(OSError): charge(1)
+    """,
+    "keys_that_name_the_subject": """
+        import uuid
+        @agentsan.tool(effect="tracker:comments", idempotency_key="{key}")
+        def comment(key, text): pass
+        @agentsan.tool(effect="mail:out", idempotency_key="{order_id}")
+        def thank(order_id): pass
+        for ticket in ("BUG-1", "BUG-2"): comment(ticket, "done"); thank(uuid.uuid4())
     """,
     "blocks_have_no_arguments": """
         def notify():
