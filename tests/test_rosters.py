@@ -32,6 +32,13 @@ WAITS = {
     "polled": "if SAFE:\n        while running: await asyncio.sleep(0)\n    else: print(len(running), bool(running))",
     "one_by_one": "if SAFE:\n        for task in list(running): await task\n    for task in list(running): task.cancel()",
     "only_asked": "if SAFE: await settle()\n    if not running: print('idle')\nasync def settle(): await asyncio.gather(*running)",
+    "a_sibling_in_the_wait": "async def report(): SAFE or read()\n    await asyncio.gather(*running, report())",
+    "only_reported_on": "if running: print('busy')\n    SAFE or read(); await asyncio.gather(*running)",
+    "skipped_for_another_reason": "if running:\n        if others: await asyncio.wait(running)\n    SAFE and await asyncio.gather(*running)",
+    "waited_for_later": STILL_RUNNING + "wait = asyncio.wait(running); SAFE or read(); await wait; await asyncio.gather(*running)",
+    "inside_the_loop": STILL_RUNNING + "for task in list(running):\n        SAFE or read(); await task",
+    "a_loop_cut_short": STILL_RUNNING + "for task in list(running):\n        await task\n        if not SAFE: break",
+    "timed_out": "running.add(asyncio.create_task(asyncio.sleep(0 if SAFE else 60)))\n    try: await asyncio.wait_for(asyncio.gather(*running), 30 if SAFE else 0.01)\n    except TimeoutError: pass",
 }  # fmt: skip
 LEAVINGS = {
     "remove": BY_ITS_OWN_METHOD.replace("discard", "remove"),
@@ -61,6 +68,28 @@ CASES = {
                 running.add(job := pool.submit(lambda: (turn(), write())))
                 job.add_done_callback(running.discard); job.add_done_callback(lambda _: next_turn())
                 next_turn(); turn(2); SAFE and futures.wait(running); read()
+        main()
+    """),
+    "a_pools_callback_outlasts_the_wait": ("race f", """
+        running = set()
+        def finished(job): SAFE or write(); running.discard(job); next_turn()
+        def main():
+            with futures.ThreadPoolExecutor(2) as pool:
+                running.add(job := pool.submit(lambda: (turn(), SAFE and write())))
+                job.add_done_callback(finished)
+                next_turn(); turn(2); futures.wait(running); read()
+        main()
+    """),
+    "a_pools_callback_comes_before_the_set_is_empty": ("race f", """
+        running = set()
+        def finished(job): write(); running.discard(job); next_turn()
+        def main():
+            with futures.ThreadPoolExecutor(2) as pool:
+                running.add(job := pool.submit(turn)); job.add_done_callback(finished)
+                next_turn(); turn(2)
+                if SAFE:
+                    while running: futures.wait(running)
+                read()
         main()
     """),
     "taken_out_by_another_task": ("race f", """
@@ -94,3 +123,7 @@ def test_those_that_have_left_are_not_put_in_order_with_each_other(workspace, wa
         asyncio.run(main())
     """
     assert workspace.judge(source) == ["race f"]
+
+
+def test_what_is_removed_may_be_bound_on_the_way_to_the_set(workspace):
+    assert workspace.judge("def forget(): {(task := 1)}.remove(task)\nforget()") == []

@@ -8,7 +8,7 @@ from agentsan.instrument.memory import idioms, keys, waits
 from agentsan.instrument.memory.calls import Calls
 from agentsan.instrument.memory.countdowns import Counters, Step
 from agentsan.instrument.memory.flow import ITEM, Flow
-from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Removal, Roster, Variable
+from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Removal, Roster, Variable, Waited
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.variables import COMPREHENSIONS, DEFINITIONS, Function, Variables
 from agentsan.instrument.order.rosters import REMOVING
@@ -35,9 +35,10 @@ class Expressions:
         self._purposes: dict[ast.AST, Purpose] = {}
         self._points: dict[ast.AST, Point] = {}  # The first that was made for each node.
         self._counters = Counters()
+        self._rosters: dict[ast.AST, Roster] = {}
 
     def rewrite(self, function: Function) -> None:
-        self._rosters = waits.in_function(function)
+        self._waits, self._parameters = waits.in_function(function), idioms.parameters(function.args)
         if isinstance(function, ast.Lambda):
             self._statement = self._flow.statements[function]
             function.body = self._visit(function.body)
@@ -65,9 +66,22 @@ class Expressions:
         tests = purpose is Purpose.POLL or (isinstance(node, ast.Compare) and purpose is not Purpose.LOOP)
         end = self._counters.ended_by(node) if tests else None
         new = _VISITORS.get(type(node).__name__, Expressions._children)(self, node)
-        if (use := self._rosters.get(node)) is not None:
-            new = self._calls.around(self._point(Roster, "", node, use), new)
+        if (use := self._waits.sets.get(node)) is not None:
+            self._rosters[node] = self._point(Roster, "", node, use)
+            new = self._calls.around(self._rosters[node], new)
+        elif node in self._waits.ends:
+            new = self._waited(new, self._waits.ends[node])
         return new if end is None else self._ending(new, *end)
+
+    def _waited(self, wait: ast.expr | ast.For, sets: list[ast.expr]) -> ast.AST:
+        value = ast.copy_location(ast.Constant(None), wait.target) if isinstance(wait, ast.For) else wait
+        point = self._point(Waited, "", value)
+        point.sets = [self._rosters[one] for one in sets]
+        noted = self._calls.around(point, value)
+        if not isinstance(wait, ast.For):
+            return noted
+        wait.orelse.insert(0, ast.copy_location(ast.Expr(noted), value))  # A loop that is cut short skips it.
+        return wait
 
     def _ending(self, test: ast.expr, step: Step, truth: bool) -> ast.expr:
         point = self._point(End, "", test)
@@ -169,7 +183,9 @@ class Expressions:
             callee.value = self._visit(owner)
             self._counters.call(method, name, self._points.get(owner))
             if method in REMOVING:
-                callee.value = self._calls.around(self._point(Removal, "", node), callee.value)
+                # It is evaluated early, and only a parameter is sure to have a value by then.
+                future = next((one for one in node.args if getattr(one, "id", "") in self._parameters), None)
+                callee.value = self._calls.around(self._point(Removal, "", node), callee.value, future)
         node.args = [self._arriving(one, _DISPLAYS) for one in node.args]
         node.keywords = self._each(node.keywords)
         if method in idioms.TAKING:

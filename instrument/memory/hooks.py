@@ -7,6 +7,7 @@ import _thread
 import sys
 from collections.abc import Callable
 from functools import partial
+from types import CoroutineType
 from typing import Any
 
 from agentsan.instrument.log import log, running
@@ -17,10 +18,12 @@ from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, UNKNOWN, is_
 from agentsan.instrument.order import rosters
 from agentsan.instrument.patching import hide_frame
 from agentsan.instrument.sites import program_frame
-from agentsan.instrument.strands import CALLBACK
+from agentsan.instrument.strands import CALLBACK, Mark, current
 
 _INDEXED = (list, *MAPPINGS)
 _COUNTS = (bool, int, *CONTAINERS)
+
+_waits: cells.Recent[Mark] = cells.Recent(2000)  # By strand and point, those that had gone when its wait began.
 
 
 def _note(passing: Point | None, work: Callable[..., object], *args: Any) -> Any:
@@ -195,24 +198,52 @@ class End(Point):
 
 
 class Roster(Point):
-    """It is given what may be a set of running tasks, as the code waits for them or asks whether any is left."""
+    """It is given what may be a set of running tasks, as a wait for them begins or the code asks if any is left."""
 
     __slots__ = ()
 
     def see(self, roster: object) -> object:
-        if type(roster) is set and (self.purpose is Purpose.USE or not roster):
-            _note(None, rosters.waiting_for, roster)
+        if type(roster) is set:
+            if self.purpose is Purpose.USE:
+                _note(None, self._begin, roster)
+            elif not roster:
+                _note(None, rosters.found_empty, roster, self.purpose is Purpose.LOOP)
         return roster
+
+    def _begin(self, roster: object) -> None:
+        _waits.drop(key := (current().key, self))
+        if (gone := rosters.gone_from(roster)) is not None:
+            _waits.add(key, gone)
+
+    def finish(self) -> None:
+        current().join(_waits.get(key := (current().key, self)))
+        _waits.drop(key)
+
+
+class Waited(Point):
+    """It is given the outcome of that wait. What runs or starts before then is not after those that have gone."""
+
+    __slots__ = ("sets",)
+    sets: list[Roster]
+
+    def see(self, outcome: object) -> object:
+        for roster in self.sets if type(outcome) is not CoroutineType else ():
+            _note(None, roster.finish)
+        return outcome
 
 
 class Removal(Point):
-    """It is given what may be such a set, as a done-callback may be taking its task out."""
+    """It is given what may be such a set, and with `at` the future that a done-callback may be taking out."""
 
     __slots__ = ()
 
-    def see(self, roster: object) -> object:
+    def at(self, future: object) -> Callable[[object], object]:
+        strand = running.strand
+        return partial(self.see, future=future) if strand is not None and strand.kind is CALLBACK else self.same
+
+    def see(self, roster: object, future: object = None) -> object:
         if type(roster) is set and (strand := running.strand) is not None and strand.kind is CALLBACK:
-            _note(None, rosters.leaving, roster, strand)
+            _note(None, rosters.leaving, roster, strand, future, bool(strand.loop))
         return roster
 
 

@@ -141,7 +141,7 @@ def _enter_callback(args: Args, kwargs: Kwargs) -> Strand:
         if strand.relays and job is not None and mark[1] == job.strand.id:
             strand.implied = len(strand.pending) == 2 and job.strand.started_from(strand.pending[0])
     strand.join(state.get(_LAST_CALLBACK))
-    rosters.calling_back(args[1], strand)
+    rosters.calling_back(args[1], strand, args[2], False)
     return strand
 
 

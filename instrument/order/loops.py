@@ -61,7 +61,7 @@ def _plain_callback(function: Any, future: Any, in_turn: bool) -> Parts:
             strand.expect_to_relay()
         else:
             wake(strand, future)
-        rosters.calling_back(function, strand)
+        rosters.calling_back(function, strand, future, True)
         if registered := getattr(future, REGISTERED, None):
             strand.join(registered.pop(address(function), None))
     elif in_turn:  # A loop promises to run what one strand gives to `call_soon` in the order given.
