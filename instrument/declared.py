@@ -27,7 +27,7 @@ def arguments_of(arguments: object, declarations: Declarations | None = None) ->
     if arguments is None:
         return {}
     if declarations is not None and declarations.idempotency_key and type(arguments) is dict:
-        arguments = idempotency.out_of_call(arguments, declarations.idempotency_key)
+        arguments = idempotency.out_of_call(arguments, declarations)
     digest = digests.of_call(arguments) if type(arguments) is dict else digests.of(arguments)
     return {attributes.ARGUMENTS: digest or os.urandom(8).hex()}
 

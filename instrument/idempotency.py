@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from agentsan.model.declarations import Declarations
+
 _NAME = re.compile(
     r".*idempoten.*|.*deduplication_?id|paypal-request-id|repeatability-request-id|client_?(request_?)?token", re.I
 )
 _BARE_NAME = r"\{((?:idem|dedupe?|request|retry)?_?key|nonce)\}"
-_RANDOM = r"[0-9a-f-]{16,}"
+_RANDOM_UUID = r"[0-9a-f]{8}-?[0-9a-f]{4}-?[47][0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}"
 _DEEPEST = 4
 
 
@@ -16,15 +18,19 @@ def is_key(name: object) -> bool:
     return type(name) is str and _NAME.fullmatch(name) is not None
 
 
-def out_of_call(arguments: dict[Any, object], template: str) -> dict[Any, object]:
-    """A tool's key may be what the call is about, such as an order's id or a ticket's key, and then it stays."""
-    bare = re.fullmatch(_BARE_NAME, template)
-    made_up = bare[1] if bare and _is_random(arguments.get(bare[1])) else None
+def out_of_call(arguments: dict[Any, object], declarations: Declarations) -> dict[Any, object]:
+    """A tool's key may be what the call is about, such as an order's id or an object's key, and then it stays.
+
+    One with a bare name is taken to be made up only if it is random, and the resources name the subject without it.
+    """
+    bare = re.fullmatch(_BARE_NAME, declarations.idempotency_key or "")
+    made_up = bare[1] if bare and _is_random(arguments.get(bare[1])) and len(declarations.arguments()) > 1 else None
     return {name: value for name, value in arguments.items() if name != made_up and not is_key(name)}
 
 
 def _is_random(value: object) -> bool:
-    return type(value).__name__ == "UUID" or (type(value) is str and re.fullmatch(_RANDOM, value) is not None)
+    is_plain = type(value) is str or type(value).__module__ == "uuid"
+    return is_plain and re.fullmatch(_RANDOM_UUID, str(value)) is not None
 
 
 def out_of_document(document: Mapping[str, Any], keys: list[str], depth: int = 0) -> dict[str, Any]:

@@ -173,6 +173,16 @@ CLEAN = {
         def thank(order_id): pass
         for ticket in ("BUG-1", "BUG-2"): comment(ticket, "done"); thank(uuid.uuid4())
     """,
+    "random_keys_that_name_the_subject": """
+        import hashlib, uuid
+        @agentsan.tool(effect="vault:revocations", idempotency_key="{key}")
+        def revoke(key): pass
+        @agentsan.tool(effect="storage:{bucket}", idempotency_key="{key}")
+        async def publish(bucket, key): revoke(uuid.uuid4())
+        keys = hashlib.sha256(b"a").hexdigest(), hashlib.sha256(b"b").hexdigest(), "2026-01-01-000001"
+        async def main(): await asyncio.gather(*(publish("site", key) for key in keys))
+        asyncio.run(main())
+    """,
     "blocks_have_no_arguments": """
         def notify():
             with agentsan.access("slack:alerts", "effect"): pass

@@ -28,7 +28,7 @@ for attempt in range(3):
 Make one key for each thing that is meant to happen once, and send it with every attempt: an `Idempotency-Key` header,
 a field of the request with such a name, or `idempotency_key=` on the tool. A key that is new for each attempt is no
 help. A tool's arguments are compared without its key only if that argument has a name like `idempotency_key`, or
-is a `key` or `nonce` that holds a UUID or other random hex.
+is a `key` or `nonce` that holds a random UUID while another argument names the resource.
 Effects are compared within a run, and among the runs of one `workflow_id`.
 
 An attempt that was refused does not count: a 4xx other than 408, a 503, a failed connection, or a tool that raises a
