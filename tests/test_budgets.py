@@ -267,3 +267,8 @@ def test_slower_work_is_put_down_to_what_takes_the_time(workspace, slow):
     assert finding["fix"].startswith(f"speed up {slow},")
     assert f"{slow} (" in finding["explanation"]
     assert judge(workspace, source, flags=["--predict", "60"]) == []
+
+
+def test_the_steps_of_the_path_add_up_to_the_time(workspace):
+    details = only(workspace, "\ntime.sleep(0.3)", "--predict", "0.1")["details"]
+    assert sum(step["seconds"] for step in details["critical_path"]) == pytest.approx(details["seconds"], abs=0.01)

@@ -90,6 +90,8 @@ def _split(excess: float, holdups: list[Holdup]) -> dict[str, float]:
 def _stints(scope: Scope, legs: list[Leg], lineage: Lineage) -> Iterator[_Stint]:
     """Imports are taken off the scope's own earliest time, which is when a program mostly makes them."""
     imports = int((scope.number(attributes.IMPORT_SECONDS) or 0) * 1e6)
+    if legs:  # The recorder's own start counts as importing, and comes before the first leg.
+        imports = max(imports - (legs[0].start - scope.start), 0)
     for leg in legs:
         for unit, length in lineage.scopes.in_turn(leg.strand, leg.start, leg.end):
             importing = min(imports, length) if leg.strand == scope.strand else 0
