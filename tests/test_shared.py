@@ -9,6 +9,7 @@ import sys
 import types
 
 import pytest
+from programs import twins
 
 import agentsan
 
@@ -66,6 +67,58 @@ def test_every_rule_applies(workspace):
         "race memory:seen/home",
         "race memory:written/a",
     ]
+
+
+USES = {
+    "in_a_prompt": ("race", "[]", 'f"{value}"', "value.append(1)"),
+    "a_view_in_a_prompt": ("race", "collections.deque()", 'f"{value}"', "value.append(1)"),
+    "after_a_plain_list": ("race", "[]", '["system"] + value', "value.append(1)"),
+    "a_dumped_model": ("race", "Model()", "value.model_dump_json()", "value.step = 1"),
+    "a_counter": ("lost-update", "collections.Counter()", "value.update(a=1)", "value.subtract(['a'])"),
+}
+
+
+@twins({
+    name: (f"{rule} memory:it" + "/a" * (name == "a_counter") + "/step" * (name == "a_dumped_model"), PROGRAM + f"""
+    import pydantic
+    class Model(pydantic.BaseModel): step: int = 0
+    value = shared({value}, "it")
+    def use(): {use}
+    def change(): {change}
+    (use(), change()) if SAFE else together(use, change)
+    """) for name, (rule, value, use, change) in USES.items()
+})  # fmt: skip
+def test_a_use_of_the_whole_counts(workspace, source, arguments, expected):
+    assert workspace.judge(source, *arguments) == expected
+
+
+def test_tasks_may_add_to_a_counter(workspace):
+    source = """
+    usage = shared(collections.Counter(), "usage")
+    async def count(): usage.update(tokens=1); usage.update(iter("ab"))
+    tasks(count)
+    """
+    assert workspace.judge(PROGRAM + source) == []
+
+
+@pytest.mark.parametrize(
+    ("make", "code"),
+    [
+        (lambda: collections.Counter("aab"), "it += other; it -= other; result = it + other, it - other, it & it, +it"),
+        (lambda: [1, 2], "alias = other; other += it; result = alias, other + it, it + it, shared([0], 'x') + it"),
+        (lambda: [1, 2], "it += it; it.extend(it); result = len(it)"),
+        (lambda: {1, 2}, "alias = other; other -= it; result = alias, {3} | it, it | it"),
+        (lambda: {"a": 1}, "match it:\n case {'a': result}: pass"),
+        (lambda: [1], "match it:\n case [result]: pass"),
+    ],
+)
+def test_operators_treat_a_view_as_its_original(make, code):
+    held = make()
+    plain = {"it": make(), "other": make(), "shared": lambda value, name: value}
+    viewed = {"it": agentsan.shared(held, "it"), "other": make(), "shared": agentsan.shared}
+    exec(code, plain)
+    exec(code, viewed)
+    assert viewed["result"] == plain["result"]
 
 
 def test_correct_sharing_is_clean(workspace):

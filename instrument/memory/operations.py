@@ -45,9 +45,19 @@ def _merging(sharing: Sharing, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         sharing.touch(WRITE, key)
 
 
-_ANY = _whole(READ, "__iter__ __len__ __reversed__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ copy") | _whole(
-    DELETE, "clear"
-)
+def _counting(sharing: Sharing, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """A `Counter` adds in Python code, which another thread can interrupt."""
+    given = args[0] if args else ()
+    for key in (*given, *kwargs) if isinstance(given, dict) or type(given) in (list, tuple) else (MISSING,):
+        sharing.touch(READ, key)
+        sharing.touch(WRITE, key)
+
+
+_ANY = {
+    **_whole(READ, "__iter__ __len__ __reversed__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ copy"),
+    **_whole(READ, "__str__ __format__"),  # `pprint` chooses its layout by `__repr__`, so that stays as it is.
+    **_whole(DELETE, "clear"),
+}
 
 OF_MAPPING = {
     **_ANY,
@@ -58,6 +68,12 @@ OF_MAPPING = {
     **_keyed(APPEND, "setdefault"),  # Whoever comes first, the key is there afterwards.
     **_keyed(DELETE, "__delitem__ pop"),
     **dict.fromkeys(("update", "__ior__"), _merging),
+}
+OF_COUNTER = {
+    **OF_MAPPING,
+    **_whole(READ, "total elements __add__ __sub__ __and__ __pos__ __neg__"),
+    **_whole(UPDATE, "__iand__"),
+    **dict.fromkeys(("update", "subtract", "__iadd__", "__isub__", "__ior__"), _counting),
 }
 OF_SEQUENCE = {
     **_ANY,

@@ -1,9 +1,14 @@
 """The objects that `shared` returns."""
 
 import copy
+import dis
 import functools
+import operator
+import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable, Mapping, MutableSequence, MutableSet
+from types import FrameType
 from typing import Any
 
 from agentsan.instrument.log import log
@@ -19,13 +24,18 @@ _FORWARDED = (
     *("repr", "str", "format", "bool", "hash", "dir", "call", "eq", "ne", "lt", "le", "gt", "ge", "len", "iter"),
     *("next", "contains", "getitem", "setitem", "delitem", "enter", "exit", "aenter", "aexit", "aiter", "anext"),
 )
+_OPERATORS = ("add", "sub", "and", "or", "xor")
+#: These take in another container's contents. C code refuses a view for that, or never comes to the end of its own.
+_COMBINING = frozenset({"extend", "extendleft", *(f"__{way}{name}__" for name in _OPERATORS for way in ("", "i"))})
+_FIRST_IN_PLACE = 13  # Among the arguments of the opcode `BINARY_OP`.
+_SERIALIZER = "__pydantic_serializer__"  # It reads all of a model's fields, from Rust.
 
 _get = object.__getattribute__
 
 
 def operations_of(kind: type) -> dict[str, Operation]:
     if issubclass(kind, Mapping):
-        return operations.OF_MAPPING
+        return operations.OF_COUNTER if issubclass(kind, Counter) else operations.OF_MAPPING
     if issubclass(kind, MutableSequence):
         return operations.OF_SEQUENCE
     return operations.OF_SET if issubclass(kind, MutableSet) else {}
@@ -42,12 +52,14 @@ def in_place_of(value: Any, sharing: Sharing) -> Any:
 @functools.cache
 def _subclass(kind: Any) -> Any:
     def method(call: Callable[..., Any], operation: Operation) -> Callable[..., Any]:
+        combines = call.__name__ in _COMBINING
+
         @functools.wraps(call)
         def recorded(self: Any, /, *args: Any, **kwargs: Any) -> Any:
             try:
                 if log.keeping and (sharing := getattr(self, "_sharing", None)):
                     operation(sharing, args, kwargs)
-                return call(self, *args, **kwargs)
+                return call(self, *map(_contents, args) if combines else args, **kwargs)
             except BaseException as error:
                 hide_frame(error)
                 raise
@@ -58,6 +70,8 @@ def _subclass(kind: Any) -> Any:
     names["__reduce_ex__"] = lambda self, protocol: (kind, (kind(self),))  # A copy is an ordinary one.
     if kind is set:
         names["__repr__"] = lambda self: repr(set(self))
+    elif kind is list:
+        names["__radd__"] = method(lambda self, other: NotImplemented, operations.OF_SEQUENCE["__add__"])
     return type(kind.__name__, (kind,), {**names, "__slots__": ("_sharing",), "__module__": kind.__module__})
 
 
@@ -112,7 +126,7 @@ def _view_class(kind: type) -> Any:
             try:
                 if log.keeping and operation is not None:
                     operation(_get(self, "_sharing"), args, kwargs)
-                result = getattr(value, name)(*args, **kwargs)
+                result = getattr(value, name)(*map(_contents, args) if name in _COMBINING else args, **kwargs)
             except BaseException as error:
                 hide_frame(error)
                 raise
@@ -124,9 +138,39 @@ def _view_class(kind: type) -> Any:
     names: dict[str, Any] = {name: method(name, one) for name, one in known.items() if getattr(kind, name, None)}
     if "__call__" in names and not any("__call__" in vars(base) for base in kind.__mro__):
         del names["__call__"]
-    if issubclass(kind, list):
-        names["__radd__"] = lambda self, other: other + self.copy()
-    return type(kind.__name__, (View,), {**names, "__slots__": ()})
+    for name in ("add",) if issubclass(kind, list) else _OPERATORS[1:] if issubclass(kind, set) else ():
+        names[f"__r{name}__"] = _reflected(name)
+    made = type(kind.__name__, (View,), {**names, "__slots__": ()})
+    for shape in (Mapping, MutableSequence):
+        if issubclass(kind, shape):
+            shape.register(made)  # For `match`.
+    return made
+
+
+def _contents(operand: object) -> object:
+    if not issubclass(type(operand), View) or not operations_of(type(value := _get(operand, "_value"))):
+        return operand
+    _get(operand, "_sharing").touch(READ)
+    return value
+
+
+def _reflected(name: str) -> Callable[[View, object], object]:
+    """A plain list or set leaves `+=` or `|=` with a view to the view, and must still be changed in place."""
+
+    def reflected(self: View, other: object) -> object:
+        try:
+            way = "i" if _is_in_place(sys._getframe(1)) else ""
+            return getattr(operator, f"__{way}{name}__")(other, _contents(self))
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    return reflected
+
+
+def _is_in_place(frame: FrameType) -> bool:
+    opcode, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    return dis.opname[opcode] == "BINARY_OP" and argument >= _FIRST_IN_PLACE
 
 
 def _is_data(kind: type, name: str) -> bool:
@@ -158,8 +202,11 @@ def _recording(kind: Any, method: str, own: Any, modes: tuple[Mode, ...], inheri
     @functools.wraps(inherited)
     def recorded(self: object, name: str, *value: object) -> Any:
         try:
-            if log.keeping and (entry := declared.get(id(self))) and _is_data(type(self), name):
-                entry[0].touch(modes, name)
+            if log.keeping and (entry := declared.get(id(self))):
+                if _is_data(type(self), name):
+                    entry[0].touch(modes, name)
+                elif name == _SERIALIZER:
+                    entry[0].touch(modes)
             if own is not None:
                 return own(self, name, *value)
             return getattr(super(kind, self), method)(name, *value)
