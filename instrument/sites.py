@@ -32,6 +32,7 @@ _BOUNDARIES = ("agentsan.instrument.order.callbacks", "agentsan.instrument.order
 _CARRIERS = ("threading", "concurrent.futures.thread", "multiprocessing.pool", "anyio._backends._asyncio")
 _STDLIB_FOLDER = os.path.dirname(os.__file__) + os.sep
 _SCRIPTS_FOLDER = os.path.dirname(sys.executable or os.devnull) + os.sep
+_OUR_SCRIPT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__main__.py")
 _HANDLER_DEPTH = 4
 
 
@@ -73,7 +74,7 @@ def classify(name: str, file: str) -> Role:
         return _BOUNDARY if name in _BOUNDARIES else _OURS
     if name in _CARRIERS:
         return _CARRIER
-    if "/site-packages/" in file or "/dist-packages/" in file or file.startswith(_SCRIPTS_FOLDER):
+    if "/site-packages/" in file or "/dist-packages/" in file or file.startswith((_SCRIPTS_FOLDER, _OUR_SCRIPT)):
         role = _LIBRARY
     elif file.startswith(_STDLIB_FOLDER) or (not file and name.partition(".")[0] in sys.stdlib_module_names):
         role = _STDLIB

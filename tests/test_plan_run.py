@@ -205,3 +205,10 @@ def test_nothing_starts_if_a_handler_is_no_function():
     with pytest.raises(plan.UsageError, match="the handler for b: expected a function"):
         plan.execute(tasks(subtask("a"), subtask("b", after="a")), {"a": started.append, "b": "done"})
     assert not started
+
+
+def test_the_command_itself_is_no_line_of_the_users(workspace):
+    work = [subtask(name, writes=[name]) | {"command": "echo > status"} for name in "ab"]
+    _, result = run(workspace, saved(workspace, tasks(*work)))
+    assert "race" in rules(result)
+    assert "__main__.py" not in json.dumps(result["runs"][0]["findings"])
