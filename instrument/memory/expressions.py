@@ -38,7 +38,8 @@ class Expressions:
         self._rosters: dict[ast.AST, Roster] = {}
 
     def rewrite(self, function: Function) -> None:
-        self._waits, self._parameters = waits.in_function(function), idioms.parameters(function.args)
+        self._waits = waits.in_function(function, self._flow.statements.values())
+        self._parameters = idioms.parameters(function.args)
         if isinstance(function, ast.Lambda):
             self._statement = self._flow.statements[function]
             function.body = self._visit(function.body)

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from agentsan.instrument.memory import idioms
+from agentsan.instrument.memory.flow import Statement
 from agentsan.instrument.memory.points import Purpose
 from agentsan.instrument.memory.variables import BLOCKS, DEFINITIONS, Function
 
 _COPYING = ("list", "tuple", "set", "frozenset")
+_BLOCKING = frozenset({"wait", "result"})
 _SET = ast.Name | ast.Attribute
 
 
@@ -19,7 +21,9 @@ class Waits(NamedTuple):
     ends: dict[ast.AST, list[ast.expr]]
 
 
-def in_function(function: Function) -> Waits:
+def in_function(function: Function, statements: Iterable[Statement]) -> Waits:
+    if not isinstance(function, ast.AsyncFunctionDef) and all(_BLOCKING.isdisjoint(one.names) for one in statements):
+        return Waits({}, {})  # Most functions cannot wait, and a walk through each would slow imports by a fifth.
     nodes = list(ast.walk(function))
     ends = {node: some for node in nodes if (some := _sets_of(node))}
     sets: dict[ast.AST, Purpose] = {one: Purpose.USE for some in ends.values() for one in some}
