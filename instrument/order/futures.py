@@ -10,14 +10,13 @@ from weakref import ref
 from agentsan.instrument import delays, moments
 from agentsan.instrument.order import cancels, rosters
 from agentsan.instrument.order.jobs import as_strand
+from agentsan.instrument.order.outcomes import MARK, SEEN_BY
 from agentsan.instrument.order.pools import job_of
 from agentsan.instrument.patching import Args, Kwargs, caller, guarded, hide_frame, observe
 from agentsan.instrument.sites import Role, here, name_of, program_frame, role_of
 from agentsan.instrument.strands import CALLBACK, Strand, current
 from agentsan.model.moments import By, Moment
 
-_MARK = "_agentsan_mark"
-_SEEN_BY = "_agentsan_seen_by"
 _LAST_CALLBACK = "_agentsan_last_callback"
 _CANCELLED = "_agentsan_cancelled"
 _TIMED_OUT = "_agentsan_timed_out"
@@ -25,13 +24,13 @@ _AWAITED = "_agentsan_awaited"
 
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
-    args[0].__dict__.setdefault(_MARK, current().mark())
+    args[0].__dict__.setdefault(MARK, current().mark())
 
 
 def _seen(future: Any) -> None:
-    if future._state == "FINISHED" and (state := future.__dict__).get(_SEEN_BY) != (strand := current()).key:
-        state[_SEEN_BY] = strand.key  # A framework's loop asks after each of its futures again and again.
-        strand.join(state.get(_MARK))
+    if future._state == "FINISHED" and (state := future.__dict__).get(SEEN_BY) != (strand := current()).key:
+        state[SEEN_BY] = strand.key  # A framework's loop asks after each of its futures again and again.
+        strand.join(state.get(MARK))
         if _TIMED_OUT in state:
             _collect(future, _TIMED_OUT)
 
@@ -134,9 +133,9 @@ def _call_back(strand: Strand, function: Callable[[Any], object], future: Any) -
 def _enter_callback(args: Args, kwargs: Kwargs) -> Strand:
     strand: Strand = args[0]
     state, job = args[2].__dict__, job_of(args[2])
-    if (mark := state.get(_MARK)) is not None:
+    if (mark := state.get(MARK)) is not None:
         strand.join(mark)
-        state[_SEEN_BY] = strand.key
+        state[SEEN_BY] = strand.key
         # A library adds its callback as it submits the job, whose end then says as much as the callback's start.
         if strand.relays and job is not None and mark[1] == job.strand.id:
             strand.implied = len(strand.pending) == 2 and job.strand.started_from(strand.pending[0])

@@ -1,4 +1,4 @@
-"""What an asyncio future carries: who finished it, and who has seen that."""
+"""What a future carries: who finished it, and who has seen that."""
 
 from typing import Any
 
