@@ -99,7 +99,8 @@ if sys.version_info >= (3, 12):
         source = """
 tools, db = sys.monitoring, connect(); tools.use_tool_id(2, "line profiler")
 tools.register_callback(2, tools.events.LINE, lambda code, line: print(line) if code.co_filename == __file__ else None)
-def work(): db.execute("SELECT 1")
+def work():  # Python 3.13.0 reports no line of a function that is written on one.
+    db.execute("SELECT 1")
 tools.set_events(2, tools.events.LINE); work(); tools.set_events(2, 0); db.close()
 """
         assert len(same_with_and_without(workspace, source)) == 1
