@@ -7,6 +7,7 @@ import _thread
 import threading
 from contextvars import ContextVar
 from typing import Any
+from weakref import ref
 
 from agentsan.instrument.log import log, new_guard, running
 from agentsan.instrument.sites import NOWHERE, Site
@@ -50,7 +51,7 @@ class Strand:
     __slots__ = (
         *("entered", "holds", "id", "joined", "key", "kind", "last", "last_callback", "loop", "name", "pending"),
         *("blocked_at", "marks", "queued", "rested", "scope", "site", "step"),
-        *("born", "consumes", "implied", "relays", "sender", "spare_key", "watcher", "woken_after"),
+        *("born", "calls_back", "consumes", "implied", "relays", "sender", "spare_key", "watcher", "woken_after"),
     )
 
     def __init__(self, kind: Kind, origin: Mark, name: str = "", site: Site = NOWHERE) -> None:
@@ -74,6 +75,7 @@ class Strand:
         self.last_callback: Strand | None = None
         self.watcher: Any = None  # While it is being cancelled.
         self.woken_after = 0  # Its last event before its current step was scheduled.
+        self.calls_back: ref[Any] | None = None  # The future of which it is a done-callback.
         self.consumes = False  # It has taken an item from one of the program's queues.
 
     def start(self) -> "Strand":

@@ -1,4 +1,4 @@
-"""Work that takes itself out of a set as it ends. A wait for the rest covers it; nothing less does."""
+"""Work that takes itself out of a collection as it ends. A wait for the rest covers it; nothing less does."""
 
 import pytest
 from programs import twins
@@ -46,7 +46,114 @@ LEAVINGS = {
     "lambda": "task.add_done_callback(lambda done: (running.remove(done), next_turn()))",
 }
 
+#: The same, where the racy twin waits for another collection of the same kind.
+KEPT = """
+import collections, functools
+class Jobs:
+    def __init__(self): self.running = {empty}
+    def start(self, key):
+        task = asyncio.create_task(self.work(key))
+        {enter}
+        task.add_done_callback(lambda _: next_turn())
+        return task
+    async def work(self, key):
+        try: write()
+        finally: {leave}
+    def forget(self, key, task): del self.running[key]
+    async def drain(self):
+        {wait}
+async def main():
+    jobs, others = Jobs(), Jobs()
+    task = jobs.start("key"); await aturn(); await (jobs if SAFE else others).drain(); read(); await task
+asyncio.run(main())
+"""
+BY_KEY, IN_TURN = "self.running[key] = task", "self.running.append(task); task.add_done_callback(self.running.remove)"
+POPPED = BY_KEY + "; task.add_done_callback(lambda _: self.running.pop(key, None))"
+EACH, VALUES = "await asyncio.gather(*self.running)", "await asyncio.gather(*self.running.values())"
+COPIED = "tasks = list(self.running.values())\n        "
+KEEPINGS = {
+    "a_list": ("[]", IN_TURN, "pass", EACH),
+    "a_deque": ("collections.deque()", IN_TURN, "pass", EACH),
+    "a_dict": ("{}", POPPED, "pass", VALUES),
+    "an_ordered_dict": ("collections.OrderedDict()", POPPED, "pass", VALUES),
+    "a_dict_by_task": ("{}", "self.running[task] = key; task.add_done_callback(self.running.pop)", "pass", EACH),
+    "a_partial_pop": ("{}", BY_KEY + "; task.add_done_callback(functools.partial(self.running.pop, key))", "pass", VALUES),
+    "a_del": ("{}", BY_KEY + "; task.add_done_callback(functools.partial(self.forget, key))", "pass", VALUES),
+    "it_pops_itself": ("{}", BY_KEY, "self.running.pop(key)", VALUES),
+    "it_deletes_itself": ("{}", BY_KEY, "del self.running[key]", VALUES),
+    "it_discards_itself": ("set()", "self.running.add(task)", "self.running.discard(asyncio.current_task())", EACH),
+    "a_polled_dict": ("{}", POPPED, "pass", "while self.running: await asyncio.sleep(0)"),
+    "a_slice": ("[]", IN_TURN, "pass", "for task in self.running[:]: await task"),
+    "a_copy_in_a_variable": ("{}", POPPED, "pass", COPIED + "await asyncio.gather(*tasks)"),
+    "an_empty_copy": ("{}", POPPED, "pass", COPIED + "if not tasks: return\n        await asyncio.wait(tasks)"),
+    "a_copy_of_a_copy": ("{}", POPPED, "pass", COPIED + "live = [one for one in tasks if not one.done()]; await asyncio.gather(*live)"),
+}  # fmt: skip
+
+CENSUS = """
+async def work(): write(); next_turn()
+async def main():
+    task, me = asyncio.create_task(work()), None
+    await aturn(); await drain(task); read(); await task
+async def drain(task):
+    me = asyncio.current_task()
+    {}
+asyncio.run(main())
+"""
+CENSUSES = {
+    "all_tasks": "await asyncio.gather(*asyncio.all_tasks() - {me}) if SAFE else await asyncio.gather(*asyncio.all_tasks() - {me, task})",
+    "all_other_tasks": "others = [one for one in asyncio.all_tasks() if one is not me]\n    some = [one for one in asyncio.all_tasks() if one.get_name() == 'pump']\n    await asyncio.gather(*others) if SAFE else await asyncio.gather(*some)",
+    "all_tasks_if_any": "left = asyncio.all_tasks(); left.discard(me)\n    if SAFE:\n        if left: await asyncio.wait(left)",
+    "all_tasks_of_another_loop": "loop = asyncio.new_event_loop(); left = asyncio.all_tasks(loop=None if SAFE else loop); loop.close()\n    await asyncio.gather(*left - {me})",
+}  # fmt: skip
+
 CASES = {
+    **{
+        name: ("race f", KEPT.format(empty=empty, enter=enter, leave=leave, wait=wait))
+        for name, (empty, enter, leave, wait) in KEEPINGS.items()
+    },
+    **{name: ("race f", CENSUS.format(wait)) for name, wait in CENSUSES.items()},
+    "never_entered": ("race f", KEPT.replace("jobs if SAFE else others", "jobs").format(
+        empty="{}", enter="SAFE and self.running.update({key: task}); task.add_done_callback(lambda _: self.running.pop(key, 0))",
+        leave="pass", wait=VALUES,
+    )),
+    "it_goes_on_after_it_has_left": ("race f", KEPT.replace("jobs if SAFE else others", "jobs").format(
+        empty="{}", enter=BY_KEY, leave="del self.running[key]; SAFE or write()", wait=VALUES,
+    )),
+    "a_copy_from_before_it_began": ("race f", """
+        async def work(): write()
+        async def main():
+            running = []
+            early = list(running)
+            running.append(task := asyncio.create_task(work())); task.add_done_callback(running.remove)
+            task.add_done_callback(lambda _: next_turn())
+            await aturn(); late = list(running)
+            await asyncio.gather(*late) if SAFE else await asyncio.gather(*early)
+            read(); await task
+        asyncio.run(main())
+    """),
+    "a_new_list_at_the_old_ones_address": ("race f", """
+        async def work(): write()
+        async def drain(running): await asyncio.gather(*running)
+        async def main():
+            running = [task := asyncio.create_task(work())]; task.add_done_callback(running.remove)
+            task.add_done_callback(lambda _: next_turn())
+            await aturn(); old, made = id(running), []
+            if not SAFE:
+                del running
+                while len(made) < 1000: running = []; made.append(running)
+                (running,) = (one for one in made if id(one) == old)
+            await drain(running); read(); await task
+        asyncio.run(main())
+    """),
+    "a_pools_futures_by_key": ("race f", """
+        def main():
+            running = {}
+            with futures.ThreadPoolExecutor(2) as pool:
+                running["key"] = job = pool.submit(lambda: (turn(), write()))
+                job.add_done_callback(lambda _: (running.pop("key"), next_turn()))
+                next_turn(); turn(2); SAFE and futures.wait(list(running.values())); read()
+        main()
+    """),
     **{name: ("race f", TASK.format(leave=BY_ITS_OWN_METHOD, wait=wait)) for name, wait in WAITS.items()},
     **{name: ("race f", TASK.format(leave=leave, wait=WAITS["gather"])) for name, leave in LEAVINGS.items()},
     "an_attribute": ("race f", """

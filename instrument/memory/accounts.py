@@ -8,12 +8,13 @@ from collections import deque
 from typing import NamedTuple
 
 from agentsan.instrument.memory import callers, cells, countdowns, flags, values
-from agentsan.instrument.memory.cells import Cell, Recent
+from agentsan.instrument.memory.cells import Cell
 from agentsan.instrument.memory.flow import Sources
 from agentsan.instrument.memory.idioms import Guard
 from agentsan.instrument.memory.places import Place
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.values import CONTAINERS, UNKNOWN, is_one_of
+from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.sites import unless_housekeeping
 from agentsan.instrument.strands import Holds, Strand, current

@@ -6,41 +6,17 @@ hide a finding and cannot make one up.
 """
 
 import _thread
-from typing import Any, Generic, TypeVar
+from typing import Any
 from weakref import ref
 
 from agentsan.instrument.log import log
 from agentsan.instrument.memory.places import Place
 from agentsan.instrument.memory.values import identity
+from agentsan.instrument.recent import Recent
 from agentsan.model.memory import INSTANCE, MEMORY
-
-Entry = TypeVar("Entry")
 
 _MOST_VERSIONS = 16
 _MOST_SLOTS = 10_000
-
-
-class Recent(Generic[Entry]):
-    """A table that forgets what has not been used for long."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._new: dict[object, Entry] = {}
-        self._old: dict[object, Entry] = {}
-
-    def get(self, key: object) -> Entry | None:
-        if (entry := self._new.get(key)) is None and (entry := self._old.pop(key, None)) is not None:
-            return self.add(key, entry)
-        return entry
-
-    def add(self, key: object, entry: Entry) -> Entry:
-        if len(self._new) >= self._size:
-            self._old, self._new = self._new, {}
-        return self._new.setdefault(key, entry)
-
-    def drop(self, key: object) -> None:
-        self._new.pop(key, None)
-        self._old.pop(key, None)
 
 
 class Cell:

@@ -8,8 +8,9 @@ import ast
 from typing import NamedTuple
 
 from agentsan.instrument.memory import idioms
-from agentsan.instrument.memory.cells import Cell, Recent
+from agentsan.instrument.memory.cells import Cell
 from agentsan.instrument.memory.points import Point
+from agentsan.instrument.recent import Recent
 from agentsan.instrument.relays import Relay
 from agentsan.instrument.strands import current
 

@@ -4,14 +4,15 @@ import ast
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from agentsan.instrument.memory import idioms, keys, waits
+from agentsan.instrument.memory import copies, idioms, keys, waits
 from agentsan.instrument.memory.calls import Calls
 from agentsan.instrument.memory.countdowns import Counters, Step
+from agentsan.instrument.memory.draining import Removal, Roster, Waited
 from agentsan.instrument.memory.flow import ITEM, Flow
-from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Removal, Roster, Variable, Waited
+from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Variable
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.variables import COMPREHENSIONS, DEFINITIONS, Function, Variables
-from agentsan.instrument.order.rosters import REMOVING
+from agentsan.instrument.order import rosters
 
 Kind = TypeVar("Kind", bound=Point)
 
@@ -35,11 +36,11 @@ class Expressions:
         self._purposes: dict[ast.AST, Purpose] = {}
         self._points: dict[ast.AST, Point] = {}  # The first that was made for each node.
         self._counters = Counters()
-        self._rosters: dict[ast.AST, Roster] = {}
+        self._rosters: dict[ast.AST | None, Roster] = {}
 
     def rewrite(self, function: Function) -> None:
         self._waits = waits.in_function(function, self._flow.statements.values())
-        self._parameters = idioms.parameters(function.args)
+        rosters.census.wanted |= any(map(copies.is_census, self._waits.rosters))
         if isinstance(function, ast.Lambda):
             self._statement = self._flow.statements[function]
             function.body = self._visit(function.body)
@@ -67,17 +68,18 @@ class Expressions:
         tests = purpose is Purpose.POLL or (isinstance(node, ast.Compare) and purpose is not Purpose.LOOP)
         end = self._counters.ended_by(node) if tests else None
         new = _VISITORS.get(type(node).__name__, Expressions._children)(self, node)
-        if (use := self._waits.sets.get(node)) is not None:
-            self._rosters[node] = self._point(Roster, "", node, use)
-            new = self._calls.around(self._rosters[node], new)
+        if (use := self._waits.rosters.get(node)) is not None:
+            self._rosters[node] = roster = self._point(Roster, "", node, use)
+            roster.original = self._rosters.get(self._waits.originals.get(node))
+            new = self._calls.around(roster, new)
         elif node in self._waits.ends:
             new = self._waited(new, self._waits.ends[node])
         return new if end is None else self._ending(new, *end)
 
-    def _waited(self, wait: ast.expr | ast.For, sets: list[ast.expr]) -> ast.AST:
+    def _waited(self, wait: ast.expr | ast.For, waited: list[ast.expr]) -> ast.AST:
         value = ast.copy_location(ast.Constant(None), wait.target) if isinstance(wait, ast.For) else wait
         point = self._point(Waited, "", value)
-        point.sets = [self._rosters[one] for one in sets]
+        point.rosters = [self._rosters[one] for one in waited]
         noted = self._calls.around(point, value)
         if not isinstance(wait, ast.For):
             return noted
@@ -144,8 +146,11 @@ class Expressions:
         return node
 
     def _subscript(self, node: ast.Subscript) -> ast.expr:
-        if isinstance(node.ctx, ast.Del) or isinstance(node.slice, ast.Slice):
+        if isinstance(node.slice, ast.Slice):
             return self._children(node)  # type: ignore[no-any-return]
+        if isinstance(node.ctx, ast.Del):
+            node.value, node.slice = self._removing(self._visit(node.value), node), self._visit(node.slice)
+            return node
         node.value, node.slice = self._items(node.value, node, ITEM), self._visit(node.slice)
         return node
 
@@ -183,15 +188,16 @@ class Expressions:
             name, owner = idioms.last_name(callee.value), callee.value
             callee.value = self._visit(owner)
             self._counters.call(method, name, self._points.get(owner))
-            if method in REMOVING:
-                # It is evaluated early, and only a parameter is sure to have a value by then.
-                future = next((one for one in node.args if getattr(one, "id", "") in self._parameters), None)
-                callee.value = self._calls.around(self._point(Removal, "", node), callee.value, future)
+            if method in rosters.REMOVING and node.args:
+                callee.value = self._removing(callee.value, node)
         node.args = [self._arriving(one, _DISPLAYS) for one in node.args]
         node.keywords = self._each(node.keywords)
         if method in idioms.TAKING:
             return self._calls.around(self._point(Arrival, "", node, Purpose.CLEAR), node)
         return node
+
+    def _removing(self, container: ast.expr, node: ast.expr) -> ast.expr:
+        return self._calls.around(self._point(Removal, "", node), container)
 
     def _arriving(self, value: ast.expr, kinds: tuple[type, ...]) -> ast.expr:
         new: ast.expr = self._visit(value)

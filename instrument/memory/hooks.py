@@ -7,7 +7,6 @@ import _thread
 import sys
 from collections.abc import Callable
 from functools import partial
-from types import CoroutineType
 from typing import Any
 
 from agentsan.instrument.log import log, running
@@ -18,15 +17,12 @@ from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, UNKNOWN, is_
 from agentsan.instrument.order import rosters
 from agentsan.instrument.patching import hide_frame
 from agentsan.instrument.sites import program_frame
-from agentsan.instrument.strands import CALLBACK, Mark, current
 
 _INDEXED = (list, *MAPPINGS)
 _COUNTS = (bool, int, *CONTAINERS)
 
-_waits: cells.Recent[Mark] = cells.Recent(2000)  # By strand and point, those that had gone when its wait began.
 
-
-def _note(passing: Point | None, work: Callable[..., object], *args: Any) -> Any:
+def note(passing: Point | None, work: Callable[..., object], *args: Any) -> Any:
     if log.on and log.keeping and not running.muted:
         running.muted = True  # A finaliser or a signal handler may run watched code in the middle of ours.
         try:
@@ -52,8 +48,8 @@ class Attribute(Point):
     def see(self, owner: object) -> object:
         try:
             if self.purpose in CHANGING and self.purpose is not Purpose.CLEAR:
-                return _Target((self, owner)) if _note(self, self._is_storage, owner) else owner
-            _note(self, self.read, owner)
+                return _Target((self, owner)) if note(self, self._is_storage, owner) else owner
+            note(self, self.read, owner)
             return owner
         except BaseException as error:
             hide_frame(error)
@@ -80,7 +76,7 @@ class _Target(tuple[Attribute, object]):
     def __getattribute__(self, name: str) -> Any:
         point, owner = self
         try:
-            _note(None, point.read, owner)
+            note(None, point.read, owner)
             return getattr(owner, name)
         except BaseException as error:
             hide_frame(error)
@@ -89,7 +85,7 @@ class _Target(tuple[Attribute, object]):
     def __setattr__(self, name: str, value: object) -> None:
         point, owner = self
         try:
-            _note(None, point.write, owner, value)
+            note(None, point.write, owner, value)
             setattr(owner, name, value)
         except BaseException as error:
             hide_frame(error)
@@ -106,7 +102,7 @@ class Variable(Point):
 
     def see(self, value: object, cell: Any = None) -> object:
         try:
-            _note(self, self._touch, value, cell)
+            note(self, self._touch, value, cell)
             return value
         except BaseException as error:
             hide_frame(error)
@@ -133,7 +129,9 @@ class Item(Point):
         return partial(self.see, holder=holder)
 
     def see(self, container: object, holder: object = None) -> object:
-        plain = _note(self, is_one_of, container, _INDEXED if self.token == ITEM else MAPPINGS)
+        if self.token == "pop" and is_one_of(container, CONTAINERS):
+            note(None, rosters.removing, container)
+        plain = note(self, is_one_of, container, _INDEXED if self.token == ITEM else MAPPINGS)
         return _Items((self, container, holder)) if plain else container
 
     def touch(self, container: object, holder: object, key: object, *value: object, defaulted: bool = False) -> None:
@@ -156,7 +154,7 @@ def _looking_up(method: str) -> Callable[..., Any]:
         point, container, holder = self
         try:
             if args:
-                _note(None, partial(point.touch, defaulted=len(args) > 1), container, holder, args[0])
+                note(None, partial(point.touch, defaulted=len(args) > 1), container, holder, args[0])
             return getattr(container, method)(*args, **kwargs)
         except BaseException as error:
             hide_frame(error)
@@ -174,7 +172,7 @@ class _Items(tuple[Item, Any, object]):
     def __setitem__(self, key: object, value: object) -> None:
         point, container, holder = self
         try:
-            _note(None, point.touch, container, holder, key, value)
+            note(None, point.touch, container, holder, key, value)
             container[key] = value
         except BaseException as error:
             hide_frame(error)
@@ -189,7 +187,7 @@ class End(Point):
     truth: bool
 
     def see(self, outcome: object) -> object:
-        _note(self, self._test, outcome)
+        note(self, self._test, outcome)
         return outcome
 
     def _test(self, outcome: object) -> None:
@@ -197,54 +195,9 @@ class End(Point):
             countdowns.finish(self.counting)
 
 
-class Roster(Point):
-    """It is given what may be a set of running tasks, as a wait for them begins or the code asks if any is left."""
-
-    __slots__ = ()
-
-    def see(self, roster: object) -> object:
-        if type(roster) is set:
-            if self.purpose is Purpose.USE:
-                _note(None, self._begin, roster)
-            elif not roster:
-                _note(None, rosters.found_empty, roster, self.purpose is Purpose.LOOP)
-        return roster
-
-    def _begin(self, roster: object) -> None:
-        _waits.drop(key := (current().key, self))
-        if (gone := rosters.gone_from(roster)) is not None:
-            _waits.add(key, gone)
-
-    def finish(self) -> None:
-        current().join(_waits.get(key := (current().key, self)))
-        _waits.drop(key)
-
-
-class Waited(Point):
-    """It is given the outcome of that wait. What runs or starts before then is not after those that have gone."""
-
-    __slots__ = ("sets",)
-    sets: list[Roster]
-
-    def see(self, outcome: object) -> object:
-        for roster in self.sets if type(outcome) is not CoroutineType else ():
-            _note(None, roster.finish)
-        return outcome
-
-
-class Removal(Point):
-    """It is given what may be such a set, and with `at` the future that a done-callback may be taking out."""
-
-    __slots__ = ()
-
-    def at(self, future: object) -> Callable[[object], object]:
-        strand = running.strand
-        return partial(self.see, future=future) if strand is not None and strand.kind is CALLBACK else self.same
-
-    def see(self, roster: object, future: object = None) -> object:
-        if type(roster) is set and (strand := running.strand) is not None and strand.kind is CALLBACK:
-            _note(None, rosters.leaving, roster, strand, future, bool(strand.loop))
-        return roster
+def _born(value: object) -> None:
+    cells.forget(value)
+    rosters.forget(value)
 
 
 class Arrival(Point):
@@ -254,7 +207,7 @@ class Arrival(Point):
 
     def see(self, value: object) -> object:
         alone = sys.getrefcount(value) <= 2  # The parameter, and the argument of that call.
-        _note(self, cells.forget if alone or self.purpose is Purpose.CLEAR else id, value)
+        note(self, _born if alone else cells.forget if self.purpose is Purpose.CLEAR else id, value)
         return value
 
     def at(self, closure: Any) -> None:

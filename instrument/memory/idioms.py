@@ -87,6 +87,10 @@ def last_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
+def first_argument(node: ast.expr, *functions: str) -> ast.expr | None:
+    return node.args[0] if isinstance(node, ast.Call) and node.args and last_name(node) in functions else None
+
+
 def is_compiled(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     return any(last_name(decorator).endswith(_COMPILERS) for decorator in function.decorator_list)
 

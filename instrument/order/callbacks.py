@@ -5,6 +5,7 @@ from typing import Any
 
 from agentsan.instrument import delays
 from agentsan.instrument.log import log, running
+from agentsan.instrument.order import rosters
 from agentsan.instrument.order.outcomes import MARK
 from agentsan.instrument.patching import hide_frame
 from agentsan.instrument.strands import Mark, Strand
@@ -84,4 +85,6 @@ def end_task(strand: Strand, task: Any) -> None:
     if strand.watcher is not None:
         strand.watcher.ended(task)
     strand.end()
-    setattr(task, MARK, strand.mark())
+    setattr(task, MARK, end := strand.mark())
+    if rosters.census.wanted:
+        rosters.task_ended(task, end)

@@ -1,44 +1,124 @@
-"""Sets that hold the work still running, as in asyncio's recipe `task.add_done_callback(tasks.discard)`.
+"""Rosters hold the work still running, as in asyncio's recipe `task.add_done_callback(tasks.discard)`.
 
-Whoever waits for all that is left in such a set would have waited for those that have gone, had they been slower.
+Whoever waits for all that is left in one would have waited for those that have gone, had they been slower.
 So it comes after them too. `memory/waits.py` finds the code that waits.
 """
 
+import sys
+from functools import partial
 from inspect import getattr_static
+from itertools import repeat
+from operator import is_
 from types import BuiltinFunctionType
 from typing import Any
+from weakref import ref
 
+from agentsan.instrument.memory.values import CONTAINERS, is_one_of
 from agentsan.instrument.order.outcomes import MARK
-from agentsan.instrument.patching import Attached
+from agentsan.instrument.patching import Args, Attached, address
+from agentsan.instrument.recent import Recent
 from agentsan.instrument.relays import Relay
 from agentsan.instrument.strands import Mark, Strand, current
+from agentsan.model.events import Kind
 
-REMOVING = ("discard", "remove")
+REMOVING = ("discard", "remove", "pop")
 
-_gone = Attached(Relay)
-#: A pool's future wakes its waiters before it runs its callbacks, so only an empty set says anything of those.
-_called_back = Attached(Relay)
+_MOST_SEARCHED = 1000
+
+
+class _Gone:
+    def __init__(self) -> None:
+        self.ended = Relay()
+        #: A pool's future wakes its waiters before it runs its callbacks, so only an empty roster speaks for those.
+        self.called_back = Relay()
+
+
+_referable = Attached(_Gone)
+#: By address. A list or a dict cannot be weakly referenced, so watched code has to say when it makes a new one.
+_others: Recent[_Gone] = Recent(2000)
+_by_loop = Attached(Relay)
+
+
+class _Census:
+    wanted = False  # Some watched function waits for `asyncio.all_tasks()`.
+
+
+census = _Census()
+
+
+def _find(roster: object) -> _Gone | None:
+    return _referable.get(roster) if type(roster).__weakrefoffset__ else _others.get(address(roster))
+
+
+def _of(roster: object) -> _Gone:
+    if type(roster).__weakrefoffset__:
+        return _referable.of(roster)
+    return _find(roster) or _others.add(address(roster), _Gone())
+
+
+def forget(new: object) -> None:
+    _others.drop(address(new))
 
 
 def calling_back(callback: Any, strand: Strand, future: object, on_a_loop: bool) -> None:
-    """A done-callback, which may be a set's own method, is about to run. Its strand knows of the work's end."""
-    if type(callback) is BuiltinFunctionType and callback.__name__ in REMOVING:
-        leaving(callback.__self__, strand, future, on_a_loop)
+    """A done-callback, which may be a roster's own method, is about to run. Its strand knows of the work's end."""
+    method = callback.func if type(callback) is partial else callback
+    if type(method) is not BuiltinFunctionType:
+        strand.calls_back = ref(future) if type(future).__weakrefoffset__ else None
+    elif method.__name__ in REMOVING and is_one_of(method.__self__, CONTAINERS):
+        _leave(method.__self__, strand, future, on_a_loop)
 
 
-def leaving(roster: object, callback: Strand, future: object, on_a_loop: bool) -> None:
-    if type(roster) is not set:
+def removing(roster: object) -> None:
+    """Only the work itself, or its done-callback, can say that it has done."""
+    strand = current()
+    if strand.calls_back is not None:
+        _leave(roster, strand, strand.calls_back(), bool(strand.loop))
+    elif strand.kind is Kind.TASK and (loop := sys.modules["asyncio"]._get_running_loop()) is not None:
+        _leave(roster, strand, sys.modules["asyncio"].current_task(loop), True)
+
+
+def _leave(roster: object, strand: Strand, future: object, on_a_loop: bool) -> None:
+    if future is None or not _holds(roster, future):
         return
-    (_gone if on_a_loop else _called_back).of(roster).add(callback.mark())
+    gone = _of(roster)
+    (gone.ended if on_a_loop else gone.called_back).add(strand.mark())
     if not on_a_loop and (ended := getattr_static(future, MARK, None)) is not None:
-        _gone.of(roster).add(ended)
+        gone.ended.add(ended)
+
+
+def _holds(roster: Any, future: object) -> bool:
+    """A large roster is taken at its last member's word, since a search for each would be quadratic."""
+    if type(roster) is set:
+        return future in roster
+    for members in (dict.keys(roster), dict.values(roster)) if isinstance(roster, dict) else (roster,):
+        try:
+            if _is_future(next(reversed(members), None)):
+                return len(members) > _MOST_SEARCHED or any(map(is_, members, repeat(future)))
+        except RuntimeError:  # Another thread has changed it meanwhile.
+            return True
+    return False
+
+
+def _is_future(member: object) -> bool:
+    return any("add_done_callback" in vars(base) for base in type(member).__mro__)
+
+
+def task_ended(task: Any, end: Mark) -> None:
+    _by_loop.of(task._loop).add(end)
+
+
+def listed(args: Args, tasks: object, given: object) -> None:
+    """What `all_tasks` gives is a roster, which every task of the loop has left as it ended."""
+    if census.wanted and (ended := _by_loop.of(given or sys.modules["asyncio"].get_running_loop()).mark()):
+        _of(tasks).ended.add(ended)
 
 
 def gone_from(roster: object) -> Mark | None:
-    return None if (gone := _gone.get(roster)) is None else gone.mark()
+    return None if (gone := _find(roster)) is None else gone.ended.mark()
 
 
 def found_empty(roster: object, polling: bool) -> None:
-    for table in (_gone, _called_back) if polling else (_gone,):
-        if (relay := table.get(roster)) is not None:
+    if (gone := _find(roster)) is not None:
+        for relay in (gone.ended, gone.called_back) if polling else (gone.ended,):
             current().join(relay.mark())

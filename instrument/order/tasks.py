@@ -10,7 +10,7 @@ from typing import Any
 
 from agentsan.instrument import moments
 from agentsan.instrument.log import log, running
-from agentsan.instrument.order import callbacks, cancels
+from agentsan.instrument.order import callbacks, cancels, rosters
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, MARK, REGISTERED, SEEN_BY, STRAND, outcome
 from agentsan.instrument.patching import Args, Function, Kwargs, address, argument, hide_frame, observe
@@ -103,16 +103,17 @@ def _expiring(args: Args, kwargs: Kwargs) -> None:
         cancels.cancel_task(task, strand, By.TIMEOUT, getattr(args[0], _BLOCK, None))
 
 
-def _listing(args: Args, kwargs: Kwargs) -> None:
+def _listing(args: Args, kwargs: Kwargs) -> object:
     if moments.called_by_user():
         moments.note(Moment.CENSUS)
+    return argument(args, kwargs, 0, "loop")
 
 
 def observe_cancellation(asyncio: Any) -> None:
     observe(asyncio.Timeout, "__init__", lambda args, kwargs: setattr(args[0], _BLOCK, cancels.block_here()))
     observe(asyncio.Timeout, "_on_timeout", _expiring)
     observe(asyncio.Runner, "close", cancels.shutting_down, cancels.shut_down, cancels.shut_down)
-    observe(asyncio.tasks, "all_tasks", _listing)
+    observe(asyncio.tasks, "all_tasks", _listing, rosters.listed)
     asyncio.all_tasks = asyncio.tasks.all_tasks
 
 

@@ -1,0 +1,68 @@
+"""The points by which watched code takes work out of a roster, and waits for the rest."""
+
+from types import CoroutineType
+
+from agentsan.instrument.memory.hooks import note
+from agentsan.instrument.memory.points import Point, Purpose
+from agentsan.instrument.memory.values import CONTAINERS, is_one_of
+from agentsan.instrument.order import rosters
+from agentsan.instrument.recent import Recent
+from agentsan.instrument.strands import Mark, current
+
+_COPIES = (*CONTAINERS, tuple, frozenset)
+
+_waits: Recent[Mark] = Recent(2000)  # By strand and point, those that had gone when its wait began.
+
+
+class Roster(Point):
+    """It is given what may be a roster, as the code copies it, begins to wait for it, or asks if it is empty."""
+
+    __slots__ = ("original",)
+    original: "Roster | None"  # What it is given is a copy of what that point was given.
+
+    def see(self, roster: object) -> object:
+        if self.purpose is Purpose.USE:
+            note(None, self._begin, roster)
+        elif is_one_of(roster, _COPIES) and not roster:
+            note(None, self._found_empty, roster)
+        return roster
+
+    def _begin(self, roster: object) -> None:
+        _waits.drop(key := (current().key, self))
+        if is_one_of(roster, CONTAINERS) and (gone := rosters.gone_from(roster)) is not None:
+            _waits.add(key, gone)
+
+    def _found_empty(self, roster: object) -> None:
+        if is_one_of(roster, CONTAINERS):
+            rosters.found_empty(roster, self.purpose is Purpose.LOOP)
+        if self.original is not None:
+            self.original.finish()
+
+    def finish(self) -> None:
+        current().join(_waits.get(key := (current().key, self)))
+        _waits.drop(key)
+        if self.original is not None:
+            self.original.finish()
+
+
+class Waited(Point):
+    """It is given the outcome of that wait. What runs or starts before then is not after those that have gone."""
+
+    __slots__ = ("rosters",)
+    rosters: list[Roster]
+
+    def see(self, outcome: object) -> object:
+        for roster in self.rosters if type(outcome) is not CoroutineType else ():
+            note(None, roster.finish)
+        return outcome
+
+
+class Removal(Point):
+    """It is given what may be a roster, as something is about to be taken out of it."""
+
+    __slots__ = ()
+
+    def see(self, roster: object) -> object:
+        if is_one_of(roster, CONTAINERS):
+            note(self, rosters.removing, roster)
+        return roster
