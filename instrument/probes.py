@@ -10,7 +10,7 @@ from agentsan.instrument import delays
 from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import watching
-from agentsan.instrument.order import connections, futures, messages, pools, threads
+from agentsan.instrument.order import connections, futures, messages, pools, threads, weak_locks
 from agentsan.instrument.resources import file_locks, files, handles, process_state, unseen, untouched
 
 _LIBRARIES = (
@@ -66,6 +66,7 @@ def later(module: str, function: str) -> Callable[[Any], None]:
 def install(*, children: bool = False) -> None:
     """With `children`, other probes record child processes, so they are no blind spot."""
     threads.install()
+    weak_locks.install()
     handles.install()
     process_state.install()
     delays.install()

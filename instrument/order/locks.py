@@ -88,10 +88,14 @@ class LockState:
     already holds until another strand releases it.
     """
 
-    __slots__ = ("conditional", "depth", "handed", "hold", "name", "news", "notified", "open_news", "reentrant")
+    __slots__ = (
+        *("conditional", "depth", "handed", "hold", "name", "news", "notified", "open_news", "reentrant"),
+        "unused",
+    )
 
     def __init__(self, *, reentrant: bool = False) -> None:
         self.name, self.reentrant = new_name(), reentrant
+        self.unused = True  # Its name may still be changed.
         self.hold: Hold | None = None
         self.depth = 0
         self.conditional = False  # A condition is built on it.
@@ -101,7 +105,7 @@ class LockState:
         self.handed: tuple[int, Mark] | None = None
 
     def acquire(self, asked: int | None) -> None:
-        self.depth = self.depth + 1 if self.reentrant else 1
+        self.depth, self.unused = self.depth + 1 if self.reentrant else 1, False
         if self.depth > 1:
             return
         if self.hold is not None:  # An interrupt cut the last release short.

@@ -116,9 +116,6 @@ class _ReentrantStandIn(_StandIn):
     _acquire_restore = observed(_forward("_acquire_restore"), None, _restored)
 
 
-_STAND_INS = frozenset({_StandIn, _ReentrantStandIn})
-
-
 def stand_in_for(real: Any) -> Any:
     return (_StandIn if type(real) is _thread.LockType else _ReentrantStandIn)(
         real, locks.LockState(reentrant=type(real) is not _thread.LockType)
@@ -155,8 +152,8 @@ def _factory(make: Any, name: str) -> type:
     return Factory(name, (), {"__module__": "threading", "__doc__": make.__doc__, "_twin_of": make})
 
 
-def _state_of(condition: Any) -> locks.LockState | None:
-    return condition._lock._state if type(condition._lock) in _STAND_INS else None
+def state_of(lock: Any) -> locks.LockState | None:
+    return lock._state if type(lock) is _StandIn or type(lock) is _ReentrantStandIn else None
 
 
 def _semaphore_made(args: Args, result: object, note: object) -> None:
@@ -167,7 +164,7 @@ def _semaphore_made(args: Args, result: object, note: object) -> None:
 def install() -> None:
     for name in ("Lock", "RLock"):
         setattr(threading, name, _factory(getattr(threading, name), name))
-    locks.observe_condition(threading.Condition, _state_of)
+    locks.observe_condition(threading.Condition, lambda condition: state_of(condition._lock))
     observe(threading.Semaphore, "__init__", after=_semaphore_made)
     observe(threading.Semaphore, "acquire", locks.asking, locks.semaphore_taken)
     observe(threading.Semaphore, "__enter__", locks.asking, locks.semaphore_taken)
