@@ -48,7 +48,7 @@ LEAVINGS = {
 
 #: The same, where the racy twin waits for another collection of the same kind.
 KEPT = """
-import collections, functools
+import collections, contextlib, functools
 class Jobs:
     def __init__(self): self.running = {empty}
     def start(self, key):
@@ -83,6 +83,8 @@ KEEPINGS = {
     "it_deletes_itself": ("{}", BY_KEY, "del self.running[key]", VALUES),
     "it_discards_itself": ("set()", "self.running.add(task)", "self.running.discard(asyncio.current_task())", EACH),
     "a_polled_dict": ("{}", POPPED, "pass", "while self.running: await asyncio.sleep(0)"),
+    "each_is_cancelled": ("{}", POPPED, "pass", "for key, task in list(self.running.items()):\n            task.cancel()\n            try: await task\n            except asyncio.CancelledError: pass"),
+    "each_result": ("[]", IN_TURN, "pass", "for task in self.running.copy():\n            with contextlib.suppress(OSError): result = await task"),
     "a_slice": ("[]", IN_TURN, "pass", "for task in self.running[:]: await task"),
     "a_copy_in_a_variable": ("{}", POPPED, "pass", COPIED + "await asyncio.gather(*tasks)"),
     "an_empty_copy": ("{}", POPPED, "pass", COPIED + "if not tasks: return\n        await asyncio.wait(tasks)"),

@@ -8,7 +8,7 @@ from functools import cached_property
 from agentsan.instrument.memory import idioms
 
 _COPYING = ("list", "tuple", "set", "frozenset")
-_VIEWS = ("copy", "keys", "values")
+_VIEWS = ("copy", "keys", "values", "items")
 
 
 def is_census(node: ast.AST) -> bool:

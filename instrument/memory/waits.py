@@ -65,8 +65,9 @@ def _awaited(node: ast.AST) -> Iterator[ast.expr]:
     elif isinstance(node, ast.Call) and (waited := idioms.first_argument(node, "wait")):
         if all(keyword.arg == "timeout" for keyword in node.keywords) and len(node.args) < 3:  # No `return_when`.
             yield waited
-    elif isinstance(node, ast.For) and isinstance(node.target, ast.Name):
-        if node.target.id in map(_waited_by, node.body) and ast.Continue not in map(type, ast.walk(node)):
+    elif isinstance(node, ast.For) and (waited_for := set(filter(None, map(_waited_by, node.body)))):
+        members = {one.id for one in ast.walk(node.target) if isinstance(one, ast.Name)}
+        if members & waited_for and ast.Continue not in map(type, ast.walk(node)):
             yield node.iter
 
 
@@ -83,8 +84,12 @@ def _awaited_through(value: ast.expr) -> Iterator[ast.expr]:
 
 def _waited_by(statement: ast.stmt) -> str:
     match statement:
-        case ast.Expr(ast.Await(ast.Name(name)) | ast.Call(ast.Attribute(ast.Name(name), "result"))):
-            return name
+        case ast.Try([first, *_]) | ast.With(_, [first, *_]):  # As when a `CancelledError` is expected.
+            return _waited_by(first)
+        case ast.Expr(value) | ast.Assign(_, value):
+            match value:
+                case ast.Await(ast.Name(name)) | ast.Call(ast.Attribute(ast.Name(name), "result")):
+                    return name
     return ""
 
 
