@@ -208,6 +208,33 @@ RACY = {
         async def main():
             log = Log()
             await asyncio.gather(log.flush(), log.add(1))"""),
+    "update_by_name": (LOST + "update_by_name.usage/n", """
+        usage = {"n": 0}
+        async def work(n): seen = usage["n"]; await model(); usage.update(last=n, n=seen + 1)"""),
+    "update_by_display": (LOST + "Meter.usage/n", """
+        class Meter:
+            def __init__(self): self.usage = {}
+            async def work(self, n): self.usage.update({"n": self.usage.get("n", 0) + await model()})
+        work = Meter().work"""),
+    "compacted_in_place": (LOST + "Chat.history", """
+        class Chat:
+            def __init__(self): self.history = [1, 2]
+            async def say(self): self.history.append(3)
+            async def compact(self): self.history[:] = [await model(sum(self.history))]
+        async def main(): chat = Chat(); await asyncio.gather(chat.compact(), chat.say())"""),
+    "pruned_from_a_copy": (LOST + "Jobs.by_id", """
+        class Jobs:
+            def __init__(self): self.by_id = {}
+            async def add(self, job): self.by_id["new"] = job
+            async def prune(self): self.by_id = await model(dict(self.by_id))
+        async def main(): jobs = Jobs(); await asyncio.gather(jobs.add(1), jobs.prune())"""),
+    "a_global_pruned_from_a_copy": (LOST + "a_global_pruned_from_a_copy.jobs", """
+        jobs = {}
+        async def add(job): jobs["new"] = job
+        async def prune():
+            global jobs
+            jobs = await model(dict(jobs))
+        async def main(): await asyncio.gather(prune(), add(1))"""),
     "after_a_hot_loop": (CLOBBERED + "Tool.user", """
         class Tool:
             async def run(self, user):

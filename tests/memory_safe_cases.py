@@ -334,6 +334,39 @@ SAFE = {
             def emit(self, record): self.count += 1
         logger = logging.getLogger("case"); logger.addHandler(Counting())
         def work(n): logger.error("x")""",
+    "update_of_another_item": """
+        status = {"state": "new"}
+        async def work(n): was = status["state"]; await model(); status.update(state=str(n), was=f"{was}"); return status["state"]""",
+    "update_in_one_step": """
+        usage = {"n": 0}
+        async def work(n): cost = await model(); usage.update(n=usage["n"] + cost)""",
+    "update_of_a_counter": """
+        counts = collections.Counter(n=1)
+        async def work(n): step = counts["n"] * 0; await model(); counts.update(n=step + 1)""",
+    "trimmed_in_place": """
+        class Chat:
+            def __init__(self): self.history = [1, 2]
+            async def work(self, n):
+                self.history[:1] = [await model(sum(self.history))]
+                self.history.append(n); self.history[:] = self.history[-2:]
+        work = Chat().work""",
+    "refilled_alike": """
+        class Menu:
+            def __init__(self): self.tools = []
+            async def work(self, n): self.tools[:] = ["a", "b"]; await model(); return len(self.tools)
+        work = Menu().work""",
+    "a_cache_that_is_pruned": """
+        class Cache:
+            def __init__(self): self.known = {}
+            async def get(self, key):
+                if key not in self.known: self.known[key] = await model()
+            async def prune(self): self.known = await model(dict(self.known))
+        async def main(): cache = Cache(); await asyncio.gather(cache.get(1), cache.prune())""",
+    "pruned_in_one_step": """
+        class Jobs:
+            def __init__(self): self.by_id = {}
+            async def work(self, n): self.by_id[n] = await model(); self.by_id = dict(self.by_id)
+        work = Jobs().work""",
     "hot_and_locked": """
         meter, lock = types.SimpleNamespace(total=0, user=0), threading.Lock()
         def use(n):

@@ -27,6 +27,11 @@ SEMANTICS = """
     def unhashable_test(): return [] in table
     def bad_index(): items = [1]; items[3] = 1
     def bad_arguments(): return table.get(1, 2, 3)
+    def unhashable_entry(): table.update({[]: 1})
+    def entries(): made = {}; return made.update({1: say("one"), 1.0: say("two", 2)}), made.update(self=3), made
+    def no_update(): Box().update(a=1)
+    def bad_slice(): box = Box(); box.value = [1]; box.value[:] = 5
+    def missing_delete(): del table["b"]
     def unbound_global():
         global absent
         absent += 1

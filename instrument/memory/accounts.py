@@ -54,7 +54,7 @@ def _account(strand: Strand, place: Place) -> _Account:
 def read(point: Point, place: Place, *, defaulted: bool = False) -> None:
     container = is_one_of(place.value, CONTAINERS)
     if container and point.purpose in (Purpose.ADD, Purpose.CLEAR):
-        (_add if point.purpose is Purpose.ADD else _clear)(point, place)
+        (add if point.purpose is Purpose.ADD else _clear)(point, place)
     else:
         _look(point, place, defaulted)
     if container and point.counts:
@@ -94,9 +94,9 @@ def _relies(point: Point, account: _Account, place: Place) -> bool:
     return point.purpose in (Purpose.USE, Purpose.TEST, Purpose.PROBE, Purpose.ADD)
 
 
-def _add(point: Point, place: Place) -> None:
+def add(point: Point, place: Place, more: int = 1) -> None:
     cell = cells.of(place)
-    cell.holds, cell.written = (id(place.value), len(place.value) + 1), True  # type: ignore[arg-type]
+    cell.holds, cell.written = (id(place.value), len(place.value) + more), True  # type: ignore[arg-type]
     _log(Mode.APPEND, "", point, cell)
 
 

@@ -1,7 +1,7 @@
 """Rewrites the accesses in one function, so that each passes through a point."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from agentsan.instrument.memory import copies, idioms, keys, waits
@@ -147,14 +147,30 @@ class Expressions:
 
     def _subscript(self, node: ast.Subscript) -> ast.expr:
         if isinstance(node.slice, ast.Slice):
-            return self._children(node)  # type: ignore[no-any-return]
+            return self._slice(node)
         if isinstance(node.ctx, ast.Del):
             node.value, node.slice = self._removing(self._visit(node.value), node), self._visit(node.slice)
             return node
         node.value, node.slice = self._items(node.value, node, ITEM), self._visit(node.slice)
         return node
 
-    def _items(self, container: ast.expr, node: ast.expr, token: str, purpose: Purpose | None = None) -> ast.expr:
+    def _slice(self, node: ast.Subscript) -> ast.expr:
+        container = node.value
+        if replaces := idioms.is_whole(node) and not isinstance(node.ctx, ast.Load):
+            self._purposes[container] = Purpose.CLEAR
+        self._children(node)
+        if replaces and isinstance(node.ctx, ast.Store) and container in self._points:
+            self._points[container].fills = True  # The point is not shown the new items, which may equal the old.
+        return node
+
+    def _items(
+        self,
+        container: ast.expr,
+        node: ast.expr,
+        token: str,
+        purpose: Purpose | None = None,
+        entries: Sequence[ast.expr] = (),
+    ) -> ast.expr:
         if not isinstance(container, ast.Name | ast.Attribute | ast.Subscript | ast.Call):
             return self._visit(container)  # type: ignore[no-any-return]
         point = self._point(Item, idioms.last_name(container), node, purpose)
@@ -164,6 +180,7 @@ class Expressions:
             point.label = self._home.module + container.id
         elif isinstance(container, ast.Attribute) and isinstance(container.value, ast.Name):
             holder = container.value
+        point.entries = [point.for_entry(self._flow.entries[value]) for value in entries]
         return self._calls.around(point, self._visit(container), holder)
 
     def _compare(self, node: ast.Compare) -> ast.expr:
@@ -182,6 +199,9 @@ class Expressions:
         elif method in idioms.LOOKING_UP and _is_simple(node):
             self._purposes[callee.value] = Purpose.USE if method == "pop" else Purpose.PROBE
             callee.value = self._items(callee.value, node, method)
+        elif (entries := idioms.entries(node)) and entries[0] in self._flow.entries:
+            self._purposes[callee.value] = Purpose.ADD
+            callee.value = self._items(callee.value, node, method, entries=entries)
         else:
             if method in idioms.ADDING or method == "clear":
                 self._purposes[callee.value] = Purpose.CLEAR if method == "clear" else Purpose.ADD

@@ -44,6 +44,7 @@ class Flow:
         """`shared` are the names of the variables that other functions can change."""
         self.statements: dict[ast.AST, Statement] = {}
         self.memos: set[ast.AST] = set()  # The items that are computed from nothing but their key.
+        self.entries: dict[ast.AST, Statement] = {}  # Each value that `update` stores, as if it were assigned.
         self._shared, self._token = shared, object()
         self._parameters = idioms.parameters(function.args)
         self._locals: Locals = {name: {(None, name): False} for name in self._parameters - {"self", "cls"}}
@@ -180,6 +181,9 @@ class Flow:
         for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
             _merge(given, self._of(argument))
         _merge(self._now.passed, given)
+        for value in idioms.entries(node):
+            self.entries[value] = entry = Statement(self._token, self._now.number, value.lineno, self._now.guards)
+            entry.stored = self._of(value)
         callee = node.func
         name = callee.attr if isinstance(callee, ast.Attribute) else getattr(callee, "id", "()")
         sources = _merge(self._own(name), given, computed=True)

@@ -5,15 +5,16 @@ A stand-in sits on the interpreter's stack in place of its object, so it needs n
 
 import _thread
 import sys
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import accounts, cells, countdowns, places
-from agentsan.instrument.memory.flow import ITEM
-from agentsan.instrument.memory.points import CHANGING, Point, Purpose
-from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, UNKNOWN, is_atom, is_one_of
+from agentsan.instrument.memory.flow import ITEM, Statement
+from agentsan.instrument.memory.points import CHANGING, Point, Purpose, changed_names
+from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, MISSING, UNKNOWN, is_atom, is_one_of
 from agentsan.instrument.order import rosters
 from agentsan.instrument.patching import hide_frame
 from agentsan.instrument.sites import program_frame
@@ -122,8 +123,15 @@ class Variable(Point):
 class Item(Point):
     """It is given the container, and with `at` the object whose attribute that is."""
 
-    __slots__ = ("anchor",)
+    __slots__ = ("anchor", "entries")
     anchor: str | None  # The global that holds the container.
+    entries: list["Item"]  # For a call of `update`, a point for each item.
+
+    def for_entry(self, statement: Statement) -> "Item":
+        """Such a write may lose an update. Otherwise it is taken to fill a cache."""
+        entry = Item(self.name, Purpose.MEMO, statement, self.line)
+        entry.label, entry.anchor = self.label, self.anchor
+        return entry
 
     def at(self, holder: object) -> Callable[[object], object]:
         return partial(self.see, holder=holder)
@@ -137,16 +145,29 @@ class Item(Point):
     def touch(self, container: object, holder: object, key: object, *value: object, defaulted: bool = False) -> None:
         if cells.is_confined(container) or (holder is not None and _is_private(holder)):
             return
-        label = self.label
+        label, held = self.label, None if holder is None else places.of_attribute(holder, self.name)
         anchor: object = self.anchor
-        if holder is not None and (held := places.of_attribute(holder, self.name)) and held.value is container:
+        if held is not None and held.value is container:
             label, anchor = held.label, held.holder if held.anchor is holder else held.anchor
         if (place := places.of_item(container, key, label, anchor)) is None:
             return
         if value:
             accounts.write(self, place, *value)
+            self._change_whole(container, held, place.value is MISSING)
         else:
             accounts.read(self, place, defaulted=defaulted)
+
+    def _change_whole(self, container: object, held: places.Place | None, grows: bool) -> None:
+        """The item is lost to whoever replaces the container with an older copy. A cache can bear that."""
+        if self.name in changed_names and not self.fills and self.purpose is not Purpose.MEMO:
+            held = held or (places.of_global(program_frame().f_globals, self.name) if self.anchor else None)
+            if held is not None and held.value is container:
+                accounts.add(self, held, grows)
+
+    def update(self, container: object, holder: object, items: dict[object, object]) -> None:
+        if len(items) == len(self.entries):  # Otherwise a key was repeated.
+            for entry, (key, value) in zip(self.entries, items.items(), strict=True):
+                entry.touch(container, holder, key, value)
 
 
 def _looking_up(method: str) -> Callable[..., Any]:
@@ -168,6 +189,16 @@ class _Items(tuple[Item, Any, object]):
 
     __getitem__, __contains__ = _looking_up("__getitem__"), _looking_up("__contains__")
     get, pop, setdefault = _looking_up("get"), _looking_up("pop"), _looking_up("setdefault")
+
+    def update(self, /, *args: Any, **kwargs: Any) -> None:
+        point, container, holder = self
+        try:
+            if type(container) is not Counter:  # Which adds.
+                note(None, point.update, container, holder, args[0] if args else kwargs)
+            container.update(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
 
     def __setitem__(self, key: object, value: object) -> None:
         point, container, holder = self

@@ -91,6 +91,22 @@ def first_argument(node: ast.expr, *functions: str) -> ast.expr | None:
     return node.args[0] if isinstance(node, ast.Call) and node.args and last_name(node) in functions else None
 
 
+def entries(call: ast.Call) -> list[ast.expr]:
+    """The values that a call of `update` stores, in turn, if they are all spelt out."""
+    if not isinstance(call.func, ast.Attribute) or call.func.attr != "update":
+        return []
+    match call.args, call.keywords:
+        case [ast.Dict(keys, values)], [] if all(keys):
+            return values
+        case [], keywords if all(one.arg for one in keywords):
+            return [one.value for one in keywords]
+    return []
+
+
+def is_whole(node: ast.Subscript) -> bool:
+    return isinstance(part := node.slice, ast.Slice) and not (part.lower or part.upper or part.step)
+
+
 def is_compiled(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     return any(last_name(decorator).endswith(_COMPILERS) for decorator in function.decorator_list)
 

@@ -20,7 +20,7 @@ MOST_PASSES = 1000
 _MOST_STRANDS = 2000
 
 _same = functools.partial({}.get, None)  # Returns its argument, without the cost of a Python call.
-_changed_names: set[str] = set()
+changed_names: set[str] = set()
 _waiting: dict[str, list["Point"]] = defaultdict(list)
 _rested: dict[str, set["Point"]] = {}
 
@@ -63,10 +63,10 @@ class Point:
     def wait_for_a_writer(self) -> None:
         """Reading a name costs next to nothing until some watched code is known to assign it."""
         if self.purpose in CHANGING:
-            _changed_names.add(self.name)
+            changed_names.add(self.name)
             for point in _waiting.pop(self.name, ()):
                 point.live = True
-        elif self.name not in _changed_names:
+        elif self.name not in changed_names:
             self.live = False
             _waiting[self.name].append(self)
 
