@@ -7,7 +7,7 @@ and survives a fault in its hooks.
 import functools
 import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType, MethodType
+from types import BuiltinFunctionType, CellType, MethodType
 from typing import Any, Generic, TypeVar
 from weakref import ref
 
@@ -146,6 +146,10 @@ def hide_frame(error: BaseException) -> None:
 
 def argument(args: Args, kwargs: Kwargs, position: int, name: str, default: Any = None) -> Any:
     return args[position] if len(args) > position else kwargs.get(name, default)
+
+
+def closure_of(function: Any) -> dict[str, CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
 def caller() -> str:

@@ -8,8 +8,9 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 from agentsan.instrument.log import log, running
-from agentsan.instrument.order import locks, loop_turns, messages, rosters, task_groups, tasks
+from agentsan.instrument.order import done_callbacks, locks, loop_turns, messages, rosters, task_groups, tasks
 from agentsan.instrument.order.callbacks import Callback, Parts, looping
+from agentsan.instrument.order.done_callbacks import TURNS
 from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, REGISTERED, STRAND, wake
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, address, guarded, hide_frame, observe
 from agentsan.instrument.sites import NOWHERE, here, name_of
@@ -46,10 +47,12 @@ def scheduled(function: Any, args: Any, in_turn: bool) -> Callback | None:
         callback._parts = _plain_callback(function, future, in_turn)
         return callback
     strand = getattr(task, STRAND, None) or tasks.strand_of(task, ours=3)
-    strand.woken_after = strand.last
+    strand.woken_after, follows = strand.last, None
     if future is not None:
         wake(strand, future)
-    callback._parts = function, strand, task, None
+        if hasattr(future, TURNS):
+            follows = done_callbacks.scheduling(future, function, strand)
+    callback._parts = function, strand, task, follows
     return callback
 
 
@@ -64,6 +67,8 @@ def _plain_callback(function: Any, future: Any, in_turn: bool) -> Parts:
         rosters.calling_back(function, strand, future, True)
         if registered := getattr(future, REGISTERED, None):
             strand.join(registered.pop(address(function), None))
+        if hasattr(future, TURNS):
+            follows = done_callbacks.scheduling(future, function, strand)
     elif in_turn:  # A loop promises to run what one strand gives to `call_soon` in the order given.
         follows, parent.last_callback = parent.last_callback, strand
     return function, strand, None, follows

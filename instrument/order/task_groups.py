@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from agentsan.instrument.order import done_callbacks
 from agentsan.instrument.order.outcomes import outcome
 from agentsan.instrument.patching import Args, guarded, observe
 from agentsan.instrument.relays import Relay
-from agentsan.instrument.strands import current
+from agentsan.instrument.strands import CALLBACK, Strand, current
 
 
 class Members(set[Any]):
@@ -13,6 +14,7 @@ class Members(set[Any]):
 
     def __init__(self) -> None:
         self._ended = Relay()
+        self._due: Strand | None = None  # The last task's own done-callback, which runs just after the group's.
 
     def discard(self, task: Any) -> None:
         super().discard(task)
@@ -25,10 +27,22 @@ class Members(set[Any]):
     def _note(self, task: Any) -> None:
         if (mark := outcome(task)) is not None:
             self._ended.add(mark)
+        self._collect()
+        self._due = done_callbacks.last_from_birth(task)
+
+    def _collect(self) -> None:
+        due, self._due = self._due, None
+        if due is not None and not due.is_blank():
+            self._ended.add(due.mark())
+
+    def _found_empty(self) -> None:
+        if (strand := current()).kind is not CALLBACK:
+            self._collect()
+        strand.join(self._ended.mark())
 
     def __bool__(self) -> bool:
         if len(self) == 0:
-            guarded(lambda: current().join(self._ended.mark()))
+            guarded(self._found_empty)
         return len(self) > 0
 
 

@@ -10,10 +10,11 @@ from typing import Any
 
 from agentsan.instrument import moments
 from agentsan.instrument.log import log, running
-from agentsan.instrument.order import callbacks, cancels, rosters
+from agentsan.instrument.order import callbacks, cancels, done_callbacks, rosters
+from agentsan.instrument.order.done_callbacks import OWED, TURNS
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, MARK, REGISTERED, SEEN_BY, STRAND, outcome
-from agentsan.instrument.patching import Args, Function, Kwargs, address, argument, hide_frame, observe
+from agentsan.instrument.patching import Args, Function, Kwargs, address, argument, closure_of, hide_frame, observe
 from agentsan.instrument.sites import Role, here, name_of, role_of
 from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import Kind
@@ -56,6 +57,8 @@ def has_strand(task: Any) -> bool:
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
     if args[0]._state == "PENDING":
+        if hasattr(args[0], OWED) and not isinstance(args[-1], BaseException):
+            done_callbacks.succeeding(args[0])
         # Those that wake a waiter have no more to say than this, which saves most calls a look at the stack.
         is_bare = len(args) > 1 and (args[1] is None or type(args[1]) is bool)
         setattr(args[0], MARK, None if is_bare and _is_waker(sys._getframe(2)) else current().mark())
@@ -82,7 +85,7 @@ def _cancelling(args: Args, kwargs: Kwargs) -> None:
 def _shielded_by(future: Any) -> Strand | None:
     for callback, _ in getattr(future, "_callbacks", None) or ():
         if type(callback) is FunctionType and callback.__qualname__ == "shield.<locals>._outer_done_callback":
-            cells = dict(zip(callback.__code__.co_freevars, callback.__closure__ or (), strict=True))
+            cells = closure_of(callback)
             inner = cells["inner"].cell_contents if "inner" in cells else None
             return getattr(inner, STRAND, None) if getattr(inner, "_state", None) == "PENDING" else None
     return None
@@ -151,12 +154,15 @@ def _looking(call: Function, onlookers: tuple[str, ...] = ()) -> Function:
 
 def _registering(args: Args, kwargs: Kwargs) -> None:
     future, callback = args[0], args[1] if len(args) > 1 else None
-    if (strand := getattr(future, STRAND, None)) is None:
+    strand = getattr(future, STRAND, None)
+    if strand is None and type(callback) is BuiltinFunctionType:
         role = None
     elif type(callback) is FunctionType and callback.__globals__.get("__name__") == "asyncio.tasks":
         role = _STDLIB
-    elif (role := role_of(sys._getframe(2).f_globals)) in _PROGRAM:
+    elif (role := role_of(sys._getframe(2).f_globals)) in _PROGRAM and strand is not None:
         _note_tracked(strand)
+    if role in _PROGRAM or hasattr(future, TURNS):
+        done_callbacks.adding(future, callback, role in _PROGRAM)
     if type(callback) is not BuiltinFunctionType:  # Not a task's own wake-up.
         mark = (running.strand or current()).mark()
         # `gather` and its like start a task and at once ask to hear of its end, which says as much as this mark.
