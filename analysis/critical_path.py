@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from heapq import nlargest
 from itertools import pairwise
@@ -10,6 +10,7 @@ from operator import attrgetter
 from statistics import median
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentsan.analysis.aftermath.record import is_users
 from agentsan.analysis.events import Acquire, Delay, End, Join, Sited, Start
@@ -21,6 +22,7 @@ from agentsan.model.events import Cause, Kind
 _PROMPT = 50_000
 #: Each suspected straggler is compared with all the siblings that ran beside it, and those may be thousands.
 _MOST_SUSPECTS = 20
+_MAKING_A_POOL = (".Pool", "Pool.__init__")
 
 LOCK_WAIT, FULL_POOL, BLOCKED_LOOP = "lock wait", "full pool", "blocked loop"
 HIDDEN_DEPENDENCY, STRAGGLER, SLOWER_WORK = "hidden dependency", "straggler", "slower work"
@@ -54,7 +56,8 @@ class Paths:
         self._joins: dict[int, list[Join]] = defaultdict(list)
         self._ends = {end.strand: end.time for end in timeline.events.of(End)}
         self._strand_of = {event.id: event.strand for event in timeline.events}
-        for join in timeline.events.of(Join):
+        self._workers = _worker_processes(self._starts)
+        for join in self._past_workers(timeline.events.of(Join)):
             self._joins[join.strand].append(join)
         untimed = {self._strand_of.get(join.after, 0) for join in timeline.events.of(Join) if not join.sent}
         #: A pool joins its own threads with no time. Their jobs are strands apart, so they are never what took long.
@@ -63,12 +66,20 @@ class Paths:
         for start in self._starts.values():
             if start.kind is Kind.RELAY and start.id in self._joins:
                 self._joins[start.id].sort(key=lambda join: join.sent)
-        ended = [
-            start for start in self._starts.values() if start.id in self._ends and not _is_a_librarys_thread(start)
-        ]
+        ended = [start for start in self._starts.values() if start.id in self._ends and not self._only_serves(start)]
         for start in sorted(ended, key=attrgetter("time")):
             lives, end = self._siblings[start.parent, start.site], self._ends[start.id]
             lives.append(_Life(start.id, start.time, end, max(end, lives[-1].last_end) if lives else end))
+
+    def _past_workers(self, joins: Iterable[Join]) -> Iterator[Join]:
+        """To wait for a pool's process is to wait for the job that ended last."""
+        spaces = self._timeline.process.spaces
+        ends = [end for end in self._timeline.events.of(End) if spaces.get(end.strand) == -end.strand]
+        for join in joins:
+            if self._strand_of.get(join.after) not in self._workers:
+                yield join
+            elif ended := bisect_right(ends, join.time, key=attrgetter("time")):
+                yield replace(join, after=ends[ended - 1].id, sent=ends[ended - 1].time)
 
     def of(self, scope: Scope) -> list[Leg]:
         """Walks back from the end, each time to whoever the strand had last been waiting for."""
@@ -96,8 +107,12 @@ class Paths:
             if prompt and (best is None or join.sent > best.sent) and self._sender(join) not in self._idle:
                 best = join
         if start is not None and (best is None or not self._is_real(strand)) and self._parent_was_last(start, best):
-            return start.parent, start.time
+            return start.parent, self._asked_at(start)
         return (self._strand_of[best.after], best.sent) if best else (0, 0)
+
+    def _asked_at(self, start: Start) -> int:
+        """A job in another process starts only when a worker takes it."""
+        return min([start.time, *(wait.time - wait.length for wait in self._queueing(start)[:1])])
 
     def _sender(self, join: Join) -> int:
         """At exit, the ends of all threads come by way of one relay."""
@@ -117,9 +132,15 @@ class Paths:
         found = [holdup for leg in legs for holdup in (*self._waits(leg), *self._blocks(leg))]
         found += self._dependencies(legs)
         explained = sum(holdup.length for holdup in found)
-        ended = {leg.strand for leg in legs} & self._starts.keys() & self._ends.keys()
-        longest = nlargest(_MOST_SUSPECTS, ended, key=lambda strand: self._ends[strand] - self._starts[strand].time)
-        stragglers = (self._straggling(self._starts[strand], explained) for strand in longest)
+        starts = self._starts
+        # A pool may kill its worker after a job's result, and before the job's end is logged.
+        ends = {
+            leg.strand: self._ends.get(leg.strand, leg.end)
+            for leg in legs
+            if leg.strand in starts and (leg.strand in self._ends or starts[leg.strand].kind is Kind.JOB)
+        }
+        longest = nlargest(_MOST_SUSPECTS, ends, key=lambda strand: ends[strand] - starts[strand].time)
+        stragglers = (self._straggling(starts[strand], ends[strand], explained) for strand in longest)
         return found + sorted(filter(None, stragglers), key=lambda holdup: holdup.length)[-1:]
 
     def _waits(self, leg: Leg) -> Iterator[Holdup]:
@@ -145,7 +166,7 @@ class Paths:
         descends, counted_until = self._timeline.lineage.descends, 0
         for earlier, later in pairwise(legs):
             mine, theirs = self._starts.get(later.strand), self._starts.get(earlier.strand)
-            if not mine or not theirs or _is_a_librarys_thread(mine):
+            if not mine or not theirs or self._only_serves(mine):
                 continue
             if not descends(max(mine.id, theirs.id), min(mine.id, theirs.id)):
                 waited = later.start - max(mine.time, theirs.time, counted_until)
@@ -159,19 +180,25 @@ class Paths:
     def _queueing(self, job: Start) -> list[Delay]:
         return [wait for wait in self._timeline.waits.get(job.id, ()) if isinstance(wait, Delay)]
 
-    def _straggling(self, start: Start, explained: int) -> Holdup | None:
-        end, lives = self._ends[start.id], self._siblings[start.parent, start.site]
+    def _straggling(self, start: Start, end: int, explained: int) -> Holdup | None:
+        lives = self._siblings[start.parent, start.site]
         first = bisect_left(lives, start.time, key=attrgetter("last_end"))
         # Those that begin only as it ends, such as a pool's orders to stop, are no measure of it.
         near = lives[first : bisect_right(lives, (start.time + end) // 2, key=attrgetter("start"))]
         others = [one.end - one.start for one in near if one.strand != start.id and start.time <= one.end]
         late = int(end - start.time - median(others)) - explained if others else 0
-        return Holdup(STRAGGLER, late, start.id) if late > 0 and not _is_a_librarys_thread(start) else None
+        return Holdup(STRAGGLER, late, start.id) if late > 0 and not self._only_serves(start) else None
+
+    def _only_serves(self, start: Start) -> bool:
+        """Such as a pool's worker, or the thread that collects its results. It is no branch, and waiting is its job."""
+        return start.id in self._workers or (start.kind is Kind.THREAD and not is_users(start))
 
 
-def _is_a_librarys_thread(start: Start) -> bool:
-    """Such as a pool's worker, or the one that collects its results. It is no branch, and waiting is its job."""
-    return start.kind is Kind.THREAD and not is_users(start)
+def _worker_processes(starts: dict[int, Start]) -> set[int]:
+    """An executor starts its workers as it takes jobs, and a `Pool` as it is made."""
+    submitting = {start.site for start in starts.values() if start.kind is Kind.JOB and start.site.file}
+    nameless = (start for start in starts.values() if start.kind is Kind.PROCESS and not start.name)
+    return {one.id for one in nameless if one.site in submitting or one.site.via.endswith(_MAKING_A_POOL)}
 
 
 def cause_of(wait: Acquire | Delay) -> str:

@@ -149,6 +149,28 @@ def test_a_whole_programs_path_goes_through_jobs_and_not_idle_workers(workspace,
     assert judge(workspace, source, flags=["--predict", "60"]) == []
 
 
+POOLS = {
+    "an_executor": "with futures.ProcessPoolExecutor(workers) as pool: list(pool.map(agent, jobs))",
+    "an_executor_only_shut_down": "with futures.ProcessPoolExecutor(workers) as pool: [pool.submit(agent, one) for one in jobs]",
+    "processes": "with multiprocessing.Pool(workers) as pool: pool.map(agent, jobs)",
+    "threads": "with multiprocessing.pool.ThreadPool(workers) as pool: pool.starmap(agent, zip(jobs))",
+}
+
+
+@pytest.mark.parametrize(("cause", "workers", "jobs"), [("full pool", 2, [0.25] * 8), ("straggler", 3, [0.2, 1.5, 0.2])])
+@pytest.mark.parametrize("pool", POOLS)
+def test_every_pool_has_its_cause_and_its_jobs_names(workspace, cause, workers, jobs, pool):
+    source = f"""
+        import multiprocessing.pool
+        def agent(seconds): time.sleep(seconds)
+        workers, jobs = {workers}, {jobs}
+        {POOLS[pool]}
+    """
+    details = only(workspace, source, "--predict", "0.2")["details"]
+    assert details["cause"] == cause
+    assert max(details["critical_path"], key=lambda step: step["seconds"])["branch"] == "agent"
+
+
 def test_imports_are_neither_a_blowup_nor_a_blocked_loop(workspace):
     for name in "abc":
         workspace.write(f"site-packages/slow_{name}.py", "import time; time.sleep(0.7)")

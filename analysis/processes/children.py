@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import takewhile
 
-from agentsan.analysis.events import Link, Note
+from agentsan.analysis.events import Delay, Link, Note
 from agentsan.analysis.lineage import upwards
 from agentsan.analysis.processes.channels import Channels
 from agentsan.analysis.processes.members import Member
 from agentsan.analysis.processes.weave import Weave
-from agentsan.model.events import How, Kind
+from agentsan.model.events import Cause, How, Kind
 from agentsan.model.moments import Moment
+
+#: In microseconds: a wait worth noting, and how soon after one job a worker takes another that is ready.
+_NOTABLE_WAIT, _AT_ONCE = 5_000, 50_000
 
 
 @dataclass(eq=False)
@@ -89,7 +93,14 @@ class Children:
         weave.spaces[start.id] = -start.id
         if asked.how is How.QUEUE and member in self._last_job:
             weave.join(start.id, weave.last[self._last_job[member]])
+        if (waited := link.time - asked.time) > _NOTABLE_WAIT and self._was_busy(member, link.time):
+            weave.add(Delay(weave.numbers.take(), start.id, link.time, asked.site, Cause.POOL, waited, 0, 0))
         self._last_job[member] = start.id
+
+    def _was_busy(self, worker: Member, time: int) -> bool:
+        """Whether it has only just ended a job. A wait for a worker to start is no sign of a full pool."""
+        lately = takewhile(lambda event: event.time >= time - _AT_ONCE, reversed(self._weave.events))
+        return (job := self._last_job.get(worker)) is not None and any(event.strand == job for event in lately)
 
     def _catch_up(self, name: str, member: Member) -> None:
         """A child takes a while to make its first event, and may be signalled or given up on before that."""

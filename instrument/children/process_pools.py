@@ -3,6 +3,8 @@
 import _thread
 import os
 from collections.abc import Callable
+from functools import partial
+from types import FunctionType
 from typing import Any
 
 from agentsan.instrument.children import links
@@ -43,7 +45,14 @@ def _job(queue: Any, number: int) -> str:
 
 
 def _submitting(args: Args, kwargs: Kwargs) -> None:
-    _duty.submitting = args[0], name_of(args[1]) if len(args) > 1 else ""
+    _duty.submitting = args[0], name_of(_function(args[1])) if len(args) > 1 else ""
+
+
+def _function(work: object) -> object:
+    """An executor's `map` wraps the function, to run it on a chunk."""
+    if type(work) is partial and type(work.func) is FunctionType and work.func.__module__ in _WORKERS and work.args:
+        return work.args[0]
+    return work
 
 
 def _submitted(args: Args, result: object, note: object) -> None:

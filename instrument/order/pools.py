@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from types import FunctionType
 from typing import Any
 from weakref import ref
 
@@ -152,28 +153,40 @@ class JobQueue(queue.Queue[Any]):
         self._ended = Relay()
 
     def _put(self, item: Any) -> None:
-        super()._put((item, guarded(self._strand_for, item)))
+        super()._put((item, guarded(self._strand_for, item), log.now()))
 
-    def _get(self) -> Any:
-        item, strand = super()._get()
-        guarded(self._become, item, strand)
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        """Only workers wait here. Whoever empties the inbox, to stop the pool, runs none of the jobs."""
+        if block:
+            guarded(self._rest)
+        item, strand, submitted = self._plain_get(block, timeout)
+        if block and strand is not None:
+            guarded(self._become, item, strand, submitted)
         return item
 
     def _strand_for(self, item: Any) -> Strand:
-        return Strand(Kind.JOB, current().fork(), name_of(item and item[self._function_at]), here()).start()
+        return Strand(Kind.JOB, current().fork(), self._name(item) if item else "", here()).start()
 
-    def _become(self, item: Any, strand: Strand | None) -> None:
-        finished = current()
-        if strand is not None:
+    def _name(self, item: Any) -> str:
+        function = item[self._function_at]
+        is_chunk = type(function) is FunctionType and function.__module__ == "multiprocessing.pool"
+        return name_of(item[3][0][0] if is_chunk and function.__name__.endswith("mapstar") else function)
+
+    def _rest(self) -> None:
+        if not (finished := current()).rested:
             finished.end()
             self._ended.add(finished.mark())
-            running.strand = strand
-            if item is None:  # The worker leaves; whoever joins its thread has waited for all the jobs.
-                strand.join(self._ended.mark())
+
+    def _become(self, item: Any, strand: Strand, submitted: int) -> None:
+        if item is None:  # The worker leaves; whoever joins its thread has waited for all the jobs.
+            strand.join(self._ended.mark())
+        else:
+            delays.queued(strand, submitted)
+        running.strand = strand
 
     # The plain methods: a job's order comes from its strand's start.
     put = getattr(queue.Queue.put, "__wrapped__", queue.Queue.put)
-    get = getattr(queue.Queue.get, "__wrapped__", queue.Queue.get)
+    _plain_get = getattr(queue.Queue.get, "__wrapped__", queue.Queue.get)
 
 
 def observe_multiprocessing_pool(module: Any) -> None:
