@@ -38,6 +38,15 @@ WAITS = {
     "waited_for_later": STILL_RUNNING + "wait = asyncio.wait(running); SAFE or read(); await wait; await asyncio.gather(*running)",
     "inside_the_loop": STILL_RUNNING + "for task in list(running):\n        SAFE or read(); await task",
     "a_loop_cut_short": STILL_RUNNING + "for task in list(running):\n        await task\n        if not SAFE: break",
+    "all_completed": STILL_RUNNING + "await (asyncio.wait(running, return_when=asyncio.ALL_COMPLETED) if SAFE else asyncio.wait(running, return_when=asyncio.FIRST_EXCEPTION))",
+    "as_completed": "if SAFE:\n        for task in asyncio.as_completed(running): await task\n    for task in asyncio.as_completed(running): task.close()",
+    "each_in_a_try": "if SAFE:\n        for task in list(running):\n            try: await task\n            except KeyError: pass\n    for task in list(running): others and await task",
+    "a_named_copy": "pending = list(running)\n    SAFE or read(); await asyncio.gather(*pending)",
+    "a_copy_of_the_unfinished": "pending = [one for one in running if not one.done()]\n    some = [one for one in running if one.get_name() == 'x']\n    await asyncio.gather(*pending) if SAFE else await asyncio.gather(*some)",
+    "an_empty_copy_skips_the_wait": "pending = running.copy()\n    SAFE or read()\n    if pending: await asyncio.wait(pending)",
+    "a_copy_that_is_not_empty": STILL_RUNNING + "pending = tuple(running)\n    if not pending: return\n    SAFE or read(); await asyncio.wait(pending)",
+    "a_copy_that_is_changed": "whole = list(running); part = list(running)\n    del part[1:]\n    await asyncio.gather(*whole) if SAFE else await asyncio.gather(*part)",
+    "a_copy_of_another_set": "SAFE and await settle()\n    pending = list(others)\n    await asyncio.gather(*pending)\nasync def settle(): await asyncio.gather(*running)",
     "timed_out": "running.add(asyncio.create_task(asyncio.sleep(0 if SAFE else 60)))\n    try: await asyncio.wait_for(asyncio.gather(*running), 30 if SAFE else 0.01)\n    except TimeoutError: pass",
 }  # fmt: skip
 LEAVINGS = {
@@ -236,3 +245,13 @@ def test_those_that_have_left_are_not_put_in_order_with_each_other(workspace, wa
 
 def test_what_is_removed_may_be_bound_on_the_way_to_the_set(workspace):
     assert workspace.judge("def forget(): {(task := 1)}.remove(task)\nforget()") == []
+
+
+def test_a_nested_functions_copy_is_another_variable(workspace):
+    source = """
+        async def drain(pending):
+            def inner(tasks): pending = list(tasks)
+            await asyncio.gather(*pending)
+        asyncio.run(drain([]))
+    """
+    assert workspace.run(source).run["blind_spots"] == []

@@ -63,12 +63,24 @@ def _awaited(node: ast.AST) -> Iterator[ast.expr]:
     if isinstance(node, ast.Await):
         yield from _awaited_through(node.value)
     elif isinstance(node, ast.Call) and (waited := idioms.first_argument(node, "wait")):
-        if all(keyword.arg == "timeout" for keyword in node.keywords) and len(node.args) < 3:  # No `return_when`.
+        if all(map(_waits_for_all, node.keywords)) and len(node.args) < 3:
             yield waited
     elif isinstance(node, ast.For) and (waited_for := set(filter(None, map(_waited_by, node.body)))):
         members = {one.id for one in ast.walk(node.target) if isinstance(one, ast.Name)}
         if members & waited_for and ast.Continue not in map(type, ast.walk(node)):
-            yield node.iter
+            yield _in_any_order(node.iter)
+
+
+def _waits_for_all(keyword: ast.keyword) -> bool:
+    said = keyword.value.value if isinstance(keyword.value, ast.Constant) else idioms.last_name(keyword.value)
+    return keyword.arg == "timeout" or (keyword.arg == "return_when" and said == "ALL_COMPLETED")
+
+
+def _in_any_order(node: ast.expr) -> ast.expr:
+    match node:
+        case ast.Call(args=[waited], keywords=[]) if idioms.last_name(node) == "as_completed":
+            return waited
+    return node
 
 
 def _awaited_through(value: ast.expr) -> Iterator[ast.expr]:
