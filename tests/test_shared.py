@@ -73,6 +73,7 @@ USES = {
     "in_a_prompt": ("race", "[]", 'f"{value}"', "value.append(1)"),
     "a_view_in_a_prompt": ("race", "collections.deque()", 'f"{value}"', "value.append(1)"),
     "after_a_plain_list": ("race", "[]", '["system"] + value', "value.append(1)"),
+    "after_another_shared_list": ("race", "[]", 'shared([], "other") + value', "value.append(1)"),
     "a_dumped_model": ("race", "Model()", "value.model_dump_json()", "value.step = 1"),
     "a_counter": ("lost-update", "collections.Counter()", "value.update(a=1)", "value.subtract(['a'])"),
 }
@@ -119,6 +120,20 @@ def test_operators_treat_a_view_as_its_original(make, code):
     exec(code, plain)
     exec(code, viewed)
     assert viewed["result"] == plain["result"]
+
+
+def test_the_other_side_may_add_itself_to_a_list():
+    held = [1]
+    for value in (agentsan.shared([1], "it"), agentsan.shared(held, "it")):
+        assert repr(value + collections.UserList([2])) == "[1, 2]"
+        with pytest.raises(TypeError, match="can only concatenate list"):
+            value + "a"
+
+
+def test_a_bytearray_is_no_sequence_to_match():
+    match agentsan.shared(bytearray(b"a"), "it"):
+        case [_]:
+            pytest.fail("a plain one does not match")
 
 
 def test_correct_sharing_is_clean(workspace):

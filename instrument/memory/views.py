@@ -71,8 +71,14 @@ def _subclass(kind: Any) -> Any:
     if kind is set:
         names["__repr__"] = lambda self: repr(set(self))
     elif kind is list:
+        names["__add__"] = method(__add__, operations.OF_SEQUENCE["__add__"])
         names["__radd__"] = method(lambda self, other: NotImplemented, operations.OF_SEQUENCE["__add__"])
     return type(kind.__name__, (kind,), {**names, "__slots__": ("_sharing",), "__module__": kind.__module__})
+
+
+def __add__(self: list[Any], other: Any) -> Any:  # noqa: N807 (it becomes that method)
+    """`list.__add__` would raise, where the operator lets the other side answer."""
+    return list.copy(self) + other
 
 
 class View:
@@ -126,7 +132,8 @@ def _view_class(kind: type) -> Any:
             try:
                 if log.keeping and operation is not None:
                     operation(_get(self, "_sharing"), args, kwargs)
-                result = getattr(value, name)(*map(_contents, args) if name in _COMBINING else args, **kwargs)
+                call = functools.partial(operator.add, value) if name == "__add__" else getattr(value, name)
+                result = call(*map(_contents, args) if name in _COMBINING else args, **kwargs)
             except BaseException as error:
                 hide_frame(error)
                 raise
@@ -142,7 +149,7 @@ def _view_class(kind: type) -> Any:
         names[f"__r{name}__"] = _reflected(name)
     made = type(kind.__name__, (View,), {**names, "__slots__": ()})
     for shape in (Mapping, MutableSequence):
-        if issubclass(kind, shape):
+        if issubclass(kind, shape) and not issubclass(kind, bytearray):
             shape.register(made)  # For `match`.
     return made
 
