@@ -134,6 +134,16 @@ FIXES = {
         for job in (1, 2, 0): jobs.put(job)
         thread(work).join()
     """),
+    "same_summary_in_each_task": ("duplicate-work coordinator", """
+        @agentsan.tool
+        def summarise(topic): agentsan.spend(tokens=100)
+        async def research(): summarise("catalogue")
+        async def main():
+            if SAFE:  # One branch that repeats itself, in a task for each time limit.
+                for _ in range(2): await asyncio.wait_for(research(), 30)
+            else: await asyncio.gather(research(), research())
+        asyncio.run(main())
+    """),
     "same_summary": ("duplicate-work coordinator", """
         @agentsan.tool
         def summarise(topic): agentsan.spend(tokens=100)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
 from agentsan.model import attributes, spending
@@ -14,7 +15,8 @@ from agentsan.model.findings import Finding, Severity
 
 EXPLANATION = """\
 Several branches make the same costly call with the same arguments. That is a model call, or a tool call that spends
-something, calls a model or takes a second. It is a note: the run is right, only dearer than it need be.
+something, calls a model or takes a second. The branches may run side by side or in turn, and each entry to a
+branch is a new one. It is a note: the run is right, only dearer than it need be.
 
 ```python
 await asyncio.gather(prices(), reviews())  # each begins with summarise(catalogue)
@@ -71,13 +73,31 @@ def _in_other_branches(facts: Facts, calls: list[Scope]) -> list[Scope]:
 def _are_apart(facts: Facts, one: Scope, other: Scope) -> bool:
     if facts.speculations.are_rivals(one.id, other.id) or one in other.upwards():
         return False
-    overlap = one.strand != other.strand and one.start < other.end and other.start < one.end
     name = facts.lineage.name
-    return overlap or _branch(one) is not _branch(other) or name(one.strand) != name(other.strand)
+    if _branch(one) is not _branch(other) or name(one.strand) != name(other.strand):
+        return True
+    return _are_side_by_side(facts.lineage, one, other)
+
+
+def _are_side_by_side(lineage: Lineage, one: Scope, other: Scope) -> bool:
+    """The calls overlap, or the later one's strand was already under way beside the earlier one's."""
+    if one.strand == other.strand:
+        return False
+    if one.start < other.end and other.start < one.end:
+        return True
+    later = lineage.starts.get(other.strand)
+    kin = lineage.descends(max(one.strand, other.strand), min(one.strand, other.strand))
+    return later is not None and later.time < one.end and not kin
 
 
 def _branch(call: Scope) -> Scope | None:
     return next((one for one in call.upwards() if one.kind in (ScopeKind.BRANCH, ScopeKind.AGENT)), None)
+
+
+def _why(lineage: Lineage, first: Scope, second: Scope) -> str:
+    if _are_side_by_side(lineage, first, second):
+        return "The branches do not share the result."
+    return "One branch makes the call after another, and is not given its result."
 
 
 def _finding(facts: Facts, cause: list[list[Scope]]) -> Finding:
@@ -96,7 +116,7 @@ def _finding(facts: Facts, cause: list[list[Scope]]) -> Finding:
         message=f"the same {what} is made {len(cause[0])} times, by several branches",
         fingerprint=fingerprint(RULE.name, lines[0], what),
         evidence=(*lines[0], *lines[1]),
-        explanation="Both were taken from a queue." if consumers else "The branches do not share the result.",
+        explanation="Both were taken from a queue." if consumers else _why(lineage, first, second),
         failure_mode=f"{len(repeats)} call(s) and {seconds:.1f} s are spent on answers that the run has already.",
         blast_radius=f"The budget and the time of run {first.run.name}.",
         fix=f"make the call at {place} once, before the branches start, and pass them its result.",
