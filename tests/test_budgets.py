@@ -157,7 +157,9 @@ POOLS = {
 }
 
 
-@pytest.mark.parametrize(("cause", "workers", "jobs"), [("full pool", 2, [0.25] * 8), ("straggler", 3, [0.2, 1.5, 0.2])])
+@pytest.mark.parametrize(
+    ("cause", "workers", "jobs"), [("full pool", 2, [0.25] * 8), ("straggler", 3, [0.2, 1.5, 0.2])]
+)
 @pytest.mark.parametrize("pool", POOLS)
 def test_every_pool_has_its_cause_and_its_jobs_names(workspace, cause, workers, jobs, pool):
     source = f"""

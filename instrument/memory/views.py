@@ -76,7 +76,7 @@ def _subclass(kind: Any) -> Any:
     return type(kind.__name__, (kind,), {**names, "__slots__": ("_sharing",), "__module__": kind.__module__})
 
 
-def __add__(self: list[Any], other: Any) -> Any:  # noqa: N807 (it becomes that method)
+def __add__(self: list[Any], other: Any) -> Any:
     """`list.__add__` would raise, where the operator lets the other side answer."""
     return list.copy(self) + other
 
