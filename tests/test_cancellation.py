@@ -119,3 +119,21 @@ def test_the_fix_for_a_tool_that_was_under_way_puts_the_check_inside_it(workspac
     (finding,) = workspace.run(source).findings
     assert finding["fix"].endswith("check it just before pay acts.")
     assert workspace.judge(source, "safe") == []
+
+
+def test_the_sibling_that_decides_is_not_named_after_a_call_in_passing(workspace):
+    source = """
+        import agentsan
+        @agentsan.tool(effect="mail:{to}")
+        def send(to): pass
+        @agentsan.tool
+        def look_up(): pass
+        async def draft(): send("ann"); next_turn(); await asyncio.Event().wait()
+        async def review(): look_up(); await aturn(); await asyncio.sleep(0.2)
+        async def main():
+            drafting = asyncio.create_task(draft())
+            await asyncio.create_task(review()); drafting.cancel(); await asyncio.wait([drafting])
+        asyncio.run(main())
+    """
+    (finding,) = workspace.run(source).findings
+    assert "before review has decided" in finding["message"]

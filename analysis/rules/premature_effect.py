@@ -115,7 +115,7 @@ def _sibling(facts: Facts, effect: Effect, access: Access) -> _Decision | None:
         if (sibling := _just_awaited(facts, cancel.root) or _just_awaited(facts, cancel)) is not None:
             if _was_asked_by(facts, access, sibling):
                 continue
-            name = facts.lineage.name_at(sibling.id, sibling.time, cancel.note.time)
+            name = _name_of(facts, sibling, cancel.note.time)
             return _Decision(
                 "sibling",
                 (*facts.lineage.started(sibling.id, name), citing.cancelling(facts.record, cancel)),
@@ -124,6 +124,16 @@ def _sibling(facts: Facts, effect: Effect, access: Access) -> _Decision | None:
                 f"wait for {_literal(name)} before the call at {{}}, or make that call once both have ended.",
             )
     return None
+
+
+def _name_of(facts: Facts, sibling: Start, until: int) -> str:
+    """A call that the sibling made in passing is not what ended."""
+    end = ended.time if (ended := facts.record.ends.get(sibling.id)) else until
+    longest = facts.record.scopes.longest_between(sibling.id, sibling.time, until)
+    if sibling.name and longest is not None and longest.kind in (ScopeKind.TOOL, ScopeKind.MODEL):
+        if longest.end - longest.start < (end - sibling.time) / 2:
+            return sibling.name
+    return facts.lineage.name_at(sibling.id, sibling.time, until)
 
 
 def _was_asked_by(facts: Facts, access: Access, sibling: Start) -> bool:
