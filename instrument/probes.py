@@ -74,7 +74,7 @@ def install(*, children: bool = False) -> None:
     when_imported("queue", messages.observe_queue_module)
     when_imported("concurrent.futures._base", futures.observe_futures)
     when_imported("concurrent.futures.thread", pools.observe_thread_pool)
-    when_imported("multiprocessing.pool", pools.observe_multiprocessing_pool)
+    when_imported("multiprocessing.pool", later("order.multiprocessing_pools", "observe_pools"))
     if not children:
         when_imported("multiprocessing.util", unseen.observe_spawning)
         when_imported("uvloop", unseen.observe_uvloop)

@@ -196,6 +196,34 @@ CASES = {
         for one in threading.enumerate() if SAFE else (): one is threading.current_thread() or one.join()
         read()
     """),
+    "a_thread_pools_results_pass_through_one_thread": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(2) as pool:
+            first = pool.apply_async(write, callback=lambda _: next_turn()); turn()
+            pool.apply(int); SAFE and first.get(); read(); first.get()
+    """),
+    "a_thread_pools_map_waits_for_every_chunk": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(2) as pool:
+            results = pool.map_async(lambda n: turn() if n else (write(), next_turn()), range(3), 1)
+            results.get() if SAFE else turn()
+            read(); results.get()
+    """),
+    "a_thread_pools_callbacks_take_turns": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        pool = ThreadPool(2)
+        for _ in range(2): pool.apply_async(int, callback=lambda _: write()) if SAFE else pool.apply_async(write)
+        pool.close(); pool.join(); read()
+    """),
+    "a_thread_pool_of_one": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(1 if SAFE else 2) as pool: pool.map(write, "ff")
+    """),
+    "a_thread_pools_initializer": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        def prepare(): write(str(threading.get_ident())); SAFE or read()
+        with ThreadPool(2, prepare) as pool: pool.apply(lambda: (read(str(threading.get_ident())), write()))
+    """),
     "imap": ("race f", """
         from multiprocessing.pool import ThreadPool
         with ThreadPool(2) as pool:

@@ -11,6 +11,7 @@ from typing import Any
 from agentsan.instrument.children import links, process_pools
 from agentsan.instrument.children.links import link
 from agentsan.instrument.log import running
+from agentsan.instrument.order import collectors
 from agentsan.instrument.patching import Args, Attached, Kwargs, guarded, observe
 from agentsan.instrument.sites import here, name_of
 from agentsan.instrument.strands import Strand, current
@@ -66,7 +67,7 @@ def _channel(descriptor: int) -> int:
 
 def _received(args: Args, data: Any, note: object) -> None:
     if data is not None:
-        process_pools.receiving()
+        collectors.receiving()
         link(How.TAKE, _message(args[0], data.getvalue()))
 
 

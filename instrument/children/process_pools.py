@@ -10,10 +10,10 @@ from typing import Any
 from agentsan.instrument.children import links
 from agentsan.instrument.children.links import link
 from agentsan.instrument.log import log, running
-from agentsan.instrument.patching import Args, Attached, Kwargs, caller, guarded, observe
-from agentsan.instrument.relays import Relay
+from agentsan.instrument.order import collectors
+from agentsan.instrument.patching import Args, Kwargs, caller, guarded, observe
 from agentsan.instrument.sites import here, name_of
-from agentsan.instrument.strands import Hold, Mark, Strand, current
+from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import How, Kind
 
 _WORKERS = ("concurrent.futures.process", "multiprocessing.pool")
@@ -23,14 +23,11 @@ class _Duty(_thread._local):
     """What this thread does for a pool."""
 
     submitting: tuple[Any, str] | None = None  # The pool, and the name of the function.
-    own: Strand | None = None  # A worker's or a collector's own strand, while it runs another.
+    own: Strand | None = None  # A worker's own strand, while it runs another.
     prepared: Mark | None = None  # What a worker did before its first job.
-    collected: Relay | None = None
-    turn: Hold | None = None
 
 
 _duty = _Duty()
-_chunks = Attached(Relay)
 
 
 def identity(queue: Any) -> int:
@@ -90,44 +87,11 @@ def _is_imap(pool: Any, job: int) -> bool:
     return hasattr(pool._cache.get(job), "next")
 
 
-def _collecting(args: Args, kwargs: Kwargs) -> None:
-    _duty.own, _duty.collected = current(), Relay()
-
-
-def receiving() -> None:
-    """In the thread that collects results, each message is handled by a strand of its own, one at a time."""
-    if _duty.collected is not None and _duty.own is not None:
-        _finish_turn(_duty.collected)
-        running.strand = strand = Strand(Kind.CALLBACK, (_duty.own.id, _duty.own.id, (), None, 0)).start()
-        _duty.turn = Hold(f"results#{_duty.own.key}", strand)
-        strand.take(_duty.turn)
-
-
-def _finish_turn(collected: Relay) -> None:
-    if _duty.turn is not None:
-        current().release(_duty.turn)
-    collected.add(current().mark())
-
-
-def _collected(args: Args, result: object, note: object) -> None:
-    if _duty.collected is not None:
-        _finish_turn(_duty.collected)
-        running.strand = _duty.own
-        current().join(_duty.collected.mark())
-        _duty.collected = _duty.turn = None
-
-
-def _chunk_done(args: Args, kwargs: Kwargs) -> None:
-    if _duty.collected is not None:
-        _chunks.of(args[0]).add(current().mark())
-        current().join(_chunks.of(args[0]).mark())
-
-
 # In a worker.
 
 
 def between_jobs(args: Args, kwargs: Kwargs) -> bool:
-    if caller() not in _WORKERS or _duty.collected is not None:
+    if caller() not in _WORKERS or collectors.is_collecting():
         return False
     if _duty.own is None:
         _duty.own = worker = current()
@@ -147,12 +111,13 @@ def took(args: Args, item: Any, is_worker: bool) -> None:
 
 def forked() -> None:
     vars(_duty).clear()
+    collectors.forked()
 
 
 def observe_executor(module: Any) -> None:
     observe(module.ProcessPoolExecutor, "submit", _submitting, _submitted, _submitted)
     observe(module._WorkItem, "__init__", after=_item_made)
-    observe(module._ExecutorManagerThread, "run", _collecting, _collected, _collected)
+    observe(module._ExecutorManagerThread, "run", collectors.starting, collectors.stopped, collectors.stopped)
 
 
 def observe_pool(module: Any) -> None:
@@ -161,7 +126,4 @@ def observe_pool(module: Any) -> None:
         observe(pool, name, _submitting, _submitted, _submitted)
     observe(module.ApplyResult, "__init__", after=_result_made)
     observe(module.IMapIterator, "__init__", after=_result_made)
-    observe(module.MapResult, "_set", _chunk_done)
-    observe(pool, "_handle_results", _collecting, _collected, _collected)
-    pool._handle_results = staticmethod(pool._handle_results)
     pool._guarded_task_generation = _generating(pool._guarded_task_generation)

@@ -2,7 +2,6 @@
 
 import queue
 import threading
-from types import FunctionType
 from typing import Any
 from weakref import ref
 
@@ -47,7 +46,6 @@ class Job:
 _pools = Attached(Pool)
 _jobs: Attached[list[Job]] = Attached(list)
 _awaited_at_exit = Relay()
-_results = Attached(Relay)
 
 
 class _Submitting(threading.local):
@@ -168,9 +166,7 @@ class JobQueue(queue.Queue[Any]):
         return Strand(Kind.JOB, current().fork(), self._name(item) if item else "", here()).start()
 
     def _name(self, item: Any) -> str:
-        function = item[self._function_at]
-        is_chunk = type(function) is FunctionType and function.__module__ == "multiprocessing.pool"
-        return name_of(item[3][0][0] if is_chunk and function.__name__.endswith("mapstar") else function)
+        return name_of(item[self._function_at])
 
     def _rest(self) -> None:
         if not (finished := current()).rested:
@@ -187,15 +183,3 @@ class JobQueue(queue.Queue[Any]):
     # The plain methods: a job's order comes from its strand's start.
     put = getattr(queue.Queue.put, "__wrapped__", queue.Queue.put)
     _plain_get = getattr(queue.Queue.get, "__wrapped__", queue.Queue.get)
-
-
-def observe_multiprocessing_pool(module: Any) -> None:
-    def made(args: Args, result: object, note: object) -> None:
-        args[0]._inqueue = JobQueue(0, function_at=2)
-        args[0]._quick_put = args[0]._inqueue.put
-
-    observe(module.ThreadPool, "_setup_queues", after=made)
-    for iterator in (module.IMapIterator, module.IMapUnorderedIterator):
-        observe(iterator, "_set", lambda args, kwargs: _results.of(args[0]).add(current().mark()))
-    for name in ("next", "__next__"):
-        observe(module.IMapIterator, name, after=lambda args, item, note: current().join(_results.of(args[0]).mark()))
