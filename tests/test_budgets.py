@@ -173,6 +173,17 @@ def test_every_pool_has_its_cause_and_its_jobs_names(workspace, cause, workers, 
     assert max(details["critical_path"], key=lambda step: step["seconds"])["branch"] == "agent"
 
 
+@pytest.mark.parametrize(("budget", "expected"), [(150, ["budget-amplification"]), (300, [])])
+def test_a_thread_pools_jobs_belong_to_the_run_that_submits_them(workspace, budget, expected):
+    source = f"""
+        import agentsan, multiprocessing.pool
+        def agent(number): agentsan.spend(tokens=100)
+        with multiprocessing.pool.ThreadPool(3) as pool, agentsan.run("r", budget={{"tokens": {budget}}}):
+            last = pool.apply_async(agent, [0]); pool.map(agent, range(2)); last.get()
+    """
+    assert workspace.judge(source) == expected
+
+
 def test_imports_are_neither_a_blowup_nor_a_blocked_loop(workspace):
     for name in "abc":
         workspace.write(f"site-packages/slow_{name}.py", "import time; time.sleep(0.7)")

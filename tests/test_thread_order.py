@@ -215,6 +215,32 @@ CASES = {
         for _ in range(2): pool.apply_async(int, callback=lambda _: write()) if SAFE else pool.apply_async(write)
         pool.close(); pool.join(); read()
     """),
+    "a_thread_pools_jobs_pass_through_one_thread": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(2) as pool:
+            other = thread(lambda: (write(), pool.apply(int), next_turn()))
+            other.join() if SAFE else turn()
+            pool.map(read, "f"); other.join()
+    """),
+    "a_thread_pool_draws_on_a_generator": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        def names(): SAFE and write(); yield "f"; SAFE or write()
+        with ThreadPool(2) as pool: list(pool.imap(read, names()))
+    """),
+    "imap_ends_after_its_generator": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        def numbers(): yield 1; write(); next_turn()
+        with ThreadPool(2) as pool:
+            results = pool.imap(abs, numbers()); turn(); list(results) if SAFE else None; read(); list(results)
+    """),
+    "imap_raises_a_jobs_error": ("race f", """
+        import contextlib, multiprocessing.pool
+        def fail(_): write(); next_turn(); raise KeyError
+        with multiprocessing.pool.ThreadPool(2) as pool, contextlib.suppress(KeyError):
+            results = pool.imap(fail, [1]); turn()
+            with contextlib.suppress(KeyError): SAFE and next(results)
+            read(); list(results)
+    """),
     "a_thread_pool_of_one": ("race f", """
         from multiprocessing.pool import ThreadPool
         with ThreadPool(1 if SAFE else 2) as pool: pool.map(write, "ff")

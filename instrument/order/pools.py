@@ -163,10 +163,7 @@ class JobQueue(queue.Queue[Any]):
         return item
 
     def _strand_for(self, item: Any) -> Strand:
-        return Strand(Kind.JOB, current().fork(), self._name(item) if item else "", here()).start()
-
-    def _name(self, item: Any) -> str:
-        return name_of(item[self._function_at])
+        return Strand(Kind.JOB, current().fork(), name_of(item and item[self._function_at]), here()).start()
 
     def _rest(self) -> None:
         if not (finished := current()).rested:
