@@ -46,6 +46,7 @@ WAITS = {
     "an_empty_copy_skips_the_wait": "pending = running.copy()\n    SAFE or read()\n    if pending: await asyncio.wait(pending)",
     "a_copy_that_is_not_empty": STILL_RUNNING + "pending = tuple(running)\n    if not pending: return\n    SAFE or read(); await asyncio.wait(pending)",
     "a_copy_that_is_changed": "whole = list(running); part = list(running)\n    del part[1:]\n    await asyncio.gather(*whole) if SAFE else await asyncio.gather(*part)",
+    "a_copy_less_the_waiter": "rest = set(running); rest.discard(asyncio.current_task()); part = set(running); part.clear()\n    await asyncio.gather(*rest) if SAFE else await asyncio.gather(*part)",
     "a_copy_of_another_set": "SAFE and await settle()\n    pending = list(others)\n    await asyncio.gather(*pending)\nasync def settle(): await asyncio.gather(*running)",
     "timed_out": "running.add(asyncio.create_task(asyncio.sleep(0 if SAFE else 60)))\n    try: await asyncio.wait_for(asyncio.gather(*running), 30 if SAFE else 0.01)\n    except TimeoutError: pass",
 }  # fmt: skip

@@ -8,6 +8,7 @@ from functools import cached_property
 from agentsan.instrument.memory import idioms
 
 _COPYING = ("list", "tuple", "set", "frozenset")
+_CUTTING = ("pop", "remove", "discard", "clear")
 _VIEWS = ("copy", "keys", "values", "items")
 
 
@@ -37,6 +38,8 @@ class Copies:
         """The variable and what it is a copy of, and so on if that is such a variable too."""
         while isinstance(node, ast.Name) and (value := self._values.get(node.id)) and _precedes(value, node):
             original = self.original(value)
+            if node.id in self._cut:
+                return
             if not is_census(original) and (original is value or not is_roster(original)):
                 return
             yield node, original
@@ -52,6 +55,19 @@ class Copies:
                 case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                     if stores[name] == 1:
                         found[name] = value
+        return found
+
+    @cached_property
+    def _cut(self) -> set[str]:
+        """The variables from which more is taken than the task that waits. Those that left might have been too."""
+        found = set()
+        for node in self._nodes:
+            match node:
+                case ast.Subscript(ast.Name(name), _, ast.Del()):
+                    found.add(name)
+                case ast.Call(ast.Attribute(ast.Name(name), method), taken) if method in _CUTTING:
+                    if not any(map(self._is_waiter, taken)):
+                        found.add(name)
         return found
 
     def _copied(self, node: ast.expr) -> ast.expr | None:
