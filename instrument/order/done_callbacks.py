@@ -14,7 +14,7 @@ from agentsan.instrument.order.outcomes import STRAND
 from agentsan.instrument.patching import address, closure_of
 from agentsan.instrument.strands import Strand, current
 
-TURNS = "_agentsan_turns"  # Only on a future to which the program has added a callback.
+TURNS = "_agentsan_turns"  # Only on a future to which the user has added a callback: frameworks add too many.
 OWED = "_agentsan_owed"  # On the future that stands for a wait for several.
 
 _GATHER, _WAIT = "gather.<locals>._done_callback", "_wait.<locals>._on_completion"
@@ -27,7 +27,7 @@ _ALWAYS_ADDED = (
 
 @dataclass(slots=True)
 class _Turn:
-    """One of the program's callbacks."""
+    """One of the user's callbacks."""
 
     added_by: int
     strand: Strand | None = None  # Once it is scheduled.
@@ -37,7 +37,7 @@ class _Turns:
     def __init__(self) -> None:
         self.last: _Turn | None = None
         self.from_birth: _Turn | None = None  # The last that was added before any other strand could get at the task.
-        #: By a callback's address: its own turn if it is the program's, and the turn that is sure to be before it.
+        #: By a callback's address: its own turn if it is the user's, and the turn that is sure to be before it.
         self.places: dict[int, tuple[_Turn | None, _Turn | None]] = {}
 
     def before(self, adder: Strand) -> _Turn | None:
@@ -50,13 +50,13 @@ class _Owed:
     callbacks: list[Strand]
 
 
-def adding(future: Any, callback: object, by_the_program: bool) -> None:
+def adding(future: Any, callback: object, is_users: bool) -> None:
     if (turns := getattr(future, TURNS, None)) is None:
         setattr(future, TURNS, turns := _Turns())
     adder, task = current(), getattr(future, STRAND, None)
     is_new = task is not None and 0 < adder.step < task.key
-    turn = _Turn(adder.key) if by_the_program else None
-    is_sure = by_the_program or is_new or getattr(callback, "__qualname__", "") in _ALWAYS_ADDED
+    turn = _Turn(adder.key) if is_users else None
+    is_sure = is_users or is_new or getattr(callback, "__qualname__", "") in _ALWAYS_ADDED
     turns.places[address(callback)] = turn, turns.before(adder) if is_sure else None
     if turn is not None:
         turns.last, turns.from_birth = turn, turn if is_new else turns.from_birth

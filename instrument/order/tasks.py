@@ -161,8 +161,8 @@ def _registering(args: Args, kwargs: Kwargs) -> None:
         role = _STDLIB
     elif (role := role_of(sys._getframe(2).f_globals)) in _PROGRAM and strand is not None:
         _note_tracked(strand)
-    if role in _PROGRAM or hasattr(future, TURNS):
-        done_callbacks.adding(future, callback, role in _PROGRAM)
+    if role is _USER or hasattr(future, TURNS):
+        done_callbacks.adding(future, callback, role is _USER)
     if type(callback) is not BuiltinFunctionType:  # Not a task's own wake-up.
         mark = (running.strand or current()).mark()
         # `gather` and its like start a task and at once ask to hear of its end, which says as much as this mark.
