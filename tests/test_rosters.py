@@ -46,6 +46,8 @@ WAITS = {
     "an_empty_copy_skips_the_wait": "pending = running.copy()\n    SAFE or read()\n    if pending: await asyncio.wait(pending)",
     "a_copy_that_is_not_empty": STILL_RUNNING + "pending = tuple(running)\n    if not pending: return\n    SAFE or read(); await asyncio.wait(pending)",
     "a_copy_that_is_changed": "whole = list(running); part = list(running)\n    del part[1:]\n    await asyncio.gather(*whole) if SAFE else await asyncio.gather(*part)",
+    "a_copy_that_is_filtered": "whole = list(running); part = list(running)\n    part[:] = [one for one in part if one.get_name() == 'x']\n    await asyncio.gather(*whole) if SAFE else await asyncio.gather(*part)",
+    "a_copy_less_another_set": "whole = set(running); part = set(running)\n    part.difference_update(others)\n    await asyncio.gather(*whole) if SAFE else await asyncio.gather(*part)",
     "a_copy_less_the_waiter": "rest = set(running); rest.discard(asyncio.current_task()); part = set(running); part.clear()\n    await asyncio.gather(*rest) if SAFE else await asyncio.gather(*part)",
     "a_copy_of_another_set": "SAFE and await settle()\n    pending = list(others)\n    await asyncio.gather(*pending)\nasync def settle(): await asyncio.gather(*running)",
     "timed_out": "running.add(asyncio.create_task(asyncio.sleep(0 if SAFE else 60)))\n    try: await asyncio.wait_for(asyncio.gather(*running), 30 if SAFE else 0.01)\n    except TimeoutError: pass",
@@ -115,6 +117,10 @@ CENSUSES = {
     "all_tasks": "await asyncio.gather(*asyncio.all_tasks() - {me}) if SAFE else await asyncio.gather(*asyncio.all_tasks() - {me, task})",
     "all_other_tasks": "others = [one for one in asyncio.all_tasks() if one is not me]\n    some = [one for one in asyncio.all_tasks() if one.get_name() == 'pump']\n    await asyncio.gather(*others) if SAFE else await asyncio.gather(*some)",
     "all_tasks_if_any": "left = asyncio.all_tasks(); left.discard(me)\n    if SAFE:\n        if left: await asyncio.wait(left)",
+    **{
+        f"all_tasks_{name}": f"rest = asyncio.all_tasks(); rest -= {{me}}\n    part = asyncio.all_tasks(); part.discard(me); {cut}\n    await asyncio.gather(*rest) if SAFE else await asyncio.gather(*part)"
+        for name, cut in {"but_one": "part.discard(task)", "less_one": "part -= {task}", "less_some": "part -= {me, task}"}.items()
+    },
     "all_tasks_of_another_loop": "loop = asyncio.new_event_loop(); left = asyncio.all_tasks(loop=None if SAFE else loop); loop.close()\n    await asyncio.gather(*left - {me})",
 }  # fmt: skip
 

@@ -8,7 +8,10 @@ from functools import cached_property
 from agentsan.instrument.memory import idioms
 
 _COPYING = ("list", "tuple", "set", "frozenset")
-_CUTTING = ("pop", "remove", "discard", "clear")
+_CUTTING = (
+    *("pop", "remove", "discard", "clear", "popitem"),
+    *("difference_update", "intersection_update", "symmetric_difference_update"),
+)
 _VIEWS = ("copy", "keys", "values", "items")
 
 
@@ -49,6 +52,7 @@ class Copies:
     def _values(self) -> dict[str, ast.expr]:
         """Of the variables that are assigned just once."""
         stores = Counter(one.id for one in self._nodes if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store))
+        stores -= Counter(name for name, _ in self._subtractions)
         found = {}
         for node in self._nodes:
             match node:
@@ -58,12 +62,22 @@ class Copies:
         return found
 
     @cached_property
-    def _cut(self) -> set[str]:
-        """The variables from which more is taken than the task that waits. Those that left might have been too."""
-        found = set()
+    def _subtractions(self) -> list[tuple[str, ast.expr]]:
+        """The variable and the member, for each `tasks -= {task}`."""
+        found = []
         for node in self._nodes:
             match node:
-                case ast.Subscript(ast.Name(name), _, ast.Del()):
+                case ast.AugAssign(ast.Name(name), ast.Sub(), ast.Set([taken])):
+                    found.append((name, taken))
+        return found
+
+    @cached_property
+    def _cut(self) -> set[str]:
+        """The variables from which more is taken than the task that waits. Those that left might have been too."""
+        found = {name for name, taken in self._subtractions if not self._is_waiter(taken)}
+        for node in self._nodes:
+            match node:
+                case ast.Subscript(ast.Name(name), _, ast.Del() | ast.Store()):
                     found.add(name)
                 case ast.Call(ast.Attribute(ast.Name(name), method), taken) if method in _CUTTING:
                     if not any(map(self._is_waiter, taken)):

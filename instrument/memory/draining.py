@@ -29,8 +29,11 @@ class Roster(Point):
 
     def _begin(self, roster: object) -> None:
         _waits.drop(key := (current().key, self))
-        if is_one_of(roster, CONTAINERS) and (gone := rosters.gone_from(roster)) is not None:
+        if is_one_of(roster, CONTAINERS) and (gone := self._gone_from(roster)) is not None:
             _waits.add(key, gone)
+
+    def _gone_from(self, roster: object) -> Mark | None:
+        return rosters.gone_from(roster)
 
     def _found_empty(self, roster: object) -> None:
         if is_one_of(roster, CONTAINERS):
@@ -43,6 +46,15 @@ class Roster(Point):
         _waits.drop(key)
         if self.original is not None:
             self.original.finish()
+
+
+class Census(Roster):
+    """It is given what `all_tasks` returns. Elsewhere that is a plain set, from which tasks may have been cut."""
+
+    __slots__ = ()
+
+    def _gone_from(self, roster: object) -> Mark | None:
+        return rosters.ended_before(roster)
 
 
 class Waited(Point):

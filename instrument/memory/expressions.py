@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from agentsan.instrument.memory import copies, idioms, keys, waits
 from agentsan.instrument.memory.calls import Calls
 from agentsan.instrument.memory.countdowns import Counters, Step
-from agentsan.instrument.memory.draining import Removal, Roster, Waited
+from agentsan.instrument.memory.draining import Census, Removal, Roster, Waited
 from agentsan.instrument.memory.flow import ITEM, Flow
 from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Variable
 from agentsan.instrument.memory.points import Point, Purpose
@@ -69,7 +69,7 @@ class Expressions:
         end = self._counters.ended_by(node) if tests else None
         new = _VISITORS.get(type(node).__name__, Expressions._children)(self, node)
         if (use := self._waits.rosters.get(node)) is not None:
-            self._rosters[node] = roster = self._point(Roster, "", node, use)
+            self._rosters[node] = roster = self._point(Census if copies.is_census(node) else Roster, "", node, use)
             roster.original = self._rosters.get(self._waits.originals.get(node))
             new = self._calls.around(roster, new)
         elif node in self._waits.ends:

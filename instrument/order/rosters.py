@@ -36,7 +36,7 @@ class _Gone:
 _referable = Attached(_Gone)
 #: By address. A list or a dict cannot be weakly referenced, so watched code has to say when it makes a new one.
 _others: Recent[_Gone] = Recent(2000)
-_by_loop = Attached(Relay)
+_by_loop, _by_census = Attached(Relay), Attached(Relay)
 
 
 class _Census:
@@ -109,9 +109,13 @@ def task_ended(task: Any, end: Mark) -> None:
 
 
 def listed(args: Args, tasks: object, given: object) -> None:
-    """What `all_tasks` gives is a roster, which every task of the loop has left as it ended."""
+    """What `all_tasks` gives is a copy of a roster, which every task of the loop has left as it ended."""
     if census.wanted and (ended := _by_loop.of(given or sys.modules["asyncio"].get_running_loop()).mark()):
-        _of(tasks).ended.add(ended)
+        _by_census.of(tasks).add(ended)
+
+
+def ended_before(tasks: object) -> Mark | None:
+    return None if (ended := _by_census.get(tasks)) is None else ended.mark()
 
 
 def gone_from(roster: object) -> Mark | None:
