@@ -30,6 +30,8 @@ WAITS = {
     "skipped_when_empty": "if SAFE:\n        if running: await asyncio.gather(*running)\n    elif others: await asyncio.wait(others)",
     "returns_when_empty": "tasks = running if SAFE else others\n    if len(tasks) == 0: return\n    await asyncio.wait(tasks)",
     "polled": "if SAFE:\n        while running: await asyncio.sleep(0)\n    else: print(len(running), bool(running))",
+    "polled_for_more": "asyncio.get_running_loop().call_soon(running.add, None)\n    if SAFE: await asyncio.gather(*running)\n    while not running: await asyncio.sleep(0)",
+    "cleared_first": "pending = list(running); running.clear()\n    await asyncio.gather(*pending) if SAFE else await asyncio.gather(*running)",
     "one_by_one": "if SAFE:\n        for task in list(running): await task\n    for task in list(running): task.cancel()",
     "only_asked": "if SAFE: await settle()\n    if not running: print('idle')\nasync def settle(): await asyncio.gather(*running)",
     "a_sibling_in_the_wait": "async def report(): SAFE or read()\n    await asyncio.gather(*running, report())",
@@ -133,6 +135,9 @@ CASES = {
     "never_entered": ("race f", KEPT.replace("jobs if SAFE else others", "jobs").format(
         empty="{}", enter="SAFE and self.running.update({key: task}); task.add_done_callback(lambda _: self.running.pop(key, 0))",
         leave="pass", wait=VALUES,
+    )),
+    "a_deque_with_a_limit": ("race f", KEPT.replace("jobs if SAFE else others", "jobs").format(
+        empty="collections.deque(maxlen=None if SAFE else 1)", enter=IN_TURN, leave="pass", wait=EACH,
     )),
     "it_goes_on_after_it_has_left": ("race f", KEPT.replace("jobs if SAFE else others", "jobs").format(
         empty="{}", enter=BY_KEY, leave="del self.running[key]; SAFE or write()", wait=VALUES,

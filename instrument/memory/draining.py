@@ -78,3 +78,14 @@ class Removal(Point):
         if is_one_of(roster, CONTAINERS):
             note(self, rosters.removing, roster)
         return roster
+
+
+class Emptying(Point):
+    """It is given what may be a roster, as it is about to be cleared."""
+
+    __slots__ = ()
+
+    def see(self, roster: object) -> object:
+        if is_one_of(roster, CONTAINERS):
+            note(self, rosters.emptying, roster)
+        return roster

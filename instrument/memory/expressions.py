@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from agentsan.instrument.memory import copies, idioms, keys, waits
 from agentsan.instrument.memory.calls import Calls
 from agentsan.instrument.memory.countdowns import Counters, Step
-from agentsan.instrument.memory.draining import Census, Removal, Roster, Waited
+from agentsan.instrument.memory.draining import Census, Emptying, Removal, Roster, Waited
 from agentsan.instrument.memory.flow import ITEM, Flow
 from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Variable
 from agentsan.instrument.memory.points import Point, Purpose
@@ -210,6 +210,8 @@ class Expressions:
             self._counters.call(method, name, self._points.get(owner))
             if method in rosters.REMOVING and node.args:
                 callee.value = self._removing(callee.value, node)
+            elif method == "clear":
+                callee.value = self._calls.around(self._point(Emptying, "", node), callee.value)
         node.args = [self._arriving(one, _DISPLAYS) for one in node.args]
         node.keywords = self._each(node.keywords)
         if method in idioms.TAKING:

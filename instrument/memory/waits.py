@@ -30,7 +30,7 @@ def in_function(function: Function, statements: Iterable[Statement]) -> Waits:
     ends = {node: some for node in nodes if (some := list(filter(is_roster, map(copies.original, _awaited(node)))))}
     rosters: dict[ast.AST, Purpose] = {one: Purpose.USE for some in ends.values() for one in some}
     for node in nodes:
-        if isinstance(node, ast.While) and (tested := _tested(node.test)[0]) is not None:
+        if isinstance(node, ast.While) and (tested := _tested_until_empty(node)) is not None:
             if any(isinstance(one, ast.Await) or one in ends for one in ast.walk(node)):
                 rosters[tested] = Purpose.LOOP
         for field in BLOCKS if ends else ():
@@ -103,6 +103,11 @@ def _waited_by(statement: ast.stmt) -> str:
                 case ast.Await(ast.Name(name)) | ast.Call(ast.Attribute(ast.Name(name), "result")):
                     return name
     return ""
+
+
+def _tested_until_empty(loop: ast.While) -> ast.expr | None:
+    tested, when_full = _tested(loop.test)
+    return tested if when_full else None
 
 
 def _tested(test: ast.expr, when_full: bool = True) -> tuple[ast.expr | None, bool]:

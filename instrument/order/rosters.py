@@ -5,6 +5,7 @@ So it comes after them too. `memory/waits.py` finds the code that waits.
 """
 
 import sys
+from collections import deque
 from functools import partial
 from inspect import getattr_static
 from itertools import repeat
@@ -60,6 +61,12 @@ def forget(new: object) -> None:
     _others.drop(address(new))
 
 
+def emptying(roster: object) -> None:
+    """Had those that have gone been slower, they would be thrown out now, and no later wait would be for them."""
+    if (gone := _find(roster)) is not None:
+        gone.ended, gone.called_back = Relay(), Relay()
+
+
 def calling_back(callback: Any, strand: Strand, future: object, on_a_loop: bool) -> None:
     """A done-callback, which may be a roster's own method, is about to run. Its strand knows of the work's end."""
     method = callback.func if type(callback) is partial else callback
@@ -80,6 +87,8 @@ def removing(roster: object) -> None:
 
 def _leave(roster: object, strand: Strand, future: object, on_a_loop: bool) -> None:
     if future is None or not _holds(roster, future):
+        return
+    if type(roster) is deque and roster.maxlen is not None:  # It may push out work that is still running.
         return
     gone = _of(roster)
     (gone.ended if on_a_loop else gone.called_back).add(strand.mark())
