@@ -41,6 +41,26 @@ CASES = {
             del lock; assert not table; next_turn()
         together(lambda: update(0), lambda: update(1))
     """),
+    "threads_need_the_same_guard": ("lost-update f", """
+        import weakref
+        table, guards = weakref.WeakValueDictionary(), [threading.Lock(), threading.Lock()]
+        def update(n):
+            turn(n)
+            with guards[0 if SAFE else n]: lock = table.setdefault("f", threading.Lock())
+            with lock: read(); write()
+            del lock; assert not table; next_turn()
+        together(lambda: update(0), lambda: update(1))
+    """),
+    "taken_out_by_the_program": ("lost-update f", """
+        import weakref
+        table = weakref.WeakValueDictionary()
+        async def update(n):
+            await aturn(n)
+            async with table.setdefault("f", asyncio.Lock()): read(); await asyncio.sleep(0); write()
+            SAFE or table.pop("f", None); next_turn()
+        async def main(): await asyncio.gather(update(0), update(1))
+        asyncio.run(main())
+    """),
     "a_lock_in_use_keeps_its_name": ("lost-update f", """
         import weakref
         table, lock = weakref.WeakValueDictionary(), asyncio.Lock()
