@@ -245,6 +245,34 @@ CASES = {
         from multiprocessing.pool import ThreadPool
         with ThreadPool(1 if SAFE else 2) as pool: pool.map(write, "ff")
     """),
+    "a_thread_pool_of_one_orders_no_submitters": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(1) as pool:
+            other = thread(lambda: (write(), pool.apply(int), next_turn()))
+            other.join() if SAFE else turn()
+            pool.apply(int); read(); other.join()
+    """),
+    "a_thread_pool_of_one_keeps_the_order_of_submission": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(1) as pool:
+            other = thread(lambda: (pool.apply_async(write), next_turn()))
+            other.join() if SAFE else turn()
+            list(pool.imap(abs, [])); pool.apply(int); read(); other.join(); pool.close(); pool.join()
+    """),
+    "a_thread_pool_of_one_is_a_lock": ("race f", """
+        from multiprocessing.pool import ThreadPool
+        with ThreadPool(1 if SAFE else 2) as pool: together(lambda: pool.apply(write), lambda: pool.apply(write))
+    """),
+    **{
+        f"the_end_of_imap_follows_no_other_submitter_in_a_{kind}": ("race f", f"""
+            from multiprocessing.pool import {kind}
+            with {kind}(2) as pool:
+                other = thread(lambda: (write(), pool.apply(int), next_turn()))
+                other.join() if SAFE else turn()
+                list(pool.imap(abs, iter([1]))); list(pool.imap_unordered(abs, [])); read(); other.join()
+        """)
+        for kind in ("ThreadPool", "Pool")
+    },
     "a_thread_pools_initializer": ("race f", """
         from multiprocessing.pool import ThreadPool
         def prepare(): write(str(threading.get_ident())); SAFE or read()

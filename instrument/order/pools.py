@@ -74,10 +74,16 @@ def _submit(args: Args, kwargs: Kwargs) -> None:
     _submitting.site = strand.site
     job = _submitting.job = Job(log.next_id(), strand.start(), pool)
     if executor._max_workers == 1:
-        # Jobs of a lone worker exclude each other always, but are ordered only if their submissions were.
-        pool.executor, pool.lone_worker = ref(executor), pool.lone_worker or f"pool#{job.number}"
-        known = {one: last for one, last in (parent.queued or {}).items() if one.open}
-        job.follows, parent.queued = known.get(pool), known | {pool: job}
+        pool.executor = ref(executor)
+        line_up(job, parent)
+
+
+def line_up(job: Job, parent: Strand) -> None:
+    """Jobs of a lone worker exclude each other always, but are ordered only if their submissions were."""
+    pool = job.pool
+    pool.lone_worker = pool.lone_worker or f"pool#{job.number}"
+    known = {one: last for one, last in (parent.queued or {}).items() if one.open}
+    job.follows, parent.queued = known.get(pool), known | {pool: job}
 
 
 def _item_made(args: Args, result: object, note: object) -> None:
