@@ -64,7 +64,7 @@ class _Analysis:
         ]
         whole = self._report(self._whole, self._timelines[0], spent[self._whole], list(self._losses()))
         own = whole.findings or whole.ignored or whole.spend or whole.losses or whole.workflow_effects
-        damaged = self._recording.damage or any(len(one.losses) > (not one.closed) for one in self._processes)
+        damaged = self._recording.damage or any(one.has_gaps for one in self._processes)
         return [whole, *inner] if not inner or (own if self._has_whole else damaged) else inner
 
     def _report(self, run: Scope, timeline: Timeline, spent: list[charges.Charge], losses: list[str]) -> RunReport:

@@ -34,6 +34,7 @@ class Lineage:
         self.confidence = Confidence.INFERRED if inferred else Confidence.HIGH
         self.workspace = workspace
         self.spaces: dict[int, int] = {}  # For each strand outside the first process, whose memory it has.
+        self.has_gaps = False  # Some starts may have been lost.
         self._families: dict[int, tuple[int, ...]] = {}
         self._origins: dict[int, Site] = {}
 

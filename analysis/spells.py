@@ -49,7 +49,7 @@ class _Finder:
     """
 
     def __init__(self, order: Order, lineage: Lineage) -> None:
-        self._before, self._family = order.before, lineage.family
+        self._before, self._family, self._has_gaps = order.before, lineage.family, lineage.has_gaps
         self._reads: dict[int, Access] = {}  # For each strand, the latest of its own and its descendants'.
         self._writes: dict[int, Access] = {}
         self._written_back: set[int] = set()  # Both ends of every update.
@@ -74,6 +74,8 @@ class _Finder:
                 self._write(access, family)
             elif access.mode is read and not access.traits & listing:
                 self._read(access, family)
+        if self._has_gaps and len({family[-1] for family in families.values()}) > 1:
+            self._coordinators.update(self._owners.values())  # A strand whose start is lost may be anyone's child.
         read_backs = [spell for spell in self._read_backs if spell[1].id not in self._written_back]
         return Spells(self._owned(self._updates), self._owned(read_backs))
 

@@ -32,7 +32,7 @@ class Timeline:
         inner = self.scopes.runs[0].values if self.scopes.runs else {}
         workspace = labels.get(attributes.WORKSPACE) or inner.get(attributes.WORKSPACE) or ""
         self.lineage = Lineage(process.starts, self.scopes, str(workspace), inferred=process.inferred)
-        self.lineage.spaces = process.spaces
+        self.lineage.spaces, self.lineage.has_gaps = process.spaces, process.has_gaps
 
     def serial_weight(self, weights: Mapping[int, float]) -> float:
         """The heaviest series of these events, by id, in which each comes after the one before."""

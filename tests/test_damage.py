@@ -11,7 +11,7 @@ import time
 from contextlib import closing
 
 import pytest
-from programs import AGENTSAN, PRELUDE
+from programs import AGENTSAN, PRELUDE, WarmWorkspace
 from test_killed_children import SITE, Story, found
 
 from agentsan.model.events import Tag
@@ -22,7 +22,7 @@ MANY_BATCHES = """
     lock = threading.Lock()
     def work():
         with lock:
-            for _ in range(6000): write("locked")
+            for _ in range(6000): os.close(os.open("locked", os.O_WRONLY | os.O_CREAT))
     SAFE or together(write, write)
     time.sleep(0.5); together(work, work); read("locked")
 """
@@ -172,7 +172,8 @@ def test_a_killed_program_with_no_finding_passes_its_status_on(workspace):
 
 
 @pytest.mark.parametrize("mode", ["safe", "racy"])
-def test_any_batch_may_be_lost(workspace, mode):
+def test_any_batch_may_be_lost(tmp_path, mode):
+    workspace = WarmWorkspace(tmp_path.resolve())
     expected = workspace.judge(MANY_BATCHES, mode)
     path = events_file(workspace)
     lines = [line for line in path.read_bytes().splitlines(keepends=True) if b"agentsan.batch.number" in line]
@@ -183,6 +184,27 @@ def test_any_batch_may_be_lost(workspace, mode):
         result = workspace.report("analyze", workspace.store)
         assert result.report["verdict"] != "clean"
         assert result.summary == expected or (number in (1, 2) and result.summary == [])
+
+
+def test_a_writer_whose_start_is_lost_may_be_the_readers_child(workspace):
+    source = """
+        lock = threading.Lock()
+        def work():
+            turn()
+            with lock: write("locked")
+        def flushed(name):
+            write(name)
+            while not any(name in path.read_text() for path in Path("../store").rglob("*.jsonl")): time.sleep(0.05)
+        flushed("before"); early = thread(work); flushed("between"); late = thread(work)
+        next_turn(); early.join(); late.join(); read("locked")
+    """
+    assert workspace.judge(source) == []
+    path = events_file(workspace)
+    lines = path.read_bytes().splitlines(keepends=True)
+    lines.remove(next(line for line in lines if rb"\"thread\"" in line))
+    path.write_bytes(b"".join(lines))
+    result = workspace.report("analyze", workspace.store)
+    assert (result.report["verdict"], result.summary) == ("incomplete", [])
 
 
 def test_a_lost_file(workspace):

@@ -52,6 +52,11 @@ class Process:
     spaces: dict[int, int] = field(default_factory=dict)  # For each strand outside the first process, whose memory.
 
     @property
+    def has_gaps(self) -> bool:
+        """Whether more is lost than its end."""
+        return len(self.losses) > (not self.closed)
+
+    @property
     def first_time(self) -> int:
         return next((event.time for stretch in self.stretches for event in stretch), 0)
 
