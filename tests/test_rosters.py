@@ -52,6 +52,7 @@ WAITS = {
     "a_copy_less_another_set": "whole = set(running); part = set(running)\n    part.difference_update(others)\n    await asyncio.gather(*whole) if SAFE else await asyncio.gather(*part)",
     "a_copy_less_the_waiter": "rest = set(running); rest.discard(asyncio.current_task()); part = set(running); part.clear()\n    await asyncio.gather(*rest) if SAFE else await asyncio.gather(*part)",
     "a_copy_of_another_set": "SAFE and await settle()\n    pending = list(others)\n    await asyncio.gather(*pending)\nasync def settle(): await asyncio.gather(*running)",
+    "a_wait_that_times_out": "running.add(asyncio.create_task(asyncio.sleep(0 if SAFE else 60)))\n    await asyncio.wait(running, timeout=30 if SAFE else 0.01)",
     "timed_out": "running.add(asyncio.create_task(asyncio.sleep(0 if SAFE else 60)))\n    try: await asyncio.wait_for(asyncio.gather(*running), 30 if SAFE else 0.01)\n    except TimeoutError: pass",
 }  # fmt: skip
 LEAVINGS = {
@@ -166,6 +167,18 @@ CASES = {
                 while len(made) < 1000: running = []; made.append(running)
                 (running,) = (one for one in made if id(one) == old)
             await drain(running); read(); await task
+        asyncio.run(main())
+    """),
+    "another_list_at_the_old_ones_address": ("race f", """
+        async def work(): write()
+        async def drain(batch): await asyncio.gather(*batch)
+        async def main():
+            running = [task := asyncio.create_task(work())]; task.add_done_callback(running.remove)
+            task.add_done_callback(lambda _: next_turn())
+            await aturn(); SAFE and await asyncio.gather(*running)
+            del running
+            for batch in tuple([] for _ in range(100)): await drain(batch)
+            read(); await task
         asyncio.run(main())
     """),
     "a_pools_futures_by_key": ("race f", """

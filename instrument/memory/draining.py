@@ -1,7 +1,10 @@
 """The points by which watched code takes work out of a roster, and waits for the rest."""
 
+import ast
 from types import CoroutineType
+from typing import Any
 
+from agentsan.instrument.memory import idioms
 from agentsan.instrument.memory.hooks import note
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.values import CONTAINERS, is_one_of
@@ -11,7 +14,16 @@ from agentsan.instrument.strands import Mark, current
 
 _COPIES = (*CONTAINERS, tuple, frozenset)
 
+_removed_from: set[str] = set()  # The names of what watched code takes items out of.
 _waits: Recent[Mark] = Recent(2000)  # By strand and point, those that had gone when its wait began.
+
+
+def name_removal(node: ast.expr) -> None:
+    match node:
+        case ast.Attribute(container, method) if method in rosters.REMOVING:
+            _removed_from.add(idioms.last_name(container))
+        case ast.Subscript(container, _, ast.Del()):
+            _removed_from.add(idioms.last_name(container))
 
 
 class Roster(Point):
@@ -33,10 +45,14 @@ class Roster(Point):
             _waits.add(key, gone)
 
     def _gone_from(self, roster: object) -> Mark | None:
-        return rosters.gone_from(roster)
+        return rosters.gone_from(roster) if self._may_be(roster) else None
+
+    def _may_be(self, roster: object) -> bool:
+        """A list or a dict is known by its address alone, which any later one may get. So its name has to fit too."""
+        return bool(type(roster).__weakrefoffset__) or self.token in _removed_from
 
     def _found_empty(self, roster: object) -> None:
-        if is_one_of(roster, CONTAINERS):
+        if is_one_of(roster, CONTAINERS) and self._may_be(roster):
             rosters.found_empty(roster, self.purpose is Purpose.LOOP)
         if self.original is not None:
             self.original.finish()
@@ -64,9 +80,16 @@ class Waited(Point):
     rosters: list[Roster]
 
     def see(self, outcome: object) -> object:
-        for roster in self.rosters if type(outcome) is not CoroutineType else ():
+        for roster in self.rosters if _is_over(outcome) else ():
             note(None, roster.finish)
         return outcome
+
+
+def _is_over(outcome: Any) -> bool:
+    """A `wait` that has timed out gives those that are done and those that are not."""
+    if issubclass(type(outcome), tuple) and tuple.__len__(outcome) == 2:
+        return type(left := tuple.__getitem__(outcome, 1)) is not set or not left
+    return type(outcome) is not CoroutineType
 
 
 class Removal(Point):

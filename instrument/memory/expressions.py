@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from agentsan.instrument.memory import copies, idioms, keys, waits
 from agentsan.instrument.memory.calls import Calls
 from agentsan.instrument.memory.countdowns import Counters, Step
-from agentsan.instrument.memory.draining import Census, Emptying, Removal, Roster, Waited
+from agentsan.instrument.memory.draining import Census, Emptying, Removal, Roster, Waited, name_removal
 from agentsan.instrument.memory.flow import ITEM, Flow
 from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Variable
 from agentsan.instrument.memory.points import Point, Purpose
@@ -69,12 +69,15 @@ class Expressions:
         end = self._counters.ended_by(node) if tests else None
         new = _VISITORS.get(type(node).__name__, Expressions._children)(self, node)
         if (use := self._waits.rosters.get(node)) is not None:
-            self._rosters[node] = roster = self._point(Census if copies.is_census(node) else Roster, "", node, use)
-            roster.original = self._rosters.get(self._waits.originals.get(node))
-            new = self._calls.around(roster, new)
+            new = self._calls.around(self._roster(node, use), new)
         elif node in self._waits.ends:
             new = self._waited(new, self._waits.ends[node])
         return new if end is None else self._ending(new, *end)
+
+    def _roster(self, node: ast.expr, use: Purpose) -> Roster:
+        point = self._point(Census if copies.is_census(node) else Roster, idioms.last_name(node), node, use)
+        point.original, self._rosters[node] = self._rosters.get(self._waits.originals.get(node)), point
+        return point
 
     def _waited(self, wait: ast.expr | ast.For, waited: list[ast.expr]) -> ast.AST:
         value = ast.copy_location(ast.Constant(None), wait.target) if isinstance(wait, ast.For) else wait
@@ -140,6 +143,7 @@ class Expressions:
 
     def _attribute(self, node: ast.Attribute) -> ast.expr:
         unborn = isinstance(node.value, ast.Name) and node.value.id == self._home.unborn
+        name_removal(node)
         node.value = self._visit(node.value)
         if not (unborn or isinstance(node.ctx, ast.Del) or (node.attr.startswith("__") and node.attr.endswith("__"))):
             node.value = self._calls.around(self._point(Attribute, node.attr, node), node.value)
@@ -149,6 +153,7 @@ class Expressions:
         if isinstance(node.slice, ast.Slice):
             return self._slice(node)
         if isinstance(node.ctx, ast.Del):
+            name_removal(node)
             node.value, node.slice = self._removing(self._visit(node.value), node), self._visit(node.slice)
             return node
         node.value, node.slice = self._items(node.value, node, ITEM), self._visit(node.slice)
@@ -194,6 +199,7 @@ class Expressions:
     def _call(self, node: ast.Call) -> ast.expr:
         callee = node.func
         method = callee.attr if isinstance(callee, ast.Attribute) else ""
+        name_removal(callee)
         if not isinstance(callee, ast.Attribute):
             node.func = self._visit(callee)
         elif method in idioms.LOOKING_UP and _is_simple(node):
