@@ -133,36 +133,6 @@ CASES = {
             next_turn()
         together(lambda: save(0), lambda: save(1))
     """),
-    "backup_and_rewrite_inside_one_section": ("destructive-race f", """
-        lock = threading.Lock()
-        def use():
-            with lock: read(); next_turn()
-        def save():
-            turn()
-            with lock: os.replace("f", "f.bak"); SAFE and write()
-            with lock: write()
-        together(use, save)
-    """),
-    "a_swap_is_no_emptying": ("destructive-race f", """
-        lock = threading.Lock()
-        def use():
-            with lock: read(); next_turn()
-        def save():
-            turn(); write("draft")
-            with lock: os.remove("f"); os.rename("draft", "f") if SAFE else write()
-        together(use, save)
-    """),
-    "a_shelf_under_a_lock": ("destructive-race f", """
-        import dbm.dumb
-        lock = threading.Lock()
-        def save():
-            with lock, dbm.dumb.open("shelf") as shelf: shelf["key"] = read()
-            next_turn()
-        def other():
-            turn(); save()
-            with lock: SAFE or os.remove("f")
-        together(save, other)
-    """),
     "a_package_lock_file_is_data": ("race uv.lock", """
         together(lambda: write("uv.lock"), lambda: write("other.lock" if SAFE else "uv.lock"))
     """),
@@ -204,14 +174,15 @@ def test_locks(workspace, source, arguments, expected):
     assert workspace.judge(source, *arguments) == expected
 
 
-def test_a_common_lock_lowers_a_delete_to_a_warning(workspace):
-    result = workspace.run("""
+@pytest.mark.parametrize("removal", ["os.remove('f')", "os.remove('f'); write()", "os.replace('f', 'f.1'); write()"])
+def test_a_common_lock_lowers_a_delete_or_a_move_to_a_warning(workspace, removal):
+    result = workspace.run(f"""
         lock = threading.Lock()
         def use():
             with lock: read(); next_turn()
         def clean():
             turn()
-            with lock: os.remove("f")
+            with lock: {removal}
         together(use, clean)
     """)
     assert [(one["rule"], one["severity"]) for one in result.findings] == [("destructive-race", "warning")]

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another
-from agentsan.analysis.shields import Sections, Shield, locks_held
-from agentsan.analysis.spells import guard
+from agentsan.analysis.shields import locks_held, no_shield
 from agentsan.model.events import Mode, Trait
 from agentsan.model.findings import Severity
 from agentsan.model.resources import is_file
@@ -22,8 +20,7 @@ Make the branch that deletes wait for every branch that uses the resource.
 
 For files, a lock on both sides only lowers the finding to a warning: the two no longer overlap,
 but the delete can still come first. Two plain deletes of one file are not reported, since either order
-leaves the same result. Nor is a scratch file that each branch creates and removes within one critical section,
-or a file that is moved aside, or has another moved into its place, and is back before the common lock is released.
+leaves the same result. Nor is a scratch file that each branch creates and removes within one critical section.
 """
 
 
@@ -31,25 +28,12 @@ def _delete_last(delete: Access, use: Access) -> tuple[Access, ...]:
     return use, delete
 
 
-def _while_gone(arena: Arena) -> Shield:
-    """The locks that a strand holds while it swaps one file for another. Their holders never miss it."""
-    spans: dict[int, Sections] = {}
-    deleted: dict[int, Access] = {}
-    for access in arena.left if arena.reach is Reach.SAME else ():
-        if access.mode is Mode.DELETE:
-            deleted[access.strand] = access
-        elif access.traits & Trait.CREATES and (delete := deleted.pop(access.strand, None)) is not None:
-            if (delete.traits | access.traits) & Trait.MOVE:
-                spans[delete.id] = guard((delete, access))
-    return lambda delete: spans.get(delete.id, ())
-
-
 def _searches(contest: Contest) -> Iterator[Search]:
     for deletes, uses in contest.facing(Mode.DELETE, Mode.READ, Mode.WRITE, Mode.APPEND):
         yield Search(deletes, uses, locks_held, locks_held, witness=_delete_last)
         if is_file(contest.arena.resource):
             contents = [use for use in uses if not use.traits & Trait.LISTING]
-            yield Search(deletes, contents, _while_gone(contest.arena), locks_held, Severity.WARNING, _delete_last)
+            yield Search(deletes, contents, no_shield, no_shield, Severity.WARNING, _delete_last)
     for deletes, others in contest.facing(Mode.DELETE, Mode.DELETE):
         moves = [other for other in others if other.traits & Trait.MOVE]
         yield Search(deletes, moves, locks_held, locks_held, witness=_delete_last)
