@@ -53,6 +53,9 @@ WAITS = {
     "a_copy_less_the_waiter": "rest = set(running); rest.discard(asyncio.current_task()); part = set(running); part.clear()\n    await asyncio.gather(*rest) if SAFE else await asyncio.gather(*part)",
     "a_copy_of_another_set": "SAFE and await settle()\n    pending = list(others)\n    await asyncio.gather(*pending)\nasync def settle(): await asyncio.gather(*running)",
     "a_wait_that_times_out": "running.add(asyncio.create_task(asyncio.sleep(0 if SAFE else 60)))\n    await asyncio.wait(running, timeout=30 if SAFE else 0.01)",
+    "only_a_look": "if SAFE:\n        if running: await asyncio.wait(running, timeout=30)\n    elif running: await asyncio.wait(running, timeout=0)",
+    "a_grace_period": "running.add(asyncio.create_task(asyncio.sleep(60)))\n    done, late = await asyncio.wait(running, timeout=0.01)\n    for task in late: task.cancel()\n    SAFE or read(); await asyncio.gather(*late, return_exceptions=True)",
+    "the_first_and_then_the_rest": STILL_RUNNING + "done, rest = await asyncio.wait(running, return_when='FIRST_COMPLETED')\n    await asyncio.gather(*rest) if SAFE else await asyncio.gather(*done)",
     "timed_out": "running.add(asyncio.create_task(asyncio.sleep(0 if SAFE else 60)))\n    try: await asyncio.wait_for(asyncio.gather(*running), 30 if SAFE else 0.01)\n    except TimeoutError: pass",
 }  # fmt: skip
 LEAVINGS = {

@@ -23,6 +23,11 @@ def is_roster(node: ast.AST) -> bool:
     return isinstance(node, ast.Name | ast.Attribute) or is_census(node)
 
 
+def _unfinished_of(value: ast.expr) -> ast.expr | None:
+    """The roster, in `done, unfinished = await wait(roster, ...)`."""
+    return idioms.first_argument(value.value if isinstance(value, ast.Await) else value, "wait")
+
+
 def _precedes(one: ast.expr, other: ast.expr) -> bool:
     return (one.end_lineno or 0, one.end_col_offset or 0) <= (other.lineno, other.col_offset)
 
@@ -40,7 +45,7 @@ class Copies:
     def behind(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.expr]]:
         """The variable and what it is a copy of, and so on if that is such a variable too."""
         while isinstance(node, ast.Name) and (value := self._values.get(node.id)) and _precedes(value, node):
-            original = self.original(value)
+            original = self.original(_unfinished_of(value) or value)
             if node.id in self._cut:
                 return
             if not is_census(original) and (original is value or not is_roster(original)):
@@ -57,9 +62,10 @@ class Copies:
         for node in self._nodes:
             match node:
                 case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
-                    if stores[name] == 1:
-                        found[name] = value
-        return found
+                    found[name] = value
+                case ast.Assign([ast.Tuple([_, ast.Name(name)])], value) if _unfinished_of(value):
+                    found[name] = value
+        return {name: value for name, value in found.items() if stores[name] == 1}
 
     @cached_property
     def _subtractions(self) -> list[tuple[str, ast.expr]]:

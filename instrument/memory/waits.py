@@ -73,7 +73,7 @@ def _awaited(node: ast.AST) -> Iterator[ast.expr]:
 
 def _waits_for_all(keyword: ast.keyword) -> bool:
     said = keyword.value.value if isinstance(keyword.value, ast.Constant) else idioms.last_name(keyword.value)
-    return keyword.arg == "timeout" or (keyword.arg == "return_when" and said == "ALL_COMPLETED")
+    return (keyword.arg == "timeout" and said != 0) or (keyword.arg == "return_when" and said == "ALL_COMPLETED")
 
 
 def _in_any_order(node: ast.expr) -> ast.expr:
