@@ -6,7 +6,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from agentsan.analysis import loop_turns
+from agentsan.analysis import loop_turns, provisos
 from agentsan.analysis.events import Acquire, Delay, Enter, Exit, Join, Spend, Start
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.scopes import Scopes
@@ -23,6 +23,7 @@ class Timeline:
         self.process = process
         outcomes.settle(process)
         loop_turns.merge(process.stretches)
+        provisos.judge(process.stretches)
         stretches = process.stretches
         self.events = events = stretches[0] if len(stretches) == 1 else Stretch(chain.from_iterable(stretches))
         self.spends, self.delays = events.of(Spend), events.of(Delay)

@@ -32,6 +32,10 @@ class Moment:
     CENSUS: Final = "census"  # The program listed the tasks that are still running.
     OUTLIVED: Final = "outlived"
 
+    # The strand's next event is a join, which counts only if the subject, an event, comes before:
+    PROVIDED: Final = "provided"  # The strand's start.
+    PROVIDED_SO_FAR: Final = "provided-so-far"  # This note.
+
     # But for the first, the subject is the speculation's own note.
     SPECULATION: Final = "speculation"
     CANDIDATE: Final = "candidate"

@@ -15,29 +15,31 @@ from typing import Any
 from weakref import ref
 
 from agentsan.instrument.memory.values import CONTAINERS, is_one_of
-from agentsan.instrument.order.outcomes import MARK
+from agentsan.instrument.order.departures import Departures
+from agentsan.instrument.order.outcomes import MARK, STRAND
 from agentsan.instrument.patching import Args, Attached, address
 from agentsan.instrument.recent import Recent
-from agentsan.instrument.relays import Relay
 from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import Kind
 
 REMOVING = ("discard", "remove", "pop")
 
 _MOST_SEARCHED = 1000
+_ENTERED = "_agentsan_entered"
 
 
 class _Gone:
     def __init__(self) -> None:
-        self.ended = Relay()
+        self.ended = Departures()
         #: A pool's future wakes its waiters before it runs its callbacks, so only an empty roster speaks for those.
-        self.called_back = Relay()
+        self.called_back = Departures()
 
 
 _referable = Attached(_Gone)
 #: By address. A list or a dict cannot be weakly referenced, so watched code has to say when it makes a new one.
 _others: Recent[_Gone] = Recent(2000)
-_by_loop, _by_census = Attached(Relay), Attached(Relay)
+_by_loop = Attached(Departures)
+_by_census: Attached[list[Mark]] = Attached(list)
 
 
 class _Census:
@@ -64,7 +66,19 @@ def forget(new: object) -> None:
 def emptying(roster: object) -> None:
     """Had those that have gone been slower, they would be thrown out now, and no later wait would be for them."""
     if (gone := _find(roster)) is not None:
-        gone.ended, gone.called_back = Relay(), Relay()
+        gone.ended, gone.called_back = Departures(), Departures()
+
+
+def entering(future: Any) -> None:
+    """The program gives an asyncio future a done-callback, as it does when it puts one in a roster."""
+    if not hasattr(future, _ENTERED):
+        setattr(future, _ENTERED, current().start().last)
+
+
+def _entry(future: object) -> int:
+    """The event at which an asyncio future entered its roster, as near as is known."""
+    strand = getattr(future, STRAND, None)
+    return getattr(future, _ENTERED, 0) or (0 if strand is None else strand.born)
 
 
 def calling_back(callback: Any, strand: Strand, future: object, on_a_loop: bool) -> None:
@@ -90,10 +104,10 @@ def _leave(roster: object, strand: Strand, future: object, on_a_loop: bool) -> N
         return
     if type(roster) is deque and roster.maxlen is not None:  # It may push out work that is still running.
         return
-    gone = _of(roster)
-    (gone.ended if on_a_loop else gone.called_back).add(strand.mark())
+    gone, entered = _of(roster), _entry(future) if on_a_loop else strand.born
+    (gone.ended if on_a_loop else gone.called_back).add(entered, strand.mark())
     if not on_a_loop and (ended := getattr_static(future, MARK, None)) is not None:
-        gone.ended.add(ended)
+        gone.ended.add(entered, ended)
 
 
 def _holds(roster: Any, future: object) -> bool:
@@ -114,17 +128,17 @@ def _is_future(member: object) -> bool:
 
 
 def task_ended(task: Any, end: Mark) -> None:
-    _by_loop.of(task._loop).add(end)
+    _by_loop.of(task._loop).add(_entry(task), end)
 
 
 def listed(args: Args, tasks: object, given: object) -> None:
     """What `all_tasks` gives is a copy of a roster, which every task of the loop has left as it ended."""
     if census.wanted and (ended := _by_loop.of(given or sys.modules["asyncio"].get_running_loop()).mark()):
-        _by_census.of(tasks).add(ended)
+        _by_census.of(tasks).append(ended)
 
 
 def ended_before(tasks: object) -> Mark | None:
-    return None if (ended := _by_census.get(tasks)) is None else ended.mark()
+    return ended[0] if (ended := _by_census.get(tasks)) else None
 
 
 def gone_from(roster: object) -> Mark | None:
@@ -133,5 +147,5 @@ def gone_from(roster: object) -> Mark | None:
 
 def found_empty(roster: object, polling: bool) -> None:
     if (gone := _find(roster)) is not None:
-        for relay in (gone.ended, gone.called_back) if polling else (gone.ended,):
-            current().join(relay.mark())
+        for departures in (gone.ended, gone.called_back) if polling else (gone.ended,):
+            current().join(departures.mark(until_empty=polling))

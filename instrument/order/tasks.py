@@ -45,6 +45,8 @@ def strand_of(task: Any, coroutine: Any = None, ours: int = 1) -> Strand:
     strand: Strand | None = getattr(task, STRAND, None)
     if strand is None:
         parent = running.strand or current()
+        if rosters.census.wanted:
+            parent.start()  # Or a timer's task would seem to date from when the timer was set.
         strand = Strand(_TASK, parent.fork(), name_of(coroutine or task.get_coro()), here(ours)).start()
         strand.entered = parent.entered
         setattr(task, STRAND, strand)
@@ -157,10 +159,14 @@ def _registering(args: Args, kwargs: Kwargs) -> None:
     strand = getattr(future, STRAND, None)
     if strand is None and type(callback) is BuiltinFunctionType:
         role = None
+        if callback.__name__ in rosters.REMOVING:
+            rosters.entering(future)
     elif type(callback) is FunctionType and callback.__globals__.get("__name__") == "asyncio.tasks":
         role = _STDLIB
     elif (role := role_of(sys._getframe(2).f_globals)) in _PROGRAM and strand is not None:
         _note_tracked(strand)
+    if role is _USER:
+        rosters.entering(future)
     if role is _USER or hasattr(future, TURNS):
         done_callbacks.adding(future, callback, role is _USER)
     if type(callback) is not BuiltinFunctionType:  # Not a task's own wake-up.
