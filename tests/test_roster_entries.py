@@ -78,6 +78,38 @@ async def main():
     read()
 asyncio.run(main())
 """,
+    **{
+        f"a_loop_that_breaks_{name}": f"""
+async def parent(): spawn()
+async def main():
+    running.add(task := asyncio.create_task(parent())); task.add_done_callback(running.discard); await aturn()
+    await (drain() if SAFE else once()); read()
+async def drain():
+    while True:
+        {look}
+        await asyncio.gather(*pending)
+async def once():
+    while True:
+        {look}
+        await asyncio.gather(*pending); break
+asyncio.run(main())
+"""
+        for name, look in {
+            "on_a_copy": "pending = list(running)\n        if not pending: break",
+            "on_the_roster": "pending = running\n        if len(pending) == 0: return",
+            "on_all_tasks": "pending = asyncio.all_tasks() - {asyncio.current_task()}\n        if not pending: break",
+        }.items()
+    },
+    "a_callback_retries": """
+def retry(task): running.discard(task); spawn()
+async def main():
+    running.add(task := asyncio.create_task(asyncio.sleep(0))); task.add_done_callback(retry); await aturn()
+    await flush()
+    if SAFE:
+        while running: await flush()
+    read()
+asyncio.run(main())
+""",
     "many_tools_have_each_added_one": """
 async def tool(name): spawn(name)
 async def main():
@@ -114,13 +146,14 @@ CASES = {
         asyncio.run(main())
     """),
     "a_pools_future": ("race f", """
-        running = set()
+        running, ready = set(), threading.Event()
         def speak(pool):
+            ready.set()
             running.add(job := pool.submit(lambda: (turn(), write())))
             job.add_done_callback(running.discard); job.add_done_callback(lambda _: next_turn()); next_turn()
         def main():
             with futures.ThreadPoolExecutor(2) as pool:
-                speaker = thread(speak, pool); turn(2); SAFE and speaker.join()
+                speaker = thread(speak, pool); ready.wait(); turn(2); SAFE and speaker.join()
                 futures.wait(running); read(); speaker.join()
         main()
     """),

@@ -28,7 +28,7 @@ class Moment:
     # What counts as waiting for a strand, and what does not.
     SHUTDOWN: Final = "shutdown"
     SHUTDOWN_OVER: Final = "shutdown-over"
-    TRACKED: Final = "tracked"  # The subject was given a done-callback.
+    TRACKED: Final = "tracked"  # The subject, or a future that is no task, was given a done-callback.
     CENSUS: Final = "census"  # The program listed the tasks that are still running.
     OUTLIVED: Final = "outlived"
 

@@ -29,8 +29,9 @@ def name_removal(node: ast.expr) -> None:
 class Roster(Point):
     """It is given what may be a roster, as the code copies it, begins to wait for it, or asks if it is empty."""
 
-    __slots__ = ("original",)
+    __slots__ = ("original", "until_empty")
     original: "Roster | None"  # What it is given is a copy of what that point was given.
+    until_empty: bool  # The wait is repeated until nothing is left.
 
     def see(self, roster: object) -> object:
         if self.purpose is Purpose.USE:
@@ -45,7 +46,7 @@ class Roster(Point):
             _waits.add(key, gone)
 
     def _gone_from(self, roster: object) -> Mark | None:
-        return rosters.gone_from(roster) if self._may_be(roster) else None
+        return rosters.gone_from(roster, self.until_empty) if self._may_be(roster) else None
 
     def _may_be(self, roster: object) -> bool:
         """A list or a dict is known by its address alone, which any later one may get. So its name has to fit too."""
@@ -53,7 +54,7 @@ class Roster(Point):
 
     def _found_empty(self, roster: object) -> None:
         if is_one_of(roster, CONTAINERS) and self._may_be(roster):
-            rosters.found_empty(roster, self.purpose is Purpose.LOOP)
+            rosters.found_empty(roster, self.until_empty)
         if self.original is not None:
             self.original.finish()
 
@@ -70,7 +71,7 @@ class Census(Roster):
     __slots__ = ()
 
     def _gone_from(self, roster: object) -> Mark | None:
-        return rosters.ended_before(roster)
+        return rosters.ended_before(roster, self.until_empty)
 
 
 class Waited(Point):

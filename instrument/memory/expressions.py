@@ -77,6 +77,7 @@ class Expressions:
     def _roster(self, node: ast.expr, use: Purpose) -> Roster:
         point = self._point(Census if copies.is_census(node) else Roster, idioms.last_name(node), node, use)
         point.original, self._rosters[node] = self._rosters.get(self._waits.originals.get(node)), point
+        point.until_empty = node in self._waits.drained
         return point
 
     def _waited(self, wait: ast.expr | ast.For, waited: list[ast.expr]) -> ast.AST:

@@ -11,6 +11,7 @@ from agentsan.instrument.memory.points import Purpose
 from agentsan.instrument.memory.variables import BLOCKS, DEFINITIONS, Function
 
 _BLOCKING = frozenset({"wait", "result"})
+_LEAVING = (ast.Break, ast.Return)
 
 
 class Waits(NamedTuple):
@@ -20,11 +21,13 @@ class Waits(NamedTuple):
     ends: dict[ast.AST, list[ast.expr]]
     #: For each of those that is a variable with a copy in it, what was copied.
     originals: dict[ast.AST, ast.expr]
+    #: Those that are waited for again and again, until they are found empty.
+    drained: set[ast.AST]
 
 
 def in_function(function: Function, statements: Iterable[Statement]) -> Waits:
     if not isinstance(function, ast.AsyncFunctionDef) and all(_BLOCKING.isdisjoint(one.names) for one in statements):
-        return Waits({}, {}, {})  # Most functions cannot wait, and a walk through each would slow imports by a fifth.
+        return Waits({}, {}, {}, set())  # Most cannot wait, and a walk through each would slow imports by a fifth.
     nodes = list(ast.walk(function))
     copies = Copies(nodes)
     ends = {node: some for node in nodes if (some := list(filter(is_roster, map(copies.original, _awaited(node)))))}
@@ -37,7 +40,20 @@ def in_function(function: Function, statements: Iterable[Statement]) -> Waits:
             if type(block := getattr(node, field, None)) is list:
                 rosters.update(dict.fromkeys(_skipping(block, ends), Purpose.TEST))
     originals = dict(pair for one, use in rosters.items() if use is not Purpose.LOOP for pair in copies.behind(one))
-    return Waits(dict.fromkeys(originals.values(), Purpose.USE) | rosters, ends, originals)
+    drained = {one for one, use in rosters.items() if use is Purpose.LOOP}
+    for test in rosters.keys() & {one for node in nodes for one in _ending_when_empty(node)}:
+        drained.update([test], (original for _, original in copies.behind(test)))
+    return Waits(dict.fromkeys(originals.values(), Purpose.USE) | rosters, ends, originals, drained)
+
+
+def _ending_when_empty(loop: ast.AST) -> Iterator[ast.AST]:
+    """What is tested in `while True: ... if not pending: break`."""
+    body = loop.body if isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant) else []
+    for statement in () if any(isinstance(one, _LEAVING) for one in body) else body:
+        if isinstance(statement, ast.If):
+            tested, when_full = _tested(statement.test)
+            if tested and any(isinstance(one, _LEAVING) for one in (statement.orelse if when_full else statement.body)):
+                yield tested
 
 
 def _skipping(block: list[ast.AST], ends: dict[ast.AST, list[ast.expr]]) -> Iterator[ast.expr]:

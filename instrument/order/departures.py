@@ -29,7 +29,7 @@ class Departures:
             if len(self._latest) > _MOST_JUDGED:
                 self._earlier.add(self._latest.popleft()[1])
 
-    def mark(self, *, until_empty: bool = False) -> Mark | None:
+    def mark(self, until_empty: bool) -> Mark | None:
         """For a wait that begins now. One that lasts until the roster is empty also covers what its members add."""
         with self._earlier.guard:
             latest, earlier = sorted(self._latest, key=itemgetter(0)), self._earlier.mark()

@@ -112,7 +112,9 @@ def _keeps_books(frame: FrameType) -> bool:
 
 def _as_callback(future: Any, function: Callable[[Any], object]) -> Callable[[Any], object]:
     """A done-callback is a strand of its own: which thread runs it is luck."""
-    parent, job = current(), job_of(future) if _keeps_books(program_frame()) else None
+    parent, job = current(), job_of(future) if _keeps_books(frame := program_frame()) else None
+    if job is None and role_of(frame.f_globals) is Role.USER:
+        moments.note(Moment.TRACKED)  # It may be entering a roster, which is later than any signal just sent.
     strand = Strand(CALLBACK, parent.fork(), name_of(function), job.strand.site if job else here())
     if job is not None:
         strand.entered = parent.entered

@@ -15,12 +15,14 @@ from typing import Any
 from weakref import ref
 
 from agentsan.instrument.memory.values import CONTAINERS, is_one_of
+from agentsan.instrument.moments import note
 from agentsan.instrument.order.departures import Departures
 from agentsan.instrument.order.outcomes import MARK, STRAND
 from agentsan.instrument.patching import Args, Attached, address
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import Kind
+from agentsan.model.moments import Moment
 
 REMOVING = ("discard", "remove", "pop")
 
@@ -38,8 +40,10 @@ class _Gone:
 _referable = Attached(_Gone)
 #: By address. A list or a dict cannot be weakly referenced, so watched code has to say when it makes a new one.
 _others: Recent[_Gone] = Recent(2000)
+#: By step of a loop, what was left in it, and when that one had entered. A retry may take its place.
+_just_left: Recent[tuple[Departures, int]] = Recent(4)
 _by_loop = Attached(Departures)
-_by_census: Attached[list[Mark]] = Attached(list)
+_by_census: Attached[list[Departures]] = Attached(list)
 
 
 class _Census:
@@ -71,8 +75,12 @@ def emptying(roster: object) -> None:
 
 def entering(future: Any) -> None:
     """The program gives an asyncio future a done-callback, as it does when it puts one in a roster."""
-    if not hasattr(future, _ENTERED):
-        setattr(future, _ENTERED, current().start().last)
+    if hasattr(future, _ENTERED):
+        return
+    strand = current()
+    setattr(future, _ENTERED, strand.last if strand.id and hasattr(future, STRAND) else note(Moment.TRACKED))
+    if strand.step and (left := _just_left.get(strand.step)) is not None:  # Nobody can look between the two.
+        left[0].add(left[1], strand.mark())
 
 
 def _entry(future: object) -> int:
@@ -106,6 +114,8 @@ def _leave(roster: object, strand: Strand, future: object, on_a_loop: bool) -> N
         return
     gone, entered = _of(roster), _entry(future) if on_a_loop else strand.born
     (gone.ended if on_a_loop else gone.called_back).add(entered, strand.mark())
+    if on_a_loop and strand.step:
+        _just_left.add(strand.step, (gone.ended, entered))
     if not on_a_loop and (ended := getattr_static(future, MARK, None)) is not None:
         gone.ended.add(entered, ended)
 
@@ -133,19 +143,19 @@ def task_ended(task: Any, end: Mark) -> None:
 
 def listed(args: Args, tasks: object, given: object) -> None:
     """What `all_tasks` gives is a copy of a roster, which every task of the loop has left as it ended."""
-    if census.wanted and (ended := _by_loop.of(given or sys.modules["asyncio"].get_running_loop()).mark()):
-        _by_census.of(tasks).append(ended)
+    if census.wanted:
+        _by_census.of(tasks).append(_by_loop.of(given or sys.modules["asyncio"].get_running_loop()))
 
 
-def ended_before(tasks: object) -> Mark | None:
-    return ended[0] if (ended := _by_census.get(tasks)) else None
+def ended_before(tasks: object, until_empty: bool) -> Mark | None:
+    return ended[0].mark(until_empty) if (ended := _by_census.get(tasks)) else None
 
 
-def gone_from(roster: object) -> Mark | None:
-    return None if (gone := _find(roster)) is None else gone.ended.mark()
+def gone_from(roster: object, until_empty: bool) -> Mark | None:
+    return None if (gone := _find(roster)) is None else gone.ended.mark(until_empty)
 
 
-def found_empty(roster: object, polling: bool) -> None:
+def found_empty(roster: object, until_empty: bool) -> None:
     if (gone := _find(roster)) is not None:
-        for departures in (gone.ended, gone.called_back) if polling else (gone.ended,):
-            current().join(departures.mark(until_empty=polling))
+        for departures in (gone.ended, gone.called_back) if until_empty else (gone.ended,):
+            current().join(departures.mark(until_empty))
