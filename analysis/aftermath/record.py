@@ -15,10 +15,11 @@ from agentsan.model.moments import Moment
 #: These only pass on what others have done.
 _GO_BETWEENS = (Kind.CALLBACK, Kind.RELAY)
 _MOST_GO_BETWEENS = 50
-#: There may be one of these for each task or timeout, and a stamp takes room in every clock.
+#: There may be one of these for each task, wait or timeout, and a stamp takes room in every clock.
 _NEVER_ORDERED = (
     *(Moment.BLOCK_BEGINS, Moment.BLOCK, Moment.WOKEN, Moment.TRACKED, Moment.CONSUMER),
     *(Moment.DELIVERED, Moment.LINGERS, Moment.RESUMED, Moment.STOPPED, Moment.SAW_FLAG),
+    *(Moment.PROVIDED, Moment.PROVIDED_SO_FAR),
 )
 
 

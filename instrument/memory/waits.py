@@ -11,7 +11,6 @@ from agentsan.instrument.memory.points import Purpose
 from agentsan.instrument.memory.variables import BLOCKS, DEFINITIONS, Function
 
 _BLOCKING = frozenset({"wait", "result"})
-_LEAVING = (ast.Break, ast.Return)
 
 
 class Waits(NamedTuple):
@@ -32,28 +31,35 @@ def in_function(function: Function, statements: Iterable[Statement]) -> Waits:
     copies = Copies(nodes)
     ends = {node: some for node in nodes if (some := list(filter(is_roster, map(copies.original, _awaited(node)))))}
     rosters: dict[ast.AST, Purpose] = {one: Purpose.USE for some in ends.values() for one in some}
-    for node in nodes:
-        if isinstance(node, ast.While) and (tested := _tested_until_empty(node)) is not None:
-            if any(isinstance(one, ast.Await) or one in ends for one in ast.walk(node)):
+    loops = [node for node in nodes if isinstance(node, ast.While)]
+    for loop in loops:
+        if (tested := _tested_until_empty(loop)) is not None:
+            if any(isinstance(one, ast.Await) or one in ends for one in ast.walk(loop)):
                 rosters[tested] = Purpose.LOOP
-        for field in BLOCKS if ends else ():
+    for node in nodes if ends else ():
+        for field in BLOCKS:
             if type(block := getattr(node, field, None)) is list:
                 rosters.update(dict.fromkeys(_skipping(block, ends), Purpose.TEST))
     originals = dict(pair for one, use in rosters.items() if use is not Purpose.LOOP for pair in copies.behind(one))
     drained = {one for one, use in rosters.items() if use is Purpose.LOOP}
-    for test in rosters.keys() & {one for node in nodes for one in _ending_when_empty(node)}:
+    for test in rosters.keys() & {one for loop in loops for one in _ending_when_empty(loop)}:
         drained.update([test], (original for _, original in copies.behind(test)))
     return Waits(dict.fromkeys(originals.values(), Purpose.USE) | rosters, ends, originals, drained)
 
 
-def _ending_when_empty(loop: ast.AST) -> Iterator[ast.AST]:
+def _ending_when_empty(loop: ast.While) -> Iterator[ast.AST]:
     """What is tested in `while True: ... if not pending: break`."""
-    body = loop.body if isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant) else []
-    for statement in () if any(isinstance(one, _LEAVING) for one in body) else body:
+    if not isinstance(loop.test, ast.Constant) or _leaves(loop.body):
+        return
+    for statement in loop.body:
         if isinstance(statement, ast.If):
             tested, when_full = _tested(statement.test)
-            if tested and any(isinstance(one, _LEAVING) for one in (statement.orelse if when_full else statement.body)):
+            if tested and _leaves(statement.orelse if when_full else statement.body):
                 yield tested
+
+
+def _leaves(block: list[ast.stmt]) -> bool:
+    return any(isinstance(one, ast.Break | ast.Return) for one in block)
 
 
 def _skipping(block: list[ast.AST], ends: dict[ast.AST, list[ast.expr]]) -> Iterator[ast.expr]:

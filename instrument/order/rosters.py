@@ -78,7 +78,7 @@ def entering(future: Any) -> None:
     if hasattr(future, _ENTERED):
         return
     strand = current()
-    setattr(future, _ENTERED, strand.last if strand.id and hasattr(future, STRAND) else note(Moment.TRACKED))
+    setattr(future, _ENTERED, strand.last if hasattr(future, STRAND) else note(Moment.TRACKED))
     if strand.step and (left := _just_left.get(strand.step)) is not None:  # Nobody can look between the two.
         left[0].add(left[1], strand.mark())
 
