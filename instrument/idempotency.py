@@ -11,6 +11,7 @@ _NAME = re.compile(
 )
 _BARE_NAME = r"\{((?:idem|dedupe?|request|retry)?_?key|nonce)\}"
 _RANDOM_UUID = r"[0-9a-f]{8}-?[0-9a-f]{4}-?[47][0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}"
+_PART = rb'form-data; name="([^"\r]{1,100})"\r\n(?:[^\r]{1,200}\r\n){0,3}\r\n([^\r]{1,1000})\r\n--'
 _DEEPEST = 4
 
 
@@ -55,3 +56,15 @@ def out_of_form(fields: Iterable[str], keys: list[str]) -> str:
         else:
             rest.append(field)
     return "&".join(rest)
+
+
+def out_of_parts(body: bytes, keys: list[str]) -> bytes:
+    """The same for a multipart form, whose boundaries have been taken out."""
+
+    def without_key(part: re.Match[bytes]) -> bytes:
+        if not is_key(part[1].decode("latin-1")):
+            return part[0]
+        keys.append(part[2].decode("latin-1"))
+        return b""
+
+    return re.sub(_PART, without_key, body)

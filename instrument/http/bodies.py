@@ -16,19 +16,30 @@ class Body:
     def __init__(self) -> None:
         self._kept = bytearray()
         self._overflow = hashlib.sha256()
+        self._held = b""  # The end of what has come, which may be the start of a boundary.
+        self.boundary = b""  # It is made up afresh for each request, and so is left out.
+        self.size = 0
+        self.length: int | None = None  # What the headers promise.
+        self.streaming = False  # More may come.
 
     def feed(self, data: object) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
-            data = os.urandom(16)  # A stream cannot be read without using it up, so it is like no other body.
-        view = memoryview(bytes(data))
-        room = _LARGEST_KEPT - len(self._kept)
+            self.streaming = True  # A stream cannot be read without using it up.
+            return
+        self.size += len(data := bytes(data))
+        if self.boundary:
+            data = (self._held + data).replace(self.boundary, b"")
+            data, self._held = data[: -len(self.boundary)], data[-len(self.boundary) :]
+        view, room = memoryview(data), _LARGEST_KEPT - len(self._kept)
         self._kept += view[:room]
         self._overflow.update(view[room:])
 
     def take(self) -> tuple[bytes, bytes]:
-        """The start of the body and a digest of the rest. Neither is kept."""
-        kept, self._kept = bytes(self._kept), bytearray()
-        return kept, self._overflow.digest()
+        """The start of the body and a digest of the rest. Neither is kept. One that was cut short is like no other."""
+        self.boundary, whole = b"", not self.streaming if self.length is None else self.size >= self.length
+        self.feed(self._held)
+        kept, self._kept, self._held = bytes(self._kept), bytearray(), b""
+        return kept, self._overflow.digest() if whole else os.urandom(16)
 
 
 def document_in(body: object) -> dict[str, Any]:

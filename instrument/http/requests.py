@@ -13,6 +13,8 @@ from agentsan.model.events import Mode, ScopeKind, Trait
 
 _CONDITION = re.compile(r"(rev|if_seq_no|ifGenerationMatch)=")
 _BEDROCK = re.compile(r"/model/.+/(invoke|converse)[\w-]*$")
+#: Model calls that upload a recording or a picture, and so have no JSON body to be known by.
+_MEDIA_PATHS = ("/audio/transcriptions", "/audio/translations", "/images/edits", "/images/variations")
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 #: The request is to be sent again elsewhere. After a 302 or a 303, a POST has done its work.
 _REDIRECTS = (301, 307, 308)
@@ -25,8 +27,8 @@ class Request:
         self._scope, self._method, self.url = scope, method, url
         self.body = bodies.Body()
         self.left = False  # Whether the server can have heard of it.
-        self._key = self._boundary = ""
-        self._conditional = self._is_mcp = self._is_form = False
+        self._key = ""
+        self._conditional = self._is_mcp = self._is_form = self._has_parts = False
         self._access, self._mode = 0, Mode.READ
 
     def header(self, name: object, value: object) -> None:
@@ -38,7 +40,9 @@ class Request:
         elif name == "if-none-match":
             self._conditional |= self._method == "PUT"
         elif name == "content-type" and (found := _BOUNDARY.search(value)):
-            self._boundary = found[1]
+            self.body.boundary, self._has_parts = found[1].encode(errors="replace"), True
+        elif name == "content-length" and value.isdecimal() and len(value) < 20:
+            self.body.length = int(value)
         elif name == "content-type":
             self._is_form = "x-www-form-urlencoded" in value.lower()
         self._is_mcp |= name in ("mcp-protocol-version", "mcp-session-id")
@@ -94,8 +98,8 @@ class Request:
             body = json.dumps(idempotency.out_of_document(document, keys), sort_keys=True).encode()
         elif self._is_form:
             body = idempotency.out_of_form(body.decode("latin-1").split("&"), keys).encode("latin-1")
-        elif self._boundary:  # It is made up afresh for each request.
-            body = body.replace(self._boundary.encode(errors="replace"), b"")
+        elif self._has_parts:
+            body = idempotency.out_of_parts(body, keys)
         return idempotency.out_of_form(urls.query_of(self.url), keys).encode(errors="replace") + b"\n" + body
 
     def _seen_further_out(self) -> bool:
@@ -106,7 +110,7 @@ class Request:
     def _is_to_a_model(self, resource: str) -> bool:
         parent = self._scope.parent
         inside_call = parent is not None and parent.kind is ScopeKind.MODEL
-        return inside_call or resource.endswith(urls.MODEL_PATHS) or _BEDROCK.search(resource) is not None
+        return inside_call or resource.endswith(urls.MODEL_PATHS + _MEDIA_PATHS) or bool(_BEDROCK.search(resource))
 
 
 def _text(value: object) -> str:

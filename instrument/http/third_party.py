@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from agentsan.instrument.http import uploads
 from agentsan.instrument.http.exchanges import Exchange, begin, sending
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe
@@ -60,12 +61,14 @@ def _httpx_sending(args: Args, kwargs: Kwargs) -> Exchange | None:
         body = getattr(request, "_content", None)
         exchange.request.body.feed(body)
         exchange.request.announce(body)
+        uploads.expect(exchange)
     return exchange
 
 
 def _httpx_failed(args: Args, error: BaseException, exchange: Exchange | None) -> None:
     """httpcore tells us when a request leaves. With a transport of any other sort, only the error can."""
     if exchange is not None:
+        uploads.over(exchange, args[1:])
         own = type(args[0]._transport).__name__ in ("HTTPTransport", "AsyncHTTPTransport") and _cores
         unsent = own or type(error).__name__ in _NEVER_LEFT
         exchange.request.left = attributes.QUEUED_SECONDS in exchange.scope.values or not unsent
@@ -75,6 +78,7 @@ def _httpx_failed(args: Args, error: BaseException, exchange: Exchange | None) -
 def _httpx_replied(args: Args, response: Any, exchange: Exchange | None) -> None:
     if exchange is None:
         return
+    uploads.over(exchange, args[1:])
     exchange.scope.suspend()
     if not exchange.replied(response.status_code):
         return
@@ -97,6 +101,7 @@ def observe_httpcore(httpcore: Any) -> None:
     for name in ("HTTP11Connection", "AsyncHTTP11Connection", "HTTP2Connection", "AsyncHTTP2Connection"):
         if hasattr(connection := getattr(httpcore, name, None), "_send_request_headers"):
             observe(connection, "_send_request_headers", sending)
+            uploads.observe_httpcore(connection)
             _cores.append(connection)
 
 
@@ -121,10 +126,13 @@ def _aiohttp_leaving(args: Args, kwargs: Kwargs) -> None:
         request.url, request.left = str(theirs.url), True
         request.body.feed(body)
         request.announce(body)
+        uploads.expect(exchange)
 
 
 def _aiohttp_failed(args: Args, error: BaseException, exchange: Exchange | None) -> None:
-    _awaited.pop(exchange and exchange.scope, None)
+    if exchange is not None:
+        _awaited.pop(exchange.scope, None)
+        uploads.over(exchange)
     _failed(args, error, exchange)
 
 
@@ -132,6 +140,7 @@ def _aiohttp_replied(args: Args, response: Any, exchange: Exchange | None) -> No
     if exchange is None:
         return
     _awaited.pop(exchange.scope, None)
+    uploads.over(exchange)
     exchange.scope.suspend()
     if not exchange.replied(response.status):
         return
@@ -158,6 +167,7 @@ def observe_aiohttp(aiohttp: Any) -> None:
         observe(aiohttp.ClientRequest, "send", _aiohttp_leaving)
     else:
         log.blind_spot("what requests through this version of aiohttp touch")
+    uploads.observe_aiohttp(aiohttp.http_writer.StreamWriter)
     observe(aiohttp.StreamReader, "feed_data", _aiohttp_fed)
     observe(aiohttp.ClientResponse, "release", after=_closed)
     observe(aiohttp.ClientResponse, "close", after=_closed)
