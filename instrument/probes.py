@@ -11,7 +11,7 @@ from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import watching
 from agentsan.instrument.order import connections, futures, messages, pools, threads, weak_locks
-from agentsan.instrument.resources import file_locks, files, handles, process_state, unseen, untouched
+from agentsan.instrument.resources import file_locks, files, handles, process_state, unread_services, unseen, untouched
 
 _LIBRARIES = (
     ("http.client", "http.standard", "observe_http_client"),
@@ -24,7 +24,8 @@ _LIBRARIES = (
     ("sqlite3", "sql.sqlite", "observe_sqlite"),
     ("aiosqlite.core", "sql.sqlite", "observe_aiosqlite"),
     ("psycopg", "sql.postgres", "observe_psycopg"),
-    *((driver, "sql.postgres", "observe_other_driver") for driver in ("asyncpg", "psycopg2", "pymysql", "MySQLdb")),
+    *((driver, "resources.unread_services", "observe_driver") for driver in unread_services.SQL_DRIVERS),
+    ("uvloop", "resources.unread_services", "observe_uvloop"),
     ("mcp.client.session", "frameworks.mcp", "observe_sessions"),
     ("mcp.server", "frameworks.mcp", "observe_servers"),
     ("fastmcp.server.server", "frameworks.mcp", "observe_servers"),
@@ -96,5 +97,5 @@ def install(*, children: bool = False) -> None:
     when_imported("gevent.hub", lambda module: unseen.scheduler("gevent", module.Hub, "__init__"))
     for table in (files.AUDITED, process_state.AUDITED, watching.AUDITED, {} if children else unseen.CHILDREN):
         AUDITED.update(table)  # type: ignore[arg-type]
-    AUDITED.update(untouched.AUDITED)
+    AUDITED.update(untouched.AUDITED | unread_services.AUDITED)
     _audit(AUDITED)

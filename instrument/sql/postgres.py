@@ -171,7 +171,3 @@ def observe_psycopg(psycopg: Any) -> None:
     ):
         observe(block, enter, after=_block_entered)
         observe(block, leave, None, _block_left, _block_left)
-
-
-def observe_other_driver(module: Any) -> None:
-    log.blind_spot(f"SQL sent through {module.__name__}")
