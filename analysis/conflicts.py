@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from agentsan.analysis import one_lock, watched
 from agentsan.analysis.arenas import Arena, Reach
@@ -43,7 +44,8 @@ def conflicts_in(history: History) -> Iterator[Conflict]:
     by_resource, is_calm = defaultdict(list), history.order.changes_are_ordered
     for whole in history.arenas:
         if not is_calm(whole.accesses):  # The usual case, and quick to see.
-            for arena in (whole,) if is_file(whole.resource) else watched.by_object(whole):
+            objects = (whole,) if is_file(whole.resource) else watched.by_object(whole)
+            for arena in chain.from_iterable(map(history.set_ups.apart, objects)):
                 if (arena is whole or not is_calm(arena.accesses)) and not one_lock.keeps_safe(arena, history.order):
                     by_resource[arena.resource].append(arena)
     for arenas in by_resource.values():

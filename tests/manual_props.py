@@ -257,6 +257,14 @@ FRAMES = {f"rules.md#{rule}": frame for rule, frame in _RULES.items()} | {
         gather(count, count, lambda: lookup.find("ann"), lambda: lookup.find("bob"))""",
         ["clobbered-state memory:Lookup.user", "lost-update memory:usage/tokens"],
     ),
+    "memory.md#Set-ups": Frame(
+        """
+        from pathlib import Path
+        INDEX, lock = Path("index.json"), asyncio.Lock()
+        async def download(path): await pause(); path.write_text("{}")
+        EXAMPLE
+        gather(index, index, index)"""
+    ),
     "memory.md#shared": Frame(
         """
         EXAMPLE

@@ -36,6 +36,11 @@ class Moment:
     PROVIDED: Final = "provided"  # The strand's start.
     PROVIDED_SO_FAR: Final = "provided-so-far"  # This note.
 
+    # Work that only the first to find its result missing does.
+    SET_UP: Final = "set-up"
+    SET_UP_DONE: Final = "set-up-done"  # The subject is that note.
+    FOUND_SET_UP: Final = "found-set-up"
+
     # But for the first, the subject is the speculation's own note.
     SPECULATION: Final = "speculation"
     CANDIDATE: Final = "candidate"
@@ -49,6 +54,12 @@ class Moment:
     SAW_FLAG: Final = "saw-flag"  # A thread has tested a flag that the subject flipped while it ran.
     RUNS_LOOP: Final = "runs-loop"  # The strand runs this event loop, in turn with another.
     UNTOUCHED: Final = "untouched"  # The subject is an opening of a file, through which nothing was written.
+
+
+#: Among the locks that a set-up was done or found under: its flag is set last, so a look at that needs no lock.
+PUBLISHED: Final = "published"
+#: In the same place: a file was found before the lock under which the function would have looked again.
+FIRST_LOOK: Final = "first-look"
 
 
 class By(StrEnum):

@@ -18,6 +18,7 @@ class Guarantee(Enum):
     READ = "only read by these branches"
     ORDER = "a start, a wait or a message orders every change with every other access"
     APPENDS = "only appended to side by side, and appends commute"
+    SET_UP = "set up by the first to come, before any other goes on"
     LOCK = "one lock is held on both sides of every unordered pair of accesses"
     STEP = "each update is one uninterrupted step of the event loop"
     SERVICE = "the service applies each update atomically"
@@ -33,7 +34,9 @@ def guarantees_in(timeline: Timeline) -> dict[str, Guarantee]:
     for stretch in timeline.process.stretches:
         history = History(stretch, timeline.lineage)
         for arena in history.arenas:
-            guarantee = _weakest(Guarantee.READ, *_of_arena(arena, history))
+            parts = history.set_ups.apart(arena)
+            best = Guarantee.READ if arena in parts else Guarantee.SET_UP
+            guarantee = _weakest(best, *(one for part in parts for one in _of_arena(part, history)))
             for resource in {access.resource for access in (*arena.left, *arena.right)}:
                 found[resource] = _weakest(guarantee, found.get(resource, guarantee))
     return found

@@ -58,7 +58,7 @@ def read(point: Point, place: Place, *, defaulted: bool = False) -> None:
     else:
         _look(point, place, defaulted)
     if container and point.counts:
-        countdowns.arrive(point, cells.of(place))
+        countdowns.arrive(point, cells.of(place).resource)
 
 
 def _look(point: Point, place: Place, defaulted: bool) -> None:
@@ -127,7 +127,7 @@ def write(point: Point, place: Place, value: object) -> Cell:
         _log(Mode.WRITE, f"{part} {cell.version(values.likeness(value))}", point, cell)
     account.writes += 1
     if point.counts:
-        countdowns.arrive(point, cell)
+        countdowns.arrive(point, cell.resource)
     return cell
 
 

@@ -8,7 +8,6 @@ import ast
 from typing import NamedTuple
 
 from agentsan.instrument.memory import idioms
-from agentsan.instrument.memory.cells import Cell
 from agentsan.instrument.memory.points import Point
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.relays import Relay
@@ -31,13 +30,18 @@ class Step(NamedTuple):
 class Counters:
     """Those that one function has stepped by one so far, by name. What has no point is local, and is left out."""
 
-    def __init__(self) -> None:
+    def __init__(self, handed_in: set[str]) -> None:
+        self._handed_in = handed_in
         self._steps: dict[str, Step] = {}
 
     def augment(self, operator: ast.operator, by: ast.expr, name: str, point: Point | None) -> None:
         by_one = isinstance(by, ast.Constant) and by.value == 1
         if point is not None and by_one and isinstance(operator, ast.Add | ast.Sub):
             self._steps[name] = Step(point, _UP if isinstance(operator, ast.Add) else _DOWN)
+
+    def may_end(self, method: str, variable: str) -> bool:
+        """For a container in a parameter or a closure, which has no point unless it is given one."""
+        return method in _METHODS and variable in self._handed_in
 
     def call(self, method: str, name: str, point: Point | None) -> None:
         if point is not None and method in _METHODS:
@@ -62,11 +66,16 @@ class Counters:
         return None if isinstance(node, ast.Call) else self._steps.get(idioms.last_name(node))
 
 
-def arrive(point: Point, counter: Cell) -> None:
-    strand, arrivals = current(), _arrivals.get(counter.resource) or _arrivals.add(counter.resource, Relay())
+def arrive(point: Point, counter: str | int) -> None:
+    """The counter is a resource, or the id of a container."""
+    strand, arrivals = current(), _arrivals.get(counter) or _arrivals.add(counter, Relay())
     arrivals.add(strand.mark())
     _counted.drop((strand.key, point))
     _counted.add((strand.key, point), arrivals)
+
+
+def forget(container: object) -> None:
+    _arrivals.drop(id(container))
 
 
 def finish(point: Point) -> None:

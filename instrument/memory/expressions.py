@@ -2,22 +2,20 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from agentsan.instrument.memory import copies, idioms, keys, waits
+from agentsan.instrument.memory import idioms, keys
 from agentsan.instrument.memory.calls import Calls
-from agentsan.instrument.memory.countdowns import Counters, Step
-from agentsan.instrument.memory.draining import Census, Emptying, Removal, Roster, Waited, name_removal
+from agentsan.instrument.memory.draining import Emptying, Removal, name_removal
 from agentsan.instrument.memory.flow import ITEM, Flow
-from agentsan.instrument.memory.hooks import Arrival, Attribute, End, Item, Variable
+from agentsan.instrument.memory.hooks import Arrival, Attribute, Counting, Item, Variable
+from agentsan.instrument.memory.orderings import Kind, Orderings
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.variables import COMPREHENSIONS, DEFINITIONS, Function, Variables
 from agentsan.instrument.order import rosters
 
-Kind = TypeVar("Kind", bound=Point)
-
 _UNTOUCHED = frozenset({"annotation", "pattern", "ctx", "op", "ops", "type_params"})
-_DISPLAYS = (ast.Dict, ast.List, ast.DictComp, ast.ListComp)
+_DISPLAYS = (ast.Dict, ast.List, ast.Set, ast.DictComp, ast.ListComp, ast.SetComp)
 
 
 class Home(NamedTuple):
@@ -35,14 +33,12 @@ class Expressions:
         self._calls, self._home, self._flow, self._variables, self._nested = calls, home, flow, variables, nested
         self._purposes: dict[ast.AST, Purpose] = {}
         self._points: dict[ast.AST, Point] = {}  # The first that was made for each node.
-        self._counters = Counters()
-        self._rosters: dict[ast.AST | None, Roster] = {}
 
     def rewrite(self, function: Function) -> None:
-        self._waits = waits.in_function(function, self._flow.statements.values())
-        rosters.census.wanted |= any(map(copies.is_census, self._waits.rosters))
+        self._statement = next(iter(self._flow.statements.values()))
+        self._orderings = Orderings(function, self._flow, self._variables, self._calls, self._new_point)
+        self._counters = self._orderings.counters
         if isinstance(function, ast.Lambda):
-            self._statement = self._flow.statements[function]
             function.body = self._visit(function.body)
         else:
             function.body = self._each(function.body)
@@ -68,33 +64,7 @@ class Expressions:
         tests = purpose is Purpose.POLL or (isinstance(node, ast.Compare) and purpose is not Purpose.LOOP)
         end = self._counters.ended_by(node) if tests else None
         new = _VISITORS.get(type(node).__name__, Expressions._children)(self, node)
-        if (use := self._waits.rosters.get(node)) is not None:
-            new = self._calls.around(self._roster(node, use), new)
-        elif node in self._waits.ends:
-            new = self._waited(new, self._waits.ends[node])
-        return new if end is None else self._ending(new, *end)
-
-    def _roster(self, node: ast.expr, use: Purpose) -> Roster:
-        point = self._point(Census if copies.is_census(node) else Roster, idioms.last_name(node), node, use)
-        point.original, self._rosters[node] = self._rosters.get(self._waits.originals.get(node)), point
-        point.until_empty = node in self._waits.drained
-        return point
-
-    def _waited(self, wait: ast.expr | ast.For, waited: list[ast.expr]) -> ast.AST:
-        value = ast.copy_location(ast.Constant(None), wait.target) if isinstance(wait, ast.For) else wait
-        point = self._point(Waited, "", value)
-        point.rosters = [self._rosters[one] for one in waited]
-        noted = self._calls.around(point, value)
-        if not isinstance(wait, ast.For):
-            return noted
-        wait.orelse.insert(0, ast.copy_location(ast.Expr(noted), value))  # A loop that is cut short skips it.
-        return wait
-
-    def _ending(self, test: ast.expr, step: Step, truth: bool) -> ast.expr:
-        point = self._point(End, "", test)
-        point.counting, point.truth = step.point, truth
-        step.point.counts = step.point.live = True
-        return self._calls.around(point, test)
+        return self._orderings.around(node, new, end)
 
     def _children(self, node: Any) -> Any:
         for field, child in ast.iter_fields(node):
@@ -120,6 +90,10 @@ class Expressions:
             self._purposes.update(dict.fromkeys(idioms.polled(test), Purpose.POLL))
 
     def _point(self, kind: type[Kind], name: str, node: ast.expr, purpose: Purpose | None = None) -> Kind:
+        self._points.setdefault(node, point := self._new_point(kind, name, node, purpose))
+        return point
+
+    def _new_point(self, kind: type[Kind], name: str, node: ast.expr, purpose: Purpose | None = None) -> Kind:
         stores = isinstance(getattr(node, "ctx", None), ast.Store)
         purpose = purpose or self._purposes.get(node, Purpose.STORE if stores else Purpose.USE)
         owner = self._home.owner.lstrip("_")
@@ -127,7 +101,6 @@ class Expressions:
         line = self._home.file, node.lineno, self._home.function
         point = kind(f"_{owner}{name}" if private else name, purpose, self._statement, line)
         point.token = name
-        self._points.setdefault(node, point)
         if kind in (Attribute, Variable):
             point.wait_for_a_writer()
         return point
@@ -214,6 +187,9 @@ class Expressions:
                 self._purposes[callee.value] = Purpose.CLEAR if method == "clear" else Purpose.ADD
             name, owner = idioms.last_name(callee.value), callee.value
             callee.value = self._visit(owner)
+            if isinstance(owner, ast.Name) and owner not in self._points and self._counters.may_end(method, name):
+                callee.value = self._calls.around(self._point(Counting, name, owner), callee.value)
+                self._points[owner].live = False  # Until its end turns out to be tested.
             self._counters.call(method, name, self._points.get(owner))
             if method in rosters.REMOVING and node.args:
                 callee.value = self._removing(callee.value, node)
@@ -251,6 +227,8 @@ class Expressions:
     def _unpacked(self, target: ast.expr, value: ast.expr) -> None:
         if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):
             for index, (name, part) in enumerate(zip(target.elts, value.elts, strict=True)):
+                if isinstance(part, _DISPLAYS):
+                    value.elts[index] = part = self._calls.around(self._point(Arrival, "", part), part)
                 if isinstance(name, ast.Name) and not isinstance(part, ast.Starred):
                     value.elts[index] = self._variable(name, part)
 

@@ -48,7 +48,7 @@ class Flow:
         self._shared, self._token = shared, object()
         self._parameters = idioms.parameters(function.args)
         self._locals: Locals = {name: {(None, name): False} for name in self._parameters - {"self", "cls"}}
-        self._tested: set[str] = set()
+        self.tested: set[str] = set()  # The names in its conditions.
         self._bounds: dict[str, Sources] = {}
         if isinstance(function, ast.Lambda):
             self._now = self._begin(function, idioms.Guard.NONE)
@@ -67,7 +67,7 @@ class Flow:
                 guards |= self._conditional(node, guards)
             elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
                 self._assignment(node)
-                if idioms.takes_latch(node, self._tested):
+                if idioms.takes_latch(node, self.tested):
                     guards |= idioms.Guard.LATCH
             elif isinstance(node, ast.Return):
                 self._return(node.value)
@@ -77,7 +77,7 @@ class Flow:
     def _conditional(self, node: ast.If | ast.While, guards: idioms.Guard) -> idioms.Guard:
         """Returns the guard that holds for whatever follows it."""
         tested, bounds = self._of(node.test), self._bounds
-        self._tested |= idioms.flags_in(node.test)
+        self.tested |= idioms.flags_in(node.test)
         guard = idioms.guard_of(node.test, any(statement for statement, _ in tested), self._locals)
         self._bounds = bounds | dict.fromkeys(idioms.bounds_in(node.test), tested)
         self._branches((node.body, node.orelse), guards | guard if isinstance(node, ast.If) else guards)

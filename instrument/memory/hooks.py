@@ -210,6 +210,17 @@ class _Items(tuple[Item, Any, object]):
             raise
 
 
+class Counting(Point):
+    """It is given a variable's container, as that is about to gain or lose an item."""
+
+    __slots__ = ()
+
+    def see(self, container: object) -> object:
+        if is_one_of(container, CONTAINERS):
+            note(self, countdowns.arrive, self, id(container))
+        return container
+
+
 class End(Point):
     """It is given the outcome of a test for the end of a count."""
 
@@ -229,6 +240,7 @@ class End(Point):
 def _born(value: object) -> None:
     cells.forget(value)
     rosters.forget(value)
+    countdowns.forget(value)
 
 
 class Arrival(Point):

@@ -1,0 +1,187 @@
+"""Finds, by their syntax, a function's set-ups: work that it does only if it finds the result missing.
+
+Whoever finds the result there must be one that would otherwise have made it. So the test has to decide alone, and the
+work has to leave what the test looks for.
+"""
+
+import ast
+from collections.abc import Container, Iterable, Iterator
+from typing import NamedTuple
+
+from agentsan.instrument.memory import idioms
+from agentsan.instrument.memory.variables import BLOCKS, DEFINITIONS
+
+_EXISTS = ("exists", "is_file", "is_dir", "isfile", "isdir", "lexists")
+_LEAVING = (ast.Return, ast.Continue, ast.Break, ast.Raise)
+_WITH, _LOOPS = (ast.With, ast.AsyncWith), (ast.For, ast.AsyncFor)
+_STEPS = (ast.Expr, ast.Assign, ast.AnnAssign, ast.AugAssign, *_WITH)
+
+
+class Subject(NamedTuple):
+    """What is looked for: a path, an item in a container, or the value of an attribute or a variable."""
+
+    place: ast.expr | None  # None for a path.
+    key: ast.expr | None  # The path, or the item's key.
+    awaited: bool = False
+
+    def is_like(self, other: "Subject") -> bool:
+        return _alike(self.place, other.place) and _alike(self.key, other.key)
+
+
+def _alike(one: ast.expr | None, other: ast.expr | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return idioms.last_name(one) == idioms.last_name(other) and ast.unparse(one) == ast.unparse(other)
+
+
+class Test(NamedTuple):
+    node: ast.expr
+    subject: Subject
+    missing: bool  # The node's truth when the subject is missing.
+    last: (
+        ast.stmt | None
+    )  # The last of the work. None for a first look, before the lock under which it is tested again.
+    publishes: bool = False  # The subject is there only once the work is over.
+
+
+def in_block(block: list[ast.stmt], shared: Container[str]) -> Iterator[Test]:
+    """`shared` are the variables that other functions can change."""
+    for index, statement in enumerate(block):
+        yield from _of_if(block, index, shared)
+        for inner in () if isinstance(statement, DEFINITIONS) else _blocks_of(statement):
+            yield from in_block(inner, shared)
+
+
+def _blocks_of(node: ast.AST) -> Iterator[list[ast.stmt]]:
+    for field in BLOCKS:
+        if (block := getattr(node, field, None)) and isinstance(block[0], ast.stmt):
+            yield block
+        else:
+            yield from (clause.body for clause in block or ())
+
+
+def _of_if(block: list[ast.stmt], index: int, shared: Container[str]) -> Iterator[Test]:
+    branching, before = block[index], block[index - 1] if index else None
+    if not isinstance(branching, ast.If):
+        return
+    for truth in (True, False):
+        work, other = (branching.body, branching.orelse) if truth else (branching.orelse, branching.body)
+        for node, missing in _deciding(branching.test, truth):
+            if (subject := _subject(node, missing, before, shared)) is not None:
+                whole = [*work, *block[index + 1 :]] if other and isinstance(other[-1], _LEAVING) else work
+                if (test := _test(Test(node, subject, missing, None), whole, shared)) is not None:
+                    yield test
+
+
+def _deciding(test: ast.expr, truth: bool) -> Iterator[tuple[ast.expr, bool]]:
+    """The parts of a condition that give it this truth by themselves, each with the truth by which it does."""
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        yield from _deciding(test.operand, not truth)
+    elif not isinstance(test, ast.BoolOp):
+        yield test, truth
+    elif isinstance(test.op, ast.Or) is truth:
+        for part in test.values:
+            yield from _deciding(part, truth)
+
+
+def _subject(node: ast.expr, truth: bool, before: ast.stmt | None, shared: Container[str]) -> Subject | None:
+    """What the node, if it has this truth, has found missing."""
+    match node, truth:
+        case ast.Compare(key, [ast.NotIn()], [place]), True:
+            return Subject(place, key) if root_of(place) else None
+        case ast.Compare(key, [ast.In()], [place]), False:
+            return Subject(place, key) if root_of(place) else None
+        case ast.Compare(value, [ast.Is() | ast.Eq()], [ast.Constant(None | False)]), True:
+            return _looked_at(value, before, shared)
+        case ast.Compare(value, [ast.IsNot() | ast.NotEq()], [ast.Constant(None | False)]), False:
+            return _looked_at(value, before, shared)
+    return None if truth else _looked_at(node, before, shared)
+
+
+def _looked_at(value: ast.expr, before: ast.stmt | None, shared: Container[str]) -> Subject | None:
+    match value, before:
+        case ast.Name(name), _ if name in shared:
+            return Subject(value, None)
+        case ast.Name(name), ast.Assign([ast.Name(target)], source) if name == target:
+            return _looked_at(source, None, shared)
+        case ast.NamedExpr(_, source), _:
+            return _looked_at(source, None, shared)
+        case ast.Await(call), _ if (subject := _looked_at(call, None, shared)) and subject.place is None:
+            return subject._replace(awaited=True)
+        case ast.Call(ast.Attribute(path, method), [], []), _ if method in _EXISTS:
+            return Subject(None, path)
+        case ast.Call(_, [path], []), _ if idioms.last_name(value) in _EXISTS and not isinstance(path, ast.Starred):
+            return Subject(None, path)
+        case ((ast.Call(ast.Attribute(place, "get"), [key], []) | ast.Subscript(place, key)), _):
+            return (
+                Subject(place, key)
+                if root_of(place) and not isinstance(key, ast.Starred | ast.Slice | ast.Tuple)
+                else None
+            )
+    return Subject(value, None) if isinstance(value, ast.Attribute) and root_of(value) else None
+
+
+def root_of(place: ast.expr | None) -> ast.Name | None:
+    """The variable at the head of a chain of attributes."""
+    return root_of(place.value) if isinstance(place, ast.Attribute) else place if isinstance(place, ast.Name) else None
+
+
+def _test(test: Test, work: list[ast.stmt], shared: Container[str]) -> Test | None:
+    subject, steps = test.subject, list(_steps(work))
+    if not steps or (subject.key and any(isinstance(one, ast.NamedExpr) for one in ast.walk(subject.key))):
+        return None
+    if (again := _repeated(subject, work, shared)) is not None:
+        return test if again.publishes or subject.place is None else None
+    if subject.place is None:  # Whether the work has made the path is seen when it is over.
+        return test._replace(last=steps[-1]) if _acts(work) else None
+    store = next((one for one in steps if any(map(subject.is_like, _stored(one)))), None)
+    if store is None or not _acts(work):
+        return None
+    is_last = store in work and not _acts(one for one in work[work.index(store) + 1 :] if not isinstance(one, _LEAVING))
+    return test._replace(last=steps[-1], publishes=is_last or store is steps[-1])
+
+
+def _repeated(subject: Subject, work: list[ast.stmt], shared: Container[str]) -> Test | None:
+    """The same test, made again once a lock is held."""
+    for block in (one.body for one in work if isinstance(one, _WITH)):
+        for index in range(len(block)):
+            for again in _of_if(block, index, shared):
+                if subject.is_like(again.subject):
+                    return again
+    return None
+
+
+def _steps(work: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """The statements that are sure to run, and to end on their own first line. A `with` follows what it holds."""
+    for statement in work:
+        if isinstance(statement, _LEAVING):
+            return
+        if isinstance(statement, (*_WITH, ast.Try)):
+            yield from _steps(inner := [*statement.body, *getattr(statement, "orelse", ())])
+            if isinstance(inner[-1], _LEAVING):
+                return
+        if isinstance(statement, _STEPS) or (isinstance(statement, _LOOPS) and _runs_to_its_end(statement)):
+            yield statement
+
+
+def _runs_to_its_end(loop: ast.For | ast.AsyncFor) -> bool:
+    return not loop.orelse and ast.Break not in map(type, ast.walk(loop))
+
+
+def _acts(statements: Iterable[ast.stmt]) -> bool:
+    """Whether they may touch a resource. Noting a key in a set does not."""
+    others = (one for one in statements if not (isinstance(one, ast.Expr) and _stored(one)))
+    return any(isinstance(node, ast.Call | ast.Await) for one in others for node in ast.walk(one))
+
+
+def _stored(statement: ast.stmt) -> list[Subject]:
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(place, "add" | "append"), [key], [])):
+            return [Subject(place, key)]
+        case ast.Assign(targets):
+            pass
+        case ast.AnnAssign(target, _, value) if value is not None:
+            targets = [target]
+        case _:
+            return []
+    return [Subject(one.value, one.slice) if isinstance(one, ast.Subscript) else Subject(one, None) for one in targets]
