@@ -1,9 +1,11 @@
 """Logs one access by the current strand."""
 
 from agentsan.instrument.log import log
+from agentsan.instrument.resources import thread_files
 from agentsan.instrument.sites import Site
 from agentsan.instrument.strands import Holds, current, scope_here
 from agentsan.model.events import Mode, Tag
+from agentsan.model.resources import FILE
 
 
 def record(
@@ -19,6 +21,8 @@ def record(
     if since is not None:
         step, held = since[0], {hold.id for hold in since[1]}
         grips = [grip for grip in grips if grip[1] in held]
+    elif not strand.loop and strand.kind in thread_files.IN_TURN and resource.startswith(FILE):
+        grips = [*grips, *own] if (own := thread_files.grips(resource, strand)) else grips
     scope = scope_here()
     if scope is not None and scope.declaring:
         scope.note_access(resource)

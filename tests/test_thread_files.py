@@ -1,0 +1,49 @@
+"""A scratch file for each of a pool's workers. Six jobs take turns, so that a worker is used again."""
+
+import pytest
+
+JOBS = """
+def job(number):
+    path = Path(f"scratch-{NAME}.txt")
+    path.write_text(str(number)); path.read_text(); AFTERWARDS
+if __name__ == "__main__":
+    with futures.POOL(2) as pool:
+        jobs = []
+        for number in range(6):
+            jobs.append(pool.submit(job, number))
+            while jobs[-1]._state != "FINISHED": time.sleep(0.002)
+"""
+
+
+def judge(workspace, name, pool="ThreadPoolExecutor", finish="pass"):
+    found = workspace.judge(JOBS.replace("NAME", name).replace("POOL", pool).replace("AFTERWARDS", finish))
+    return [one.split()[0] for one in found]
+
+
+@pytest.mark.parametrize("finish", ["pass", "path.unlink()"])
+@pytest.mark.parametrize(
+    "name", ["threading.get_ident()", "threading.get_native_id()", "threading.current_thread().name"]
+)
+def test_a_file_for_each_thread_is_safe(workspace, name, finish):
+    assert judge(workspace, name, finish=finish) == []
+
+
+@pytest.mark.parametrize("finish", ["pass", "path.unlink()"])
+def test_a_file_for_each_process_is_safe_in_a_pool_of_processes(workspace, finish):
+    assert judge(workspace, "os.getpid()", "ProcessPoolExecutor", finish) == []
+
+
+@pytest.mark.parametrize("name", ["os.getpid()", "threading.main_thread().ident", "0"])
+def test_a_name_that_all_threads_share_is_not(workspace, name):
+    assert judge(workspace, name) == ["clobbered-state"]
+
+
+def test_nor_is_the_name_of_a_thread_that_runs_tasks(workspace):
+    source = """
+async def work():
+    path = Path(f"scratch-{threading.get_ident()}.txt")
+    path.write_text("x"); await asyncio.sleep(0); path.read_text()
+async def main(): await asyncio.gather(work(), work())
+together(lambda: asyncio.run(main()))
+"""
+    assert [one.split()[0] for one in workspace.judge(source)] == ["clobbered-state"]
