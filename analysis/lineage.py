@@ -6,11 +6,12 @@ from dataclasses import replace
 from itertools import islice
 
 from agentsan.analysis import phrases
-from agentsan.analysis.events import Acquire, Site, Sited, Start
+from agentsan.analysis.events import Access, Acquire, Site, Sited, Start
 from agentsan.analysis.scopes import Scopes
 from agentsan.model.events import TRACED, Kind
 from agentsan.model.findings import Confidence, Evidence
 from agentsan.model.resources import relative_path
+from agentsan.model.services import SQL
 
 #: A line of code, as a cause: the user's file and line, and the library's where no user's line made the call.
 Line = tuple[str, int, str, int]
@@ -145,8 +146,9 @@ class Lineage:
         return relative_path(os.path.normpath(file), self.workspace) if file else ""
 
     def place(self, event: Sited) -> str:
-        """The line that made the call, even if it is a library's."""
-        return phrases.place(self.evidence(event, "")[-1])
+        """The line that made the call, even if it is a library's. A database driver's would say nothing."""
+        is_statement = isinstance(event, Access) and event.resource.startswith(SQL)
+        return phrases.place(self.evidence(event, "")[0 if is_statement else -1])
 
     def why_unordered(self, one: Sited, other: Sited) -> str:
         if self.inferred:

@@ -1,6 +1,7 @@
 """Claims of the next job, on SQLite."""
 
 import claim_cases
+import pytest
 import sql_cases
 from programs import twins
 from sqlite_bank import BANK, CONNECT
@@ -94,3 +95,30 @@ def test_deletes_through_sqlalchemy(workspace):
     for url in ("sqlite:///sync.db", "sqlite+aiosqlite:///async.db"):
         result = workspace.run(claim_cases.program_for_sqlalchemy(cases, repr(url)))
         assert claim_cases.tables_at_fault(result) == claim_cases.found_through_sqlalchemy(cases)
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("racy", ["lost-update"]), ("safe", [])])
+def test_a_claim_that_is_flushed_as_a_block_ends(workspace, mode, expected):
+    source = """
+        import contextlib, sqlalchemy as sa
+        from sqlalchemy import orm
+        from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
+        class Job(orm.declarative_base()):
+            __tablename__, id, state = "jobs", sa.Column(sa.Integer, primary_key=True), sa.Column(sa.String)
+        async def main():
+            engine, lock = create_async_engine("sqlite+aiosqlite:///jobs.db"), asyncio.Lock()
+            async with engine.begin() as connection:
+                await connection.run_sync(Job.metadata.create_all)
+                await connection.execute(sa.insert(Job), [{"id": n, "state": "new"} for n in range(3)])
+            async def claim(number):
+                await aturn(number)
+                async with lock if SAFE else contextlib.nullcontext(), async_sessionmaker(engine).begin() as session:
+                    job = await session.scalar(sa.select(Job).where(Job.state == "new").limit(1))
+                    job.state = "running"
+                next_turn()
+            await asyncio.gather(claim(0), claim(1)); await engine.dispose()
+        asyncio.run(main())
+    """
+    findings = workspace.run(source, mode).findings
+    assert [one["rule"] for one in findings] == expected
+    assert all(one["fix"].count("app.py") == 2 for one in findings)

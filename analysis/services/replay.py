@@ -15,6 +15,8 @@ from agentsan.analysis.traces.batches import Process
 from agentsan.model.events import Kind, Mode
 from agentsan.model.services import RESULT, STATEMENT, Role
 
+_ASYNC_ORM = "/sqlalchemy/ext/asyncio/"
+
 
 class Replay:
     def __init__(self, process: Process, notes: Sequence[Note], workspace: str) -> None:
@@ -121,13 +123,18 @@ class Replay:
 
 
 def _actors(notes: Sequence[Note], starts: Mapping[int, Start]) -> dict[int, int]:
-    """A job or a task that makes a single call is only its parent's way of making that call."""
+    """A job or a task that makes a single call is only its parent's way of making that call.
+
+    So is the task in which SQLAlchemy ends a block, though it may flush many changes.
+    """
     calls = Counter(note.strand for note in notes if "open" in note.values)
     own, actors = set(calls), dict[int, int]()
     for strand in sorted(starts, reverse=True):
-        if calls[strand] == 1 and starts[strand].parent and starts[strand].kind in (Kind.JOB, Kind.TASK):
-            actors[strand] = starts[strand].parent
-            calls[actors[strand]] += 1
+        start = starts[strand]
+        stands_in = calls[strand] == 1 or (calls[strand] and _ASYNC_ORM in start.site.library_file)
+        if stands_in and start.parent and start.kind in (Kind.JOB, Kind.TASK):
+            actors[strand] = start.parent
+            calls[start.parent] += calls[strand]
     for strand in sorted(actors):
         actors[strand] = actors.get(actors[strand], actors[strand])
     return {strand: actors[strand] for strand in own & actors.keys()}
