@@ -93,6 +93,7 @@ def test_an_enforced_budget_stops_the_request(workspace, base):
 def test_a_burst_that_draws_429s(workspace, base):
     burst = workspace.run(POST + "together(*[lambda: post('/busy/v1/chat/completions')] * 3)", base)
     assert (burst.summary, burst.run["usage"]["model_calls"]) == ([f"rate-limit-exceeded {base}"], 0)
+    assert "app.py" in burst.findings[0]["fix"]
     assert workspace.judge(POST + "post('/busy/x'); post('/busy/x')", base) == []
 
 
@@ -233,3 +234,25 @@ def test_frameworks_build_the_same_schema(function):
 
     assert schemas(agentsan.tool(reads="crm:{customer}")(function)) == schemas(function)
     assert schemas(agentsan.branch(function)) == schemas(function)
+
+
+@pytest.mark.parametrize("pieces", [0, 3])
+def test_ollamas_counts_are_read(workspace, pieces):
+    result = workspace.run(f"""
+        import httpx, json
+        lines = [{{"model": "llama3", "done": False}}] * {pieces} + [{{"prompt_eval_count": 30, "eval_count": 10}}]
+        reply = "".join(json.dumps(line) + "\\n" for line in lines)
+        client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200, text=reply)))
+        client.post("http://ollama.invalid/api/chat", json={{"model": "llama3", "messages": []}})
+    """)
+    assert result.run["usage"] == {"input_tokens": 30, "output_tokens": 10, "model_calls": 1, "tool_calls": 0}
+
+
+@pytest.mark.parametrize(("path", "expected"), [("/v1/moderations", 0), ("/v2/rerank", 0), ("/v1/search", 1)])
+def test_asking_a_model_twice_is_no_duplicate_effect(workspace, path, expected):
+    result = workspace.run(f"""
+        import httpx
+        client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200)))
+        for _ in range(2): client.post("http://models.invalid{path}", json={{"input": "a question"}})
+    """)
+    assert ["read_only = true" in one["fix"] for one in result.findings] == [True] * expected

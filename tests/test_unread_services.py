@@ -1,5 +1,7 @@
 """A service whose protocol is not read is a blind spot, and nothing else that connects is. All servers are the test's."""
 
+import shutil
+
 import pytest
 
 SERVER = """
@@ -67,3 +69,11 @@ def test_a_socket_to_another_machine_is_listed_by_its_line(workspace):
 def test_a_driver_that_connects_in_c_is_listed_when_it_is_imported(workspace):
     workspace.write("duckdb.py", "")
     assert workspace.run("import duckdb").run["blind_spots"] == ["SQL sent through duckdb"]
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+def test_a_traced_program_that_connects_is_listed(workspace):
+    result = workspace.run(
+        SERVER + "import subprocess; subprocess.run(['bash', '-c', f': >/dev/tcp/127.0.0.1/{port}'])"
+    )
+    assert "requests sent by `bash`" in result.run["blind_spots"]

@@ -8,7 +8,7 @@ from agentsan.analysis.aftermath.cancels import Cancel
 from agentsan.analysis.aftermath.record import Record
 from agentsan.analysis.events import Site, Sited
 from agentsan.analysis.lineage import Lineage
-from agentsan.model import attributes, resources
+from agentsan.model import attributes, resources, services
 from agentsan.model.events import Kind, Mode, ScopeKind
 from agentsan.model.findings import Evidence
 
@@ -66,6 +66,12 @@ def subject(names: Iterable[str], workspace: str) -> tuple[str, dict[str, Any]]:
     shown = [resources.shown(name, workspace) for name in dict.fromkeys(names)]
     what = shown[0].removeprefix(resources.FILE) + (f" (and {len(shown) - 1} more)" if len(shown) > 1 else "")
     return what, {"resource": shown[0], "resources": tuple(shown[:_LISTED]), "resource_count": len(shown)}
+
+
+def if_harmless(what: str) -> str:
+    """For a fix. A request is only assumed to be an effect, and a search is often sent by POST."""
+    assumed = what.startswith(("http:", "https:", services.MCP))
+    return " If it changes nothing, list it in the registry with read_only = true." if assumed else ""
 
 
 def is_users_line(site: Site) -> bool:

@@ -104,6 +104,8 @@ def _finding(
     if "workflow_id" in details:
         explanation += f" Run {details['earlier_run']} of workflow {details['workflow_id']} has made it already."
     fix = _KEY.format(place, "what it is for, such as an order's id")
+    if cause is Cause.RESUME:
+        fix += " Or move it into a step of its own, whose result is saved."
     return Finding(
         rule=RULE.name,
         severity=severity,
@@ -114,7 +116,7 @@ def _finding(
         explanation=explanation,
         failure_mode=f"Whoever is behind {what} cannot tell the second from a new request, and acts on both.",
         blast_radius=f"{what}, as acted on by {second[0].branch}, and whoever receives that.",
-        fix=fix + (" Or move it into a step of its own, whose result is saved." if cause is Cause.RESUME else ""),
+        fix=fix + citing.if_harmless(what),
         proof=f"Make the call at {place} twice against a fake that honours keys, and check that it acts once.",
         details={"cause": cause.value, **details},
         **fields,

@@ -203,7 +203,7 @@ def _finding(facts: Facts, effects: list[Effect], decision: _Decision) -> Findin
         explanation=decision.explanation,
         failure_mode=f"The effect on {what} stands, even when the work that made it is rejected.",
         blast_radius=f"{what}, as acted on by {branches}, and whoever receives that.",
-        fix=decision.fix.format(citing.place_of(lineage, effects[0].event)),
+        fix=decision.fix.format(citing.place_of(lineage, effects[0].event)) + citing.if_harmless(what),
         proof=f"Make the decision slow and go against {branch}, and check that nothing reaches {what}.",
         details={"decided_by": decision.way, "effects": len(effects)},
         **fields,

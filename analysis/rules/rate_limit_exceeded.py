@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from agentsan.analysis.aftermath import citing
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
@@ -146,6 +147,6 @@ def _finding(timeline: Timeline, call: Scope, resource: str, message: str) -> Fi
         explanation="The calls share no limiter, or it lets too many through.",
         failure_mode="The service refuses or throttles calls, and retries then add to the load.",
         blast_radius=f"Every caller of {resource} that shares this quota, in this program or outside it.",
-        fix=f"send every call at {lineage.place(call.enter)} through one shared semaphore or rate limiter.",
+        fix=f"send every call at {citing.place_of(lineage, call.enter)} through one shared semaphore or rate limiter.",
         proof=f"Run the fan-out against a stub of {resource} that enforces the limit, and expect no refusal.",
     )

@@ -9,7 +9,7 @@ from agentsan.model import attributes, spending, urls
 from agentsan.model.events import ScopeKind
 
 #: Unlike `urls.MODEL_PATHS`, other services have such paths too. They are model calls if the reply counts tokens.
-_LIKELY_MODEL_PATHS = ("/completions", "/responses", "/embeddings", "/v1/messages")
+_LIKELY_MODEL_PATHS = ("/completions", "/responses", "/embeddings", "/v1/messages", "/api/chat", "/api/generate")
 
 
 class Exchange:

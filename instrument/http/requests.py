@@ -13,8 +13,12 @@ from agentsan.model.events import Mode, ScopeKind, Trait
 
 _CONDITION = re.compile(r"(rev|if_seq_no|ifGenerationMatch)=")
 _BEDROCK = re.compile(r"/model/.+/(invoke|converse)[\w-]*$")
-#: Model calls that upload a recording or a picture, and so have no JSON body to be known by.
-_MEDIA_PATHS = ("/audio/transcriptions", "/audio/translations", "/images/edits", "/images/variations")
+#: Model calls that count no tokens, and whose bodies need not show what they are.
+_OTHER_MODEL_PATHS = (
+    *("/audio/transcriptions", "/audio/translations", "/images/edits", "/images/variations", "/images/generations"),
+    *("/v1/moderations", "/rerank"),
+)
+_MODEL_PATHS = urls.MODEL_PATHS + _OTHER_MODEL_PATHS
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 #: The request is to be sent again elsewhere. After a 302 or a 303, a POST has done its work.
 _REDIRECTS = (301, 307, 308)
@@ -110,7 +114,7 @@ class Request:
     def _is_to_a_model(self, resource: str) -> bool:
         parent = self._scope.parent
         inside_call = parent is not None and parent.kind is ScopeKind.MODEL
-        return inside_call or resource.endswith(urls.MODEL_PATHS + _MEDIA_PATHS) or bool(_BEDROCK.search(resource))
+        return inside_call or resource.endswith(_MODEL_PATHS) or bool(_BEDROCK.search(resource))
 
 
 def _text(value: object) -> str:

@@ -11,7 +11,7 @@ _ENVELOPES = ("response", "message")
 
 
 class UsageReader:
-    """Takes OpenAI-, Anthropic- and Gemini-style replies: one JSON document, or server-sent events."""
+    """Takes OpenAI-, Anthropic-, Gemini- and Ollama-style replies: JSON, JSON lines, or server-sent events."""
 
     def __init__(self, encoding: str = "") -> None:
         self._values: dict[str, Any] = {}
@@ -52,6 +52,8 @@ class UsageReader:
         try:
             parsed = json.loads(text)
         except (ValueError, RecursionError):
+            if not self._events and len(last := text.rstrip().rpartition(b"\n")[2]) < len(text.rstrip()):
+                self._document(last)  # Of JSON lines, the last has the counts.
             return
         for document in parsed if isinstance(parsed, list) else [parsed]:
             if isinstance(document, dict):
@@ -62,12 +64,16 @@ class UsageReader:
     def _part(self, part: dict[str, Any]) -> None:
         if isinstance(model := part.get("model") or part.get("modelVersion"), str):
             self._values[attributes.RESPONSE_MODEL] = model
-        if isinstance(usage := part.get("usage") or part.get("usageMetadata"), dict):
+        if isinstance(usage := part.get("usage") or part.get("usageMetadata") or _of_ollama(part), dict):
             details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
             # A stream repeats its running totals, so the largest is the last.
             for key, count in (usage | (details if isinstance(details, dict) else {})).items():
                 if isinstance(count, int):
                     self._counts[key] = max(count, self._counts.get(key, 0))
+
+
+def _of_ollama(part: dict[str, Any]) -> dict[str, Any]:
+    return {"prompt_tokens": part.get("prompt_eval_count"), "completion_tokens": part.get("eval_count")}
 
 
 def _totals(counts: dict[str, int]) -> dict[str, int]:

@@ -20,6 +20,7 @@ from agentsan.instrument.strace.tracees import Job, Tracee
 from agentsan.model.events import How, Mode, Tag
 
 _BOOT = "/instrument/boot"
+_DNS = 53
 _READS = ("read", "recvmsg")
 
 
@@ -228,6 +229,8 @@ class Tree:
             if port:
                 tracee.called.add(port)
                 flow.link(How.SEND, f"tcp:>{port}")
+                if tracee.program is not None and tracee.pid not in self._pythons and port != _DNS:
+                    self._journal.blind_spot(f"requests sent by `{tracee.program.name}`")
             return
         tracee.port = port or tracee.port * (call.name != "bind")
         tracee.listening = call.name == "listen" or (tracee.listening and call.name != "bind")
