@@ -10,7 +10,7 @@ from agentsan.analysis import loop_turns, provisos
 from agentsan.analysis.events import Acquire, Delay, Enter, Exit, Join, Spend, Start
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.scopes import Scopes
-from agentsan.analysis.services import outcomes
+from agentsan.analysis.services import mcp_sessions, outcomes
 from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes
@@ -25,6 +25,8 @@ class Timeline:
         loop_turns.merge(process.stretches)
         provisos.judge(process.stretches)
         stretches = process.stretches
+        for stretch in stretches:
+            mcp_sessions.untangle(stretch, process.starts)
         self.events = events = stretches[0] if len(stretches) == 1 else Stretch(chain.from_iterable(stretches))
         self.spends, self.delays = events.of(Spend), events.of(Delay)
         self.lock_waits = [acquire for acquire in events.of(Acquire) if acquire.waited]

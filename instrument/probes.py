@@ -27,6 +27,7 @@ _LIBRARIES = (
     *((driver, "resources.unread_services", "observe_driver") for driver in unread_services.SQL_DRIVERS),
     ("uvloop", "resources.unread_services", "observe_uvloop"),
     ("mcp.client.session", "frameworks.mcp", "observe_sessions"),
+    ("mcp.server.lowlevel.server", "frameworks.mcp", "observe_any_server"),
     ("mcp.server", "frameworks.mcp", "observe_servers"),
     ("fastmcp.server.server", "frameworks.mcp", "observe_servers"),
     ("langchain_core.tools.base", "frameworks.langchain", "observe_tools"),

@@ -6,7 +6,7 @@ A mark names the last event of a strand. Handing one out costs no event; only jo
 import _thread
 import threading
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import ref
 
 from agentsan.instrument.log import log, new_guard, running
@@ -34,6 +34,14 @@ Queued = dict[Any, Any] | None
 #: An event's id, its strand's id, what travels along with order, and when the mark was handed out.
 Mark = tuple[int, int, Holds, Queued, int]
 
+
+class Reading(NamedTuple):
+    """A task that a socket's reader wakes follows the data alone, and not whoever used the connection before."""
+
+    origin: Mark  # The reader's own.
+    news: Mark  # What the last data brought.
+
+
 UNORDERED: Mark = (0, 0, (), None, 0)
 CALLBACK = Kind.CALLBACK  # Looking up a member is slow in Python 3.11.
 
@@ -50,7 +58,7 @@ class Strand:
 
     __slots__ = (
         *("entered", "holds", "id", "joined", "key", "kind", "last", "last_callback", "loop", "name", "pending"),
-        *("blocked_at", "marks", "queued", "rested", "scope", "site", "step"),
+        *("blocked_at", "marks", "queued", "reading", "rested", "scope", "site", "step"),
         *("born", "calls_back", "consumes", "implied", "relays", "sender", "spare_key", "watcher", "woken_after"),
     )
 
@@ -76,6 +84,7 @@ class Strand:
         self.watcher: Any = None  # While it is being cancelled.
         self.woken_after = 0  # Its last event before its current step was scheduled.
         self.calls_back: ref[Any] | None = None  # The future of which it is a done-callback.
+        self.reading: Reading | None = None  # It reads a socket for a library, and has touched nothing.
         self.consumes = False  # It has taken an item from one of the program's queues.
 
     def start(self) -> "Strand":
@@ -139,6 +148,12 @@ class Strand:
         strand.sender, strand.entered = copy, self.entered
         strand.expect_to_relay()
         return strand
+
+    def read(self, news: Mark) -> None:
+        """A socket's reader becomes a new strand with each receipt, so that one request passes nothing to the next."""
+        if self.reading is not None:
+            self.reading = Reading(origin := self.reading.origin, news)
+            self.key, self.id, self.pending, self.last_callback = log.next_id(), 0, (origin, news), None
 
     def join(self, mark: Mark | None) -> None:
         if mark is None or mark[0] == self.joined or not mark[0]:

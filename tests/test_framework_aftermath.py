@@ -78,6 +78,21 @@ FIXES = {
             next_turn()
         asyncio.run(main())
     """),
+    "pydantic_ai_gives_up_a_tool": ("effect-after-cancel booking", """
+        from pydantic_ai import Agent
+        from pydantic_ai.models.test import TestModel
+        agent, stop = Agent(TestModel()), threading.Event()
+        @agent.tool_plain(timeout=0.05, retries=0)
+        def book() -> None:
+            turn()
+            if not stop.is_set(): write("booking")
+            next_turn()
+        async def main():
+            with contextlib.suppress(Exception): await agent.run("go")
+            if SAFE: stop.set()
+            next_turn(); await aturn(2)
+        asyncio.run(main())
+    """),
 }  # fmt: skip
 
 CLEAN = {

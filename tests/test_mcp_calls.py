@@ -164,3 +164,61 @@ def test_adapters_count_each_call_once(workspace):
 def test_what_a_tool_touches(tool, arguments, hints, expected):
     found = touches("s", tool, arguments, hints)
     assert (found and [f"{one.mode} {one.pattern}" for one in found]) == expected
+
+
+EXPORTER = """
+import asyncio, pathlib, time
+from mcp.server import MCPServer
+server = MCPServer("desk", log_level="ERROR")
+def given_up():
+    pathlib.Path("begun").mkdir()
+    return iter(pathlib.Path("given-up").exists, True)
+@server.tool()
+def export_in_a_thread() -> None:
+    for _ in given_up(): time.sleep(0.01)
+    time.sleep(0.4); pathlib.Path("export.csv").write_text("x")
+@server.tool()
+async def export_in_a_task() -> None:
+    for _ in given_up(): await asyncio.sleep(0.01)
+    await asyncio.sleep(100); pathlib.Path("export.csv").write_text("x")
+server.run()
+"""
+GIVING_UP = """
+import mcp
+async def main():
+    server = mcp.StdioServerParameters(command=sys.executable, args=["server.py"])
+    async with mcp.Client(mcp.stdio_client(server)) as client:
+        async def export(): await client.call_tool(sys.argv[1])
+        task = asyncio.create_task(export())
+        while not Path("begun").exists(): await asyncio.sleep(0.01)
+        task.cancel(); await asyncio.wait([task]); os.mkdir("given-up")
+        while "thread" in sys.argv[1] and not Path("export.csv").exists(): await asyncio.sleep(0.01)
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(("way", "expected"), [("thread", ["effect-after-cancel export.csv"]), ("task", [])])
+def test_what_a_server_does_for_a_cancelled_call(workspace, way, expected):
+    workspace.write("server.py", EXPORTER)
+    result = workspace.run(GIVING_UP, f"export_in_a_{way}")
+    assert (result.summary, result.report["exit_status"]) == (expected, 0), result.stderr
+    (levels,) = [one for one in result.run["cancellations"] if one["file"] == "app.py"]
+    assert (levels["task_stopped"], levels["call_stopped"], levels["no_effect"]) == (True, False, False)
+    assert "MCP call" in levels["reason"]
+
+
+def test_a_server_that_is_not_recorded_orders_no_callers(workspace):
+    workspace.write("server.py", NAMED_SERVER)
+    source = """
+        import mcp
+        async def main():
+            server = mcp.StdioServerParameters(command=sys.executable, args=["-I", "server.py", "desk"])
+            async with mcp.stdio_client(server) as streams, mcp.ClientSession(*streams) as session:
+                await session.initialize()
+                async def update(ticket): await session.call_tool("update_ticket", {"ticket_id": ticket, "title": ""})
+                async def first(): write(); await update(1); next_turn()
+                async def second(): await aturn(); await update(2); read()
+                await asyncio.gather(first(), second())
+        asyncio.run(main())
+    """
+    assert workspace.judge(source, flags=["--no-trace"]) == ["race f"]

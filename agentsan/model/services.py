@@ -16,8 +16,17 @@ STATEMENT: Final = "statement"
 #: This note adds to a statement's: more rows that it `fetched`, or that the program has `counted` those it deleted.
 RESULT: Final = "result"
 
-#: On an MCP call whose server runs in the same process.
+#: This note says that its strand is an MCP server's handler of the call with this `name` and these `arguments`.
+SERVING: Final = "serving"
+#: This note says that the tool has returned.
+SERVED: Final = "served"
+
+#: On each MCP call. It is `CALLED_BACK` if the session runs a function of the caller's before the reply.
+MCP_CALL: Final = "agentsan.mcp"
+CALLED_BACK: Final = "called-back"
+#: On an MCP call whose server runs in the same process; and on any in a process that has made some server.
 SERVED_HERE: Final = "agentsan.served_here"
+HAS_SERVER: Final = "agentsan.has_server"
 
 #: The idempotency key of every call that may be repeated freely.
 IDEMPOTENT: Final = "idempotent"

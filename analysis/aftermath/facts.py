@@ -28,7 +28,7 @@ class Facts:
 
     @cached_property
     def late(self) -> list[Late]:
-        return sorted(self._lateness.all(), key=lambda one: one.access.id)
+        return sorted([*self._lateness.all(), *self._lateness.by_servers()], key=lambda one: one.access.id)
 
     @cached_property
     def beats(self) -> set[Effect]:

@@ -9,6 +9,7 @@ from agentsan.analysis.aftermath.effects import Effects
 from agentsan.analysis.aftermath.record import Record, is_users
 from agentsan.analysis.aftermath.waiting import Waiting
 from agentsan.analysis.events import Access, Event, Note, Start
+from agentsan.analysis.services import mcp_sessions
 from agentsan.model.events import Kind, Mode, Trait
 from agentsan.model.moments import Moment
 
@@ -20,6 +21,7 @@ class Late:
     access: Access
     cancel: Cancel
     actor: Kind | None  # What went on running; None for a task that was told and carried on.
+    served: bool = False  # It is an MCP server's, for a call that was given up.
 
 
 class Lateness:
@@ -37,6 +39,28 @@ class Lateness:
                 if access.mode is not Mode.READ and (access.time >= first or access.mode is Mode.EFFECT):
                     if (late := self._judge(access)) is not None and not self._is_harmless(late):
                         yield late
+
+    def by_servers(self) -> Iterator[Late]:
+        """A server hears of a cancellation a moment later, and a handler that it then stops is judged like any task."""
+        record = self._record
+        for call in mcp_sessions.calls_in(record.events) if self._cancels.all else ():
+            if call.served is None or call.exit is None or not call.failed:
+                continue
+            cancel, handler = self._cancels.latest(call.enter.strand, call.exit), call.served.strand
+            if cancel is None or cancel.note.id < call.enter.id or handler in self._cancels.of:
+                continue
+            for access in self._changes_under(handler):
+                if access.time - call.exit.time > BRIEF and self._judge(access) is None:
+                    if not self._is_harmless(late := Late(access, cancel, Kind.PROCESS, served=True)):
+                        yield late
+
+    def _changes_under(self, strand: int) -> Iterator[Access]:
+        """Its own, and those of its jobs and child processes."""
+        waiting = [strand]
+        while waiting:
+            yield from self._record.changes.get(one := waiting.pop(), ())
+            children = self._record.children.get(one, ())
+            waiting += [child.id for child in children if child.kind in (Kind.JOB, Kind.PROCESS) and child.id > one]
 
     def _judge(self, access: Access) -> Late | None:
         """The nearest cancellation above the access decides."""

@@ -11,12 +11,12 @@ from agentsan.analysis.aftermath.lateness import Late, Lateness
 from agentsan.analysis.aftermath.record import Record, is_users
 from agentsan.analysis.events import Access, Start
 from agentsan.analysis.scopes import Scope
-from agentsan.model import attributes, resources
+from agentsan.model import attributes, resources, services
 from agentsan.model.events import Kind, Mode, ScopeKind
 from agentsan.model.findings import Cancellation
 from agentsan.model.moments import Moment
 
-_CALLS = {ScopeKind.MODEL: "model call", ScopeKind.REQUEST: "request"}
+_CALLS = {ScopeKind.MODEL: "a model call", ScopeKind.REQUEST: "a request"}
 
 
 class Levels:
@@ -31,12 +31,8 @@ class Levels:
         for cancel in cancels.all:
             self._led_to[cancel.root].append(cancel)
         self._scopes: dict[int, list[Scope]] = defaultdict(list)
-        self._changes: dict[int, list[Access]] = defaultdict(list)
         for scope in record.scopes:
             self._scopes[scope.strand].append(scope)
-        for access in record.history.accesses:
-            if access.mode is not Mode.READ and access.resource in record.touches:
-                self._changes[access.strand].append(access)
 
     def by_run(self) -> Iterator[tuple[int, Cancellation]]:
         listed = (cancel for cancel in self._cancels.all if self._is_a_branch(cancel))
@@ -124,8 +120,8 @@ class Levels:
                 if start.kind is not Kind.THREAD or is_users(start):  # A pool's idle worker is nobody's call.
                     return f"its {citing.NOUNS[start.kind]} {start.name}".rstrip() + " went on running"
         for scope in self._open(cancel, family):
-            if scope.kind in _CALLS:
-                return f"a {_CALLS[scope.kind]} was under way, and its server may have finished it"
+            if call := "an MCP call" if services.MCP_CALL in scope.values else _CALLS.get(scope.kind):
+                return f"{call} was under way, and its server may have finished it"
         return ""
 
     def _open(self, cancel: Cancel, family: Sequence[Start] = ()) -> Iterator[Scope]:
@@ -141,11 +137,12 @@ class Levels:
         workspace, late = self._record.lineage.workspace, self._late.get(cancel)
         if late is not None:
             return f"it changed {resources.shown(late.access.resource, workspace)} afterwards"
-        own = self._changes.get(cancel.strand, [])
+        own = self._record.changes.get(cancel.strand, [])
         if cancel.is_partial:
             bounds = cancel.since or cancel.note.id, cancel.stages[Moment.RESUMED].id
             own = own[slice(*(bisect_left(own, bound + 1, key=lambda one: one.id) for bound in bounds))]
-        changes = sorted([*own, *(one for start in family for one in self._changes[start.id])], key=lambda one: one.id)
+        theirs = (one for start in family for one in self._record.changes.get(start.id, ()))
+        changes = sorted([*own, *theirs], key=lambda one: one.id)
         if (left := _left_behind(changes)) is not None:
             name = resources.shown(left.resource, workspace)
             return f"it may have had its effect on {name}" if left.mode is Mode.EFFECT else f"it left {name} changed"

@@ -8,7 +8,7 @@ from agentsan.analysis.events import UNSTAMPED, Access, End, Join, Note, Start
 from agentsan.analysis.history import History
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.stretches import Stretch
-from agentsan.model import resources
+from agentsan.model import resources, services
 from agentsan.model.events import Kind, Mode, Trait
 from agentsan.model.moments import Moment
 
@@ -19,7 +19,7 @@ _MOST_GO_BETWEENS = 50
 _NEVER_ORDERED = (
     *(Moment.BLOCK_BEGINS, Moment.BLOCK, Moment.WOKEN, Moment.TRACKED, Moment.CONSUMER),
     *(Moment.DELIVERED, Moment.LINGERS, Moment.RESUMED, Moment.STOPPED, Moment.SAW_FLAG),
-    *(Moment.PROVIDED, Moment.PROVIDED_SO_FAR),
+    *(Moment.PROVIDED, Moment.PROVIDED_SO_FAR, Moment.FOUND_SET_UP, services.SERVING, services.SERVED),
 )
 
 
@@ -44,6 +44,15 @@ class Record:
             if not accesses[0].traits & Trait.WATCHED and not resource.startswith(resources.ENV):
                 found[resource] = accesses
         return found
+
+    @cached_property
+    def changes(self) -> dict[int, list[Access]]:
+        """Those of `touches` that are no reads, by strand."""
+        found = defaultdict(list)
+        for access in self.history.accesses:
+            if access.mode is not Mode.READ and access.resource in self.touches:
+                found[access.strand].append(access)
+        return dict(found)
 
     def is_private(self, access: Access) -> bool:
         """Whether its own strand made the file, or a folder above it, by `tempfile` or only to remove it again."""

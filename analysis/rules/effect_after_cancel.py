@@ -27,7 +27,7 @@ A thread cannot be interrupted: give it a `threading.Event` to check. Kill a chi
 
 These count as cancelling: `Task.cancel`, timeouts, task groups, anyio's scopes, `Future.cancel`, a signal to a child,
 and a `result`, `join`, `wait` or `as_completed` that times out and is not tried again. A thread's request that is
-under way counts as made when its reply comes.
+under way counts as made when its reply comes. A recorded MCP server's work for a call that was given up counts too.
 
 Work that is shielded, or handed to another task, and then waited for does not count. Nor does clean-up:
 
@@ -70,7 +70,8 @@ def _finding(facts: Facts, cause: list[Late]) -> Finding:
     evidence = citing.once([cancelling], acting)
     line, cancelled_at = citing.place_of(lineage, access), citing.place([cancelling])
     moment = f"{lineage.scopes[access.scope].name} acts" if _must_stop_itself(lineage, chief) else line
-    explanation, fix = _advice(chief, line, moment, cancelled_at)
+    started_by = lineage.origin(cancel.strand).via
+    explanation, fix = _advice(chief, line, moment, cancelled_at, by_multiprocessing=started_by == "BaseProcess.start")
     return Finding(
         rule=RULE.name,
         severity=Severity.ERROR,
@@ -95,7 +96,12 @@ def _must_stop_itself(lineage: Lineage, late: Late) -> bool:
     return citing.is_decorated(lineage, late.access) and not avoidable
 
 
-def _advice(late: Late, line: str, moment: str, cancelling: str) -> tuple[str, str]:
+def _advice(late: Late, line: str, moment: str, cancelling: str, *, by_multiprocessing: bool) -> tuple[str, str]:
+    if late.served:
+        return (
+            "Giving up an MCP call does not stop what its server is doing in a thread or a child process.",
+            f"make the server's tool async, so that it is cancelled before {moment}, or let the call finish.",
+        )
     if late.actor is None and late.cancel.obeyed:
         return (
             "Its clean-up takes more than a second.",
@@ -106,15 +112,16 @@ def _advice(late: Late, line: str, moment: str, cancelling: str) -> tuple[str, s
             "It catches the cancellation and carries on.",
             f"re-raise CancelledError where it is caught, so that the branch stops before {moment}.",
         )
+    group = "call os.setsid() first thing in it" if by_multiprocessing else "start it with start_new_session=True"
     if late.cancel.note.what == Moment.KILL:
         return (
             "The process outlasts the signal, or the signal does not reach its own children.",
-            f"start it with start_new_session=True, and at {cancelling} use os.killpg with SIGKILL and wait for it.",
+            f"{group}, and at {cancelling} use os.killpg with SIGKILL and wait for it.",
         )
     if late.actor is Kind.PROCESS:
         return (
             "Ending the wait for a child process does not stop the process.",
-            "start it with start_new_session=True, and in a `finally` call os.killpg and wait for it.",
+            f"{group}, and in a `finally` call os.killpg and wait for it.",
         )
     if late.actor is Kind.TASK:
         return (

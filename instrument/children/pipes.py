@@ -12,13 +12,14 @@ from typing import Any
 
 from agentsan.instrument.children.launching import END_OF_FILE
 from agentsan.instrument.children.links import family, link
-from agentsan.instrument.log import pass_on
+from agentsan.instrument.log import pass_on, running
 from agentsan.instrument.order.connections import is_waking_loop, peer_of
 from agentsan.instrument.patching import Args, Kwargs, caller, observe, observed
 from agentsan.instrument.resources import handles
 from agentsan.instrument.resources.raw_files import attach, close, forward
 from agentsan.instrument.sites import here
-from agentsan.model.events import How
+from agentsan.instrument.strands import UNORDERED, Strand, current
+from agentsan.model.events import How, Kind
 
 #: Their bytes are messages, which are matched one by one; or they only wake a loop.
 _FRAMED = ("multiprocessing.", "subprocess", "asyncio.selector_events", "asyncio.unix_events")
@@ -56,6 +57,18 @@ def _send(keys: list[str]) -> None:
 
 
 def _receive(keys: list[str], data: object) -> None:
+    if not keys or (reader := current()).reading is None:
+        _link_receipt(keys, data)
+        return
+    running.strand = relay = Strand(Kind.RELAY, UNORDERED)
+    try:
+        _link_receipt(keys, data)
+    finally:
+        running.strand = reader
+    reader.read(relay.mark())
+
+
+def _link_receipt(keys: list[str], data: object) -> None:
     for key in keys:
         link(How.RECEIVE, key)
         if not data and not key.startswith("tcp:"):

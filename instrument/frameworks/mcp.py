@@ -9,13 +9,14 @@ from typing import Any
 from agentsan.instrument import declared, idempotency
 from agentsan.instrument.log import log, own_work
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources import attempts
 from agentsan.instrument.scopes import FRAMEWORK, Scope, Values, current_scope
-from agentsan.instrument.sites import NOWHERE, here
+from agentsan.instrument.sites import NOWHERE, Role, here, role_of
 from agentsan.instrument.strands import current
 from agentsan.instrument.wrapping import finish
 from agentsan.model import attributes, patterns, services
-from agentsan.model.events import Mode, ScopeKind, Trait
+from agentsan.model.events import Mode, ScopeKind, Tag, Trait
 from agentsan.shell.mcp_tools import Hints, touches
 
 _HINTS = (
@@ -30,6 +31,8 @@ _hints: Attached[dict[str, Hints]] = Attached(dict)
 _names: Attached[list[str]] = Attached(list)
 #: The tools that a server in this process has run.
 _served: set[object] = set()
+_servers: set[type] = set()  # The sorts that this process has made.
+_handlers: Recent[bool] = Recent(1000)  # By key, the strands that have said what they serve.
 
 
 class _Call:
@@ -72,6 +75,7 @@ class _Call:
         return {
             attributes.IDEMPOTENCY_KEY: services.IDEMPOTENT if repeatable else None,
             services.SERVED_HERE: self.scope.name in _served or None,
+            services.HAS_SERVER: bool(_servers) or None,
         }
 
     def _take_back(self, *modes: Mode) -> None:
@@ -99,6 +103,8 @@ def _calling(args: Args, kwargs: Kwargs) -> _Call | None:
     adapted = _is_adapted(parent, name)
     counted = adapted or any(kwargs.get(key) is not None for key in ("input_responses", "request_state"))
     values, tools = _identity(arguments) | ({attributes.SAME_CALL: True} if counted else {}), parent.run.recorder.tools
+    called_back = _is_users(argument(args, kwargs, 4, "progress_callback"))
+    values[services.MCP_CALL] = services.CALLED_BACK if called_back else "plain"
     declared_further_out = adapted and parent.name in tools
     claims, more = declared.resolve(tools[name], arguments) if name in tools and not declared_further_out else ([], {})
     scope = Scope(ScopeKind.TOOL, name, parent, values | more).open(claims)
@@ -106,6 +112,11 @@ def _calling(args: Args, kwargs: Kwargs) -> _Call | None:
     call.announce()
     scope.resume()
     return call
+
+
+def _is_users(callback: object) -> bool:
+    """An adapter may give every call a callback of its own."""
+    return callback is not None and role_of(getattr(callback, "__globals__", {})) is not Role.LIBRARY
 
 
 def _is_adapted(parent: Scope, name: str) -> bool:
@@ -150,7 +161,21 @@ def observe_sessions(module: Any) -> None:
             observe(session, name, after=_listed)
 
 
+def _serving(args: Args, kwargs: Kwargs) -> None:
+    """A server with middleware comes here twice."""
+    _served.add(name := argument(args, kwargs, 1, "name"))
+    strand, arguments = current(), argument(args, kwargs, 2, "arguments") or {}
+    if isinstance(name, str) and isinstance(arguments, dict) and not _handlers.get(strand.key):
+        _handlers.add(strand.key, True)
+        strand.record(Tag.JOIN, 0, 0)  # The analyser fills it in.
+        attempts.note(services.SERVING, 0, {"name": name, "arguments": _identity(arguments)[attributes.ARGUMENTS]})
+
+
+def observe_any_server(module: Any) -> None:
+    observe(module.Server, "__init__", lambda args, kwargs: _servers.add(type(args[0])))
+
+
 def observe_servers(module: Any) -> None:
     for name in ("MCPServer", "FastMCP"):
         if hasattr(server := getattr(module, name, None), "call_tool"):
-            observe(server, "call_tool", lambda args, kwargs: _served.add(argument(args, kwargs, 1, "name")))
+            observe(server, "call_tool", _serving, lambda args, result, note: attempts.note(services.SERVED, 0, {}))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agentsan.instrument.http import uploads
+from agentsan.instrument.http import pools, uploads
 from agentsan.instrument.http.exchanges import Exchange, begin, sending
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, guarded, observe
@@ -98,6 +98,7 @@ def observe_httpx(httpx: Any) -> None:
 
 
 def observe_httpcore(httpcore: Any) -> None:
+    pools.observe_httpcore(httpcore)
     for name in ("HTTP11Connection", "AsyncHTTP11Connection", "HTTP2Connection", "AsyncHTTP2Connection"):
         if hasattr(connection := getattr(httpcore, name, None), "_send_request_headers"):
             observe(connection, "_send_request_headers", sending)
@@ -167,6 +168,7 @@ def observe_aiohttp(aiohttp: Any) -> None:
         observe(aiohttp.ClientRequest, "send", _aiohttp_leaving)
     else:
         log.blind_spot("what requests through this version of aiohttp touch")
+    pools.observe_aiohttp(aiohttp)
     uploads.observe_aiohttp(aiohttp.http_writer.StreamWriter)
     observe(aiohttp.StreamReader, "feed_data", _aiohttp_fed)
     observe(aiohttp.ClientResponse, "release", after=_closed)

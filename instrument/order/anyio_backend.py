@@ -1,12 +1,13 @@
 """anyio on asyncio: task groups, worker threads, locks and memory streams."""
 
+import math
 import sys
 from types import FrameType
 from typing import Any
 
 from agentsan.instrument import moments
-from agentsan.instrument.order import cancels, locks, task_groups, tasks
-from agentsan.instrument.order.jobs import as_strand
+from agentsan.instrument.order import cancels, locks, messages, task_groups, tasks
+from agentsan.instrument.order.jobs import as_nobody, as_strand
 from agentsan.instrument.order.messages import channels
 from agentsan.instrument.order.pools import JobQueue
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
@@ -26,7 +27,7 @@ class _Limit:
 _limits = Attached(_Limit)
 
 
-#: The cancel scopes that the user's code has open, by id: they take no attribute and no weak reference.
+#: The open cancel scopes that have a deadline or are the user's, by id: they take no attribute and no weak reference.
 _blocks: dict[int, cancels.Block] = {}
 
 
@@ -43,7 +44,7 @@ def _worker_made(args: Args, result: object, note: object) -> None:
 
 
 def _entering(args: Args, kwargs: Kwargs) -> None:
-    if moments.called_by_user(("anyio.", "contextlib")):
+    if args[0].deadline != math.inf or moments.called_by_user(("anyio.", "contextlib")):
         _blocks[id(args[0])] = cancels.block_here()
 
 
@@ -77,11 +78,23 @@ def _returned(args: Args, kwargs: Kwargs) -> None:
         lock.release()
 
 
+def _before_sending(args: Args, kwargs: Kwargs) -> None:
+    """A pooled connection's events would order each of its users after those before."""
+    messages.forget(args[0]._protocol.write_event)
+
+
+def _after_receiving(args: Args, result: object, note: object) -> None:
+    if not (event := args[0]._protocol.read_event)._value:
+        messages.forget(event)
+
+
 def observe_backend(backend: Any) -> None:
     task_groups.observe_group(backend.TaskGroup)
     tasks.cancellers["CancelScope._deliver_cancellation"] = _delivering
     observe(backend.CancelScope, "__enter__", _entering)
     observe(backend.CancelScope, "__exit__", _leaving)
+    observe(backend.SocketStream, "send", _before_sending)
+    observe(backend.SocketStream, "receive", None, _after_receiving, _after_receiving)
     observe(backend.WorkerThread, "__init__", after=_worker_made)
     observe(backend.Lock, "__init__", after=locks.lock_made)
     observe(backend.Lock, "acquire", locks.asking, locks.lock_taken)
@@ -92,6 +105,7 @@ def observe_backend(backend: Any) -> None:
     observe(backend.Semaphore, "acquire_nowait", after=locks.semaphore_taken)
     observe(backend.Semaphore, "release", locks.semaphore_releasing)
     observe(backend.CapacityLimiter, "acquire_on_behalf_of", after=_borrowed)
+    backend.CapacityLimiter.release_on_behalf_of = as_nobody(backend.CapacityLimiter.release_on_behalf_of)
     observe(backend.CapacityLimiter, "release_on_behalf_of", _returned)
     locks.observe_condition(sys.modules["anyio._core._synchronization"].Condition, _lock_of)
 

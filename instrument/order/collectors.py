@@ -28,10 +28,13 @@ def starting(args: Args, kwargs: Kwargs) -> None:
 
 
 def receiving() -> None:
-    """The next message is handled by a new strand. They run one at a time."""
+    """The next message is handled by a new strand. They run one at a time.
+
+    It follows the message alone: the thread itself comes after whoever happened to submit the first job.
+    """
     if _duty.collected is not None and _duty.own is not None:
         _finish_turn(_duty.collected)
-        running.strand = strand = Strand(Kind.CALLBACK, (_duty.own.id, _duty.own.id, (), None, 0)).start()
+        running.strand = strand = Strand(Kind.CALLBACK, (0, _duty.own.id, (), None, 0)).start()
         _duty.turn = Hold(f"results#{_duty.own.key}", strand)
         strand.take(_duty.turn)
 

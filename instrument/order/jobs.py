@@ -7,7 +7,8 @@ from typing import Any
 from agentsan.instrument.log import running
 from agentsan.instrument.order import boundary
 from agentsan.instrument.patching import Function, guarded, hide_frame
-from agentsan.instrument.strands import Strand
+from agentsan.instrument.strands import UNORDERED, Strand
+from agentsan.model.events import Kind
 
 Enter = Callable[..., Strand | None]
 Leave = Callable[..., object]
@@ -32,3 +33,8 @@ def as_strand(call: Function, enter: Enter, leave: Leave) -> Function:
             del args, kwargs
 
     return wrapper
+
+
+def as_nobody(call: Function) -> Function:
+    """For a function that wakes whoever may have a free slot. That is no message."""
+    return as_strand(call, lambda args, kwargs: Strand(Kind.RELAY, UNORDERED), lambda strand, args: None)

@@ -13,11 +13,12 @@ from agentsan.instrument.order.callbacks import Callback, Parts, looping
 from agentsan.instrument.order.done_callbacks import TURNS
 from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, REGISTERED, STRAND, wake
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, address, guarded, hide_frame, observe
-from agentsan.instrument.sites import NOWHERE, here, name_of
-from agentsan.instrument.strands import CALLBACK, Mark, Strand, current
+from agentsan.instrument.sites import NOWHERE, Role, here, name_of, role_of
+from agentsan.instrument.strands import CALLBACK, UNORDERED, Mark, Reading, Strand, current
 from agentsan.model.events import Tag
 
 _STEPS = frozenset({"task_wakeup", "__step", "__wakeup"})
+_READING = "_SelectorSocketTransport._read_ready"
 _numbers = itertools.count(1)
 
 
@@ -71,7 +72,18 @@ def _plain_callback(function: Any, future: Any, in_turn: bool) -> Parts:
             follows = done_callbacks.scheduling(future, function, strand)
     elif in_turn:  # A loop promises to run what one strand gives to `call_soon` in the order given.
         follows, parent.last_callback = parent.last_callback, strand
+        if type(function) is MethodType and _reads_for_a_library(function):
+            strand.reading = Reading(strand.pending[0], UNORDERED)
     return function, strand, None, follows
+
+
+def _reads_for_a_library(method: Any) -> bool:
+    if getattr(method, "__qualname__", "") != _READING:
+        return False
+    protocol = method.__self__._protocol
+    protocol = protocol._app_protocol if type(protocol).__name__ == "SSLProtocol" else protocol
+    module = sys.modules.get(type(protocol).__module__)
+    return module is not None and role_of(vars(module)) is not Role.USER
 
 
 def _child_of(parent: Strand, name: str, future: Any) -> Strand:

@@ -14,7 +14,7 @@ from agentsan.instrument.strands import Mark, current, scope_here
 #: Their queues and events hand out workers and connections, or are covered by a more exact probe.
 _PLUMBING = (
     *("threading", "concurrent.futures", "urllib3.", "redis.", "asyncpg.pool", "aiosqlite.pool"),
-    *("sqlalchemy.util.queue", "psycopg_pool"),
+    *("sqlalchemy.util.queue", "psycopg_pool", "langgraph.store"),
 )
 
 
@@ -125,6 +125,13 @@ def _clearing(args: Args, kwargs: Kwargs) -> None:
     # A library clears for its own bookkeeping, as LangGraph does between submissions, and learns nothing by it.
     if (relay := _events.get(args[0])) is not None and client() is Role.USER:
         current().join(relay.drain())
+
+
+def forget(event: object) -> None:
+    """Those who have set it so far have said nothing to its next waiter."""
+    if (relay := _events.get(event)) is not None:
+        relay.drain()
+        relay.drained = None
 
 
 def _waiting(args: Args, kwargs: Kwargs) -> Relay | None:

@@ -34,7 +34,7 @@ cancellers: dict[str, Callable[[FrameType, Any, Strand], None]] = {
 }
 
 #: These wake a waiter when it may go on, which is not a message from whoever happened to wake it.
-_WAKERS = frozenset({"asyncio.locks", "asyncio.queues"})
+_WAKERS = frozenset({"asyncio.locks", "asyncio.queues", "aiohttp.connector"})
 _WAKING_FUNCTIONS = frozenset({"Lock.release", "Semaphore.release"})
 #: These look at tasks without waiting for them.
 _ONLOOKERS = ("all_tasks", "_task_repr_info", "CancelScope._deliver_cancellation", *IDLE_IF_FINISHED)
@@ -63,11 +63,18 @@ def _finishing(args: Args, kwargs: Kwargs) -> None:
             done_callbacks.succeeding(args[0])
         # Those that wake a waiter have no more to say than this, which saves most calls a look at the stack.
         is_bare = len(args) > 1 and (args[1] is None or type(args[1]) is bool)
-        setattr(args[0], MARK, None if is_bare and _is_waker(sys._getframe(2)) else current().mark())
+        if is_bare and _is_waker(sys._getframe(2)):
+            setattr(args[0], MARK, None)
+        elif (strand := current()).reading is not None and role_of(sys._getframe(2).f_globals) is not _USER:
+            setattr(args[0], MARK, strand.reading.news)
+        else:
+            setattr(args[0], MARK, strand.mark())
 
 
 def _is_waker(frame: FrameType) -> bool:
     module = frame.f_globals.get("__name__")
+    if module == "aiohttp.helpers" and frame.f_back is not None:
+        return _is_waker(frame.f_back)
     return module in _WAKERS or (module == "anyio._backends._asyncio" and frame.f_code.co_qualname in _WAKING_FUNCTIONS)
 
 

@@ -17,7 +17,7 @@ def record(
     """
     strand = current().start()
     grips = strand.grips() if strand.holds else ()
-    step = strand.step
+    step, strand.reading = strand.step, None
     if since is not None:
         step, held = since[0], {hold.id for hold in since[1]}
         grips = [grip for grip in grips if grip[1] in held]

@@ -1,0 +1,199 @@
+"""Two branches that use one client, pool or session are not ordered by it, and a reply still follows its handler."""
+
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+#: One writes a file and then calls `use`. The other calls it, afterwards or meanwhile, and then reads the file.
+BRANCHES = """
+import contextlib, subprocess
+os.environ["no_proxy"] = "*"
+async def main():
+    async with contextlib.AsyncExitStack() as stack:
+        use = await make(stack)
+        async def first(): write(); await use("a"); next_turn()
+        async def second():
+            await aturn("afterwards" in sys.argv)
+            await use("b"); read()
+        await asyncio.gather(first(), second())
+if __name__ == "__main__": asyncio.run(main())
+"""
+CLIENTS = {
+    "httpx": """import httpx
+async def connect(stack):
+    return (await stack.enter_async_context(httpx.AsyncClient(limits=httpx.Limits(max_connections=1), verify=False))).get
+""",
+    "httpx-in-threads": """import httpx
+async def connect(stack):
+    client = httpx.Client(limits=httpx.Limits(max_connections=1), verify=False)
+    return lambda url: asyncio.to_thread(client.get, url)
+""",
+    "aiohttp": """import aiohttp
+async def connect(stack):
+    session = await stack.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=1)))
+    async def get(url): await (await session.get(url)).read()
+    return get
+""",
+}
+#: Each prints its port, and writes the file that a request names.
+SERVERS = {
+    "threads": """
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    def do_GET(self):
+        open(self.path[1:], "w").close()
+        self.send_response(200); self.send_header("Content-Length", "0"); self.end_headers()
+server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+print(server.server_port, flush=True); server.serve_forever()
+""",
+    "uvicorn": """
+import socket, uvicorn
+from starlette.responses import Response
+async def app(scope, receive, send):
+    open(scope["path"][1:], "w").close()
+    await Response()(scope, receive, send)
+listener = socket.create_server(("127.0.0.1", 0))
+print(listener.getsockname()[1], flush=True)
+uvicorn.Server(uvicorn.Config(app, log_level="error", loop="asyncio", lifespan="off")).run([listener])
+""",
+}
+MCP_SERVER = """
+from mcp.server import MCPServer
+server = MCPServer("desk", log_level="ERROR")
+@server.tool()
+def get_copy(name: str) -> str:
+    Path(name).write_text(Path(name + ".in").read_text())
+    return "ok"
+"""
+MCP_CLIENT = """
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+async def make(stack):
+    client = await stack.enter_async_context(Client({}))
+    async def use(name): write(name + ".in"); await client.call_tool("get_copy", {{"name": name}}); read(name)
+    return use
+"""
+OTHERS = {
+    "a-host-name": """import aiohttp
+async def make(stack):
+    session = await stack.enter_async_context(aiohttp.ClientSession())
+    async def use(name): await (await session.get(URL.replace("127.0.0.1", "localhost"))).read()
+    return use""",
+    "a-pool-of-streams": """
+async def make(stack):
+    streams, lock = [], asyncio.Lock()
+    async def use(name):
+        async with lock:
+            streams.extend(streams or await asyncio.open_connection(*URL[7:-1].split(":")))
+            streams[1].write(b"GET / HTTP/1.1\\r\\n\\r\\n"); await streams[0].readuntil(b"\\r\\n\\r\\n")
+    return use""",
+    "sqlalchemy": """import sqlalchemy
+async def make(stack):
+    engine = sqlalchemy.create_engine("sqlite:///a.db", pool_size=1, max_overflow=0)
+    def query():
+        with engine.connect(): time.sleep(0.1)
+    return lambda name: asyncio.to_thread(query)""",
+    "a-capacity-limiter": """import anyio
+async def make(stack):
+    limiter = anyio.CapacityLimiter(1)
+    return lambda name: anyio.to_thread.run_sync(time.sleep, 0.05, limiter=limiter)""",
+    "a-process-pool": """import multiprocessing
+async def make(stack):
+    pool = stack.enter_context(futures.ProcessPoolExecutor(2, multiprocessing.get_context("fork")))
+    return lambda name: asyncio.wrap_future(pool.submit(time.sleep, 0.02))""",
+    "a-langgraph-store": """from langgraph.store.sqlite.aio import AsyncSqliteStore
+async def make(stack):
+    store = await stack.enter_async_context(AsyncSqliteStore.from_conn_string("store.db"))
+    await store.setup()
+    return lambda name: store.aput(("notes",), name, {})""",
+    "mcp-in-memory": MCP_SERVER + MCP_CLIENT.format("server"),
+    "mcp-in-a-child": "Path('desk.py').write_text('from pathlib import Path' + "
+    + repr(MCP_SERVER + "server.run()")
+    + ")"
+    + MCP_CLIENT.format("stdio_client(StdioServerParameters(command=sys.executable, args=['desk.py']))"),
+}
+
+either_way = pytest.mark.parametrize("when", ["afterwards", "meanwhile"])
+
+
+class Slow(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        time.sleep(0.4 if self.path == "/slow" else 0.05)
+        self.send_response(200)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture(scope="module")
+def url():
+    """A line that names a server which is no part of the run."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"URL = 'http://127.0.0.1:{server.server_port}/'\n"
+        server.shutdown()
+
+
+@either_way
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_client_orders_nothing(workspace, url, client, when):
+    make = "async def make(stack):\n    get = await connect(stack)\n    return lambda name: get(URL)"
+    assert workspace.judge(url + CLIENTS[client] + make + BRANCHES, when) == ["race f"]
+
+
+@either_way
+@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize("client", ["httpx", "aiohttp"])
+def test_a_recorded_server_orders_each_caller_after_its_own_handler(workspace, client, server, when):
+    workspace.write("server.py", SERVERS[server])
+    make = """
+async def make(stack):
+    child = subprocess.Popen([sys.executable, "server.py"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    stack.callback(child.wait); stack.callback(child.terminate)
+    port, get = int(child.stdout.readline()), await connect(stack)
+    async def use(name): write(name); await get(f"http://127.0.0.1:{port}/{name}"); read(name)
+    return use"""
+    assert workspace.judge(CLIENTS[client] + make + BRANCHES, when) == ["race f"]
+
+
+@either_way
+@pytest.mark.parametrize("shared", OTHERS)
+def test_nor_does_other_plumbing(workspace, url, shared, when):
+    assert workspace.judge(url + OTHERS[shared] + BRANCHES, when) == ["race f"]
+
+
+def test_a_protocol_of_ones_own_is_one_strand(workspace, url):
+    source = """
+class Reply(asyncio.Protocol):
+    def data_received(self, data): read(); write("g"); done.set_result(None)
+async def main():
+    global done
+    loop = asyncio.get_running_loop()
+    done = loop.create_future(); write()
+    transport, _ = await loop.create_connection(Reply, *URL[7:-1].split(":"))
+    transport.write(b"GET / HTTP/1.1\\r\\n\\r\\n")
+    await done; read("g"); transport.close()
+asyncio.run(main())"""
+    assert workspace.judge(url + source) == []
+
+
+@pytest.mark.parametrize("client", ["httpx", "aiohttp"])
+def test_waiting_for_a_connection_is_a_full_pool(workspace, url, client):
+    source = """
+import agentsan, contextlib
+os.environ["no_proxy"] = "*"
+async def main():
+    async with contextlib.AsyncExitStack() as stack:
+        get = await connect(stack)
+        async def fetch(): await get(URL + "slow")
+        with agentsan.branch("fan-out", predicted_seconds=0.5): await asyncio.gather(*(fetch() for _ in range(4)))
+asyncio.run(main())"""
+    (finding,) = workspace.run(url + CLIENTS[client] + source).findings
+    assert (finding["rule"], finding["details"]["cause"]) == ("wall-time-blowup", "full pool")
