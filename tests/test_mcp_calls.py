@@ -222,3 +222,28 @@ def test_a_server_that_is_not_recorded_orders_no_callers(workspace):
         asyncio.run(main())
     """
     assert workspace.judge(source, flags=["--no-trace"]) == ["race f"]
+
+
+EDITOR = """
+import pathlib, mcp.server
+server = mcp.server.MCPServer("files", log_level="ERROR")
+@server.tool()
+def edit_file(path: str, line: str) -> None: pathlib.Path(path).write_text(pathlib.Path(path).read_text() + line)
+server.run()
+"""
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("racy", ["lost-update f"]), ("safe", [])])
+def test_edits_by_a_recorded_server_are_ordered_as_their_callers_are(workspace, mode, expected):
+    workspace.write("server.py", EDITOR)
+    source = """
+        import mcp
+        async def main():
+            async with mcp.Client(mcp.StdioServerParameters(command=sys.executable, args=["server.py"])) as client:
+                async def edit(number):
+                    await aturn(number); await client.call_tool("edit_file", {"path": "f", "line": "x"}); next_turn()
+                [await edit(0), await edit(1)] if SAFE else await asyncio.gather(edit(0), edit(1))
+                read()
+        asyncio.run(main())
+    """
+    assert workspace.judge(source, mode) == expected

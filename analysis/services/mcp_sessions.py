@@ -14,7 +14,7 @@ from typing import NamedTuple
 from agentsan.analysis.events import Access, Enter, Exit, Join, Note, Start
 from agentsan.analysis.stretches import Stretch
 from agentsan.model import attributes, services
-from agentsan.model.events import Kind
+from agentsan.model.events import Kind, Trait
 
 
 class Call(NamedTuple):
@@ -70,6 +70,9 @@ class _Sessions:
             self._joins[join.strand].append(join)
         self._ready = {start.parent: start.after for start in reversed(events.of(Start))}  # For its first child.
         self._last_access = {access.strand: access.id for access in events.of(Access)}
+        self._announced: dict[int, list[Access]] = defaultdict(list)  # By call, what it is said to touch.
+        for access in (one for one in events.of(Access) if one.traits & Trait.DECLARED):
+            self._announced[access.scope].append(access)
         self._returned = {note.strand: note.id for note in events.of(Note) if note.what == services.SERVED}
         self._elsewhere = cache(self._joins_outside)
 
@@ -81,7 +84,9 @@ class _Sessions:
         empty = [join for join in self._between(handler, 0, served.id) if not join.after]
         if not empty or start.parent == call.enter.strand:
             return
-        start.after, empty[-1].after = call.enter.id, self._ready[start.parent]
+        announced = (one.id for one in self._announced[call.enter.id] if one.strand == call.enter.strand)
+        start.after = max((one for one in announced if one < start.id), default=call.enter.id)
+        empty[-1].after = self._ready[start.parent]
         heard = self._between(call.enter.strand, call.enter.id, call.end)
         if heard and not call.failed and handler in self._returned:
             if (last := max(self._returned[handler], self._last_access.get(handler, 0))) < heard[-1].id:
