@@ -110,6 +110,13 @@ async def make(stack):
     await store.setup()
     return lambda name: store.aput(("notes",), name, {})""",
     "mcp-in-memory": MCP_SERVER + MCP_CLIENT.format("server"),
+    "mcp-over-http": MCP_SERVER
+    + """
+import socket, uvicorn
+listener = socket.create_server(("127.0.0.1", 0))
+web = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="critical", loop="asyncio"))
+threading.Thread(target=web.run, args=[[listener]], daemon=True).start()"""
+    + MCP_CLIENT.format("f'http://127.0.0.1:{listener.getsockname()[1]}/mcp'"),
     "mcp-in-a-child": "Path('desk.py').write_text('from pathlib import Path' + "
     + repr(MCP_SERVER + "server.run()")
     + ")"

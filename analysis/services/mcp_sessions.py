@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from math import inf
 from typing import NamedTuple
 
-from agentsan.analysis.events import Access, Enter, Exit, Join, Note, Start
+from agentsan.analysis.events import Access, AnyEvent, Enter, Exit, Join, Note, Start
 from agentsan.analysis.stretches import Stretch
 from agentsan.model import attributes, services
 from agentsan.model.events import Kind, Trait
@@ -68,7 +68,7 @@ class _Sessions:
         self._joins: dict[int, list[Join]] = defaultdict(list)
         for join in events.of(Join):
             self._joins[join.strand].append(join)
-        self._ready = {start.parent: start.after for start in reversed(events.of(Start))}  # For its first child.
+        self._ready: dict[int, int] = {}  # For each standing strand of a server, its last event before any call.
         self._last_access = {access.strand: access.id for access in events.of(Access)}
         self._announced: dict[int, list[Access]] = defaultdict(list)  # By call, what it is said to touch.
         for access in (one for one in events.of(Access) if one.traits & Trait.DECLARED):
@@ -78,19 +78,44 @@ class _Sessions:
 
     def tie(self, call: Call, served: Note) -> None:
         """The handler has logged an empty join just before its note, for the server's own setting up."""
-        start = self._starts.get(handler := served.strand)
-        if start is None or start.id < call.enter.id or self._last_access.get(start.parent, 0) > call.enter.id:
-            return
+        handler = served.strand
         empty = [join for join in self._between(handler, 0, served.id) if not join.after]
-        if not empty or start.parent == call.enter.strand:
+        if not empty or (top := self._request_of(call, handler)) is None:
             return
+        if top.parent not in self._ready:
+            self._ready[top.parent] = self._before_news(top, call)
+        start = self._starts[handler]
         announced = (one.id for one in self._announced[call.enter.id] if one.strand == call.enter.strand)
         start.after = max((one for one in announced if one < start.id), default=call.enter.id)
-        empty[-1].after = self._ready[start.parent]
+        empty[-1].after = self._ready[top.parent]
         heard = self._between(call.enter.strand, call.enter.id, call.end)
         if heard and not call.failed and handler in self._returned:
             if (last := max(self._returned[handler], self._last_access.get(handler, 0))) < heard[-1].id:
                 self.reply(call, last)
+
+    def _request_of(self, call: Call, handler: int) -> Start | None:
+        """The first of the strands that were started for this call. None if those above the handler do any work."""
+        top = None
+        while (start := self._starts.get(top.parent if top else handler)) is not None and start.id > call.enter.id:
+            above = start.parent
+            if start.kind is Kind.PROCESS or above == call.enter.strand or not above < start.id:
+                return None
+            if self._last_access.get(above, 0) > call.enter.id:
+                return None
+            top = start
+        return top
+
+    def _before_news(self, request: Start, call: Call) -> int:
+        """Its parent's last event before the joins by which that heard of the call."""
+        own = [event for event in self._by_strand[request.parent] if event.id <= request.after]
+        return next((one.id for one in reversed(own) if type(one) is not Join or one.id < call.enter.id), 0)
+
+    @cached_property
+    def _by_strand(self) -> dict[int, list[AnyEvent]]:
+        found = defaultdict(list)
+        for event in self._events:
+            found[event.strand].append(event)
+        return found
 
     def reply(self, call: Call, event: int) -> None:
         """Of all that the caller heard during the call, only this event is left."""
