@@ -37,6 +37,11 @@ class Arena(Struct, frozen=True, eq=False, gc=False):
     def accesses(self) -> list[Access]:
         return self.left if self.left is self.right else sorted(self.left + self.right, key=by_id)
 
+    def without(self, unwanted: set[Access]) -> "Arena":
+        left = [access for access in self.left if access not in unwanted]
+        right = left if self.right is self.left else [access for access in self.right if access not in unwanted]
+        return Arena(self.resource, self.reach, left, right)
+
 
 def arenas_of(by_resource: dict[str, list[Access]], traits: int) -> list[Arena]:
     """`traits` has each of the `FAR` traits that some access has."""

@@ -52,7 +52,7 @@ class SetUps:
         if not 0 < len(excused) <= _MOST_SET_UPS:
             return (arena,)
         left_out = [{one for work, _ in excused for one in work}, *(later for _, later in excused)]
-        return [part for part in (_without(arena, some) for some in left_out) if part.left and part.right]
+        return [part for part in map(arena.without, left_out) if part.left and part.right]
 
     def _in(self, arena: Arena) -> Iterator[tuple[list[Access], set[Access]]]:
         """Each set-up's accesses, with those that come after finding it done."""
@@ -136,9 +136,3 @@ def _needed(set_up: _SetUp, work: Sequence[Access]) -> _Look:
         if changes[0].step and all(access.step == changes[0].step for access in work):
             return _Look.SAME_LOOP
     return _Look.EXCLUDED
-
-
-def _without(arena: Arena, unwanted: set[Access]) -> Arena:
-    left = [access for access in arena.left if access not in unwanted]
-    right = left if arena.right is arena.left else [access for access in arena.right if access not in unwanted]
-    return Arena(arena.resource, arena.reach, left, right)

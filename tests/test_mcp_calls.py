@@ -1,5 +1,8 @@
 """MCP client calls as tool calls."""
 
+import shutil
+import sys
+
 import pytest
 from leaks import files_holding
 
@@ -247,3 +250,60 @@ def test_edits_by_a_recorded_server_are_ordered_as_their_callers_are(workspace, 
         asyncio.run(main())
     """
     assert workspace.judge(source, mode) == expected
+
+
+#: It answers one request at a time, and knows just enough of the protocol.
+BY_HAND = """
+const fs = require("fs");
+require("readline").createInterface({input: process.stdin}).on("line", line => {
+  const {id, method, params} = JSON.parse(line), given = params?.arguments;
+  if (id === undefined) return;
+  let text = "";
+  if (given && params.name != "write_file") text = fs.readFileSync(given.path, "utf8");
+  if (given && params.name != "read_file") fs.writeFileSync(given.path, text + given.content);
+  const hello = {protocolVersion: params?.protocolVersion, capabilities: {}, serverInfo: {name: "files", version: "1"}};
+  const result = method == "initialize" ? hello : given ? {content: [{type: "text", text}]} : {tools: []};
+  console.log(JSON.stringify({jsonrpc: "2.0", id, result}));
+});
+"""
+LOCKING = """
+import pathlib, threading, mcp.server
+server, lock = mcp.server.MCPServer("files", log_level="ERROR"), threading.Lock()
+@server.tool()
+def read_file(path: str) -> str:
+    with lock: return pathlib.Path(path).read_text()
+@server.tool()
+def write_file(path: str, content: str) -> None:
+    with lock: pathlib.Path(path).write_text(content)
+@server.tool()
+def edit_file(path: str, content: str) -> None:
+    with lock: pathlib.Path(path).write_text(pathlib.Path(path).read_text() + content)
+server.run()
+"""
+IN_TWO_CALLS = """
+import contextlib, mcp
+way, lock = sys.argv[3], asyncio.Lock()
+async def main():
+    server = mcp.StdioServerParameters(command=sys.argv[1], args=[sys.argv[2]])
+    async with mcp.stdio_client(server) as streams, mcp.ClientSession(*streams) as session:
+        await session.initialize()
+        async def edit(number):
+            await aturn(number * (way == "by-luck"))
+            async with lock if way == "locked" else contextlib.nullcontext():
+                if way != "in-one-call": await session.call_tool("read_file", {"path": "f"})
+                tool = "edit_file" if way == "in-one-call" else "write_file"
+                await session.call_tool(tool, {"path": "f", "content": str(number)})
+            next_turn()
+        await asyncio.gather(edit(0), edit(1)); read()
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("way", ["at-once", "by-luck", "locked", "in-one-call"])
+@pytest.mark.parametrize("server", ["server.js", "server.py"])
+def test_a_read_and_its_write_back_in_two_calls(workspace, server, way):
+    if server == "server.js" and not (shutil.which("node") and shutil.which("strace")):
+        pytest.skip("node or strace is not installed")
+    workspace.write(server, BY_HAND if server == "server.js" else LOCKING)
+    found = workspace.judge(IN_TWO_CALLS, "node" if server == "server.js" else sys.executable, server, way)
+    assert found == ["lost-update f"] * (way in ("at-once", "by-luck"))

@@ -1,12 +1,19 @@
-"""Drops the guesses about an MCP tool's files once its server has been seen at work, with the locks that it takes."""
+"""Drops the guesses about an MCP tool's files once its server has been seen at work, with the locks that it takes.
+
+What a server does is not tied to a branch from one call to the next, and a traced one is a single strand. So the
+guesses that it bears out are still judged among themselves, each call as if under one lock. That finds the branch which
+reads a file by one call and writes it back by another.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 from operator import attrgetter
 
-from agentsan.analysis.arenas import Arena
+from msgspec.structs import replace
+
+from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
@@ -15,6 +22,7 @@ from agentsan.model.resources import basename
 from agentsan.model.services import SERVED_HERE
 
 _time = attrgetter("time")
+_SERVER, _LOOKED_AT = "the MCP server", 1000
 
 
 def without_needless(
@@ -25,15 +33,25 @@ def without_needless(
     for access in sorted(accesses, key=_time):
         if not access.traits & Trait.DECLARED:
             seen[basename(access.resource)].append(access)
-    watched: set[str] = set()
+    watched, borne_out = set[str](), set[Access]()
     for guess in guesses:
         call, alike = lineage.scopes[guess.scope], seen[basename(guess.resource)]
         later = (alike[place] for place in range(bisect_left(alike, guess.time, key=_time), len(alike)))
-        during = _until(call.end, later)
+        during = list(islice(_until(call.end, later), _LOOKED_AT))
         if call.name not in watched and any(_is_the_servers(one, guess, order, lineage) for one in during):
             watched.add(call.name)
+        if any(one.resource == guess.resource for one in during):
+            borne_out.add(guess)
     needless = {guess for guess in guesses if lineage.scopes[guess.scope].name in watched}
-    return [kept for arena in arenas if (kept := _without(arena, needless)).left and kept.right]
+    borne_out &= needless
+    found = [kept for arena in arenas if (kept := arena.without(needless)).left and kept.right]
+    return found + [calls for arena in arenas if len((calls := _of_calls(arena, borne_out)).left) > 1]
+
+
+def _of_calls(arena: Arena, wanted: set[Access]) -> Arena:
+    guesses = (one for one in arena.left if one in wanted and arena.reach is Reach.SAME)
+    calls = [replace(one, grips=(*one.grips, (_SERVER, one.scope, 0))) for one in guesses]
+    return Arena(arena.resource, arena.reach, calls, calls)
 
 
 def _until(end: int, accesses: Iterable[Access]) -> Iterable[Access]:
@@ -51,9 +69,3 @@ def _is_the_servers(access: Access, guess: Access, order: Order, lineage: Lineag
         lineage.starts.get(one) for one in set(lineage.upwards(access.strand)) - set(lineage.upwards(guess.strand))
     )
     return access.resource != guess.resource and any(start and start.kind is Kind.PROCESS for start in above)
-
-
-def _without(arena: Arena, needless: set[Access]) -> Arena:
-    left = [access for access in arena.left if access not in needless]
-    right = left if arena.right is arena.left else [access for access in arena.right if access not in needless]
-    return Arena(arena.resource, arena.reach, left, right)
