@@ -7,7 +7,7 @@ import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
-from types import CoroutineType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from agentsan.instrument.log import log
@@ -62,6 +62,8 @@ def _function(function: Function, opener: Opener, reader: Reader | None) -> Func
                 result = function(*args, **kwargs)
                 if type(result) is CoroutineType:  # A plain decorator lies between us and an `async def`.
                     return _awaiting(result, scope, reader)
+                if reader is not None and type(result) in (GeneratorType, AsyncGeneratorType):
+                    return _streaming(result, scope, reader)
                 values: Values = {}
                 _read(reader, result, values)
                 finish(scope, None, values)
@@ -71,6 +73,12 @@ def _function(function: Function, opener: Opener, reader: Reader | None) -> Func
             raise
 
     return wrapper
+
+
+def _streaming(stream: object, scope: Scope, reader: Reader) -> Any:
+    """A plain method has returned a stream, such as its base class's. The call lasts until that ends."""
+    wrap = _generator if type(stream) is GeneratorType else _async_generator
+    return wrap(lambda: stream, lambda args, kwargs: scope, reader)()
 
 
 async def _awaiting(coroutine: Any, scope: Scope, reader: Reader | None) -> Any:

@@ -256,3 +256,51 @@ def test_asking_a_model_twice_is_no_duplicate_effect(workspace, path, expected):
         for _ in range(2): client.post("http://models.invalid{path}", json={{"input": "a question"}})
     """)
     assert ["read_only = true" in one["fix"] for one in result.findings] == [True] * expected
+
+
+def test_a_stream_that_an_override_passes_on_is_one_call(workspace, base):
+    source = """
+        from langchain_openai import ChatOpenAI
+        list(ChatOpenAI(model="gpt-4o-mini", base_url=sys.argv[1] + "/v1", api_key="none", stream_usage=True).stream("go"))
+    """
+    usage = workspace.run(source, base).run["usage"]
+    assert usage == {"input_tokens": 100, "output_tokens": 20, "model_calls": 1, "tool_calls": 0}
+
+
+#: For each framework, an agent that calls `edit` once.
+EDITORS = {
+    "openai_agents": """
+        import agents
+        agents.set_tracing_disabled(True)
+        agent = agents.Agent("editor", model=agents.OpenAIChatCompletionsModel("m", client), tools=[agents.function_tool(edit)])
+        def go(): return agents.Runner.run(agent, "go")
+    """,
+    "pydantic_ai": """
+        from pydantic_ai import Agent
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
+        agent = Agent(OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client)), tools=[edit])
+        def go(): return agent.run("go")
+    """,
+    "langgraph": """
+        from langchain.agents import create_agent
+        from langchain_openai import ChatOpenAI
+        agent = create_agent(ChatOpenAI(model="m", base_url=sys.argv[1] + "/v1", api_key="none"), [edit])
+        def go(): return agent.ainvoke({"messages": "go"})
+    """,
+}
+EDIT = """
+import openai
+client = openai.AsyncOpenAI(base_url=sys.argv[1] + "/v1", api_key="none")
+def edit(customer: int) -> str:
+    "Edit the notes."
+    read(); write(); return "done"
+async def subagent(number): await aturn(number); await go(); next_turn()
+async def main(): await asyncio.gather(subagent(0), subagent(1))
+"""
+
+
+@pytest.mark.parametrize("framework", EDITORS)
+def test_subagents_are_not_ordered_by_reusing_a_connection_to_their_model(workspace, base, framework):
+    found = workspace.judge(EDIT + textwrap.dedent(EDITORS[framework]) + "asyncio.run(main())", base)
+    assert [one for one in found if one != "duplicate-work"] == ["lost-update f"]
