@@ -1,7 +1,7 @@
 """Work that only the first to come does, such as a download under a lock, cannot meet those that find it done.
 
 That is no order between strands: had another come first, it would have done the work itself. So nothing else that the
-first one did is excused.
+first one did is excused. Nor is doing the work again, since those who found that done might have come before it.
 """
 
 from bisect import bisect_left
@@ -17,7 +17,7 @@ from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
 from agentsan.analysis.stretches import Stretch
 from agentsan.model.events import Mode, Trait
-from agentsan.model.moments import FIRST_LOOK, Moment
+from agentsan.model.moments import Moment
 
 #: With more set-ups of one resource than this, it is hardly being set up once.
 _MOST_SET_UPS = 16
@@ -41,7 +41,8 @@ class SetUps:
         self._events, self._order, self._lineage = events, order, lineage
         begun = {note.id: note for note in events.of(Note) if note.what == Moment.SET_UP}
         done = (note for note in events.of(Note) if note.what == Moment.SET_UP_DONE) if begun else ()
-        self._all = sorted((_SetUp(begun[one.subject], one) for one in done if one.subject in begun), key=_began)
+        every = sorted((_SetUp(begun[one.subject], one) for one in done if one.subject in begun), key=_began)
+        self._all = sorted({_subject(one.begun): one for one in reversed(every)}.values(), key=_began)
         self._by_strand: dict[int, list[int]] = defaultdict(list)  # Places in `_all`.
         for index, set_up in enumerate(self._all):
             self._by_strand[set_up.begun.strand].append(index)
@@ -49,9 +50,10 @@ class SetUps:
     def apart(self, arena: Arena) -> Sequence[Arena]:
         """The arena as several, in none of which a set-up is with an access that has passed it."""
         excused = [] if not self._all else [pair for pair in self._in(arena) if pair[1]]
-        if not 0 < len(excused) <= _MOST_SET_UPS:
+        if not excused:
             return (arena,)
-        left_out = [{one for work, _ in excused for one in work}, *(later for _, later in excused)]
+        works = {one for work, _ in excused for one in work}
+        left_out = [works, set(arena.accesses) - works, *(later | works.difference(work) for work, later in excused)]
         return [part for part in map(arena.without, left_out) if part.left and part.right]
 
     def _in(self, arena: Arena) -> Iterator[tuple[list[Access], set[Access]]]:
@@ -78,9 +80,7 @@ class SetUps:
     @cached_property
     def _passed(self) -> dict[int, int]:
         """By an access's id, a bit for each set-up that it comes after finding done, and for how surely."""
-        by_name: dict[str, list[int]] = defaultdict(list)
-        for index, set_up in enumerate(self._all):
-            by_name[str(set_up.begun.values.get("of"))].append(index)
+        places = {_subject(set_up.begun): index for index, set_up in enumerate(self._all)}
         marks, strands, passed = self._events.marks(), dict[int, int](), {}
         for event in self._events:
             known = strands.get(event.strand, 0)
@@ -91,17 +91,16 @@ class SetUps:
                 if heard := marks[event.after]:
                     strands[event.strand] = known = known | heard if known else heard
             elif type(event) is Note and event.what == Moment.FOUND_SET_UP:
-                strands[event.strand] = known = known | self._found_by(event, by_name[str(event.values.get("of"))])
+                if (index := places.get(_subject(event))) is not None and _began(self._all[index]) < event.id:
+                    bits = sum(_bit(index, look) for look in _looks(event, self._all[index].done))
+                    strands[event.strand] = known = known | bits
             if event.id in marks:
                 marks[event.id] = known
         return passed
 
-    def _found_by(self, note: Note, named: list[int]) -> int:
-        end, bits = bisect_left(named, note.id, key=lambda index: _began(self._all[index])), 0
-        for index in named[max(end - _MOST_SET_UPS, 0) : end]:
-            for look in _looks(_under(note), self._all[index].done):
-                bits |= _bit(index, look)
-        return bits
+
+def _subject(note: Note) -> str:
+    return f"{note.values.get('of')} {note.values.get('path')}"
 
 
 def _began(set_up: _SetUp) -> int:
@@ -117,20 +116,20 @@ def _under(note: Note) -> set[str]:
     return set(map(str, under)) if type(under) is list else set()
 
 
-def _looks(under: set[str], done: Note) -> Iterable[_Look]:
-    """`PUBLISHED` on both sides does as well as a lock."""
-    if not under.isdisjoint(_under(done)):
+def _looks(found: Note, done: Note) -> Iterable[_Look]:
+    """A flag that is set last does as well as a lock."""
+    is_first = found.values.get("first")
+    if not _under(found).isdisjoint(_under(done)) or (is_first and done.values.get("publishes")):
         return _Look
-    if FIRST_LOOK not in under:
+    if not is_first:
         return ()
-    return (_Look.BARE, _Look.SAME_LOOP) if str(done.values.get("loop")) in under else (_Look.BARE,)
+    return (_Look.BARE, _Look.SAME_LOOP) if str(done.values.get("loop")) in _under(found) else (_Look.BARE,)
 
 
 def _needed(set_up: _SetUp, work: Sequence[Access]) -> _Look:
     """Less will do for the very file that was looked for, if it is whole from the moment that it can be found."""
-    name = str(set_up.begun.values.get("of"))
     changes = [access for access in work if access.mode is not Mode.READ]
-    if changes and all(name.endswith(f" {access.resource}") for access in work):
+    if changes and all(access.resource == set_up.begun.values.get("path") for access in work):
         if len(changes) == 1 and changes[0].traits & Trait.MOVE:
             return _Look.BARE
         if changes[0].step and all(access.step == changes[0].step for access in work):

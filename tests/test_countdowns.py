@@ -1,4 +1,4 @@
-"""A count of the items in a list or a set that a function is handed, or has in its closure."""
+"""A count of the items in a list or a set that a function has in its closure."""
 
 from programs import twins
 
@@ -16,21 +16,33 @@ def main():
     read("part0")
     for worker in workers: worker.join()
 main()""",
-    "a-parameter": """
-def work(number, pending):
-    turn(number); write(f"part{number}")
-    pending.discard(number)
-    if not pending: read("part0")
-    next_turn()
-shared = {0, 1}
-together(lambda: work(0, shared if SAFE else {0, 2}), lambda: work(1, shared if SAFE else {1}))""",
+    "a-set-that-is-emptied": """
+def main(pending):
+    def work(number):
+        turn(number); write(f"part{number}")
+        pending.discard(number)
+        if not pending and number: read("part0")
+        if not SAFE and not number: pending.clear(); write("part0")
+        next_turn()
+    together(lambda: work(0), lambda: work(1))
+main({0, 1})""",
+    "a-history-that-is-trimmed": """
+def main():
+    history = ["start"]
+    def remember(line):
+        history.append(line)
+        if len(history) >= 2: del history[0]
+    def first(): write("part0"); remember("a"); next_turn()
+    def second(): turn(); remember("b"); read("f" if SAFE else "part0")
+    together(first, second)
+main()""",
     "a-pools-callbacks": """
 from multiprocessing.pool import ThreadPool
 def main():
     results, over = [], threading.Event()
     def collect(result):
         results.append(result)
-        if len(results) >= 3: over.set()
+        if len(results) == 3: over.set()
     def work(number): turn(number); write(f"part{number}"); next_turn()
     pool = ThreadPool(3)
     for number in range(3): pool.apply_async(work, (number,), callback=collect)
@@ -39,21 +51,13 @@ def main():
     pool.close(); pool.join()
 main()""",
     "a-new-list-at-the-same-address": """
-def count(results, name):
-    write(name)
-    results.append(name)
-    if len(results) == 1: read(name)
-def first(): count([], "part0"); next_turn()
-def second(): turn(); count([], "part1"); read("part1" if SAFE else "part0")
-together(first, second)""",
-    "a-new-list-among-several-values": """
-def count(results, name):
-    write(name)
-    results.append(name)
-    if len(results) == 1: read(name)
 def start(name):
     results, name = [], name
-    count(results, name)
+    def count():
+        write(name)
+        results.append(name)
+        if len(results) == 1: read(name)
+    count()
 def second(): turn(); start("part1"); read("part1" if SAFE else "part0")
 together(lambda: (start("part0"), next_turn()), second)""",
 }

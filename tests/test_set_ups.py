@@ -1,5 +1,7 @@
 """Work that only the first to come does, and that the others find done."""
 
+import sys
+
 from programs import twins
 
 #: `in_turn` runs each in a thread of its own, one after another by a way that the recorder cannot see.
@@ -227,6 +229,48 @@ class Token:
 token = Token()
 def use(): token.ensure(); read("g")
 in_turn(use, use, lambda: (SAFE or setattr(token, "value", None), token.ensure()))""",
+    "a-rebuild-that-happens-to-come-first": """
+class Index:
+    ready = False
+    def ensure(self):
+        with lock:
+            if not self.ready:
+                write("g")
+                self.ready = True
+index = Index()
+index.ensure()
+in_turn(lambda: (SAFE or setattr(index, "ready", False), index.ensure()), lambda: (index.ensure(), read("g")))""",
+    "agents-that-share-the-holder": """
+class Agent:
+    fetched = {}
+    def ensure(self):
+        with maybe(lock):
+            if not self.fetched.get("g", False):
+                write("g")
+                self.fetched["g"] = True
+def ensure(): Agent().ensure()"""
+    + USE,
+    "an-attribute-that-is-absent": """
+class Index:
+    def ensure(self):
+        with maybe(lock):
+            if not hasattr(type(self), "built"):
+                write("g")
+                type(self).built = True
+def ensure(): Index().ensure()"""
+    + USE,
+    "a-closure-for-each-round": """
+def round():
+    ready = False
+    def use():
+        nonlocal ready
+        with maybe(lock):
+            if not ready:
+                write("g")
+                ready = True
+        read("g")
+    _turn[0] = 0; in_turn(use, use)
+round(); round()""",
     "processes": """
 import filelock, multiprocessing
 def use():
@@ -256,3 +300,26 @@ def test_the_audit_says_why_the_file_is_safe(workspace):
     (workspace.path / "g").unlink()
     audit = workspace.agentsan("run", "--format", "markdown", "app.py", "safe")
     assert "set up by the first to come" in audit.stderr
+
+
+def test_the_rewriting_keeps_the_order_of_evaluation_and_of_lines(workspace):
+    source = """
+        def key():
+            global table
+            table = {}
+            return "k"
+        def fill():
+            if key() not in table:
+                table[key()] = str(1)
+            value = table.get("j")
+            if value is None:
+                value = str(2)
+                table["j"] = value
+            return value
+        def tracer(frame, event, argument):
+            if frame.f_code.co_name == "fill": print(event, frame.f_lineno); return tracer
+        sys.settrace(tracer); fill()
+    """
+    recorded = workspace.run(source)
+    assert (recorded.stdout, recorded.status) == (workspace.execute(sys.executable, "app.py").stdout, 0)
+    assert recorded.stdout.count("line") == 7

@@ -204,3 +204,62 @@ async def main():
 asyncio.run(main())"""
     (finding,) = workspace.run(url + CLIENTS[client] + source).findings
     assert (finding["rule"], finding["details"]["cause"]) == ("wall-time-blowup", "full pool")
+
+
+def test_like_calls_to_two_mcp_servers_are_not_confused(workspace):
+    workspace.write("desk.py", "from pathlib import Path" + MCP_SERVER + "server.run()")
+    source = """
+import mcp
+async def work(folder, ready):
+    os.mkdir(folder)
+    server = mcp.StdioServerParameters(command=sys.executable, args=["../desk.py"], cwd=folder)
+    async with mcp.Client(server) as client:
+        for _ in range(10):
+            await ready.wait()
+            write(f"{folder}/a.in"); await client.call_tool("get_copy", {"name": "a"}); read(f"{folder}/a")
+async def main():
+    ready = asyncio.Barrier(2)
+    await asyncio.gather(work("one", ready), work("other", ready))
+asyncio.run(main())"""
+    assert [one for one in workspace.judge(source) if one != "duplicate-work"] == []
+
+
+def test_a_reply_follows_what_middleware_does_after_the_tool(workspace):
+    source = """
+import fastmcp, fastmcp.server.middleware
+class Audit(fastmcp.server.middleware.Middleware):
+    async def on_call_tool(self, context, call_next):
+        result = await call_next(context)
+        await asyncio.to_thread(write)
+        return result
+server = fastmcp.FastMCP("desk", middleware=[Audit()])
+@server.tool
+def get_time() -> str: return "noon"
+async def main():
+    async with fastmcp.Client(server) as client:
+        for _ in range(2): await client.call_tool("get_time"); read()
+asyncio.run(main())"""
+    assert workspace.judge(source) == []
+
+
+def test_a_store_of_ones_own_follows_its_caller(workspace):
+    source = """
+from langgraph.store.base.batch import AsyncBatchedBaseStore
+class Files(AsyncBatchedBaseStore):
+    async def abatch(self, operations): read(); return [None for _ in operations]
+async def main():
+    store = Files()
+    write(); await store.aget(("notes",), "a"); write()
+asyncio.run(main())"""
+    assert workspace.judge(source) == []
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("racy", ["race f"]), ("safe", [])])
+def test_the_end_of_a_process_pool_comes_after_its_callbacks(workspace, mode, expected):
+    source = """
+import multiprocessing
+with futures.ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+    pool.submit(time.sleep, 0.2).add_done_callback(lambda future: write())
+    SAFE or read()
+read()"""
+    assert workspace.judge(source, mode) == expected

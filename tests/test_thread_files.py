@@ -15,6 +15,9 @@ if __name__ == "__main__":
 """
 
 
+RENAMED = "setattr(threading.current_thread(), 'name', 'ticket_7') or 'ticket_7'"
+
+
 def judge(workspace, name, pool="ThreadPoolExecutor", finish="pass"):
     found = workspace.judge(JOBS.replace("NAME", name).replace("POOL", pool).replace("AFTERWARDS", finish))
     return [one.split()[0] for one in found]
@@ -33,7 +36,7 @@ def test_a_file_for_each_process_is_safe_in_a_pool_of_processes(workspace, finis
     assert judge(workspace, "os.getpid()", "ProcessPoolExecutor", finish) == []
 
 
-@pytest.mark.parametrize("name", ["os.getpid()", "threading.main_thread().ident", "0"])
+@pytest.mark.parametrize("name", ["os.getpid()", "threading.main_thread().ident", "0", RENAMED])
 def test_a_name_that_all_threads_share_is_not(workspace, name):
     assert judge(workspace, name) == ["clobbered-state"]
 

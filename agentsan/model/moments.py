@@ -56,12 +56,6 @@ class Moment:
     UNTOUCHED: Final = "untouched"  # The subject is an opening of a file, through which nothing was written.
 
 
-#: Among the locks that a set-up was done or found under: its flag is set last, so a look at that needs no lock.
-PUBLISHED: Final = "published"
-#: In the same place: a file was found before the lock under which the function would have looked again.
-FIRST_LOOK: Final = "first-look"
-
-
 class By(StrEnum):
     """What a cancellation came from."""
 

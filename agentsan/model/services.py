@@ -21,9 +21,9 @@ SERVING: Final = "serving"
 #: This note says that the tool has returned.
 SERVED: Final = "served"
 
-#: On each MCP call. It is `CALLED_BACK` if the session runs a function of the caller's before the reply.
-MCP_CALL: Final = "agentsan.mcp"
-CALLED_BACK: Final = "called-back"
+#: On each MCP call: a random name for its session, and whether that runs a function of the caller's before the reply.
+MCP_SESSION: Final = "agentsan.mcp_session"
+CALLED_BACK: Final = "agentsan.called_back"
 #: On an MCP call whose server runs in the same process; and on any in a process that has made some server.
 SERVED_HERE: Final = "agentsan.served_here"
 HAS_SERVER: Final = "agentsan.has_server"

@@ -9,7 +9,7 @@ from agentsan.analysis.aftermath.effects import Effects
 from agentsan.analysis.aftermath.record import Record, is_users
 from agentsan.analysis.aftermath.waiting import Waiting
 from agentsan.analysis.events import Access, Event, Note, Start
-from agentsan.analysis.services import mcp_sessions
+from agentsan.analysis.services import mcp_calls
 from agentsan.model.events import Kind, Mode, Trait
 from agentsan.model.moments import Moment
 
@@ -43,7 +43,7 @@ class Lateness:
     def by_servers(self) -> Iterator[Late]:
         """A server hears of a cancellation a moment later, and a handler that it then stops is judged like any task."""
         record = self._record
-        for call in mcp_sessions.calls_in(record.events) if self._cancels.all else ():
+        for call in mcp_calls.calls_in(record.events) if self._cancels.all else ():
             if call.served is None or call.exit is None or not call.failed:
                 continue
             cancel, handler = self._cancels.latest(call.enter.strand, call.exit), call.served.strand

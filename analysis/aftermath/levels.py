@@ -120,7 +120,7 @@ class Levels:
                 if start.kind is not Kind.THREAD or is_users(start):  # A pool's idle worker is nobody's call.
                     return f"its {citing.NOUNS[start.kind]} {start.name}".rstrip() + " went on running"
         for scope in self._open(cancel, family):
-            if call := "an MCP call" if services.MCP_CALL in scope.values else _CALLS.get(scope.kind):
+            if call := "an MCP call" if services.MCP_SESSION in scope.values else _CALLS.get(scope.kind):
                 return f"{call} was under way, and its server may have finished it"
         return ""
 

@@ -6,121 +6,62 @@ server is recorded, the caller follows nothing.
 """
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict, deque
+from collections import defaultdict
 from functools import cache, cached_property
 from math import inf
-from typing import NamedTuple
 
-from agentsan.analysis.events import Access, AnyEvent, Enter, Exit, Join, Note, Start
+from agentsan.analysis.events import Access, AnyEvent, Join, Note, Start
+from agentsan.analysis.lineage import upwards
+from agentsan.analysis.services.mcp_calls import Call, calls_in
 from agentsan.analysis.stretches import Stretch
-from agentsan.model import attributes, services
-from agentsan.model.events import Kind, Trait
-
-
-class Call(NamedTuple):
-    enter: Enter
-    exit: Exit | None
-    served: Note | None = None  # Its strand is the server's handler.
-
-    @property
-    def end(self) -> float:
-        return self.exit.id if self.exit else inf
-
-    @property
-    def failed(self) -> bool:
-        return self.exit is None or attributes.ERROR_TYPE in self.exit.values
-
-
-def calls_in(events: Stretch) -> list[Call]:
-    """Calls with the same name and arguments are taken to be served in turn."""
-    enters = {enter.id: enter for enter in events.of(Enter) if services.MCP_CALL in enter.values}
-    exits = {mark.scope: mark for mark in events.of(Exit) if mark.scope in enters} if enters else {}
-    calls = {key: Call(enter, exits.get(key)) for key, enter in enters.items()}
-    waiting: dict[str, deque[Call]] = defaultdict(deque)
-    for call in calls.values():
-        waiting[f"{call.enter.name} {call.enter.values.get(attributes.ARGUMENTS)}"].append(call)
-    for note in (note for note in events.of(Note) if note.what == services.SERVING) if calls else ():
-        alike, given_up = waiting[f"{note.values.get('name')} {note.values.get('arguments')}"], None
-        while alike and alike[0].end < note.id:
-            given_up = alike.popleft()
-        if alike and alike[0].enter.id < note.id:
-            calls[alike[0].enter.id] = alike[0]._replace(served=note)
-            alike.popleft()
-        elif given_up is not None and given_up.failed:
-            calls[given_up.enter.id] = given_up._replace(served=note)
-    return list(calls.values())
+from agentsan.model import services
+from agentsan.model.events import Kind
 
 
 def untangle(events: Stretch, starts: dict[int, Start]) -> None:
     """Changes the events in place. A second call finds nothing to do."""
     if calls := calls_in(events):
-        session = _Sessions(events, starts)
+        sessions = _Sessions(events, starts)
         for call in calls:
-            if call.served is not None:
-                session.tie(call, call.served)
-            elif not call.failed and session.is_unrecorded(call):
-                session.reply(call, 0)
+            if call.served is not None and sessions.tie_request(call, call.served):
+                sessions.tie_reply(call, call.served)
+            elif call.served is None and not call.failed and sessions.is_unrecorded(call):
+                sessions.hear_only(call, 0)
 
 
 class _Sessions:
     def __init__(self, events: Stretch, starts: dict[int, Start]) -> None:
         self._events, self._starts = events, starts
-        self._joins: dict[int, list[Join]] = defaultdict(list)
-        for join in events.of(Join):
-            self._joins[join.strand].append(join)
-        self._ready: dict[int, int] = {}  # For each standing strand of a server, its last event before any call.
+        self._by_strand: dict[int, list[AnyEvent]] = defaultdict(list)
+        for event in events:
+            self._by_strand[event.strand].append(event)
+        self._strand_of = {event.id: event.strand for event in events}
         self._last_access = {access.strand: access.id for access in events.of(Access)}
-        self._announced: dict[int, list[Access]] = defaultdict(list)  # By call, what it is said to touch.
-        for access in (one for one in events.of(Access) if one.traits & Trait.DECLARED):
-            self._announced[access.scope].append(access)
-        self._returned = {note.strand: note.id for note in events.of(Note) if note.what == services.SERVED}
-        self._elsewhere = cache(self._joins_outside)
+        self._with_jobs = {start.parent for start in events.of(Start) if start.kind in (Kind.JOB, Kind.PROCESS)}
+        self._set_up: dict[int, int] = {}  # For each standing strand of a server, its last event before any call.
+        self._joins_outside = cache(self._find_joins_outside)
 
-    def tie(self, call: Call, served: Note) -> None:
-        """The handler has logged an empty join just before its note, for the server's own setting up."""
-        handler = served.strand
-        empty = [join for join in self._between(handler, 0, served.id) if not join.after]
-        if not empty or (top := self._request_of(call, handler)) is None:
-            return
-        if top.parent not in self._ready:
-            self._ready[top.parent] = self._before_news(top, call)
-        start = self._starts[handler]
-        announced = (one.id for one in self._announced[call.enter.id] if one.strand == call.enter.strand)
-        start.after = max((one for one in announced if one < start.id), default=call.enter.id)
-        empty[-1].after = self._ready[top.parent]
-        heard = self._between(call.enter.strand, call.enter.id, call.end)
-        if heard and not call.failed and handler in self._returned:
-            if (last := max(self._returned[handler], self._last_access.get(handler, 0))) < heard[-1].id:
-                self.reply(call, last)
+    def tie_request(self, call: Call, served: Note) -> bool:
+        """The handler comes after its caller, and after the server's setting up. It logged an empty join for that."""
+        blanks = [join for join in self._joins(served.strand, 0, served.id) if not join.after]
+        if not blanks or (request := self._request_of(call, served.strand)) is None:
+            return False
+        if request.parent not in self._set_up:
+            self._set_up[request.parent] = self._before_hearing(request, call)
+        handler = self._starts[served.strand]
+        said = (one.id for one in self._between(call.enter.strand, call.enter.id, handler.id) if type(one) is Access)
+        handler.after, blanks[-1].after = max(said, default=call.enter.id), self._set_up[request.parent]
+        return True
 
-    def _request_of(self, call: Call, handler: int) -> Start | None:
-        """The first of the strands that were started for this call. None if those above the handler do any work."""
-        top = None
-        while (start := self._starts.get(top.parent if top else handler)) is not None and start.id > call.enter.id:
-            above = start.parent
-            if start.kind is Kind.PROCESS or above == call.enter.strand or not above < start.id:
-                return None
-            if self._last_access.get(above, 0) > call.enter.id:
-                return None
-            top = start
-        return top
+    def tie_reply(self, call: Call, served: Note) -> None:
+        work = [one.id for one in self._between(served.strand, served.id, inf) if self._is_work(one)]
+        heard = self._joins(call.enter.strand, call.enter.id, call.end)
+        if work and heard and not call.failed and work[-1] < heard[-1].id:
+            self.hear_only(call, work[-1])
 
-    def _before_news(self, request: Start, call: Call) -> int:
-        """Its parent's last event before the joins by which that heard of the call."""
-        own = [event for event in self._by_strand[request.parent] if event.id <= request.after]
-        return next((one.id for one in reversed(own) if type(one) is not Join or one.id < call.enter.id), 0)
-
-    @cached_property
-    def _by_strand(self) -> dict[int, list[AnyEvent]]:
-        found = defaultdict(list)
-        for event in self._events:
-            found[event.strand].append(event)
-        return found
-
-    def reply(self, call: Call, event: int) -> None:
-        """Of all that the caller heard during the call, only this event is left."""
-        if call.enter.values[services.MCP_CALL] != services.CALLED_BACK:
-            heard = self._between(call.enter.strand, call.enter.id, call.end)
+    def hear_only(self, call: Call, event: int) -> None:
+        if not call.enter.values.get(services.CALLED_BACK):
+            heard = self._joins(call.enter.strand, call.enter.id, call.end)
             for join in heard:
                 join.after = event if join is heard[-1] else 0
 
@@ -128,14 +69,42 @@ class _Sessions:
         """Whether its process has no server, and no other was heard from meanwhile."""
         if call.exit is None or call.exit.values.get(services.HAS_SERVER):
             return False
-        others = self._elsewhere(self._homes.get(call.enter.strand, 0))
+        others = self._joins_outside(self._homes.get(call.enter.strand, 0))
         return bisect_left(others, call.enter.id) == bisect_left(others, call.exit.id)
 
-    def _between(self, strand: int, first: int, last: float) -> list[Join]:
-        joins = self._joins.get(strand, [])
-        return joins[bisect_right(joins, first, key=_id) : bisect_left(joins, last, key=_id)]
+    def _is_work(self, event: AnyEvent) -> bool:
+        """As opposed to sending the reply. Middleware may do more once the tool has returned."""
+        if type(event) is Join:
+            sender = self._strand_of.get(event.after, 0)
+            return event.strand in upwards(self._starts, sender)
+        return type(event) is Access or (type(event) is Note and event.what == services.SERVED)
 
-    def _joins_outside(self, home: int) -> list[int]:
+    def _request_of(self, call: Call, handler: int) -> Start | None:
+        """The first of the strands that were started for this call. None if those above the handler do any work."""
+        request = None
+        for start in map(self._starts.get, upwards(self._starts, handler)):
+            if start is None or start.id < call.enter.id:
+                break
+            if start.kind is Kind.PROCESS or start.parent == call.enter.strand:
+                return None
+            if self._last_access.get(start.parent, 0) > call.enter.id or (request and start.id in self._with_jobs):
+                return None
+            request = start
+        return request
+
+    def _before_hearing(self, request: Start, call: Call) -> int:
+        """Its parent's last event before the joins by which that heard of the call."""
+        earlier = reversed(self._between(request.parent, 0, request.after + 1))
+        return next((one.id for one in earlier if type(one) is not Join or one.id < call.enter.id), 0)
+
+    def _between(self, strand: int, first: int, last: float) -> list[AnyEvent]:
+        own = self._by_strand[strand]
+        return own[bisect_right(own, first, key=_id) : bisect_left(own, last, key=_id)]
+
+    def _joins(self, strand: int, first: int, last: float) -> list[Join]:
+        return [event for event in self._between(strand, first, last) if type(event) is Join]
+
+    def _find_joins_outside(self, home: int) -> list[int]:
         return [join.id for join in self._events.of(Join) if self._homes.get(join.strand, 0) != home]
 
     @cached_property
@@ -148,5 +117,5 @@ class _Sessions:
         return homes
 
 
-def _id(join: Join) -> int:
-    return join.id
+def _id(event: AnyEvent) -> int:
+    return event.id

@@ -29,6 +29,7 @@ _HINTS = (
 _hints: Attached[dict[str, Hints]] = Attached(dict)
 #: For each session of mcp 1, which forgets it, its server's name.
 _names: Attached[list[str]] = Attached(list)
+_sessions = Attached(lambda: os.urandom(6).hex())
 #: The tools that a server in this process has run.
 _served: set[object] = set()
 _servers: set[type] = set()  # The sorts that this process has made.
@@ -103,8 +104,9 @@ def _calling(args: Args, kwargs: Kwargs) -> _Call | None:
     adapted = _is_adapted(parent, name)
     counted = adapted or any(kwargs.get(key) is not None for key in ("input_responses", "request_state"))
     values, tools = _identity(arguments) | ({attributes.SAME_CALL: True} if counted else {}), parent.run.recorder.tools
-    called_back = _is_users(argument(args, kwargs, 4, "progress_callback"))
-    values[services.MCP_CALL] = services.CALLED_BACK if called_back else "plain"
+    values[services.MCP_SESSION] = _sessions.of(args[0])
+    if _is_users(argument(args, kwargs, 4, "progress_callback")):
+        values[services.CALLED_BACK] = True
     declared_further_out = adapted and parent.name in tools
     claims, more = declared.resolve(tools[name], arguments) if name in tools and not declared_further_out else ([], {})
     scope = Scope(ScopeKind.TOOL, name, parent, values | more).open(claims)

@@ -36,7 +36,8 @@ class Body:
 
     def take(self) -> tuple[bytes, bytes]:
         """The start of the body and a digest of the rest. Neither is kept. One that was cut short is like no other."""
-        self.boundary, whole = b"", not self.streaming if self.length is None else self.size >= self.length
+        whole = not self.streaming if self.length is None else self.size >= self.length
+        self.boundary = b""
         self.feed(self._held)
         kept, self._kept, self._held = bytes(self._kept), bytearray(), b""
         return kept, self._overflow.digest() if whole else os.urandom(16)

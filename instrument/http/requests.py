@@ -16,7 +16,7 @@ _BEDROCK = re.compile(r"/model/.+/(invoke|converse)[\w-]*$")
 #: Model calls that count no tokens, and whose bodies need not show what they are.
 _OTHER_MODEL_PATHS = (
     *("/audio/transcriptions", "/audio/translations", "/images/edits", "/images/variations", "/images/generations"),
-    *("/v1/moderations", "/rerank"),
+    *("/v1/moderations", "/v1/rerank", "/v2/rerank"),
 )
 _MODEL_PATHS = urls.MODEL_PATHS + _OTHER_MODEL_PATHS
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')

@@ -12,6 +12,7 @@ from weakref import ref
 from agentsan.instrument.log import log
 from agentsan.instrument.memory.places import Place
 from agentsan.instrument.memory.values import identity
+from agentsan.instrument.patching import Attached
 from agentsan.instrument.recent import Recent
 from agentsan.model.memory import INSTANCE, MEMORY
 
@@ -57,6 +58,7 @@ def _weakly(anchor: Any) -> object:
 
 
 _owners: Recent[dict[object, Cell]] = Recent(20_000)
+_weak_lives, _lives = Attached(log.next_id), Recent[int](2000)
 _confined: Recent[int] = Recent(2000)  # The thread that keeps each of these objects in a thread-local.
 
 
@@ -78,10 +80,18 @@ def of(place: Place) -> Cell:
     return cells.setdefault(place.slot, Cell(place))
 
 
+def life_of(owner: object) -> int:
+    """A number that a later object at the same address does not have, unless its birth goes unseen."""
+    if type(owner).__weakrefoffset__:
+        return _weak_lives.of(owner)
+    return _lives.get(id(owner)) or _lives.add(id(owner), log.next_id())
+
+
 def forget(owner: object) -> None:
     """The object is new, or has changed hands."""
     _owners.drop(id(owner))
     _confined.drop(id(owner))
+    _lives.drop(id(owner))
 
 
 def confine(owner: object) -> None:

@@ -16,6 +16,7 @@ from agentsan.instrument.strands import current
 #: What a comparison gives once the count on its left has run out.
 _DOWN: dict[type, bool] = {ast.Eq: True, ast.LtE: True, ast.NotEq: False, ast.Gt: False}
 _UP: dict[type, bool] = {ast.Eq: True, ast.GtE: True, ast.NotEq: False, ast.Lt: False}
+_EXACT: dict[type, bool] = {ast.Eq: True, ast.NotEq: False}
 _METHODS = {"append": _UP, "add": _UP, "remove": _DOWN, "discard": _DOWN}
 
 _arrivals: Recent[Relay] = Recent(10_000)  # By counter.
@@ -30,8 +31,8 @@ class Step(NamedTuple):
 class Counters:
     """Those that one function has stepped by one so far, by name. What has no point is local, and is left out."""
 
-    def __init__(self, handed_in: set[str]) -> None:
-        self._handed_in = handed_in
+    def __init__(self, in_closure: set[str]) -> None:
+        self._in_closure = in_closure
         self._steps: dict[str, Step] = {}
 
     def augment(self, operator: ast.operator, by: ast.expr, name: str, point: Point | None) -> None:
@@ -40,12 +41,13 @@ class Counters:
             self._steps[name] = Step(point, _UP if isinstance(operator, ast.Add) else _DOWN)
 
     def may_end(self, method: str, variable: str) -> bool:
-        """For a container in a parameter or a closure, which has no point unless it is given one."""
-        return method in _METHODS and variable in self._handed_in
+        """For a container in a closure, which has no point unless it is given one."""
+        return method in _METHODS and variable in self._in_closure
 
-    def call(self, method: str, name: str, point: Point | None) -> None:
+    def call(self, method: str, name: str, point: Point | None, *, exact: bool) -> None:
+        """With `exact`, only a test for one very size can end the count. A history is trimmed when it passes one."""
         if point is not None and method in _METHODS:
-            self._steps[name] = Step(point, _METHODS[method])
+            self._steps[name] = Step(point, _EXACT if exact and _METHODS[method] is _UP else _METHODS[method])
 
     def copy(self, target: ast.expr, value: ast.expr) -> None:
         if isinstance(target, ast.Name) and (step := self._step_of(value)) is not None:

@@ -187,10 +187,11 @@ class Expressions:
                 self._purposes[callee.value] = Purpose.CLEAR if method == "clear" else Purpose.ADD
             name, owner = idioms.last_name(callee.value), callee.value
             callee.value = self._visit(owner)
-            if isinstance(owner, ast.Name) and owner not in self._points and self._counters.may_end(method, name):
+            unwatched = isinstance(owner, ast.Name) and owner not in self._points
+            if unwatched and self._counters.may_end(method, name):
                 callee.value = self._calls.around(self._point(Counting, name, owner), callee.value)
                 self._points[owner].live = False  # Until its end turns out to be tested.
-            self._counters.call(method, name, self._points.get(owner))
+            self._counters.call(method, name, self._points.get(owner), exact=unwatched)
             if method in rosters.REMOVING and node.args:
                 callee.value = self._removing(callee.value, node)
             elif method == "clear":

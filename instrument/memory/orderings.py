@@ -6,14 +6,14 @@ Those are the end of a countdown, a wait for a roster, and a set-up that is done
 import ast
 from typing import Any, Protocol, TypeVar
 
-from agentsan.instrument.memory import copies, idioms, set_up_syntax, waits
+from agentsan.instrument.memory import cells, copies, idioms, set_up_syntax, waits
 from agentsan.instrument.memory.calls import Calls
 from agentsan.instrument.memory.countdowns import Counters, Step
 from agentsan.instrument.memory.draining import Census, Roster, Waited
 from agentsan.instrument.memory.flow import Flow
 from agentsan.instrument.memory.hooks import End
 from agentsan.instrument.memory.points import Point, Purpose
-from agentsan.instrument.memory.set_ups import Done, Key, Look
+from agentsan.instrument.memory.set_ups import Done, Look, Part, as_key, as_path
 from agentsan.instrument.memory.variables import Function, Variables
 from agentsan.instrument.order import rosters
 
@@ -27,25 +27,28 @@ class NewPoint(Protocol):
 class Orderings:
     def __init__(self, function: Function, flow: Flow, variables: Variables, calls: Calls, point: NewPoint) -> None:
         """The function must not have been changed yet."""
-        self.counters = Counters(_handed_in(flow))
+        self.counters = Counters(_in_closure(function, flow))
         self._calls, self._point = calls, point
         self._rosters: dict[ast.AST | None, Roster] = {}
         self._waits = waits.in_function(function, flow.statements.values())
         rosters.census.wanted |= any(map(copies.is_census, self._waits.rosters))
         self._set_ups: dict[ast.AST, list[tuple[Point, ast.expr | None]]] = {}
         for test in set_up_syntax.in_block(function.body, variables.watched) if type(function.body) is list else ():
-            self._set_up(test)
+            self._set_up(test, variables)
 
-    def _set_up(self, test: set_up_syntax.Test) -> None:
-        place, key, awaited = test.subject
-        look = self._point(Look, ast.unparse(place) if place else "", test.node)
+    def _set_up(self, test: set_up_syntax.Test, variables: Variables) -> None:
+        holder, name, key, awaited = test.subject
+        look = self._point(Look, name, test.node)
         look.missing, look.awaited, look.first = test.missing, awaited, test.last is None
-        look.keyed, look.of_path = key is not None, place is None
-        owner = None if isinstance(place, ast.Name) and key is None else set_up_syntax.root_of(place)
-        self._set_ups.setdefault(test.node, []).append((look, owner))
-        if key is not None:
-            (seen := self._point(Key, "", key)).test = look
-            self._set_ups.setdefault(key, []).insert(0, (seen, None))
+        look.of_path, look.parts = test.subject.is_path, []
+        in_closure = holder is None and variables.watched.get(name)
+        closure = self._calls.closure([name], test.node) if in_closure else None
+        self._set_ups.setdefault(test.node, []).append((look, closure))
+        for node, stand_in in ((holder, cells.life_of), (key, as_path if look.of_path else as_key)):
+            if node is not None:
+                look.parts.append(part := self._point(Part, "", node))
+                part.stand_in = stand_in
+                self._set_ups.setdefault(node, []).insert(0, (part, None))
         if test.last is not None:
             done = self._point(Done, "", test.last)
             done.test, done.publishes = look, test.publishes
@@ -59,8 +62,8 @@ class Orderings:
             new = self._waited(new, self._waits.ends[node])
         if end is not None:
             new = self._ending(new, *end)
-        for point, owner in self._set_ups.get(node, ()):
-            new = self._after(node, new, point) if isinstance(node, ast.stmt) else self._calls.around(point, new, owner)
+        for point, at in self._set_ups.get(node, ()):
+            new = self._after(node, new, point) if isinstance(node, ast.stmt) else self._calls.around(point, new, at)
         return new
 
     def _after(self, statement: ast.stmt, new: ast.stmt | list[ast.stmt], point: Point) -> list[ast.stmt]:
@@ -90,6 +93,7 @@ class Orderings:
         return self._calls.around(point, test)
 
 
-def _handed_in(flow: Flow) -> set[str]:
-    """The variables that the function tests and never assigns. What it makes for itself is hardly shared."""
-    return flow.tested - {name for statement in flow.statements.values() for name in statement.assigned}
+def _in_closure(function: Function, flow: Flow) -> set[str]:
+    """The variables that it tests, and neither assigns nor is given. An argument may have a dead one's address."""
+    assigned = {name for statement in flow.statements.values() for name in statement.assigned}
+    return flow.tested - assigned - idioms.parameters(function.args)

@@ -18,14 +18,19 @@ _STEPS = (ast.Expr, ast.Assign, ast.AnnAssign, ast.AugAssign, *_WITH)
 
 
 class Subject(NamedTuple):
-    """What is looked for: a path, an item in a container, or the value of an attribute or a variable."""
+    """What is looked for: a path, an item of a container, an attribute of an object, or a variable."""
 
-    place: ast.expr | None  # None for a path.
-    key: ast.expr | None  # The path, or the item's key.
+    holder: ast.expr | None = None  # The container or the object.
+    name: str = ""  # Of the attribute or the variable.
+    key: ast.expr | None = None  # The path, or the item's key.
     awaited: bool = False
 
+    @property
+    def is_path(self) -> bool:
+        return self.holder is None and self.key is not None
+
     def is_like(self, other: "Subject") -> bool:
-        return _alike(self.place, other.place) and _alike(self.key, other.key)
+        return self.name == other.name and _alike(self.holder, other.holder) and _alike(self.key, other.key)
 
 
 def _alike(one: ast.expr | None, other: ast.expr | None) -> bool:
@@ -38,9 +43,7 @@ class Test(NamedTuple):
     node: ast.expr
     subject: Subject
     missing: bool  # The node's truth when the subject is missing.
-    last: (
-        ast.stmt | None
-    )  # The last of the work. None for a first look, before the lock under which it is tested again.
+    last: ast.stmt | None  # Of the work. None for a first look, before the lock under which it is made again.
     publishes: bool = False  # The subject is there only once the work is over.
 
 
@@ -87,10 +90,8 @@ def _deciding(test: ast.expr, truth: bool) -> Iterator[tuple[ast.expr, bool]]:
 def _subject(node: ast.expr, truth: bool, before: ast.stmt | None, shared: Container[str]) -> Subject | None:
     """What the node, if it has this truth, has found missing."""
     match node, truth:
-        case ast.Compare(key, [ast.NotIn()], [place]), True:
-            return Subject(place, key) if root_of(place) else None
-        case ast.Compare(key, [ast.In()], [place]), False:
-            return Subject(place, key) if root_of(place) else None
+        case (ast.Compare(key, [ast.NotIn()], [holder]), True) | (ast.Compare(key, [ast.In()], [holder]), False):
+            return _item(holder, key)
         case ast.Compare(value, [ast.Is() | ast.Eq()], [ast.Constant(None | False)]), True:
             return _looked_at(value, before, shared)
         case ast.Compare(value, [ast.IsNot() | ast.NotEq()], [ast.Constant(None | False)]), False:
@@ -100,39 +101,51 @@ def _subject(node: ast.expr, truth: bool, before: ast.stmt | None, shared: Conta
 
 def _looked_at(value: ast.expr, before: ast.stmt | None, shared: Container[str]) -> Subject | None:
     match value, before:
-        case ast.Name(name), _ if name in shared:
-            return Subject(value, None)
-        case ast.Name(name), ast.Assign([ast.Name(target)], source) if name == target:
-            return _looked_at(source, None, shared)
+        case ast.Name(name), _ if name not in shared:
+            is_copy = isinstance(before, ast.Assign) and _alike(before.targets[0], value)
+            return _looked_at(before.value, None, shared) if is_copy else None  # type: ignore[union-attr]
         case ast.NamedExpr(_, source), _:
             return _looked_at(source, None, shared)
-        case ast.Await(call), _ if (subject := _looked_at(call, None, shared)) and subject.place is None:
+        case ast.Await(call), _ if (subject := _looked_at(call, None, shared)) and subject.is_path:
             return subject._replace(awaited=True)
-        case ast.Call(ast.Attribute(path, method), [], []), _ if method in _EXISTS:
-            return Subject(None, path)
-        case ast.Call(_, [path], []), _ if idioms.last_name(value) in _EXISTS and not isinstance(path, ast.Starred):
-            return Subject(None, path)
-        case ((ast.Call(ast.Attribute(place, "get"), [key], []) | ast.Subscript(place, key)), _):
-            return (
-                Subject(place, key)
-                if root_of(place) and not isinstance(key, ast.Starred | ast.Slice | ast.Tuple)
-                else None
-            )
-    return Subject(value, None) if isinstance(value, ast.Attribute) and root_of(value) else None
+    return _asked_by(value) if isinstance(value, ast.Call) else _place(value)
 
 
-def root_of(place: ast.expr | None) -> ast.Name | None:
-    """The variable at the head of a chain of attributes."""
-    return root_of(place.value) if isinstance(place, ast.Attribute) else place if isinstance(place, ast.Name) else None
+def _asked_by(call: ast.Call) -> Subject | None:
+    match call.func, call.args:
+        case _ if call.keywords or ast.Starred in map(type, call.args):
+            return None
+        case (ast.Attribute(path, _), []) | (_, [path]) if idioms.last_name(call) in _EXISTS:
+            return Subject(key=path)
+        case ast.Attribute(holder, "get"), [key] | [key, ast.Constant(None | False)]:
+            return _item(holder, key)
+        case ast.Name("hasattr"), [holder, ast.Constant(str(name))]:
+            return Subject(holder, name)
+        case ast.Name("getattr"), [holder, ast.Constant(str(name)), ast.Constant(None | False)]:
+            return Subject(holder, name)
+    return None
+
+
+def _place(node: ast.expr) -> Subject | None:
+    if isinstance(node, ast.Subscript):
+        return _item(node.value, node.slice)
+    if isinstance(node, ast.Attribute):
+        return Subject(node.value, node.attr)
+    return Subject(name=node.id) if isinstance(node, ast.Name) else None
+
+
+def _item(holder: ast.expr, key: ast.expr) -> Subject | None:
+    is_plain = not any(isinstance(part, ast.Slice | ast.Starred) for part in (key, *getattr(key, "elts", ())))
+    return Subject(holder, key=key) if is_plain else None
 
 
 def _test(test: Test, work: list[ast.stmt], shared: Container[str]) -> Test | None:
     subject, steps = test.subject, list(_steps(work))
-    if not steps or (subject.key and any(isinstance(one, ast.NamedExpr) for one in ast.walk(subject.key))):
+    if not steps:
         return None
     if (again := _repeated(subject, work, shared)) is not None:
-        return test if again.publishes or subject.place is None else None
-    if subject.place is None:  # Whether the work has made the path is seen when it is over.
+        return test if again.publishes or subject.is_path else None
+    if subject.is_path:  # Whether the work has made the path is seen when it is over.
         return test._replace(last=steps[-1]) if _acts(work) else None
     store = next((one for one in steps if any(map(subject.is_like, _stored(one)))), None)
     if store is None or not _acts(work):
@@ -176,12 +189,12 @@ def _acts(statements: Iterable[ast.stmt]) -> bool:
 
 def _stored(statement: ast.stmt) -> list[Subject]:
     match statement:
-        case ast.Expr(ast.Call(ast.Attribute(place, "add" | "append"), [key], [])):
-            return [Subject(place, key)]
+        case ast.Expr(ast.Call(ast.Attribute(holder, "add" | "append"), [key], [])):
+            return [Subject(holder, key=key)]
         case ast.Assign(targets):
             pass
         case ast.AnnAssign(target, _, value) if value is not None:
             targets = [target]
         case _:
             return []
-    return [Subject(one.value, one.slice) if isinstance(one, ast.Subscript) else Subject(one, None) for one in targets]
+    return list(filter(None, map(_place, targets)))

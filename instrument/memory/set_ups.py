@@ -5,19 +5,34 @@ a set-up's, and who has passed it.
 """
 
 import os
+from functools import partial
 from typing import Any, NamedTuple
 
 from agentsan.instrument import moments
-from agentsan.instrument.memory import keys
+from agentsan.instrument.memory import cells, keys
 from agentsan.instrument.memory.hooks import note
 from agentsan.instrument.memory.points import Point
 from agentsan.instrument.memory.values import CONTAINERS, is_atom, is_one_of, slot_of
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.paths import resolve
 from agentsan.instrument.strands import Holds, Strand, current
-from agentsan.model import moments as words
 from agentsan.model.moments import Moment
 from agentsan.model.resources import FILE, is_file
+
+
+class _Subject(NamedTuple):
+    file: str
+    function: str
+    name: str = ""
+    parts: tuple[object, ...] = ()  # What stands for the holder and the key.
+    path: str = ""
+
+    @property
+    def said(self) -> dict[str, str]:
+        """As a note has it. A path's is the same in every process."""
+        if self.path:
+            return {"of": self.function, "path": FILE + self.path}
+        return {"of": f"{self.function} {keys.digest(repr((os.getpid(), self)))}"}
 
 
 class _Begun(NamedTuple):
@@ -27,93 +42,88 @@ class _Begun(NamedTuple):
     step: int
 
 
-#: These three are by strand and test.
-_keys: Recent[Any] = Recent(2000)
+#: These three are by strand and point.
+_parts: Recent[object] = Recent(2000)
 _begun: Recent[_Begun] = Recent(2000)
-_passed: Recent[tuple[object, int]] = Recent(2000)  # What it last found done, and by which set-up.
-_latest: Recent[tuple[str, int]] = Recent(10_000)  # By subject: its name in the trace, and its last set-up here.
+_found: Recent[_Subject] = Recent(2000)
+_ever_begun: Recent[bool] = Recent(10_000)  # By subject.
 
 
-class Key(Point):
-    """It is given the path or the key that a test is about to look for."""
+class Part(Point):
+    """It is given a holder, a key or a path that a test is about to look at."""
 
-    __slots__ = ("test",)
-    test: "Look"
+    __slots__ = ("stand_in",)
+    stand_in: Any  # Gives what is kept of the value, or None if nothing can be.
 
-    def see(self, key: object) -> object:
-        note(self, self._keep, key)
-        return key
+    def see(self, value: object) -> object:
+        note(self, self._keep, value)
+        return value
 
-    def _keep(self, key: Any) -> None:
-        _keys.drop(turn := (current().key, self.test))
-        is_path = type(key) is str or str(type(key).__module__).startswith(("pathlib", "anyio"))
-        if not self.test.of_path:
-            _keys.add(turn, slot_of(os.fspath(key) if is_path and isinstance(key, os.PathLike) else key))
-        elif is_path:
-            _keys.add(turn, os.fspath(key))
+    def _keep(self, value: object) -> None:
+        self.take()
+        _parts.add((current().key, self), self.stand_in(value))
+
+    def take(self) -> object:
+        kept = _parts.get(turn := (current().key, self))
+        _parts.drop(turn)
+        return kept
+
+
+def as_path(value: Any) -> str | None:
+    """No method of the program's own is run."""
+    is_plain = isinstance(type(value).__module__, str) and type(value).__module__.startswith(("pathlib", "anyio"))
+    return os.fspath(value) if type(value) is str or (is_plain and hasattr(value, "__fspath__")) else None
+
+
+def as_key(value: object) -> object:
+    return slot_of(as_path(value) or value)
 
 
 class Look(Point):
-    """It is given the outcome of the test, and with `at` the object that has the place."""
+    """It is given the outcome of the test, and with `at` a closure that has the variable."""
 
-    __slots__ = ("awaited", "first", "keyed", "missing", "of_path")
+    __slots__ = ("awaited", "first", "missing", "of_path", "parts")
+    parts: list[Part]
     missing: bool  # The outcome's truth when the subject is missing.
-    keyed: bool
     of_path: bool
     awaited: bool  # The loop ran other tasks between the look and its outcome.
     first: bool  # It comes before the lock, under which the function looks again.
 
-    def at(self, owner: object) -> Any:
-        return _Owned((self, id(owner))).see
+    def at(self, closure: Any) -> Any:
+        return partial(self.see, cell=closure.__closure__[0])
 
-    def see(self, outcome: object, owner: int = 0) -> object:
-        note(self, self._look, outcome, owner)
+    def see(self, outcome: object, cell: object = None) -> object:
+        note(self, self._look, outcome, cell)
         return outcome
 
-    def _look(self, outcome: Any, owner: int) -> None:
-        strand = current()
-        key = _keys.get(turn := (strand.key, self))
-        _keys.drop(turn)
-        _begun.drop(turn)
-        if (self.keyed and key is None) or not (self.first or strand.holds or strand.loop):
+    def _look(self, outcome: object, cell: object) -> None:
+        strand, parts = current(), tuple(part.take() for part in self.parts)
+        _begun.drop(turn := (strand.key, self))
+        if None in parts or not (self.first or strand.holds or strand.loop):
             return
-        if self.of_path and (key := _real(key)) is None:
+        if (subject := self._subject(parts if cell is None else (cells.life_of(cell),))) is None:
             return
-        subject = self.line[0], self.line[2], "" if self.of_path else self.name, owner, key
+        step = 0 if self.awaited or not strand.loop else strand.step
         if _truth(outcome) is not self.missing:
-            self._found(strand, subject)
+            self._find(strand, subject, step)
         elif not self.first:
-            name = self._name(subject)
-            begun = moments.note(Moment.SET_UP, of=name)
-            _latest.drop(subject)
-            _latest.add(subject, (name, begun))
-            _begun.add(turn, _Begun(begun, str(key) if self.of_path else "", strand.holds, self._step(strand)))
+            _ever_begun.add(subject, True)
+            begun = moments.note(Moment.SET_UP, **subject.said)  # type: ignore[arg-type]
+            _begun.add(turn, _Begun(begun, subject.path, strand.holds, step))
 
-    def _found(self, strand: Strand, subject: tuple[Any, ...]) -> None:
-        name, begun = _latest.get(subject) or ("", 0)
+    def _subject(self, parts: tuple[object, ...]) -> _Subject | None:
+        file, _, function = self.line
+        if not self.of_path:
+            return _Subject(file, function, self.name, parts)
+        return None if (target := resolve(parts[0])) is None else _Subject(file, function, path=target.path)
+
+    def _find(self, strand: Strand, subject: _Subject, step: int) -> None:
         elsewhere = self.of_path and (self.first or any(map(_spans_processes, _own(strand.holds, strand))))
-        if (begun or elsewhere) and _passed.get(turn := (strand.key, self)) != (subject, begun):
-            _passed.drop(turn)
-            _passed.add(turn, (subject, begun))
-            under = _under(strand, strand.holds, self._step(strand))
-            under += [words.FIRST_LOOK if self.of_path else words.PUBLISHED] * self.first
-            moments.note(Moment.FOUND_SET_UP, of=name or self._name(subject), under=under)
-
-    def _name(self, subject: tuple[Any, ...]) -> str:
-        """A path's is the same in every process."""
-        if self.of_path:
-            return f"{subject[1]} {FILE}{subject[-1]}"
-        return f"{subject[1]} {keys.digest(repr((os.getpid(), subject)))}"
-
-    def _step(self, strand: Strand) -> int:
-        return 0 if self.awaited or not strand.loop else strand.step
-
-
-class _Owned(tuple[Look, int]):
-    __slots__ = ()
-
-    def see(self, outcome: object) -> object:
-        return self[0].see(outcome, self[1])
+        if (elsewhere or _ever_begun.get(subject)) and _found.get(turn := (strand.key, self)) != subject:
+            _found.drop(turn)
+            _found.add(turn, subject)
+            under = _under(strand, strand.holds, step)
+            moments.note(Moment.FOUND_SET_UP, under=under, first=self.first, **subject.said)  # type: ignore[arg-type]
 
 
 class Done(Point):
@@ -133,17 +143,12 @@ class Done(Point):
         _begun.drop(turn)
         under = _under(strand, begun.holds, begun.step)
         if under and (not begun.path or ((made := resolve(begun.path)) is not None and made.mode)):
-            under += [words.PUBLISHED] * self.publishes
-            moments.note(Moment.SET_UP_DONE, begun.note, under=under, loop=_loop(strand))
+            moments.note(Moment.SET_UP_DONE, begun.note, under=under, loop=_loop(strand), publishes=self.publishes)
 
 
 def _truth(outcome: object) -> bool:
     """An object's own `__bool__` is not run a second time."""
     return bool(outcome) if is_atom(outcome) or is_one_of(outcome, (tuple, *CONTAINERS)) else True
-
-
-def _real(path: object) -> str | None:
-    return None if (target := resolve(path)) is None else target.path
 
 
 def _own(holds: Holds, strand: Strand) -> list[str]:

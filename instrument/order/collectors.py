@@ -5,7 +5,7 @@ import _thread
 from agentsan.instrument.log import running
 from agentsan.instrument.patching import Args, Attached, Kwargs
 from agentsan.instrument.relays import Relay
-from agentsan.instrument.strands import Hold, Strand, current
+from agentsan.instrument.strands import Hold, Mark, Strand, current
 from agentsan.model.events import Kind
 
 
@@ -43,6 +43,12 @@ def _finish_turn(collected: Relay) -> None:
     if _duty.turn is not None:
         current().release(_duty.turn)
     collected.add(current().mark())
+
+
+def called_back(mark: Mark) -> None:
+    """A future's callback has run in this thread, so whoever waits for the thread comes after it."""
+    if _duty.collected is not None:
+        _duty.collected.add(mark)
 
 
 def stopped(args: Args, result: object, note: object) -> None:

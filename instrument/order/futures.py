@@ -8,7 +8,7 @@ from typing import Any
 from weakref import ref
 
 from agentsan.instrument import delays, moments
-from agentsan.instrument.order import cancels, rosters
+from agentsan.instrument.order import cancels, collectors, rosters
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.outcomes import MARK, SEEN_BY
 from agentsan.instrument.order.pools import job_of
@@ -151,6 +151,8 @@ def _leave_callback(strand: Strand, args: Args) -> None:
         args[2].__dict__[_LAST_CALLBACK] = mark = strand.mark()
         if (job := job_of(args[2])) is not None:
             job.pool.ended.add(mark)
+        else:
+            collectors.called_back(mark)
 
 
 _run_callback = as_strand(_call_back, _enter_callback, _leave_callback)

@@ -14,18 +14,19 @@ from agentsan.instrument.strands import Mark, current, scope_here
 #: Their queues and events hand out workers and connections, or are covered by a more exact probe.
 _PLUMBING = (
     *("threading", "concurrent.futures", "urllib3.", "redis.", "asyncpg.pool", "aiosqlite.pool"),
-    *("sqlalchemy.util.queue", "psycopg_pool", "langgraph.store"),
+    *("sqlalchemy.util.queue", "psycopg_pool"),
 )
 
 
 class Channel:
     """Pairs each item that is taken with the mark of the strand that put it."""
 
-    __slots__ = ("_marks", "finished", "is_stack")
+    __slots__ = ("_marks", "finished", "is_plumbing", "is_stack")
 
     def __init__(self) -> None:
         self._marks: dict[int, deque[Mark]] = {}
         self.finished = Relay()
+        self.is_plumbing = False
         self.is_stack: bool | None = None
 
     def put(self, item: object) -> tuple[int, Mark]:
@@ -67,7 +68,7 @@ def announce() -> None:
 
 
 def _putting(args: Args, kwargs: Kwargs) -> tuple[int, Mark] | None:
-    if caller().startswith(_PLUMBING):
+    if caller().startswith(_PLUMBING) or channels.of(args[0]).is_plumbing:
         return None
     announce()
     return channels.of(args[0]).put(argument(args, kwargs, 1, "item"))
