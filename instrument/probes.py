@@ -89,6 +89,7 @@ def install(*, children: bool = False) -> None:
     for library, module, function in _LIBRARIES:
         when_imported(library, later(module, function))
     when_imported("anyio._backends._asyncio", later("order.anyio_backend", "observe_backend"))
+    when_imported("anyio._core._synchronization", later("order.anyio_backend", "observe_common"))
     when_imported("anyio.streams.memory", later("order.anyio_backend", "observe_streams"))
     when_imported("socket", connections.observe_sockets)
     when_imported("socketserver", connections.observe_servers)

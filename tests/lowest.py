@@ -35,6 +35,12 @@ PARTS = {
         "aiosqlite langchain-core uvloop",
         "not checkpointers and not postgresql",
     ),
+    # Not our dependencies, but what programs bring along. Older ones of anyio make a run incomplete.
+    "clients": Part(
+        "task_order cancellation shared_plumbing http_uploads http_accesses",
+        "anyio==4.2.0 httpx==0.25.2 httpcore==1.0.2 aiohttp==3.9.0 requests starlette uvicorn uvloop",
+        "not mcp and not store and not middleware and not (full_pool and aiohttp)",
+    ),
     "otlp": Part("export foreign_traces"),
     "cost": Part("model_calls", "aiohttp httpx requests", "cost"),
     "mcp": Part("plan_propose mcp_calls", "pydantic<2.12", "over_stdio or each_server"),  # As mcp 1.10 needs.
@@ -66,7 +72,7 @@ def bounds(name):
 
 def passes(name, folder):
     part, python, uv = PARTS[name], folder / "bin/python", find_uv_bin()
-    project = "." if name == "core" else f".[{name}{part.with_extras}]"
+    project = "." if name not in PROJECT["optional-dependencies"] else f".[{name}{part.with_extras}]"
     libraries = [*bounds(name), "pytest", "pytest-asyncio", *part.needs.split()]
     files = [f"tests/test_{one}.py" for one in part.tests.split()]
     return (

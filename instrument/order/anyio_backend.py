@@ -10,12 +10,12 @@ from agentsan.instrument.order import cancels, locks, messages, task_groups, tas
 from agentsan.instrument.order.jobs import as_nobody, as_strand
 from agentsan.instrument.order.messages import channels
 from agentsan.instrument.order.pools import JobQueue
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.patching import After, Args, Attached, Kwargs, argument, observe
 from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import Kind
 from agentsan.model.moments import By
 
-_STREAMS = "anyio.streams.memory"
+_STREAMS, _COMMON = "anyio.streams.memory", "anyio._core._synchronization"
 
 
 class _Limit:
@@ -88,6 +88,35 @@ def _after_receiving(args: Args, result: object, note: object) -> None:
         messages.forget(event)
 
 
+def _observe_locks(home: Any) -> None:
+    for kind, made, taken in (
+        (home.Lock, locks.lock_made, locks.lock_taken),
+        (home.Semaphore, locks.semaphore_made, locks.semaphore_taken),
+    ):
+        observe(kind, "__init__", after=made)
+        observe(kind, "acquire", locks.asking, taken)
+        observe(kind, "acquire_nowait", after=_unless_within_acquire(taken))
+    observe(home.Lock, "release", after=locks.lock_released)
+    observe(home.Semaphore, "release", locks.semaphore_releasing)
+
+
+def _unless_within_acquire(taken: After) -> After:
+    def hook(args: Args, result: object, note: object) -> None:
+        frame = sys._getframe(2)
+        if frame.f_code.co_name != "acquire" or frame.f_globals.get("__name__") != _COMMON:
+            taken(args, result, note)
+
+    return hook
+
+
+def observe_common(common: Any) -> None:
+    """Before anyio 4.5 the locks are here. They wake a waiter by an event, and `acquire` calls `acquire_nowait`."""
+    if hasattr(common.Lock, "_owner_task"):
+        for kind in (common.Lock, common.Semaphore):
+            kind.release = as_nobody(kind.release)
+        _observe_locks(common)
+
+
 def observe_backend(backend: Any) -> None:
     task_groups.observe_group(backend.TaskGroup)
     tasks.cancellers["CancelScope._deliver_cancellation"] = _delivering
@@ -96,18 +125,12 @@ def observe_backend(backend: Any) -> None:
     observe(backend.SocketStream, "send", _before_sending)
     observe(backend.SocketStream, "receive", None, _after_receiving, _after_receiving)
     observe(backend.WorkerThread, "__init__", after=_worker_made)
-    observe(backend.Lock, "__init__", after=locks.lock_made)
-    observe(backend.Lock, "acquire", locks.asking, locks.lock_taken)
-    observe(backend.Lock, "acquire_nowait", after=locks.lock_taken)
-    observe(backend.Lock, "release", after=locks.lock_released)
-    observe(backend.Semaphore, "__init__", after=locks.semaphore_made)
-    observe(backend.Semaphore, "acquire", locks.asking, locks.semaphore_taken)
-    observe(backend.Semaphore, "acquire_nowait", after=locks.semaphore_taken)
-    observe(backend.Semaphore, "release", locks.semaphore_releasing)
+    if hasattr(backend, "Lock"):
+        _observe_locks(backend)
     observe(backend.CapacityLimiter, "acquire_on_behalf_of", after=_borrowed)
     backend.CapacityLimiter.release_on_behalf_of = as_nobody(backend.CapacityLimiter.release_on_behalf_of)
     observe(backend.CapacityLimiter, "release_on_behalf_of", _returned)
-    locks.observe_condition(sys.modules["anyio._core._synchronization"].Condition, _lock_of)
+    locks.observe_condition(sys.modules[_COMMON].Condition, _lock_of)
 
 
 def _sending(args: Args, kwargs: Kwargs) -> tuple[int, tuple[int, Mark]]:

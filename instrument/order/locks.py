@@ -170,7 +170,8 @@ def observe_condition(condition: type, state_of: Callable[[Any], LockState | Non
     observe(condition, "notify", after=notified)
     observe(condition, "notify_all", after=notified)
     observe(condition, "wait", after=woken)
-    observe(condition, "wait_for", after=woken)
+    if hasattr(condition, "wait_for"):  # anyio's has it from 4.11.
+        observe(condition, "wait_for", after=woken)
 
 
 class SemaphoreState:

@@ -14,7 +14,7 @@ from agentsan.instrument.strands import Mark, current, scope_here
 #: Their queues and events hand out workers and connections, or are covered by a more exact probe.
 _PLUMBING = (
     *("threading", "concurrent.futures", "urllib3.", "redis.", "asyncpg.pool", "aiosqlite.pool"),
-    *("sqlalchemy.util.queue", "psycopg_pool"),
+    *("sqlalchemy.util.queue", "psycopg_pool", "aiohttp.locks"),
 )
 
 
