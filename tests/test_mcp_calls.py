@@ -278,6 +278,8 @@ def write_file(path: str, content: str) -> None:
 @server.tool()
 def edit_file(path: str, content: str) -> None:
     with lock: pathlib.Path(path).write_text(pathlib.Path(path).read_text() + content)
+@server.tool()
+def save_note(path: str, content: str) -> None: edit_file(path, content)
 server.run()
 """
 IN_TWO_CALLS = """
@@ -291,7 +293,8 @@ async def main():
             await aturn(number * (way == "by-luck"))
             async with lock if way == "locked" else contextlib.nullcontext():
                 if way != "in-one-call": await session.call_tool("read_file", {"path": "f"})
-                tool = "edit_file" if way == "in-one-call" else "write_file"
+                if way == "interleaved": await aturn(number)
+                tool = {"in-one-call": "edit_file", "merged": "save_note"}.get(way, "write_file")
                 await session.call_tool(tool, {"path": "f", "content": str(number)})
             next_turn()
         await asyncio.gather(edit(0), edit(1)); read()
@@ -299,11 +302,11 @@ asyncio.run(main())
 """
 
 
-@pytest.mark.parametrize("way", ["at-once", "by-luck", "locked", "in-one-call"])
+@pytest.mark.parametrize("way", ["at-once", "by-luck", "interleaved", "locked", "in-one-call", "merged"])
 @pytest.mark.parametrize("server", ["server.js", "server.py"])
 def test_a_read_and_its_write_back_in_two_calls(workspace, server, way):
     if server == "server.js" and not (shutil.which("node") and shutil.which("strace")):
         pytest.skip("node or strace is not installed")
     workspace.write(server, BY_HAND if server == "server.js" else LOCKING)
     found = workspace.judge(IN_TWO_CALLS, "node" if server == "server.js" else sys.executable, server, way)
-    assert found == ["lost-update f"] * (way in ("at-once", "by-luck"))
+    assert found == ["lost-update f"] * (way in ("at-once", "by-luck", "interleaved"))

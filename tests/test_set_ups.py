@@ -271,6 +271,22 @@ def round():
         read("g")
     _turn[0] = 0; in_turn(use, use)
 round(); round()""",
+    "a-first-look-before-a-lock-of-ones-own": """
+ready = False
+class Agent:
+    def __init__(self): self.lock = threading.Lock()
+    def carefully(self):
+        global ready
+        if not ready:
+            with lock:
+                if not ready: write("g"); ready = True
+    def carelessly(self):
+        global ready
+        if not ready:
+            with self.lock:
+                if not ready: write("g"); ready = True
+def ensure(): Agent().carefully() if SAFE else Agent().carelessly()"""
+    + USE,
     "processes": """
 import filelock, multiprocessing
 def use():

@@ -1,9 +1,4 @@
-"""Drops the guesses about an MCP tool's files once its server has been seen at work, with the locks that it takes.
-
-What a server does is not tied to a branch from one call to the next, and a traced one is a single strand. So the
-guesses that it bears out are still judged among themselves, each call as if under one lock. That finds the branch which
-reads a file by one call and writes it back by another.
-"""
+"""Drops the guesses about an MCP tool's files once its server has been seen at work, with the locks that it takes."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -11,18 +6,17 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
 from operator import attrgetter
 
-from msgspec.structs import replace
-
-from agentsan.analysis.arenas import Arena, Reach
+from agentsan.analysis.arenas import Arena
 from agentsan.analysis.events import Access
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
+from agentsan.analysis.services import write_backs
 from agentsan.model.events import Kind, Trait
 from agentsan.model.resources import basename
 from agentsan.model.services import SERVED_HERE
 
 _time = attrgetter("time")
-_SERVER, _LOOKED_AT = "the MCP server", 1000
+_LOOKED_AT = 1000
 
 
 def without_needless(
@@ -33,25 +27,17 @@ def without_needless(
     for access in sorted(accesses, key=_time):
         if not access.traits & Trait.DECLARED:
             seen[basename(access.resource)].append(access)
-    watched, borne_out = set[str](), set[Access]()
+    watched: set[str] = set()
+    meanwhile: dict[Access, list[Access]] = {}
     for guess in guesses:
         call, alike = lineage.scopes[guess.scope], seen[basename(guess.resource)]
         later = (alike[place] for place in range(bisect_left(alike, guess.time, key=_time), len(alike)))
-        during = list(islice(_until(call.end, later), _LOOKED_AT))
+        meanwhile[guess] = during = list(islice(_until(call.end, later), _LOOKED_AT))
         if call.name not in watched and any(_is_the_servers(one, guess, order, lineage) for one in during):
             watched.add(call.name)
-        if any(one.resource == guess.resource for one in during):
-            borne_out.add(guess)
     needless = {guess for guess in guesses if lineage.scopes[guess.scope].name in watched}
-    borne_out &= needless
     found = [kept for arena in arenas if (kept := arena.without(needless)).left and kept.right]
-    return found + [calls for arena in arenas if len((calls := _of_calls(arena, borne_out)).left) > 1]
-
-
-def _of_calls(arena: Arena, wanted: set[Access]) -> Arena:
-    guesses = (one for one in arena.left if one in wanted and arena.reach is Reach.SAME)
-    calls = [replace(one, grips=(*one.grips, (_SERVER, one.scope, 0))) for one in guesses]
-    return Arena(arena.resource, arena.reach, calls, calls)
+    return [*found, *write_backs.arenas_of({guess: meanwhile[guess] for guess in needless}, order, lineage)]
 
 
 def _until(end: int, accesses: Iterable[Access]) -> Iterable[Access]:

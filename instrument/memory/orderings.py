@@ -27,13 +27,15 @@ class NewPoint(Protocol):
 class Orderings:
     def __init__(self, function: Function, flow: Flow, variables: Variables, calls: Calls, point: NewPoint) -> None:
         """The function must not have been changed yet."""
-        self.counters = Counters(_in_closure(function, flow))
+        local = idioms.parameters(function.args).union(*(one.assigned for one in flow.statements.values()))
+        self.counters = Counters(flow.tested - local)  # Not an argument, which may have a dead one's address.
         self._calls, self._point = calls, point
         self._rosters: dict[ast.AST | None, Roster] = {}
         self._waits = waits.in_function(function, flow.statements.values())
         rosters.census.wanted |= any(map(copies.is_census, self._waits.rosters))
         self._set_ups: dict[ast.AST, list[tuple[Point, ast.expr | None]]] = {}
-        for test in set_up_syntax.in_block(function.body, variables.watched) if type(function.body) is list else ():
+        names = set_up_syntax.Names(variables.watched, local)
+        for test in set_up_syntax.in_block(function.body, names) if type(function.body) is list else ():
             self._set_up(test, variables)
 
     def _set_up(self, test: set_up_syntax.Test, variables: Variables) -> None:
@@ -91,9 +93,3 @@ class Orderings:
         point.counting, point.truth = step.point, truth
         step.point.counts = step.point.live = True
         return self._calls.around(point, test)
-
-
-def _in_closure(function: Function, flow: Flow) -> set[str]:
-    """The variables that it tests, and neither assigns nor is given. An argument may have a dead one's address."""
-    assigned = {name for statement in flow.statements.values() for name in statement.assigned}
-    return flow.tested - assigned - idioms.parameters(function.args)

@@ -17,6 +17,11 @@ _WITH, _LOOPS = (ast.With, ast.AsyncWith), (ast.For, ast.AsyncFor)
 _STEPS = (ast.Expr, ast.Assign, ast.AnnAssign, ast.AugAssign, *_WITH)
 
 
+class Names(NamedTuple):
+    shared: Container[str]  # The variables that other functions can change.
+    local: Container[str]  # Those that the function is given, or assigns.
+
+
 class Subject(NamedTuple):
     """What is looked for: a path, an item of a container, an attribute of an object, or a variable."""
 
@@ -47,12 +52,11 @@ class Test(NamedTuple):
     publishes: bool = False  # The subject is there only once the work is over.
 
 
-def in_block(block: list[ast.stmt], shared: Container[str]) -> Iterator[Test]:
-    """`shared` are the variables that other functions can change."""
+def in_block(block: list[ast.stmt], names: Names) -> Iterator[Test]:
     for index, statement in enumerate(block):
-        yield from _of_if(block, index, shared)
+        yield from _of_if(block, index, names)
         for inner in () if isinstance(statement, DEFINITIONS) else _blocks_of(statement):
-            yield from in_block(inner, shared)
+            yield from in_block(inner, names)
 
 
 def _blocks_of(node: ast.AST) -> Iterator[list[ast.stmt]]:
@@ -63,16 +67,16 @@ def _blocks_of(node: ast.AST) -> Iterator[list[ast.stmt]]:
             yield from (clause.body for clause in block or ())
 
 
-def _of_if(block: list[ast.stmt], index: int, shared: Container[str]) -> Iterator[Test]:
+def _of_if(block: list[ast.stmt], index: int, names: Names) -> Iterator[Test]:
     branching, before = block[index], block[index - 1] if index else None
     if not isinstance(branching, ast.If):
         return
     for truth in (True, False):
         work, other = (branching.body, branching.orelse) if truth else (branching.orelse, branching.body)
         for node, missing in _deciding(branching.test, truth):
-            if (subject := _subject(node, missing, before, shared)) is not None:
+            if (subject := _subject(node, missing, before, names)) is not None:
                 whole = [*work, *block[index + 1 :]] if other and isinstance(other[-1], _LEAVING) else work
-                if (test := _test(Test(node, subject, missing, None), whole, shared)) is not None:
+                if (test := _test(Test(node, subject, missing, None), whole, names)) is not None:
                     yield test
 
 
@@ -87,26 +91,26 @@ def _deciding(test: ast.expr, truth: bool) -> Iterator[tuple[ast.expr, bool]]:
             yield from _deciding(part, truth)
 
 
-def _subject(node: ast.expr, truth: bool, before: ast.stmt | None, shared: Container[str]) -> Subject | None:
+def _subject(node: ast.expr, truth: bool, before: ast.stmt | None, names: Names) -> Subject | None:
     """What the node, if it has this truth, has found missing."""
     match node, truth:
         case (ast.Compare(key, [ast.NotIn()], [holder]), True) | (ast.Compare(key, [ast.In()], [holder]), False):
             return _item(holder, key)
         case ast.Compare(value, [ast.Is() | ast.Eq()], [ast.Constant(None | False)]), True:
-            return _looked_at(value, before, shared)
+            return _looked_at(value, before, names)
         case ast.Compare(value, [ast.IsNot() | ast.NotEq()], [ast.Constant(None | False)]), False:
-            return _looked_at(value, before, shared)
-    return None if truth else _looked_at(node, before, shared)
+            return _looked_at(value, before, names)
+    return None if truth else _looked_at(node, before, names)
 
 
-def _looked_at(value: ast.expr, before: ast.stmt | None, shared: Container[str]) -> Subject | None:
+def _looked_at(value: ast.expr, before: ast.stmt | None, names: Names) -> Subject | None:
     match value, before:
-        case ast.Name(name), _ if name not in shared:
+        case ast.Name(name), _ if name not in names.shared:
             is_copy = isinstance(before, ast.Assign) and _alike(before.targets[0], value)
-            return _looked_at(before.value, None, shared) if is_copy else None  # type: ignore[union-attr]
+            return _looked_at(before.value, None, names) if is_copy else None  # type: ignore[union-attr]
         case ast.NamedExpr(_, source), _:
-            return _looked_at(source, None, shared)
-        case ast.Await(call), _ if (subject := _looked_at(call, None, shared)) and subject.is_path:
+            return _looked_at(source, None, names)
+        case ast.Await(call), _ if (subject := _looked_at(call, None, names)) and subject.is_path:
             return subject._replace(awaited=True)
     return _asked_by(value) if isinstance(value, ast.Call) else _place(value)
 
@@ -139,12 +143,14 @@ def _item(holder: ast.expr, key: ast.expr) -> Subject | None:
     return Subject(holder, key=key) if is_plain else None
 
 
-def _test(test: Test, work: list[ast.stmt], shared: Container[str]) -> Test | None:
+def _test(test: Test, work: list[ast.stmt], names: Names) -> Test | None:
     subject, steps = test.subject, list(_steps(work))
     if not steps:
         return None
-    if (again := _repeated(subject, work, shared)) is not None:
-        return test if again.publishes or subject.is_path else None
+    if (repeated := _repeated(subject, work, names)) is not None:
+        again, locks = repeated
+        is_common = any(_goes_with(lock, subject, names) for lock in locks)
+        return test if is_common and (again.publishes or subject.is_path) else None
     if subject.is_path:  # Whether the work has made the path is seen when it is over.
         return test._replace(last=steps[-1]) if _acts(work) else None
     store = next((one for one in steps if any(map(subject.is_like, _stored(one)))), None)
@@ -154,14 +160,24 @@ def _test(test: Test, work: list[ast.stmt], shared: Container[str]) -> Test | No
     return test._replace(last=steps[-1], publishes=is_last or store is steps[-1])
 
 
-def _repeated(subject: Subject, work: list[ast.stmt], shared: Container[str]) -> Test | None:
-    """The same test, made again once a lock is held."""
-    for block in (one.body for one in work if isinstance(one, _WITH)):
-        for index in range(len(block)):
-            for again in _of_if(block, index, shared):
+def _repeated(subject: Subject, work: list[ast.stmt], names: Names) -> tuple[Test, list[ast.expr]] | None:
+    """The same test, made again once these locks are held."""
+    for block in (one for one in work if isinstance(one, _WITH)):
+        for index in range(len(block.body)):
+            for again in _of_if(block.body, index, names):
                 if subject.is_like(again.subject):
-                    return again
+                    return again, [item.context_expr for item in block.items]
     return None
+
+
+def _goes_with(lock: ast.expr, subject: Subject, names: Names) -> bool:
+    """Whether all who share the subject share the lock. One who looks first never reaches it, so this is not seen."""
+    if isinstance(lock, ast.Subscript):
+        return _alike(lock.slice, subject.key) and _goes_with(lock.value, subject, names)
+    if isinstance(lock, ast.Attribute):
+        owner = subject.holder.value if subject.key and isinstance(subject.holder, ast.Attribute) else subject.holder
+        return _alike(lock.value, owner) or _goes_with(lock.value, subject, names)
+    return lock.id not in names.local if isinstance(lock, ast.Name) else idioms.last_name(lock).endswith("FileLock")
 
 
 def _steps(work: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -32,7 +32,7 @@ class _Subject(NamedTuple):
         """As a note has it. A path's is the same in every process."""
         if self.path:
             return {"of": self.function, "path": FILE + self.path}
-        return {"of": f"{self.function} {keys.digest(repr((os.getpid(), self)))}"}
+        return {"of": f"{self.function} {keys.digest((os.getpid(), self))}"}
 
 
 class _Begun(NamedTuple):
