@@ -23,7 +23,7 @@ A run or a branch takes more than twice its predicted time. Importing libraries 
 The finding gives the critical path, and splits the excess, in seconds, among:
 
 - **lock wait**: a strand on the path queued for a lock;
-- **full pool**: it queued for a worker or a semaphore;
+- **full pool**: it queued for a worker, a semaphore or a connection of httpx or aiohttp;
 - **blocked loop**: other tasks kept its event loop busy;
 - **hidden dependency**: it waited for a branch that was meant to run beside it;
 - **straggler**: it took longer than the median of its siblings;
