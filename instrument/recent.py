@@ -24,3 +24,13 @@ class Recent(Generic[Entry]):
     def drop(self, key: object) -> None:
         self._new.pop(key, None)
         self._old.pop(key, None)
+
+    def put(self, key: object, entry: Entry) -> None:
+        """Unlike `add`, it replaces what is there."""
+        self.drop(key)
+        self.add(key, entry)
+
+    def take(self, key: object) -> Entry | None:
+        entry = self.get(key)
+        self.drop(key)
+        return entry

@@ -56,3 +56,8 @@ def relative_path(path: str, workspace: str) -> str:
 def shown(resource: str, workspace: str) -> str:
     """The resource as reports name it: a file in the workspace is relative to it."""
     return FILE + relative_path(resource.removeprefix(FILE), workspace) if is_file(resource) else resource
+
+
+def is_lock_of_one_process(lock: str) -> bool:
+    """Such a lock has a serial number. A forked child's copy of it is another lock."""
+    return "#" in lock and not is_file(lock)

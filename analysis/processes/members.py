@@ -23,7 +23,7 @@ from agentsan.analysis.processes.numbering import Ids, Numbers
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes
 from agentsan.model.moments import Moment
-from agentsan.model.resources import is_file
+from agentsan.model.resources import is_lock_of_one_process
 
 #: For each sort of event, its fields that hold an id, besides its own and its strand's.
 _REFERENCES: dict[type, tuple[str, ...]] = {
@@ -82,5 +82,4 @@ class Member:
 
 
 def _own(lock: str, member: int) -> str:
-    """A lock with a serial number exists in one process. A forked child's copy of it is another lock."""
-    return f"{lock}.{member}" if "#" in lock and not is_file(lock) else lock
+    return f"{lock}.{member}" if is_lock_of_one_process(lock) else lock

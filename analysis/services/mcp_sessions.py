@@ -10,6 +10,7 @@ from collections import defaultdict
 from functools import cache, cached_property
 from math import inf
 
+from agentsan.analysis.arenas import by_id
 from agentsan.analysis.events import Access, AnyEvent, Join, Note, Start
 from agentsan.analysis.lineage import upwards
 from agentsan.analysis.services.mcp_calls import Call, calls_in
@@ -35,7 +36,6 @@ class _Sessions:
         self._by_strand: dict[int, list[AnyEvent]] = defaultdict(list)
         for event in events:
             self._by_strand[event.strand].append(event)
-        self._strand_of = {event.id: event.strand for event in events}
         self._last_access = {access.strand: access.id for access in events.of(Access)}
         self._with_jobs = {start.parent for start in events.of(Start) if start.kind in (Kind.JOB, Kind.PROCESS)}
         self._set_up: dict[int, int] = {}  # For each standing strand of a server, its last event before any call.
@@ -99,13 +99,17 @@ class _Sessions:
 
     def _between(self, strand: int, first: int, last: float) -> list[AnyEvent]:
         own = self._by_strand[strand]
-        return own[bisect_right(own, first, key=_id) : bisect_left(own, last, key=_id)]
+        return own[bisect_right(own, first, key=by_id) : bisect_left(own, last, key=by_id)]
 
     def _joins(self, strand: int, first: int, last: float) -> list[Join]:
         return [event for event in self._between(strand, first, last) if type(event) is Join]
 
     def _find_joins_outside(self, home: int) -> list[int]:
         return [join.id for join in self._events.of(Join) if self._homes.get(join.strand, 0) != home]
+
+    @cached_property
+    def _strand_of(self) -> dict[int, int]:
+        return {event.id: event.strand for event in self._events}
 
     @cached_property
     def _homes(self) -> dict[int, int]:
@@ -115,7 +119,3 @@ class _Sessions:
             if home := start.id if start.kind is Kind.PROCESS else homes.get(start.parent):
                 homes[start.id] = home
         return homes
-
-
-def _id(event: AnyEvent) -> int:
-    return event.id

@@ -30,6 +30,9 @@ class Body:
         if self.boundary:
             data = (self._held + data).replace(self.boundary, b"")
             data, self._held = data[: -len(self.boundary)], data[-len(self.boundary) :]
+        self._keep(data)
+
+    def _keep(self, data: bytes) -> None:
         view, room = memoryview(data), _LARGEST_KEPT - len(self._kept)
         self._kept += view[:room]
         self._overflow.update(view[room:])
@@ -37,8 +40,7 @@ class Body:
     def take(self) -> tuple[bytes, bytes]:
         """The start of the body and a digest of the rest. Neither is kept. One that was cut short is like no other."""
         whole = not self.streaming if self.length is None else self.size >= self.length
-        self.boundary = b""
-        self.feed(self._held)
+        self._keep(self._held)
         kept, self._kept, self._held = bytes(self._kept), bytearray(), b""
         return kept, self._overflow.digest() if whole else os.urandom(16)
 

@@ -13,12 +13,12 @@ from agentsan.model.events import Mode, ScopeKind, Trait
 
 _CONDITION = re.compile(r"(rev|if_seq_no|ifGenerationMatch)=")
 _BEDROCK = re.compile(r"/model/.+/(invoke|converse)[\w-]*$")
-#: Model calls that count no tokens, and whose bodies need not show what they are.
-_OTHER_MODEL_PATHS = (
+#: With the model calls that count no tokens, and whose bodies need not show what they are.
+_MODEL_PATHS = (
+    *urls.MODEL_PATHS,
     *("/audio/transcriptions", "/audio/translations", "/images/edits", "/images/variations", "/images/generations"),
     *("/v1/moderations", "/v1/rerank", "/v2/rerank"),
 )
-_MODEL_PATHS = urls.MODEL_PATHS + _OTHER_MODEL_PATHS
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 #: The request is to be sent again elsewhere. After a 302 or a 303, a POST has done its work.
 _REDIRECTS = (301, 307, 308)
@@ -32,7 +32,7 @@ class Request:
         self.body = bodies.Body()
         self.left = False  # Whether the server can have heard of it.
         self._key = ""
-        self._conditional = self._is_mcp = self._is_form = self._has_parts = False
+        self._conditional = self._is_mcp = self._is_form = False
         self._access, self._mode = 0, Mode.READ
 
     def header(self, name: object, value: object) -> None:
@@ -44,7 +44,7 @@ class Request:
         elif name == "if-none-match":
             self._conditional |= self._method == "PUT"
         elif name == "content-type" and (found := _BOUNDARY.search(value)):
-            self.body.boundary, self._has_parts = found[1].encode(errors="replace"), True
+            self.body.boundary = found[1].encode(errors="replace")
         elif name == "content-length" and value.isdecimal() and len(value) < 20:
             self.body.length = int(value)
         elif name == "content-type":
@@ -102,7 +102,7 @@ class Request:
             body = json.dumps(idempotency.out_of_document(document, keys), sort_keys=True).encode()
         elif self._is_form:
             body = idempotency.out_of_form(body.decode("latin-1").split("&"), keys).encode("latin-1")
-        elif self._has_parts:
+        elif self.body.boundary:
             body = idempotency.out_of_parts(body, keys)
         return idempotency.out_of_form(urls.query_of(self.url), keys).encode(errors="replace") + b"\n" + body
 

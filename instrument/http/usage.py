@@ -52,7 +52,8 @@ class UsageReader:
         try:
             parsed = json.loads(text)
         except (ValueError, RecursionError):
-            if not self._events and len(last := text.rstrip().rpartition(b"\n")[2]) < len(text.rstrip()):
+            _, newline, last = text.rstrip().rpartition(b"\n")
+            if newline and not self._events:
                 self._document(last)  # Of JSON lines, the last has the counts.
             return
         for document in parsed if isinstance(parsed, list) else [parsed]:

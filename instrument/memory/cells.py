@@ -101,7 +101,6 @@ def confine(owner: object) -> None:
 
 def is_confined(owner: object) -> bool:
     if (thread := _confined.get(id(owner))) and thread != _thread.get_ident():
-        _confined.drop(id(owner))
-        _confined.add(id(owner), 0)  # It has got out, for good.
+        _confined.put(id(owner), 0)  # It has got out, for good.
         return False
     return bool(thread)

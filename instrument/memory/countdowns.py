@@ -72,8 +72,7 @@ def arrive(point: Point, counter: str | int) -> None:
     """The counter is a resource, or the id of a container."""
     strand, arrivals = current(), _arrivals.get(counter) or _arrivals.add(counter, Relay())
     arrivals.add(strand.mark())
-    _counted.drop((strand.key, point))
-    _counted.add((strand.key, point), arrivals)
+    _counted.put((strand.key, point), arrivals)
 
 
 def forget(container: object) -> None:

@@ -59,8 +59,7 @@ class Roster(Point):
             self.original.finish()
 
     def finish(self) -> None:
-        current().join(_waits.get(key := (current().key, self)))
-        _waits.drop(key)
+        current().join(_waits.take((current().key, self)))
         if self.original is not None:
             self.original.finish()
 

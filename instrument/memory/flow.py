@@ -16,7 +16,6 @@ Locals = dict[str, Sources]
 
 ITEM = "[]"
 _MOST_SOURCES = 64
-_LEAVING = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 
 class Statement:
@@ -82,7 +81,7 @@ class Flow:
         self._bounds = bounds | dict.fromkeys(idioms.bounds_in(node.test), tested)
         self._branches((node.body, node.orelse), guards | guard if isinstance(node, ast.If) else guards)
         self._bounds = bounds
-        if isinstance(node, ast.While) or not isinstance(last := node.body[-1], _LEAVING):
+        if isinstance(node, ast.While) or not isinstance(last := node.body[-1], idioms.LEAVING):
             return idioms.Guard.NONE
         return guard & idioms.Guard.COMPARISON if isinstance(last, ast.Raise) else guard
 
@@ -91,7 +90,7 @@ class Flow:
         for block in blocks:
             self._locals = dict(before)
             self._block(block, guards)
-            if not block or not isinstance(block[-1], _LEAVING):
+            if not block or not isinstance(block[-1], idioms.LEAVING):
                 for name, sources in self._locals.items():
                     known = after.setdefault(name, sources)
                     after[name] = known if known is sources else _merge(dict(known), sources)

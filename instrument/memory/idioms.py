@@ -7,6 +7,7 @@ from enum import IntFlag
 ADDING = frozenset({"append", "appendleft", "extend", "insert", "add", "update"})
 TAKING = frozenset({"pop", "popleft"})
 LOOKING_UP = frozenset({"get", "pop", "setdefault"})
+LEAVING = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 _EQUALITY = (ast.Eq, ast.NotEq, ast.Is, ast.IsNot)
 _ORDERING = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)

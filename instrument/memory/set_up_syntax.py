@@ -12,7 +12,6 @@ from agentsan.instrument.memory import idioms
 from agentsan.instrument.memory.variables import BLOCKS, DEFINITIONS
 
 _EXISTS = ("exists", "is_file", "is_dir", "isfile", "isdir", "lexists")
-_LEAVING = (ast.Return, ast.Continue, ast.Break, ast.Raise)
 _WITH, _LOOPS = (ast.With, ast.AsyncWith), (ast.For, ast.AsyncFor)
 _STEPS = (ast.Expr, ast.Assign, ast.AnnAssign, ast.AugAssign, *_WITH)
 
@@ -75,7 +74,7 @@ def _of_if(block: list[ast.stmt], index: int, names: Names) -> Iterator[Test]:
         work, other = (branching.body, branching.orelse) if truth else (branching.orelse, branching.body)
         for node, missing in _deciding(branching.test, truth):
             if (subject := _subject(node, missing, before, names)) is not None:
-                whole = [*work, *block[index + 1 :]] if other and isinstance(other[-1], _LEAVING) else work
+                whole = [*work, *block[index + 1 :]] if other and isinstance(other[-1], idioms.LEAVING) else work
                 if (test := _test(Test(node, subject, missing, None), whole, names)) is not None:
                     yield test
 
@@ -156,7 +155,9 @@ def _test(test: Test, work: list[ast.stmt], names: Names) -> Test | None:
     store = next((one for one in steps if any(map(subject.is_like, _stored(one)))), None)
     if store is None or not _acts(work):
         return None
-    is_last = store in work and not _acts(one for one in work[work.index(store) + 1 :] if not isinstance(one, _LEAVING))
+    is_last = store in work and not _acts(
+        one for one in work[work.index(store) + 1 :] if not isinstance(one, idioms.LEAVING)
+    )
     return test._replace(last=steps[-1], publishes=is_last or store is steps[-1])
 
 
@@ -183,11 +184,11 @@ def _goes_with(lock: ast.expr, subject: Subject, names: Names) -> bool:
 def _steps(work: list[ast.stmt]) -> Iterator[ast.stmt]:
     """The statements that are sure to run, and to end on their own first line. A `with` follows what it holds."""
     for statement in work:
-        if isinstance(statement, _LEAVING):
+        if isinstance(statement, idioms.LEAVING):
             return
         if isinstance(statement, (*_WITH, ast.Try)):
             yield from _steps(inner := [*statement.body, *getattr(statement, "orelse", ())])
-            if isinstance(inner[-1], _LEAVING):
+            if isinstance(inner[-1], idioms.LEAVING):
                 return
         if isinstance(statement, _STEPS) or (isinstance(statement, _LOOPS) and _runs_to_its_end(statement)):
             yield statement

@@ -17,7 +17,7 @@ from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.paths import resolve
 from agentsan.instrument.strands import Holds, Strand, current
 from agentsan.model.moments import Moment
-from agentsan.model.resources import FILE, is_file
+from agentsan.model.resources import FILE, is_lock_of_one_process
 
 
 class _Subject(NamedTuple):
@@ -60,13 +60,10 @@ class Part(Point):
         return value
 
     def _keep(self, value: object) -> None:
-        self.take()
-        _parts.add((current().key, self), self.stand_in(value))
+        _parts.put((current().key, self), self.stand_in(value))
 
     def take(self) -> object:
-        kept = _parts.get(turn := (current().key, self))
-        _parts.drop(turn)
-        return kept
+        return _parts.take((current().key, self))
 
 
 def as_path(value: Any) -> str | None:
@@ -118,10 +115,9 @@ class Look(Point):
         return None if (target := resolve(parts[0])) is None else _Subject(file, function, path=target.path)
 
     def _find(self, strand: Strand, subject: _Subject, step: int) -> None:
-        elsewhere = self.of_path and (self.first or any(map(_spans_processes, _own(strand.holds, strand))))
+        elsewhere = self.of_path and (self.first or not all(map(is_lock_of_one_process, _own(strand.holds, strand))))
         if (elsewhere or _ever_begun.get(subject)) and _found.get(turn := (strand.key, self)) != subject:
-            _found.drop(turn)
-            _found.add(turn, subject)
+            _found.put(turn, subject)
             under = _under(strand, strand.holds, step)
             moments.note(Moment.FOUND_SET_UP, under=under, first=self.first, **subject.said)  # type: ignore[arg-type]
 
@@ -138,9 +134,8 @@ class Done(Point):
 
     def _finish(self) -> None:
         strand = current()
-        if (begun := _begun.get(turn := (strand.key, self.test))) is None:
+        if (begun := _begun.take((strand.key, self.test))) is None:
             return
-        _begun.drop(turn)
         under = _under(strand, begun.holds, begun.step)
         if under and (not begun.path or ((made := resolve(begun.path)) is not None and made.mode)):
             moments.note(Moment.SET_UP_DONE, begun.note, under=under, loop=_loop(strand), publishes=self.publishes)
@@ -155,13 +150,9 @@ def _own(holds: Holds, strand: Strand) -> list[str]:
     return [hold.lock for hold in holds if hold.open and hold.owner == strand.key and not hold.shared]
 
 
-def _spans_processes(lock: str) -> bool:
-    return "#" not in lock or is_file(lock)
-
-
 def _under(strand: Strand, holds: Holds, step: int) -> list[str]:
     """What has kept others out since the strand had these holds and this step."""
-    locks = [one if _spans_processes(one) else f"{one}.{os.getpid()}" for one in _own(holds, strand)]
+    locks = [f"{one}.{os.getpid()}" if is_lock_of_one_process(one) else one for one in _own(holds, strand)]
     return [*locks, _loop(strand)] if step and step == strand.step else locks
 
 

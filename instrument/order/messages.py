@@ -68,10 +68,10 @@ def announce() -> None:
 
 
 def _putting(args: Args, kwargs: Kwargs) -> tuple[int, Mark] | None:
-    if caller().startswith(_PLUMBING) or channels.of(args[0]).is_plumbing:
+    if caller().startswith(_PLUMBING) or (channel := channels.of(args[0])).is_plumbing:
         return None
     announce()
-    return channels.of(args[0]).put(argument(args, kwargs, 1, "item"))
+    return channel.put(argument(args, kwargs, 1, "item"))
 
 
 def _not_put(args: Args, error: BaseException, note: tuple[int, Mark] | None) -> None:
