@@ -106,12 +106,12 @@ def observe(
     owner: Any, name: str, before: Before | None = None, after: After | None = None, failed: After | None = None
 ) -> None:
     """Replace `owner.name` with an observed version of the same sort: function, coroutine or built-in."""
-    call = getattr(owner, name)
-    if getattr(getattr(call, "__code__", None), "co_flags", 0) & 0x80:  # CO_COROUTINE
-        wrapper = observed_async(call, before, after, failed)
-    else:
-        wrapper = observed(call, before, after, failed)
-    put_in_place(owner, name, wrapper)
+    put_in_place(owner, name, observed_alike(getattr(owner, name), before, after, failed))
+
+
+def observed_alike(call: Function, before: Before | None, after: After | None, failed: After | None = None) -> Function:
+    is_async = getattr(getattr(call, "__code__", None), "co_flags", 0) & 0x80  # CO_COROUTINE
+    return (observed_async if is_async else observed)(call, before, after, failed)
 
 
 def put_in_place(owner: Any, name: str, wrapper: Function) -> None:

@@ -34,7 +34,8 @@ _LIBRARIES = (
     ("langchain_core.language_models.chat_models", "frameworks.langchain", "observe_chat_models"),
     ("langchain_core.language_models.llms", "frameworks.langchain", "observe_text_models"),
     ("langgraph.pregel", "frameworks.langchain", "observe_graphs"),
-    ("langgraph.store.base.batch", "frameworks.langchain", "observe_stores"),
+    ("langgraph.store.base", "frameworks.langgraph_stores", "observe_stores"),
+    ("langgraph.store.base.batch", "frameworks.langgraph_stores", "observe_batched_stores"),
     ("agents.run", "frameworks.openai_agents", "observe_runner"),
     ("pydantic_ai.agent", "frameworks.pydantic_ai", "observe_agents"),
 )

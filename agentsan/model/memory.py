@@ -4,6 +4,8 @@ import re
 from typing import Final
 
 MEMORY: Final = "memory:"
+#: A framework's long-term memory. It is judged as watched memory is, but may outlive the process.
+STORE: Final = "store:"
 #: Comes before the number that tells apart objects of one name.
 INSTANCE: Final = "#"
 

@@ -4,8 +4,7 @@ import sys
 from typing import Any
 
 from agentsan.instrument.frameworks import hooks
-from agentsan.instrument.order.messages import channels
-from agentsan.instrument.patching import Args, Kwargs, argument, observe
+from agentsan.instrument.patching import Args, Kwargs, argument
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.instrument.sites import here
 from agentsan.model import attributes, spending
@@ -89,16 +88,6 @@ def observe_chat_models(module: Any) -> None:
 
 def observe_text_models(module: Any) -> None:
     _observe_models(module.BaseLLM)
-
-
-def observe_stores(batch: Any) -> None:
-    """One task does the work of all callers. It is housekeeping, unless the store is the user's own."""
-
-    def made(args: Args, result: object, note: object) -> None:
-        if type(args[0]).__module__.startswith("langgraph."):
-            channels.of(args[0]._aqueue).is_plumbing = True
-
-    observe(batch.AsyncBatchedBaseStore, "__init__", after=made)
 
 
 def observe_graphs(pregel: Any) -> None:

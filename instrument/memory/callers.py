@@ -1,6 +1,7 @@
 """Follows a value out of its function and into another, as through a getter and a setter."""
 
 from collections.abc import Iterator
+from types import FrameType
 
 from agentsan.instrument.memory.flow import ITEM, Sources, Statement
 from agentsan.instrument.memory.idioms import Guard
@@ -12,17 +13,21 @@ statements: dict[str, dict[int, Statement]] = {}
 
 _MOST_FRAMES = 8
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+#: Each calling statement, with its name for the call. None stands for code that is not watched.
+Callers = Iterator[tuple[Statement | None, str]]
 
 
-def _callers() -> Iterator[tuple[Statement | None, str]]:
-    """Each calling statement, with its name for the call. None stands for code that is not watched."""
+def _callers() -> Callers:
     frame = program_frame()
-    callee = frame.f_code.co_name
+    return _upwards(frame.f_back, frame.f_code.co_name)
+
+
+def _upwards(above: FrameType | None, callee: str) -> Callers:
     for _ in range(_MOST_FRAMES):
-        if (above := frame.f_back) is None:
+        if (frame := above) is None:
             yield None, ""
             return
-        frame, code, role = above, above.f_code, role_of(above.f_globals)
+        above, code, role = frame.f_back, frame.f_code, role_of(frame.f_globals)
         if role is Role.OURS:
             continue
         if code.co_name == "<module>":
@@ -42,12 +47,22 @@ def _callers() -> Iterator[tuple[Statement | None, str]]:
 def reach(read: Point) -> tuple[Sources, bool]:
     """The expressions that get what this read gives, and whether it is returned to unwatched code."""
     reached: Sources = {(read.statement, read.token): False}
-    computed, out = read.statement.returned.get(read.token), False
-    for statement, name in _callers() if computed is not None else ():
+    computed = read.statement.returned.get(read.token)
+    return (reached, False) if computed is None else _returned(reached, computed, _callers())
+
+
+def reach_of_result(method: str) -> tuple[Sources, bool]:
+    """The same for the result of a library's method, from inside its hook."""
+    return _returned({}, False, _upwards(program_frame(), method))
+
+
+def _returned(reached: Sources, computed: bool, callers: Callers) -> tuple[Sources, bool]:
+    out = False
+    for statement, name in callers:
         if statement is None:
             out = True
             continue
-        reached[statement, name] = bool(computed)
+        reached[statement, name] = computed
         if (further := statement.returned.get(name)) is None:
             break
         computed = computed or further
@@ -56,14 +71,24 @@ def reach(read: Point) -> tuple[Sources, bool]:
 
 def origins(write: Point) -> tuple[Sources, bool]:
     """The expressions that the written value comes from, and whether unwatched code passed it in."""
-    found, outside = dict(write.statement.stored), False
+    found = dict(write.statement.stored)
     computed = _from_parameters(found)
-    for statement, _ in _callers() if computed is not None else ():
+    return (found, False) if computed is None else _passed(found, computed, _callers())
+
+
+def origins_of_arguments(method: str) -> tuple[Sources, bool]:
+    """The same for the arguments of a library's method, from inside its hook."""
+    return _passed({}, False, _upwards(program_frame(), method))
+
+
+def _passed(found: Sources, computed: bool, callers: Callers) -> tuple[Sources, bool]:
+    outside = False
+    for statement, _ in callers:
         if statement is None:
             outside = True
             continue
         given = statement.stored | statement.passed
-        found.update((source, bool(computed) or already) for source, already in given.items())
+        found.update((source, computed or already) for source, already in given.items())
         if statement.guards & (Guard.COMPARISON | Guard.LATCH):
             return {}, False
         if (further := _from_parameters(given)) is None:

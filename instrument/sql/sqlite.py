@@ -33,6 +33,10 @@ def _connection(theirs: Any) -> Connection:
     return _connections.get(id(theirs)) or _register(theirs, _ask_for_path(theirs))
 
 
+def database_of(theirs: Any) -> str:
+    return _connection(theirs).database
+
+
 def _register(theirs: Any, path: str) -> Connection:
     ours = _connections[id(theirs)] = Connection("sqlite", path)
     ours.database = path or f"memory-{ours.name}"

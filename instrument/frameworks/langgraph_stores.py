@@ -1,0 +1,139 @@
+"""LangGraph's stores. Their items count as watched memory, and what keeps them, such as SQL, is housekeeping."""
+
+import functools
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from agentsan.instrument.frameworks import hooks
+from agentsan.instrument.log import log
+from agentsan.instrument.memory import callers, keys, values
+from agentsan.instrument.memory.flow import Sources
+from agentsan.instrument.order.messages import channels
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe, observed_alike
+from agentsan.instrument.recent import Recent
+from agentsan.instrument.resources.accesses import record
+from agentsan.instrument.sites import Site, unless_housekeeping
+from agentsan.instrument.sql.values import digest
+from agentsan.instrument.strands import current
+from agentsan.model.events import Mode, Trait
+from agentsan.model.memory import INSTANCE, STORE, Part
+
+_METHODS = ("get", "search", "put", "delete")
+
+_serials = Attached(log.next_id)
+#: For a strand and an item, the expressions that have what it last read there, if they are all in watched code.
+_readings: Recent[Sources | None] = Recent(10_000)
+
+
+class _Call(NamedTuple):
+    method: str
+    site: Site
+    step: int
+    arguments: tuple[Any, Any, Any]  # A namespace or a batch, a key, and a value.
+
+
+def _is_langgraphs(store: object) -> bool:
+    """A store of the user's own is seen by what it does."""
+    modules = (base.__module__ for base in type(store).__mro__)
+    return any(name.startswith("langgraph.store.") and not name.startswith("langgraph.store.base") for name in modules)
+
+
+def _calling(method: str, args: Args, kwargs: Kwargs) -> _Call | None:
+    if not (log.keeping and args and _is_langgraphs(args[0])) or (site := unless_housekeeping()) is None:
+        return None
+    if method.endswith("batch") and not (site[0] or site[4]):  # The store has handed a call to its loop or a pool.
+        return None
+    first = argument(args, kwargs, 1, "namespace", kwargs.get("ops"))
+    key, value = argument(args, kwargs, 2, "key"), argument(args, kwargs, 3, "value")
+    return _Call(method, site, current().step, (first, key, value))
+
+
+def _called(args: Args, result: Any, call: _Call | None) -> None:
+    if call is None:
+        return
+    strand, home = current(), _home(args[0])
+    since = call.step if call.step == strand.step else 0, strand.holds  # A call that waited is part of no one step.
+    for mode, namespace, key, value in _operations(call, result):
+        item = _resource(home, (*namespace, key))
+        part = _reading(item, call) if mode is Mode.READ else _writing(item, value, call)
+        record(mode, item, call.site, Trait.WATCHED, part, since)
+
+
+def _operations(call: _Call, result: Any) -> Iterator[tuple[Mode, Any, Any, Any]]:
+    if not call.method.endswith("batch"):
+        yield from _accesses(call.method.removeprefix("a"), *call.arguments, result)
+    elif isinstance(batch := call.arguments[0], list | tuple):
+        for one, outcome in zip(batch, result, strict=False):
+            verb = type(one).__name__.removesuffix("Op").lower()
+            yield from _accesses(verb, one[0], getattr(one, "key", None), getattr(one, "value", None), outcome)
+
+
+def _accesses(verb: str, namespace: Any, key: Any, value: Any, result: Any) -> Iterator[tuple[Mode, Any, Any, Any]]:
+    if verb == "search":
+        yield from ((Mode.READ, item.namespace, item.key, None) for item in result)
+    elif verb in _METHODS:
+        yield Mode.READ if verb == "get" else Mode.WRITE, namespace, key, value
+
+
+def _reading(item: str, call: _Call) -> str:
+    reached, out = callers.reach_of_result(call.method)
+    _readings.put((current().key, item), None if out else reached)
+    return Part.HANDED_OUT
+
+
+def _writing(item: str, value: object, call: _Call) -> str:
+    """Whoever has looked, and stores something that does not come from what it saw, is filling a cache."""
+    reached = _readings.get((current().key, item))
+    if value is None or (reached and reached.keys().isdisjoint(callers.origins_of_arguments(call.method)[0])):
+        return Part.FILL
+    return f"{Part.HANDED_IN} {digest(str(values.likeness(value)))}"
+
+
+def _resource(home: str, path: Iterable[object]) -> str:
+    """The number tells apart the items that are shown alike, and is the same in every process."""
+    labels = [label if type(label) is str else repr(values.likeness(label)) for label in path]
+    name = STORE
+    for part in filter(None, "/".join(labels).split("/")):
+        name += f"{keys.shown(part, name) or '~'}/"
+    return f"{name.rstrip('/')}{INSTANCE}{int(digest(repr((home, labels))), 16)}"
+
+
+def _home(store: Any) -> str:
+    """Two stores on one database have the same items."""
+    connection = getattr(store, "__dict__", {}).get("conn")
+    connection = getattr(connection, "_connection", connection)  # aiosqlite's has a plain one inside.
+    if (sqlite3 := sys.modules.get("sqlite3")) and isinstance(connection, sqlite3.Connection):
+        from agentsan.instrument.sql.sqlite import database_of
+
+        return database_of(connection)
+    if (psycopg := sys.modules.get("psycopg")) and isinstance(connection, psycopg.BaseConnection):
+        return str(connection.info.dsn)
+    if isinstance(address := getattr(connection, "conninfo", None), str) and address:  # A pool's.
+        return f"{address} {getattr(connection, 'kwargs', None)}"
+    return f"{os.getpid()} {_serials.of(store)}"
+
+
+def _observe(kind: type, methods: Iterable[str]) -> None:
+    for method in methods:
+        observe(kind, method, functools.partial(_calling, method), _called)
+
+
+def observe_stores(base: Any) -> None:
+    _observe(base.BaseStore, (*_METHODS, *(f"a{method}" for method in _METHODS)))
+    wrappers = {
+        method: functools.partial(observed_alike, before=functools.partial(_calling, method), after=_called)
+        for method in ("batch", "abatch")
+    }
+    hooks.wrap_overrides(base.BaseStore, wrappers)
+
+
+def observe_batched_stores(batch: Any) -> None:
+    """Their plain methods call the async ones, for which one task does the work of all callers."""
+
+    def made(args: Args, result: object, note: object) -> None:
+        channels.of(args[0]._aqueue).is_plumbing = _is_langgraphs(args[0])
+
+    observe(batch.AsyncBatchedBaseStore, "__init__", after=made)
+    _observe(batch.AsyncBatchedBaseStore, (f"a{method}" for method in _METHODS))
