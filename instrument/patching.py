@@ -5,6 +5,7 @@ and survives a fault in its hooks.
 """
 
 import functools
+import gc
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, MethodType
@@ -117,6 +118,16 @@ def observed_alike(call: Function, before: Before | None, after: After | None, f
 def put_in_place(owner: Any, name: str, wrapper: Function) -> None:
     is_built_in = isinstance(getattr(owner, name), BuiltinFunctionType)
     setattr(owner, name, as_builtin(wrapper, f"{owner.__name__}:{name}") if is_built_in else wrapper)
+
+
+def force_in_place(kind: type, name: str, attribute: object) -> None:
+    """For a type that refuses `setattr`, where a subclass would show in the program's `type(value)`."""
+    (attributes,) = gc.get_referents(vars(kind))
+    attributes[name] = attribute
+    # Setting this attribute is the one way, short of ctypes, to make the interpreter forget the old method.
+    abstract = vars(type)["__abstractmethods__"]
+    abstract.__set__(kind, frozenset())
+    abstract.__delete__(kind)
 
 
 def unobserved(kind: type) -> type:

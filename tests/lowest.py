@@ -37,7 +37,7 @@ PARTS = {
     ),
     # Not our dependencies, but what programs bring along. Older ones of anyio make a run incomplete.
     "clients": Part(
-        "task_order cancellation shared_plumbing http_uploads http_accesses",
+        "task_order cancellation shared_plumbing web_servers http_uploads http_accesses",
         "anyio==4.2.0 httpx==0.25.2 httpcore==1.0.2 aiohttp==3.9.0 requests starlette uvicorn uvloop",
         "not mcp and not store and not middleware and not (full_pool and aiohttp)",
     ),

@@ -1,65 +1,12 @@
-"""Two branches that use one client, pool or session are not ordered by it, and a reply still follows its handler."""
+"""Two branches that use one client, pool or session are not ordered by it."""
 
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from plumbing_cases import BRANCHES, CLIENTS
 
-#: One writes a file and then calls `use`. The other calls it, afterwards or meanwhile, and then reads the file.
-BRANCHES = """
-import contextlib, subprocess
-os.environ["no_proxy"] = "*"
-async def main():
-    async with contextlib.AsyncExitStack() as stack:
-        use = await make(stack)
-        async def first(): write(); await use("a"); next_turn()
-        async def second():
-            await aturn("afterwards" in sys.argv)
-            await use("b"); read()
-        await asyncio.gather(first(), second())
-if __name__ == "__main__": asyncio.run(main())
-"""
-CLIENTS = {
-    "httpx": """import httpx
-async def connect(stack):
-    return (await stack.enter_async_context(httpx.AsyncClient(limits=httpx.Limits(max_connections=1), verify=False))).get
-""",
-    "httpx-in-threads": """import httpx
-async def connect(stack):
-    client = httpx.Client(limits=httpx.Limits(max_connections=1), verify=False)
-    return lambda url: asyncio.to_thread(client.get, url)
-""",
-    "aiohttp": """import aiohttp
-async def connect(stack):
-    session = await stack.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=1)))
-    async def get(url): await (await session.get(url)).read()
-    return get
-""",
-}
-#: Each prints its port, and writes the file that a request names.
-SERVERS = {
-    "threads": """
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    def do_GET(self):
-        open(self.path[1:], "w").close()
-        self.send_response(200); self.send_header("Content-Length", "0"); self.end_headers()
-server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-print(server.server_port, flush=True); server.serve_forever()
-""",
-    "uvicorn": """
-import socket, uvicorn
-from starlette.responses import Response
-async def app(scope, receive, send):
-    open(scope["path"][1:], "w").close()
-    await Response()(scope, receive, send)
-listener = socket.create_server(("127.0.0.1", 0))
-print(listener.getsockname()[1], flush=True)
-uvicorn.Server(uvicorn.Config(app, log_level="error", loop="asyncio", lifespan="off")).run([listener])
-""",
-}
 MCP_SERVER = """
 from mcp.server import MCPServer
 server = MCPServer("desk", log_level="ERROR")
@@ -153,21 +100,6 @@ def url():
 def test_a_client_orders_nothing(workspace, url, client, when):
     make = "async def make(stack):\n    get = await connect(stack)\n    return lambda name: get(URL)"
     assert workspace.judge(url + CLIENTS[client] + make + BRANCHES, when) == ["race f"]
-
-
-@either_way
-@pytest.mark.parametrize("server", SERVERS)
-@pytest.mark.parametrize("client", ["httpx", "aiohttp"])
-def test_a_recorded_server_orders_each_caller_after_its_own_handler(workspace, client, server, when):
-    workspace.write("server.py", SERVERS[server])
-    make = """
-async def make(stack):
-    child = subprocess.Popen([sys.executable, "server.py"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    stack.callback(child.wait); stack.callback(child.terminate)
-    port, get = int(child.stdout.readline()), await connect(stack)
-    async def use(name): write(name); await get(f"http://127.0.0.1:{port}/{name}"); read(name)
-    return use"""
-    assert workspace.judge(CLIENTS[client] + make + BRANCHES, when) == ["race f"]
 
 
 @either_way

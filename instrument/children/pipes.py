@@ -18,7 +18,7 @@ from agentsan.instrument.patching import Args, Kwargs, caller, observe, observed
 from agentsan.instrument.resources import handles
 from agentsan.instrument.resources.raw_files import attach, close, forward
 from agentsan.instrument.sites import here
-from agentsan.instrument.strands import UNORDERED, Strand, current
+from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import How, Kind
 
 #: Their bytes are messages, which are matched one by one; or they only wake a loop.
@@ -60,7 +60,7 @@ def _receive(keys: list[str], data: object) -> None:
     if not keys or (reader := current()).reading is None:
         _link_receipt(keys, data)
         return
-    running.strand = relay = Strand(Kind.RELAY, UNORDERED)
+    running.strand = relay = Strand(Kind.RELAY, reader.reading.news)  # From a sender in this process, if any.
     try:
         _link_receipt(keys, data)
     finally:
@@ -169,6 +169,14 @@ def _socket_keys(sock: Any, sending: bool) -> list[str]:
             return [f"unix:{os.fsdecode(source)}>{os.fsdecode(target)}"]
         return keys_of(sock.fileno())
     return []
+
+
+def send_on(sock: Any) -> None:
+    _send(_socket_keys(sock, True) if family.crowded else [])
+
+
+def receive_on(sock: Any) -> None:
+    _receive(_socket_keys(sock, False) if family.crowded else [], True)
 
 
 def _stream_keys(stream: Any, sending: bool) -> list[str]:

@@ -1,7 +1,7 @@
 """Connections whose two ends are in this process: a request precedes its handler, and the reply its reader.
 
-Order is taken where the reading strand itself receives the data: from a blocking socket, or from an asyncio or
-anyio stream. A server's own thread takes none, so two clients are not ordered by sharing it.
+Order is taken where the reading strand itself receives the data: from a blocking socket, from an asyncio or anyio
+stream, or as a loop's reader of that one socket. A server's own thread takes none, so sharing it orders no two clients.
 """
 
 import os
@@ -15,7 +15,7 @@ from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.patching import Args, Attached, Kwargs, observe
 from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import program_frame
-from agentsan.instrument.strands import Mark, Strand, current
+from agentsan.instrument.strands import UNORDERED, Mark, Strand, current
 from agentsan.model.events import Kind
 
 Ends = tuple[object, object] | None
@@ -28,7 +28,7 @@ _pairs: OrderedDict[int, int] = OrderedDict()
 _handled = Attached(Relay)
 
 
-def _ends(sock: Any) -> Ends:
+def ends_of(sock: Any) -> Ends:
     if sock is None:
         return None
     try:
@@ -65,21 +65,38 @@ def _paired(args: Args, pair: Any, note: object) -> None:
     _remember(_pairs, other, one)
 
 
+def send_from(ends: Ends) -> None:
+    if ends is not None:
+        _remember(_sent, ends, current().mark())
+
+
+def receive_at(ends: Ends) -> None:
+    if ends is None:
+        return
+    if (strand := current()).reading is None:
+        strand.join(_sent.get(ends[::-1]))
+    else:
+        strand.read(_sent.get(ends[::-1], UNORDERED))
+
+
 def _observe(
     owner: type, sending: tuple[str, ...], receiving: tuple[str, ...], socket_of: Callable[[Any], Any]
 ) -> None:
     def send(args: Args, kwargs: Kwargs) -> None:
-        if not is_waking_loop() and (ends := _ends(socket_of(args[0]))) is not None:
-            _remember(_sent, ends, current().mark())
+        if not is_waking_loop():
+            send_from(ends_of(socket_of(args[0])))
 
     def receive(args: Args, kwargs: Kwargs) -> Ends:
-        if owner.__name__ == "socket" and socket_of(args[0]) is not None:
-            delays.blocking(args, kwargs)
-        return _ends(socket_of(args[0]))  # Once the peer has closed, its name is gone.
+        if owner.__name__ == "socket":
+            if args[0].gettimeout() != 0:
+                delays.blocking(args, kwargs)
+            elif not current().loop or is_waking_loop():
+                return None
+        return ends_of(socket_of(args[0]))  # Once the peer has closed, its name is gone.
 
     def received(args: Args, data: object, ends: Ends) -> None:
-        if ends is not None and data:
-            current().join(_sent.get(ends[::-1]))
+        if data:
+            receive_at(ends)
 
     for name in sending:
         observe(owner, name, send)
@@ -88,8 +105,8 @@ def _observe(
 
 
 def observe_sockets(socket: Any) -> None:
-    _observe(socket.socket, ("send", "sendall"), (), lambda sock: sock)
-    _observe(socket.socket, (), ("recv", "recv_into"), lambda sock: sock if sock.gettimeout() != 0 else None)
+    sending = tuple(name for name in ("send", "sendall", "sendmsg") if hasattr(socket.socket, name))
+    _observe(socket.socket, sending, ("recv", "recv_into"), lambda sock: sock)
     observe(socket, "socketpair", after=_paired)
 
 

@@ -29,6 +29,11 @@ class Departures:
             if len(self._latest) > _MOST_JUDGED:
                 self._earlier.add(self._latest.popleft()[1])
 
+    def marks(self) -> list[Mark | None]:
+        """Of them all, with no proviso."""
+        with self._earlier.guard:
+            return [self._earlier.mark(), *(left for _, left in self._latest)]
+
     def mark(self, until_empty: bool) -> Mark | None:
         """For a wait that begins now. One that lasts until the roster is empty also covers what its members add."""
         with self._earlier.guard:

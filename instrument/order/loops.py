@@ -81,7 +81,10 @@ def _reads_for_a_library(method: Any) -> bool:
     if getattr(method, "__qualname__", "") != _READING:
         return False
     protocol = method.__self__._protocol
-    protocol = protocol._app_protocol if type(protocol).__name__ == "SSLProtocol" else protocol
+    return is_a_librarys(protocol._app_protocol if type(protocol).__name__ == "SSLProtocol" else protocol)
+
+
+def is_a_librarys(protocol: object) -> bool:
     module = sys.modules.get(type(protocol).__module__)
     return module is not None and role_of(vars(module)) is not Role.USER
 

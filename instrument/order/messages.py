@@ -113,7 +113,8 @@ def _drained(args: Args, result: object, note: object) -> None:
 def _setting(args: Args, kwargs: Kwargs) -> None:
     if not caller().startswith((*_PLUMBING, "asyncio.queues")):
         announce()
-        _events.of(args[0]).add(current().mark())
+        reading = (strand := current()).reading
+        _events.of(args[0]).add(strand.mark() if reading is None or client() is Role.USER else reading.news)
 
 
 def _seen_set(args: Args, result: object, note: object) -> None:

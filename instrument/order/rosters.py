@@ -159,3 +159,9 @@ def found_empty(roster: object, until_empty: bool) -> None:
     if (gone := _find(roster)) is not None:
         for departures in (gone.ended, gone.called_back) if until_empty else (gone.ended,):
             current().join(departures.mark(until_empty))
+
+
+def found_empty_for_good(roster: object) -> None:
+    """Nothing can enter it any more, so work that had come too late for this wait would not have been done at all."""
+    for mark in gone.ended.marks() if (gone := _find(roster)) is not None else ():
+        current().join(mark)

@@ -2,7 +2,6 @@
 
 import _sqlite3
 import functools
-import gc
 import os
 import re
 import sys
@@ -10,7 +9,17 @@ from typing import Any
 
 from agentsan.instrument.call_lines import from_callers_line, is_relaying, observed_from_callers_line
 from agentsan.instrument.log import log, muted, running
-from agentsan.instrument.patching import Args, Function, Kwargs, argument, guarded, hide_frame, observed, put_in_place
+from agentsan.instrument.patching import (
+    Args,
+    Function,
+    Kwargs,
+    argument,
+    force_in_place,
+    guarded,
+    hide_frame,
+    observed,
+    put_in_place,
+)
 from agentsan.instrument.sites import NOWHERE, Site, unless_housekeeping
 from agentsan.instrument.sql import sqlite_rows, values
 from agentsan.instrument.sql.results import Fetching, is_search
@@ -187,17 +196,7 @@ def _left(args: Args, result: object, note: object) -> None:
 def _observe_built_in(kind: type, name: str, before: Any, after: Any) -> None:
     method = observed_from_callers_line(vars(kind)[name], before, after, after)
     method.__module__ = kind.__module__  # Where pickle looks for it.
-    _replace(kind, name, method)
-
-
-def _replace(kind: type, name: str, attribute: object) -> None:
-    """These types refuse `setattr`, and a subclass would show in the program's `type(connection)`."""
-    (attributes,) = gc.get_referents(vars(kind))
-    attributes[name] = attribute
-    # Setting this attribute is the one way, short of ctypes, to make the interpreter forget the old method.
-    abstract = vars(type)["__abstractmethods__"]
-    abstract.__set__(kind, frozenset())
-    abstract.__delete__(kind)
+    force_in_place(kind, name, method)
 
 
 def observe_sqlite(sqlite3: Any) -> None:
@@ -209,8 +208,8 @@ def observe_sqlite(sqlite3: Any) -> None:
     _observe_built_in(sqlite3.Connection, "__exit__", None, _left)
     for kind, name in ((sqlite3.Cursor, "rowcount"), (sqlite3.Connection, "total_changes")):
         count = vars(kind)[name]
-        _replace(kind, name, property(observed(count.__get__, _counting), count.__set__, count.__delete__))
-    _replace(sqlite3.Cursor, "row_factory", sqlite_rows.ROW_FACTORY)
+        force_in_place(kind, name, property(observed(count.__get__, _counting), count.__set__, count.__delete__))
+    force_in_place(sqlite3.Cursor, "row_factory", sqlite_rows.ROW_FACTORY)
     connect = observed_from_callers_line(sqlite3.dbapi2.connect, _connecting, _connected, None)
     put_in_place(sqlite3.dbapi2, "connect", connect)
     sqlite3.connect = sqlite3.dbapi2.connect
