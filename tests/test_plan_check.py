@@ -151,6 +151,22 @@ def test_a_repair_keeps_the_order_that_the_proposal_gave_to_a_conflict():
     assert layout(plan.check(tasks(*work, waves=["bc", "a"]))) == ["b", "ac"]
 
 
+@pytest.mark.parametrize("waves", [None, ["ab", "c", "d", "e", "f"]])
+def test_a_reader_stays_after_the_writer_listed_before_it_unless_that_costs_a_wave(waves):
+    work = subtask("a", writes=["x"]), subtask("b", reads=["x"]), subtask("c", after=["b"])
+    chain = subtask("d"), subtask("e", after=["d"]), subtask("f", after=["e"])
+    assert layout(plan.check(tasks(*work, *chain, waves=waves))) == ["ad", "be", "cf"]
+    shorter = plan.check(tasks(*work, waves=waves and waves[:2]))
+    assert layout(shorter) == ["b", "ac"]
+    assert "b goes first and reads the old data" in shorter.plan.conflict_warnings[0].recommended_mitigation
+
+
+def test_a_deleter_waits_for_what_may_read_anything():
+    work = subtask("a", deletes=["inbox"]), {"id": "b"}
+    assert layout(plan.check(tasks(*work))) == layout(plan.check(tasks(*work, waves=["ab"]))) == ["b", "a"]
+    assert layout(plan.check(tasks(*work, waves=["a", "b"]))) == ["a", "b"]
+
+
 def test_a_reader_goes_before_a_deleter_unless_it_depends_on_it_or_has_fresh_input():
     clean, test = subtask("a", deletes=["out"]), subtask("c", reads=["out/app"])
     assert layout(plan.check(tasks(clean, test, waves=["a", "c"]))) == ["c", "a"]

@@ -7,6 +7,7 @@ from agentsan.harness.plans.bitsets import Bits
 from agentsan.harness.plans.graph import Graph
 from agentsan.harness.plans.problems import Code, Problem, named
 from agentsan.harness.plans.waves import ConflictWarning, Plan, SequentialTask, Summary, Wave, steps_of
+from agentsan.model.events import Mode
 
 
 def plan_of(objective: str, graph: Graph, waves: Sequence[Wave], problems: Sequence[Problem]) -> Plan:
@@ -23,13 +24,17 @@ def plan_of(objective: str, graph: Graph, waves: Sequence[Wave], problems: Seque
 
 def _warnings(graph: Graph, steps: precedence.Steps, earlier: Sequence[Bits]) -> Iterator[ConflictWarning]:
     """For each subtask, one conflict with an earlier one that nothing but this plan keeps apart."""
+    listed_later = precedence.earlier_than(graph, [(name,) for name in reversed(graph.listed)])
     for name in (name for step in steps for name in step):
         number = graph.number[name]
         if rivals := graph.conflicts[number] & earlier[number] & ~graph.ancestors[number]:
-            rival = bitsets.highest(rivals)
+            overtaking = rivals & listed_later[number] & graph.meeting(number, Mode.WRITE, Mode.READ)
+            rival = bitsets.highest(overtaking or rivals)
             first, clash = graph.subtasks[rival].id, graph.clash(rival, number)
             cure = "give each its own resource" if clash.resource else "declare resource_access"
             mitigation = f"run {first} before {name}, as this plan does, or {cure}"
+            if overtaking:
+                mitigation = f"{first} goes first and reads the old data; if it needs the new, make it depend on {name}"
             yield ConflictWarning(first, name, clash.resource or "*", clash.text, mitigation)
 
 

@@ -17,6 +17,18 @@ def make(graph: Graph, proposed: precedence.Steps = ()) -> tuple[Wave, ...]:
 
 
 def _packed(graph: Graph, waits: Sequence[Bits]) -> list[tuple[str, ...]]:
+    """The listed order is no dependency, so it gives way to a shorter plan."""
+    steps = _shortest(graph, waits)
+    if (listed := precedence.as_listed(graph, waits)) != waits and not _keeps(graph, steps, listed):
+        return min(_shortest(graph, listed), steps, key=len)
+    return steps
+
+
+def _keeps(graph: Graph, steps: precedence.Steps, waits: Sequence[Bits]) -> bool:
+    return not any(awaited & ~met for awaited, met in zip(waits, precedence.earlier_than(graph, steps), strict=True))
+
+
+def _shortest(graph: Graph, waits: Sequence[Bits]) -> list[tuple[str, ...]]:
     return [graph.ids(step) for step in search.shortened(graph, waits, list(_greedy(graph, waits)))]
 
 

@@ -46,6 +46,12 @@ def _made_good(graph: Graph, reader: int, deleters: Bits, earlier: Sequence[Bits
     return deleters & (earlier[last] | 1 << last)
 
 
+def as_listed(graph: Graph, firm: Sequence[Bits]) -> list[Bits]:
+    """Those waits, and as far as they allow, each reader after the writers that are listed before it."""
+    listed = earlier_than(graph, [(name,) for name in graph.listed])
+    return _without_cycles([before & graph.meeting(n, Mode.READ, Mode.WRITE) for n, before in enumerate(listed)], firm)
+
+
 def early_deletes(graph: Graph, steps: Steps) -> list[tuple[int, int]]:
     """Each deleter that goes before a reader that it should wait for, with one such reader."""
     waits_for, later = readers_first(graph, earlier_than(graph, steps)), earlier_than(graph, steps[::-1])
@@ -53,12 +59,19 @@ def early_deletes(graph: Graph, steps: Steps) -> list[tuple[int, int]]:
 
 
 def waits(graph: Graph, proposed: Steps, *, trust_rewrites: bool) -> list[Bits]:
-    """Dependencies, then readers before deleters, then the order that the proposal gave to conflicting subtasks."""
+    """Dependencies, then readers before deleters, then the order that the proposal gave to conflicting subtasks.
+
+    Where that leaves it open, a subtask with no `resource_access` counts as a reader.
+    """
     earlier = earlier_than(graph, proposed)
     readers = readers_first(graph, earlier if trust_rewrites else earlier_than(graph, ()))
     firm = [one | other for one, other in zip(graph.needs, readers, strict=True)]
     kept = [before & conflicts for before, conflicts in zip(earlier, graph.conflicts, strict=True)]
-    return _without_cycles(kept, firm)
+    stated = _without_cycles(kept, firm)
+    if not graph.ambiguous:
+        return stated
+    deleting = (any(mode is Mode.DELETE for mode, _ in claims) for claims in graph.claims)
+    return _without_cycles([graph.ambiguous * deletes for deletes in deleting], stated)
 
 
 def _transposed(rows: Sequence[Bits]) -> list[Bits]:
