@@ -41,6 +41,10 @@ def test_each_racy_program_is_confirmed(workspace, program):
 
 TRANSFERS = {
     "python": ('asyncio.to_thread(shutil.copytree, "inbox", "archive")', 'asyncio.to_thread(shutil.rmtree, "inbox")'),
+    "command-as-a-job": (
+        'asyncio.to_thread(__import__("subprocess").run, "cp -r inbox archive", shell=True)',
+        'asyncio.to_thread(os.remove, "inbox/a.txt")',
+    ),
     "shell": ('shell("cp -r inbox archive")', """shell("cd inbox && find . -name '*.txt' -delete")"""),
 }
 

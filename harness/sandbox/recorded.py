@@ -86,12 +86,17 @@ class Recorded:
         return next(seen for seen, one in zip(sightings, alike, strict=True) if one is logged)
 
     def _start_of(self, access: Access, process: Process, own: dict[int, Access | Link]) -> Link | None:
-        """Where Python asked for the command that made this access."""
-        forks = {one.id: one for one in own.values() if isinstance(one, Link) and one.how is How.FORK}
-        start = process.starts.get(access.strand)
-        while start is not None and not (start.after in forks and forks[start.after].site.line):
+        """Where Python asked for the command that made this access. A pool's job may do so with no user's line."""
+        start, forks = process.starts.get(access.strand), []
+        while start is not None:
+            if (
+                isinstance(link := own.get(start.after), Link)
+                and link.how is How.FORK
+                and (link.site.line or link.name)
+            ):
+                forks.append(link)
             start = process.starts.get(start.parent) if start.parent < start.id else None
-        return forks[start.after] if start is not None else None
+        return min(forks, key=lambda fork: not fork.site.line, default=None)
 
     def effects(self) -> Counter[tuple[str, str, int]]:
         """By resource, file and line: all that changed something beyond the sandbox's files."""
