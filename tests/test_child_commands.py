@@ -143,6 +143,7 @@ def test_correct_commands_draw_no_alarm(workspace):
         sh("find d -name '*.tmp' | xargs rm; (echo y > p; echo go) | (read word; cat p) & wait")
         in_turn(*[lambda: sh("echo a >> log; touch stamp; mkdir -p out; t=$(mktemp); sort f > $t; rm $t; ls d")] * 2)
         in_turn(lambda: sh("ls"), lambda: sh("echo y > f"))
+        in_turn(*[lambda: sh("cp f m.cpython-311.pyc.$$; mv m.cpython-311.pyc.$$ m.cpython-311.pyc")] * 2)
         os.makedirs("pytest-of-me/.pytest_cache")
         in_turn(*[lambda: (write("pytest-of-me/.pytest_cache/v"), sh("ln -sfn a pytest-of-me/pytest-current"))] * 2)
 

@@ -17,7 +17,7 @@ _INSTALLED = re.compile(r"/(usr|lib\w*|s?bin|etc|opt|nix|snap|var/lib)/|.*/(site
 #: Tools share these on purpose, and look after them themselves.
 _CACHES = re.compile(
     r".*/(__pycache__|\.cache|\.\w+_cache|\.npm|\.cargo|\.rustup|\.m2|\.gradle|\.local/state|\.gnupg|hsperfdata_\w+)(/|$)"
-    r"|.*/\.(\w+_history|lesshst|wget-hsts)$|.*-(journal|wal|shm)$"
+    r"|.*/\.(\w+_history|lesshst|wget-hsts)$|.*-(journal|wal|shm)$|.*\.cpython-[\w.-]+\.pyc(\.\d+)?$"
 )
 #: Any other failure shows a call that would fail in any order, or that the program is about to make another way.
 _DOWN_TO_ORDER = ("", "ENOENT", "ENOTEMPTY")
