@@ -109,6 +109,16 @@ def test_each_caller_follows_its_own_handler_and_no_other_caller(workspace, case
     assert found == ["race f"]
 
 
+@pytest.mark.parametrize("place", ["child", "thread"])
+def test_the_same_holds_over_tls(workspace, place):
+    subject = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=localhost"
+    workspace.execute("openssl", *f"req -x509 -noenc {subject} -keyout tls.pem -out tls.pem".split(), check=True)
+    server = COMMON + SERVERS["uvicorn"].replace("log_level=", "ssl_certfile='tls.pem', log_level=")
+    workspace.write("server.py", server + ALONE.format("uvloop"))
+    make = f"async def make(stack):{PLACES[place].format('uvloop')}{USE.replace('http:', 'https:')}"
+    assert workspace.judge(server + CLIENTS["httpx-in-threads"] + make + BRANCHES, "afterwards") == ["race f"]
+
+
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 @pytest.mark.parametrize("server", ["uvicorn", "aiohttp"])
 def test_a_shutdown_follows_the_requests_of_unrecorded_callers(workspace, server, loop):

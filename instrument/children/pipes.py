@@ -202,6 +202,10 @@ def observe_sockets(socket: Any) -> None:
     _observe(socket.socket, "send sendall sendmsg", "recv recv_into", _socket_keys)
 
 
+def observe_tls(ssl: Any) -> None:
+    _observe(ssl.SSLSocket, "send", "read", _socket_keys)
+
+
 def observe_streams(streams: Any) -> None:
     _observe(streams.StreamWriter, "write writelines write_eof close", "", _stream_keys)
     _observe(streams.StreamReader, "", "read readuntil readexactly", _stream_keys)

@@ -37,6 +37,7 @@ def install(session: dict[str, Any], recorder: Recorder) -> None:
         ("multiprocessing.connection", waiting.observe_sentinels),
         ("asyncio.subprocess", waiting.observe_asyncio),
         ("socket", pipes.observe_sockets),
+        ("ssl", pipes.observe_tls),
         ("asyncio.streams", pipes.observe_streams),
         *((library, later(f"children.{module}", function)) for library, module, function in _MODULES),
     ):

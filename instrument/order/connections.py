@@ -87,7 +87,7 @@ def _observe(
             send_from(ends_of(socket_of(args[0])))
 
     def receive(args: Args, kwargs: Kwargs) -> Ends:
-        if owner.__name__ == "socket":
+        if owner.__name__ in ("socket", "SSLSocket"):
             if args[0].gettimeout() != 0:
                 delays.blocking(args, kwargs)
             elif not current().loop or is_waking_loop():
@@ -108,6 +108,10 @@ def observe_sockets(socket: Any) -> None:
     sending = tuple(name for name in ("send", "sendall", "sendmsg") if hasattr(socket.socket, name))
     _observe(socket.socket, sending, ("recv", "recv_into"), lambda sock: sock)
     observe(socket, "socketpair", after=_paired)
+
+
+def observe_tls(ssl: Any) -> None:
+    _observe(ssl.SSLSocket, ("send",), ("read",), lambda sock: sock)
 
 
 def _of_transport(stream: Any) -> Any:

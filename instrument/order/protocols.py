@@ -115,6 +115,6 @@ def _making(call: Function) -> Function:
 def observe_uvloop(uvloop: Any) -> None:
     for name in _MAKERS:
         setattr(uvloop.Loop, name, _making(getattr(uvloop.Loop, name)))
-    stream = uvloop.loop.UVStream
-    for name in ("write", "writelines"):
-        force_in_place(stream, name, observed(vars(stream)[name], _writing))
+    for stream in (uvloop.loop.UVStream, uvloop.loop._SSLProtocolTransport):
+        for name in ("write", "writelines"):
+            force_in_place(stream, name, observed(vars(stream)[name], _writing))
