@@ -82,6 +82,11 @@ together(lambda: send("GET", "/box/7/notes"), lambda: send("DELETE", "/box/8" if
         """
 together(*(lambda key=key: send("PUT", "/doc", {}, Idempotency_Key="a" if SAFE else key) for key in "ab"))""",
     ),
+    "json-rpc": (
+        "duplicate-effect /rpc",
+        """
+for n in (1, 2): send("POST", "/rpc", {"jsonrpc": "2.0", "id": n, "method": "tasks/get" if SAFE else "sendPayment"})""",
+    ),
     "query": (
         "race /doc",
         """

@@ -65,6 +65,16 @@ def changes_nothing(body: object, document: dict[str, Any]) -> bool:
     return is_prompt or (isinstance(body, bytes) and b"grant_type=client_credentials" in body[:4096].split(b"&"))
 
 
+def without_call_number(document: dict[str, Any]) -> dict[str, Any]:
+    """A JSON-RPC client numbers a retry afresh. Only where the method acts: asking again and again is no repeat."""
+    if "jsonrpc" not in document:
+        return document
+    from agentsan.shell.mcp_tools import Hints, touches
+
+    acts = touches("", str(document.get("method"))[:100], {}, Hints())
+    return {name: value for name, value in document.items() if name != "id"} if acts else document
+
+
 def names_its_version(document: dict[str, Any]) -> bool:
     """CouchDB and Kubernetes refuse a document that was made from an older version."""
     metadata = document.get("metadata")

@@ -99,7 +99,8 @@ class Request:
 
     def _spelt_one_way(self, body: bytes, document: dict[str, Any], keys: list[str]) -> bytes:
         if document:
-            body = json.dumps(idempotency.out_of_document(document, keys), sort_keys=True).encode()
+            document = idempotency.out_of_document(bodies.without_call_number(document), keys)
+            body = json.dumps(document, sort_keys=True).encode()
         elif self._is_form:
             body = idempotency.out_of_form(body.decode("latin-1").split("&"), keys).encode("latin-1")
         elif self.body.boundary:
