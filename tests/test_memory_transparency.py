@@ -18,6 +18,16 @@ SEMANTICS = """
     class Frozen: value: int = 0
     def say(text, result=None): print(text, end=" "); return result
 
+    def metaclass():
+        class Nosy(type):
+            def __getattribute__(cls, name): return say(name, type.__getattribute__(cls, name))
+        class Row(metaclass=Nosy): count = 0
+        row, seen, lock = Row(), {}, __import__("threading").Lock()
+        row.count += 1; Row.count += 1; table["row"] = row
+        with lock:
+            if row not in seen: seen[row] = say("made")
+            if not row.count: row.count = say("again")
+        del table["row"]
     def missing_key(): return 1 + table["b"] * 2
     def missing_in_update(): table["b"] += 1
     def missing_attribute(): box = Box(); box.valeu += 1

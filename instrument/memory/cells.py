@@ -11,7 +11,7 @@ from weakref import ref
 
 from agentsan.instrument.log import log
 from agentsan.instrument.memory.places import Place
-from agentsan.instrument.memory.values import identity
+from agentsan.instrument.memory.values import identity, is_referable
 from agentsan.instrument.patching import Attached
 from agentsan.instrument.recent import Recent
 from agentsan.model.memory import INSTANCE, MEMORY
@@ -82,7 +82,7 @@ def of(place: Place) -> Cell:
 
 def life_of(owner: object) -> int:
     """A number that a later object at the same address does not have, unless its birth goes unseen."""
-    if type(owner).__weakrefoffset__:
+    if is_referable(owner):
         return _weak_lives.of(owner)
     return _lives.get(id(owner)) or _lives.add(id(owner), log.next_id())
 

@@ -7,7 +7,7 @@ from typing import Any
 from agentsan.instrument.memory import idioms
 from agentsan.instrument.memory.hooks import note
 from agentsan.instrument.memory.points import Point, Purpose
-from agentsan.instrument.memory.values import CONTAINERS, is_one_of
+from agentsan.instrument.memory.values import CONTAINERS, is_one_of, is_referable
 from agentsan.instrument.order import rosters
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.strands import Mark, current
@@ -50,7 +50,7 @@ class Roster(Point):
 
     def _may_be(self, roster: object) -> bool:
         """A list or a dict is known by its address alone, which any later one may get. So its name has to fit too."""
-        return bool(type(roster).__weakrefoffset__) or self.token in _removed_from
+        return is_referable(roster) or self.token in _removed_from
 
     def _found_empty(self, roster: object) -> None:
         if is_one_of(roster, CONTAINERS) and self._may_be(roster):

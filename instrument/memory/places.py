@@ -4,7 +4,7 @@ from types import CellType, FunctionType, GetSetDescriptorType, MemberDescriptor
 from typing import Any
 
 from agentsan.instrument.memory import keys
-from agentsan.instrument.memory.values import MISSING, slot_of
+from agentsan.instrument.memory.values import MISSING, bases_of, members_of, name_of_class, slot_of
 
 #: The ids of the objects that were passed to `shared`, which records them by itself.
 declared: dict[int, Any] = {}
@@ -30,8 +30,8 @@ class Place:
 
 
 def lookup(kind: type, name: str) -> tuple[type, Any]:
-    for base in kind.__mro__:
-        if (found := base.__dict__.get(name, MISSING)) is not MISSING:
+    for base in bases_of(kind):
+        if (found := members_of(base).get(name, MISSING)) is not MISSING:
             return base, found
     return kind, MISSING
 
@@ -42,7 +42,7 @@ def of_attribute(owner: Any, name: str) -> Place | None:
     if declared and id(owner) in declared:
         return None
     base, found = lookup(kind, name)
-    label = f"{kind.__name__}.{name}"
+    label = f"{name_of_class(kind)}.{name}"
     if type(found) is MemberDescriptorType:
         return Place(owner, name, _member(found, owner), label, owner)
     if found is not MISSING and lookup(type(found), "__set__")[1] is not MISSING:
@@ -51,7 +51,7 @@ def of_attribute(owner: Any, name: str) -> Place | None:
         return of_global(_module_names(owner), name)
     if issubclass(kind, type):
         base, found = lookup(owner, name)
-        place = Place(owner, name, found, f"{owner.__name__}.{name}", owner)
+        place = Place(owner, name, found, f"{name_of_class(owner)}.{name}", owner)
     else:
         if (names := _names_of(owner)) is None:
             return None

@@ -12,7 +12,7 @@ from agentsan.instrument import moments
 from agentsan.instrument.memory import cells, keys
 from agentsan.instrument.memory.hooks import note
 from agentsan.instrument.memory.points import Point
-from agentsan.instrument.memory.values import CONTAINERS, is_atom, is_one_of, slot_of
+from agentsan.instrument.memory.values import CONTAINERS, is_atom, is_one_of, members_of, slot_of
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.paths import resolve
 from agentsan.instrument.strands import Holds, Strand, current
@@ -68,7 +68,8 @@ class Part(Point):
 
 def as_path(value: Any) -> str | None:
     """No method of the program's own is run."""
-    is_plain = isinstance(type(value).__module__, str) and type(value).__module__.startswith(("pathlib", "anyio"))
+    module = members_of(type(value)).get("__module__")
+    is_plain = type(module) is str and module.startswith(("pathlib", "anyio"))
     return os.fspath(value) if type(value) is str or (is_plain and hasattr(value, "__fspath__")) else None
 
 

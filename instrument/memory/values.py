@@ -12,6 +12,14 @@ _ATOMS = (str, int, float, bytes, bool, type(None))
 MAPPINGS: Final = (dict, defaultdict, OrderedDict, Counter)
 CONTAINERS: Final = (list, set, deque, *MAPPINGS)
 _LOOKED_AT = 16
+#: Asking a class for these would run its metaclass's `__getattribute__`.
+bases_of, members_of, name_of_class, _weak_offset = (
+    vars(type)[name].__get__ for name in ("__mro__", "__dict__", "__name__", "__weakrefoffset__")
+)
+
+
+def is_referable(value: object) -> bool:
+    return bool(_weak_offset(type(value)))
 
 
 def is_one_of(value: object, kinds: tuple[type, ...]) -> bool:

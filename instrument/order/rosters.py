@@ -14,7 +14,7 @@ from types import BuiltinFunctionType
 from typing import Any
 from weakref import ref
 
-from agentsan.instrument.memory.values import CONTAINERS, is_one_of
+from agentsan.instrument.memory.values import CONTAINERS, bases_of, is_one_of, is_referable, members_of
 from agentsan.instrument.moments import note
 from agentsan.instrument.order.departures import Departures
 from agentsan.instrument.order.outcomes import MARK, STRAND
@@ -54,11 +54,11 @@ census = _Census()
 
 
 def _find(roster: object) -> _Gone | None:
-    return _referable.get(roster) if type(roster).__weakrefoffset__ else _others.get(address(roster))
+    return _referable.get(roster) if is_referable(roster) else _others.get(address(roster))
 
 
 def _of(roster: object) -> _Gone:
-    if type(roster).__weakrefoffset__:
+    if is_referable(roster):
         return _referable.of(roster)
     return _find(roster) or _others.add(address(roster), _Gone())
 
@@ -93,7 +93,7 @@ def calling_back(callback: Any, strand: Strand, future: object, on_a_loop: bool)
     """A done-callback, which may be a roster's own method, is about to run. Its strand knows of the work's end."""
     method = callback.func if type(callback) is partial else callback
     if type(method) is not BuiltinFunctionType:
-        strand.calls_back = ref(future) if type(future).__weakrefoffset__ else None
+        strand.calls_back = ref(future) if is_referable(future) else None
     elif method.__name__ in REMOVING and is_one_of(method.__self__, CONTAINERS):
         _leave(method.__self__, strand, future, on_a_loop)
 
@@ -134,7 +134,7 @@ def _holds(roster: Any, future: object) -> bool:
 
 
 def _is_future(member: object) -> bool:
-    return any("add_done_callback" in vars(base) for base in type(member).__mro__)
+    return any("add_done_callback" in members_of(base) for base in bases_of(type(member)))
 
 
 def task_ended(task: Any, end: Mark) -> None:
