@@ -14,7 +14,10 @@ from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespac
 from typing import Any
 
 from agentsan.instrument.patching import Attached
+from agentsan.instrument.recent import Recent
 from agentsan.instrument.sites import Role, role_of
+from agentsan.instrument.strands import scope_here
+from agentsan.model.events import ScopeKind
 
 #: Beyond these a call gets no digest, and is taken to repeat no other.
 _MOST_VALUES, _DEEPEST, _MOST_BYTES = 5_000, 30, 16 << 20
@@ -33,7 +36,7 @@ _CONTEXTS = {
 }
 
 _identities = Attached(lambda: os.urandom(8).hex())
-_first_seen: Attached[list[str | None]] = Attached(list)
+_first_seen = Attached(lambda: Recent[str](100))  # By the run of an agent.
 
 
 class _TooLarge(Exception):
@@ -49,13 +52,30 @@ def of(value: object) -> str | None:
 
 
 def of_call(arguments: Mapping[str, object]) -> str | None:
-    """A method's object counts as it was at its first call, since it may keep count of attempts."""
-    owner = arguments.get("self")
-    if owner is None or len(arguments) == 1 or not type(owner).__weakrefoffset__:
+    """A method's object, or an agent's context, counts as it was at its first call, since it may count attempts."""
+    settings = [name for name, one in arguments.items() if name == "self" or type(one).__name__ in _CONTEXTS]
+    if len(settings) in (0, len(arguments)):  # With no other argument, only what they hold tells two calls apart.
         return of(dict(arguments))
-    if not (seen := _first_seen.of(owner)):
-        seen.append(of(owner) or _identities.of(owner))
-    return of({**arguments, "self": seen[0]})
+    return of({**arguments, **{name: _at_first(arguments[name]) for name in settings}})
+
+
+def _at_first(owner: object) -> object:
+    """The program may point a context at something else between two runs of an agent."""
+    invocation = 0
+    if (part := _CONTEXTS.get(type(owner).__name__)) and part in (stored := _stored(owner)):
+        owner, invocation = stored[part], _invocation()
+    if not type(owner).__weakrefoffset__:
+        return owner
+    if (digest := (seen := _first_seen.of(owner)).get(invocation)) is None:
+        digest = seen.add(invocation, of(owner) or _identities.of(owner))
+    return digest
+
+
+def _invocation() -> int:
+    scope, outermost = scope_here(), 0
+    while scope is not None:
+        scope, outermost = scope.parent, scope.id if scope.kind is ScopeKind.AGENT else outermost
+    return outermost
 
 
 class _Speller:

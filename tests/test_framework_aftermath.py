@@ -55,6 +55,18 @@ FIXES = {
         for _ in range(1 if SAFE else 2): serve(session=session)
         session.close()
     """),
+    "context_that_counts": ("duplicate-effect refund:1 repeat", AGENTS + """
+        class Desk: user, calls = "", 0
+        @agents.function_tool
+        @agentsan.tool(effect="refund:{order}")
+        def refund(context: agents.RunContextWrapper, order: int) -> str:
+            context.context.calls += 1; return "timed out"
+        desk = Desk()
+        for desk.user in ("ann", "bob"):
+            calls = [function_call("refund", {"order": 1}, call_id=str(n)) for n in range(1 if SAFE else 2)]
+            (model := Model()).turns = iter([*calls, assistant_message("ok")])
+            asyncio.run(agents.Runner.run(agents.Agent(name="support", model=model, tools=[refund]), desk.user, context=desk))
+    """),
     "resumed_node": ("duplicate-effect pay:1 resume", GRAPH + """
         def deposit(state): asyncio.run(pay(key="k" if SAFE else None)); return {"done": interrupt("Ship?")}
         graph = graph_of(deposit); graph.invoke({}, THREAD); graph.invoke(Command(resume=True), THREAD)
