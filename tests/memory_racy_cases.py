@@ -12,6 +12,21 @@ RACY = {
                 self.history.append(await model(task))
                 return list(self.history)
         work = Agent().run"""),
+    "request_built_in_place": (CLOBBERED + "Client.params/prompt", """
+        class Client:
+            def __init__(self): self.params = {"model": "m"}
+            async def ask(self, n):
+                self.params["prompt"] = f"question {n}"
+                await model()
+                return dict(**self.params)
+        work = Client().ask"""),
+    "system_prompt_replaced": (CLOBBERED + "messages/0", """
+        history = [None]
+        async def work(n):
+            messages = history
+            messages[0] = f"You help user {n}"
+            await model()
+            return await model(x=messages)"""),
     "counted_too_early": (LOST + "Group.total", """
         class Group:
             left, total = 3, 0

@@ -1,6 +1,14 @@
 """Correct programs that share memory."""
 
 SAFE = {
+    "requests_of_their_own": """
+        defaults, progress = {"model": "m"}, {}
+        async def work(n):
+            params = dict(defaults)
+            params["prompt"], defaults["stream"], progress["last"] = f"question {n}", "no", str(n)
+            await model(x=progress)
+            json.dumps(progress)
+            return await model(x=params), await model(x=defaults)""",
     "cache": """
         cache = {}
         async def work(n):

@@ -2,17 +2,19 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from agentsan.instrument.memory import idioms, keys
 from agentsan.instrument.memory.calls import Calls
 from agentsan.instrument.memory.draining import Emptying, Removal, name_removal
 from agentsan.instrument.memory.flow import ITEM, Flow
-from agentsan.instrument.memory.hooks import Arrival, Attribute, Counting, Item, Variable
+from agentsan.instrument.memory.hooks import Arrival, Attribute, Counting, Item, Sent, Variable
 from agentsan.instrument.memory.orderings import Kind, Orderings
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.variables import COMPREHENSIONS, DEFINITIONS, Function, Variables
 from agentsan.instrument.order import rosters
+
+_Item = TypeVar("_Item", bound=Item)
 
 _UNTOUCHED = frozenset({"annotation", "pattern", "ctx", "op", "ops", "type_params"})
 _DISPLAYS = (ast.Dict, ast.List, ast.Set, ast.DictComp, ast.ListComp, ast.SetComp)
@@ -33,6 +35,7 @@ class Expressions:
         self._calls, self._home, self._flow, self._variables, self._nested = calls, home, flow, variables, nested
         self._purposes: dict[ast.AST, Purpose] = {}
         self._points: dict[ast.AST, Point] = {}  # The first that was made for each node.
+        self._keys_set: dict[str, dict[object, None]] = {}  # So far, by the container's text.
 
     def rewrite(self, function: Function) -> None:
         self._statement = next(iter(self._flow.statements.values()))
@@ -130,7 +133,19 @@ class Expressions:
             name_removal(node)
             node.value, node.slice = self._removing(self._visit(node.value), node), self._visit(node.slice)
             return node
+        if isinstance(node.ctx, ast.Store) and isinstance(node.slice, ast.Constant):
+            self._keys_set.setdefault(ast.unparse(node.value), {})[node.slice.value] = None
         node.value, node.slice = self._items(node.value, node, ITEM), self._visit(node.slice)
+        return node
+
+    def _keyword(self, node: ast.keyword) -> ast.keyword:
+        value = node.value
+        is_named = self._keys_set and isinstance(value, ast.Name | ast.Attribute)
+        if is_named and (set_here := self._keys_set.get(ast.unparse(value))):
+            point, node.value = self._item(Sent, value, ast.copy_location(ast.Constant(None), value), "**")
+            point.keys = tuple(set_here)
+        else:
+            node.value = self._visit(value)
         return node
 
     def _slice(self, node: ast.Subscript) -> ast.expr:
@@ -152,15 +167,21 @@ class Expressions:
     ) -> ast.expr:
         if not isinstance(container, ast.Name | ast.Attribute | ast.Subscript | ast.Call):
             return self._visit(container)  # type: ignore[no-any-return]
-        point = self._point(Item, idioms.last_name(container), node, purpose)
+        point, new = self._item(Item, container, node, token, purpose)
+        point.entries = [point.for_entry(self._flow.entries[value]) for value in entries]
+        return new
+
+    def _item(
+        self, kind: type[_Item], container: ast.expr, node: ast.expr, token: str, purpose: Purpose | None = None
+    ) -> tuple[_Item, ast.expr]:
+        point = self._point(kind, idioms.last_name(container), node, purpose)
         point.token, point.label, point.anchor, holder = token, _label(container), None, None
         if isinstance(container, ast.Name) and self._variables.watched.get(container.id) == "":
             point.anchor = f"{self._home.file}:{container.id}"
             point.label = self._home.module + container.id
         elif isinstance(container, ast.Attribute) and isinstance(container.value, ast.Name):
             holder = container.value
-        point.entries = [point.for_entry(self._flow.entries[value]) for value in entries]
-        return self._calls.around(point, self._visit(container), holder)
+        return point, self._calls.around(point, self._visit(container), holder)
 
     def _compare(self, node: ast.Compare) -> ast.expr:
         if len(node.ops) > 1 or not isinstance(node.ops[0], ast.In | ast.NotIn):
@@ -264,6 +285,7 @@ _VISITORS: dict[str, Callable[[Expressions, Any], Any]] = {
     "Name": Expressions._name,
     "Attribute": Expressions._attribute,
     "Subscript": Expressions._subscript,
+    "keyword": Expressions._keyword,
     "Compare": Expressions._compare,
     "Call": Expressions._call,
     "Assign": Expressions._assign,

@@ -170,6 +170,18 @@ class Item(Point):
                 entry.touch(container, holder, key, value)
 
 
+class Sent(Item):
+    """It is given a container as a keyword argument, after its function has set these keys: a request, most likely."""
+
+    __slots__ = ("keys",)
+    keys: tuple[object, ...]
+
+    def see(self, container: object, holder: object = None) -> object:
+        for key in self.keys if note(self, is_one_of, container, _INDEXED) else ():
+            note(None, self.touch, container, holder, key)
+        return container
+
+
 def _looking_up(method: str) -> Callable[..., Any]:
     def look_up(self: "_Items", /, *args: Any, **kwargs: Any) -> Any:
         point, container, holder = self
