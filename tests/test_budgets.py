@@ -12,7 +12,7 @@ from agentsan.analysis.traces.files import read_paths
 def only(workspace, source, *flags):
     result = workspace.run("import agentsan" + textwrap.dedent(source), flags=flags)
     assert result.report["exit_status"] == 0, result.stderr
-    (finding,) = result.findings
+    (finding,) = [one for one in result.findings if one["severity"] != "note"]
     assert any(line["file"] == "app.py" for line in finding["evidence"])
     return finding
 
@@ -27,6 +27,9 @@ WORK = """
             agentsan.spend(input_tokens=30, output_tokens=10); await asyncio.sleep(linger)
             if fail: raise OSError
             await asyncio.gather(*(work(depth - 1) for _ in range(2 * depth)))
+        async def tree(depth):
+            agentsan.spend(tokens=20)
+            await asyncio.gather(*(tree(depth - 1) for _ in range(2 * bool(depth))))
         async def main(): {}
         asyncio.run(main())
 """
@@ -37,6 +40,7 @@ WORK = """
     [
         ("await asyncio.gather(*(work() for _ in range(5)))", "budget-amplification", "fan-out", 2),
         ("await asyncio.gather(work(1), work(1))", "budget-amplification", "recursion", 2.4),
+        ("await tree(2)", "budget-amplification", "recursion", 1.4),
         ("await asyncio.gather(*(work(fail=n) for n in range(3)), return_exceptions=True)", "budget-amplification", "retries", 1.2),
         ("await asyncio.wait([asyncio.create_task(work(linger=n)) for n in range(3)], return_when='FIRST_COMPLETED')",
          "budget-amplification", "discarded work", 1.2),

@@ -10,7 +10,7 @@ from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
 from agentsan.model import attributes
-from agentsan.model.events import ScopeKind
+from agentsan.model.events import Kind, ScopeKind
 from agentsan.model.findings import Finding, Severity
 
 EXPLANATION = """\
@@ -87,7 +87,10 @@ def _waste(charge: Charge, owner: Scope) -> str | None:
         if scope.kind in (ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.TOOL)
         and attributes.SAME_CALL not in scope.values
     ]
-    return "recursion" if len(set(kinds)) < len(kinds) else None
+    lineage = charge.timeline.lineage
+    starts = (lineage.starts.get(one) for one in lineage.family(charge.event.strand) if one > owner.id)
+    started = [(one.site, one.name) for one in starts if one is not None and one.name and one.kind is not Kind.CALLBACK]
+    return "recursion" if any(len(set(some)) < len(some) for some in (kinds, started)) else None
 
 
 def over_granted(timeline: Timeline) -> Iterator[tuple[Scope, str, Finding]]:
