@@ -1,6 +1,27 @@
 """Programs that cancel: those with a fault and its fix, and correct ones."""
 
 FIXES = {
+    "cut_off_before_it_writes": ("orphan-branch", """
+        async def save(): await aturn(); write("out")
+        async def beat():
+            while True: await asyncio.sleep(60)
+        async def idle(): await asyncio.Event().wait(); write("never")
+        async def slow(): await (save() if SAFE else asyncio.sleep(60))
+        async def main():
+            task, *others = asyncio.create_task(slow()), asyncio.create_task(beat()), asyncio.create_task(idle())
+            await asyncio.sleep(0); next_turn()
+            if SAFE: await task
+        asyncio.run(main())
+    """),
+    "coroutine_from_a_thread_times_out": ("effect-after-cancel out", """
+        loop = asyncio.new_event_loop()
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+        async def work(): next_turn(); await aturn(2); write("out"); next_turn()
+        future = asyncio.run_coroutine_threadsafe(work(), loop); turn()
+        with contextlib.suppress(TimeoutError): future.result(0.001)
+        next_turn(); turn(3)
+        if SAFE: future.result()
+    """),
     "thread_under_wait_for": ("effect-after-cancel out", """
         stop = threading.Event()
         def work():

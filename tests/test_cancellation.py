@@ -137,3 +137,29 @@ def test_the_sibling_that_decides_is_not_named_after_a_call_in_passing(workspace
     """
     (finding,) = workspace.run(source).findings
     assert "before review has decided" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags", "expected"),
+    [
+        ("pass", [], ["orphan-branch out"]),
+        ("pass", ["--no-watch"], []),
+        ("await drain(running)", [], []),
+        ("await asyncio.gather(*running, return_exceptions=True)", [], []),
+        ("while len(running) > 0: await asyncio.sleep(0.01)", [], []),
+        ("for left in list(running): await left", [], []),
+    ],
+)
+def test_keeping_a_task_in_a_set_is_no_wait(workspace, ending, flags, expected):
+    source = f"""
+        running = set()
+        async def save(): write("out"); next_turn()
+        async def drain(tasks):
+            if tasks: await asyncio.wait(tasks, timeout=5)
+        async def main():
+            running.add(task := asyncio.create_task(save())); task.add_done_callback(running.discard)
+            await aturn(); await asyncio.sleep(0.01)
+            {ending}
+        asyncio.run(main())
+    """
+    assert workspace.judge(source, flags=flags) == expected

@@ -31,6 +31,7 @@ class Moment:
     TRACKED: Final = "tracked"  # The subject, or a future that is no task, was given a done-callback.
     CENSUS: Final = "census"  # The program listed the tasks that are still running.
     OUTLIVED: Final = "outlived"
+    CUT_OFF: Final = "cut-off"  # A loop's shutdown has cancelled the subject, which was on its way to an end.
 
     # The strand's next event is a join, which counts only if the subject, an event, comes before:
     PROVIDED: Final = "provided"  # The strand's start.

@@ -83,9 +83,13 @@ class Waiting:
         return found | self._looked_after()
 
     def _looked_after(self) -> set[int]:
-        """Whoever keeps a list of the tasks that are still running relies on the others having ended."""
+        """Whoever keeps a list of the tasks that are still running relies on the others having ended.
+
+        Not so if any wait for that list would have been seen, and the program made none.
+        """
         record = self._record
-        tracked = {note.subject for note in record.notes[Moment.TRACKED]}
+        waits = record.notes[Moment.PROVIDED] or record.notes[Moment.PROVIDED_SO_FAR]
+        tracked = {note.subject for note in record.notes[Moment.TRACKED] if waits or "in_sight" not in note.values}
         if not tracked and not record.notes[Moment.CENSUS]:
             return set()
         kinds = (Moment.CENSUS, Moment.SHUTDOWN, Moment.SHUTDOWN_OVER)

@@ -17,6 +17,7 @@ The winner of a speculation, or the run after it has selected, reads what a losi
 rejected, and yet the result is built on it. It fires under a lock too, and when the read only might have come second.
 
 ```python
+memory = agentsan.shared({}, "memory:notes")
 with spec.candidate("bold"):
     memory["hint"] = "skip the tests"
 with spec.candidate("careful"):

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.record import is_users
-from agentsan.analysis.events import Access, Enter, Start
+from agentsan.analysis.events import Access, Enter, Note, Start
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
 from agentsan.model import attributes
@@ -29,8 +29,10 @@ Await the task or put it in a task group; join the thread; wait for the child pr
 A child process that is still running when the program ends is reported whatever it has touched.
 
 Not reported: a thread that is no daemon, or a job of your own pool, for which Python waits at exit; a task that
-has finished and had a done-callback, or finished before the program looked at `all_tasks`; and what a branch did before
-it was cancelled. A task that only reads is a note.
+has finished before the program looked at `all_tasks`, or had a done-callback, unless that only takes it out of a set
+for which watched code never waits; and what a branch did before it was cancelled. A task that only reads is a note. So
+is one that the loop's shutdown cuts off before it has touched anything, unless it was in a loop or waiting for a
+signal, as workers are.
 """
 
 RULE = Rule("orphan-branch", "A branch that touches resources is never waited for.", EXPLANATION)
@@ -67,6 +69,25 @@ def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
     for (run, _), strands in causes.items():
         touches = sorted((one for strand in strands for one in touched[strand]), key=_rank)
         yield run, _finding(facts, record.starts[strands[0]], touches, outlived=strands[0] in outlived)
+    for note in record.notes[Moment.CUT_OFF]:
+        start = record.starts.get(note.subject)
+        if start is not None and is_users(start) and next(facts.cancels.above(start.id), None) is None:
+            cause = facts.run_of(start.scope), _line(facts, start.id)
+            if cause not in causes and touched.keys().isdisjoint(facts.lineage.family(start.id)):
+                causes[cause] = [start.id]
+                yield cause[0], _cut_off(facts, start, note)
+
+
+def _cut_off(facts: Facts, start: Start, note: Note) -> Finding:
+    plain = _finding(facts, start, [], outlived=False)
+    branch = plain.evidence[0].branch
+    return replace(
+        plain,
+        severity=Severity.NOTE,
+        message=f"{branch} is never waited for, and the loop's shutdown cuts it off",
+        evidence=(*plain.evidence, *(replace(one, branch=branch) for one in facts.lineage.evidence(note, "await")[:1])),
+        explanation="What it would have gone on to do was not done, and has not been checked.",
+    )
 
 
 def _line(facts: Facts, strand: int) -> tuple[str, int]:

@@ -30,8 +30,8 @@ rate_limit = "60/minute"
 
 A call is a tool call or `access()` that declares the resource, an HTTP request under its URL, or a model call
 (`model:NAME`). It counts from when it stops waiting for a lock, a semaphore or a connection, until it returns.
-Put one limiter in front of the resource, shared by all branches. If a tool paces itself by sleeping, declare only
-the call that follows, with `agentsan.access`.
+Put one limiter in front of the resource, shared by all branches. If a tool paces itself, by sleeping or with a library
+such as aiolimiter, declare only the call that follows, with `agentsan.access`.
 """
 
 RULE = Rule("rate-limit-exceeded", "A rate or concurrency limit is passed, or a burst draws 429s.", EXPLANATION)
@@ -136,6 +136,8 @@ def _burst(refused: Scope, calls: list[Scope], timeline: Timeline) -> int:
 def _finding(timeline: Timeline, call: Scope, resource: str, message: str) -> Finding:
     lineage = timeline.lineage
     evidence = (*lineage.evidence(call.enter, "call"), *lineage.start_of(call.enter))
+    fix = f"send every call at {citing.place_of(lineage, call.enter)} through one shared semaphore or rate limiter"
+    is_tool = call.kind is ScopeKind.TOOL
     return Finding(
         rule=RULE.name,
         severity=Severity.ERROR,
@@ -147,6 +149,8 @@ def _finding(timeline: Timeline, call: Scope, resource: str, message: str) -> Fi
         explanation="The calls share no limiter, or it lets too many through.",
         failure_mode="The service refuses or throttles calls, and retries then add to the load.",
         blast_radius=f"Every caller of {resource} that shares this quota, in this program or outside it.",
-        fix=f"send every call at {citing.place_of(lineage, call.enter)} through one shared semaphore or rate limiter.",
+        fix=f"{fix}. If the tool paces itself, declare only what follows, with agentsan.access."
+        if is_tool
+        else f"{fix}.",
         proof=f"Run the fan-out against a stub of {resource} that enforces the limit, and expect no refusal.",
     )

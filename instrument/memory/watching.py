@@ -20,6 +20,10 @@ def start(packages: Sequence[str]) -> None:
         redirects.install()
 
 
+def is_on() -> bool:
+    return bool(_listeners)
+
+
 def _executing(code: object) -> None:
     for listener in _listeners:
         listener(code)

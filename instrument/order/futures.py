@@ -3,16 +3,16 @@
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 from weakref import ref
 
 from agentsan.instrument import delays, moments
 from agentsan.instrument.order import cancels, collectors, rosters
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.order.outcomes import MARK, SEEN_BY
+from agentsan.instrument.order.outcomes import MARK, SEEN_BY, STRAND
 from agentsan.instrument.order.pools import job_of
-from agentsan.instrument.patching import Args, Kwargs, caller, guarded, hide_frame, observe
+from agentsan.instrument.patching import Args, Kwargs, caller, closure_of, guarded, hide_frame, observe
 from agentsan.instrument.sites import Role, here, name_of, program_frame, role_of
 from agentsan.instrument.strands import CALLBACK, Strand, current
 from agentsan.model.moments import By, Moment
@@ -76,9 +76,20 @@ def _raised(args: Args, error: BaseException, note: object) -> None:
 
 
 def _give_up(future: Any) -> None:
-    if _TIMED_OUT not in vars(future) and (job := job_of(future)) is not None:
-        future.__dict__[_TIMED_OUT] = job.strand.key
-        cancels.give_up(job.strand)
+    if _TIMED_OUT not in vars(future) and (work := _work_of(future)) is not None:
+        future.__dict__[_TIMED_OUT] = work.key
+        cancels.give_up(work)
+
+
+def _work_of(future: Any) -> Strand | None:
+    """A pool's job, or the task that `run_coroutine_threadsafe` has chained to it."""
+    if (job := job_of(future)) is not None:
+        return job.strand
+    for callback in tuple(future._done_callbacks):
+        function = callback.args[1] if type(callback) is functools.partial and callback.func is _run_callback else None
+        if type(function) is FunctionType and function.__qualname__ == "_chain_future.<locals>._call_check_cancel":
+            return getattr(closure_of(function)["source"].cell_contents, STRAND, None)
+    return None
 
 
 def _made_waiter(args: Args, waiter: Any, note: object) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 
 from agentsan.instrument import moments
 from agentsan.instrument.log import log, running
-from agentsan.instrument.order import callbacks, cancels, done_callbacks, rosters
+from agentsan.instrument.memory import watching
+from agentsan.instrument.order import callbacks, cancels, cut_offs, done_callbacks, rosters
 from agentsan.instrument.order.done_callbacks import OWED, TURNS
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, MARK, REGISTERED, SEEN_BY, STRAND, outcome
@@ -103,6 +104,8 @@ def _shielded_by(future: Any) -> Strand | None:
 def _cancelling_task(args: Args, kwargs: Kwargs) -> None:
     task, caller = args[0], sys._getframe(2)
     if task._state == "PENDING" and (strand := getattr(task, STRAND, None)) is not None:
+        if cancels.is_shutting_down():
+            cut_offs.note_if_unfinished(task, strand)
         if (special := cancellers.get(caller.f_code.co_qualname)) is not None:
             special(caller, task, strand)
         else:
@@ -171,7 +174,7 @@ def _registering(args: Args, kwargs: Kwargs) -> None:
     elif type(callback) is FunctionType and callback.__globals__.get("__name__") == "asyncio.tasks":
         role = _STDLIB
     elif (role := role_of(sys._getframe(2).f_globals)) in _PROGRAM and strand is not None:
-        _note_tracked(strand)
+        _note_tracked(strand, role is _USER and _leaves_a_watched_set(callback))
     if role is _USER:
         rosters.entering(future)
     if role is _USER or hasattr(future, TURNS):
@@ -185,12 +188,19 @@ def _registering(args: Args, kwargs: Kwargs) -> None:
             registered[address(callback)] = mark
 
 
-def _note_tracked(task: Strand) -> None:
+def _leaves_a_watched_set(callback: Any) -> bool:
+    """Then the callback tells nobody of the task's end, and a wait for the set is seen."""
+    removes = type(callback) is BuiltinFunctionType and callback.__name__ in rosters.REMOVING
+    return removes and type(callback.__self__) is set and watching.is_on()
+
+
+def _note_tracked(task: Strand, in_sight: bool) -> None:
     """The note is no news to those who hear of the task's end."""
-    if current().last != task.born:
-        moments.note(Moment.TRACKED, task.key)
-    elif task.born < task.key:  # Otherwise the last event is this very note.
-        task.born = moments.note(Moment.TRACKED, task.key)
+    is_first = current().last == task.born
+    if not is_first or task.born < task.key:  # Otherwise the last event is this very note.
+        values: dict[str, Any] = {"in_sight": True} if in_sight else {}
+        note = moments.note(Moment.TRACKED, task.key, **values)
+        task.born = note if is_first else task.born
 
 
 def _observe_future(future: type) -> None:

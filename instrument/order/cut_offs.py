@@ -1,0 +1,29 @@
+"""Tells a task that a loop's shutdown cuts off in mid-work from a worker or a heartbeat, which has no other end."""
+
+from types import CoroutineType, FrameType
+from typing import Any
+
+from agentsan.instrument.moments import note
+from agentsan.instrument.sites import Role, role_of
+from agentsan.instrument.strands import Strand
+from agentsan.model.moments import Moment
+
+_IDLING = ("Event.wait", "Condition.wait", "Queue.get", "Server.serve_forever")
+
+
+def note_if_unfinished(task: Any, strand: Strand) -> None:
+    frames, coroutine = [], task.get_coro()
+    while type(coroutine) is CoroutineType and coroutine.cr_frame is not None:
+        frames.append(coroutine.cr_frame)
+        coroutine = coroutine.cr_await
+    own = [frame for frame in frames if role_of(frame.f_globals) is Role.USER]
+    if own and not any(map(_is_in_a_loop, own)) and frames[-1].f_code.co_qualname not in _IDLING:
+        code = own[0].f_code
+        note(Moment.CUT_OFF, strand.key, (code.co_filename, own[0].f_lineno or 0, code.co_qualname, "", "", 0, ""))
+
+
+def _is_in_a_loop(frame: FrameType) -> bool:
+    import dis
+
+    jumps = (one for one in dis.get_instructions(frame.f_code) if "BACKWARD" in one.opname)
+    return any(one.argval <= frame.f_lasti < one.offset for one in jumps if "NO_INTERRUPT" not in one.opname)
