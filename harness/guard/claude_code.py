@@ -67,10 +67,17 @@ def _launch(arguments: dict[str, Any], response: dict[str, Any]) -> Launch:
         name=claude_tools.name_of_launch(arguments),
         prompt=_text(arguments, "prompt"),
         isolated=bool(arguments.get("isolation")),
+        depends_on=_names(arguments.get("depends_on")),
         agent_id=_text(response, "agentId"),
         background=status.endswith(("launched", "spawned"))
         or (not status and bool(arguments.get("run_in_background"))),
     )
+
+
+def _names(given: object) -> tuple[str, ...]:
+    if isinstance(given, str):
+        return given, *given.split(",")
+    return tuple(one for one in given if isinstance(one, str)) if isinstance(given, list) else ()
 
 
 def answer(objections: list[str], enforce: bool) -> str:

@@ -21,6 +21,7 @@ class Launch(NamedTuple):
     name: str
     prompt: str
     isolated: bool = False  # It gets a working tree of its own.
+    depends_on: tuple[str, ...] = ()  # Those given beside the prompt.
     agent_id: str = ""  # Known once the call has returned.
     background: bool = False  # The call returned while the agent was still at work.
 

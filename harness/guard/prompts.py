@@ -1,20 +1,21 @@
 """What a launch's prompt says that the agent will work on, destroy, and wait for."""
 
 import os
-import re
+from itertools import pairwise
 from typing import NamedTuple
 
-from agentsan.harness.guard import mentions, sentences, verbs
+from agentsan.harness.guard import dependencies, markup, mentions, negation, outline, verbs
 from agentsan.harness.guard.events import Launch
 from agentsan.harness.guard.mentions import Token
 from agentsan.model import patterns, resources
 from agentsan.model.events import Mode, Trait
 from agentsan.shell.reading import Access, Place, Reading
 
-_DEPENDS_ON = r"(?im)^[ \t>*`-]*depends_on[*`]*[ \t]*:([ \t*\r]*(?:\n[ \t]*- .*)+|.*)$"
-_SETTING = frozenset(": in at is from cd repo repository project directory root workspace codebase (".split())
-_CONTENTS = frozenset("everything files file all contents".split())
+_CONTENTS = frozenset("everything files file contents".split())
+_COPYING = frozenset("copy back backup archive sync mirror zip transfer upload".split())
+_KEEPING = frozenset("keep keeping preserve preserving leave leaving retain retaining spare".split())
 _LONGEST_PROMPT = 100_000
+_MOST_KEPT = 100
 _REMEMBERED = 100  # Tokens in which to look for what `it` means.
 
 
@@ -23,23 +24,27 @@ class Job(NamedTuple):
     depends_on: set[str]
 
     def waits_for(self, name: str) -> bool:
-        return _plain_name(name) in self.depends_on
+        return dependencies.plain_name(name) in self.depends_on
 
 
 def job_of(launch: Launch, folder: str) -> Job:
     place = Place(patterns.escape(folder), True, Reading([], []))
-    text, previous = re.sub(_DEPENDS_ON, "", launch.prompt[:_LONGEST_PROMPT]), list[Token]()
-    for words in sentences.affirmed(text):
-        sentence = mentions.classify(words, folder)
+    text, previous, kept = markup.plain(launch.prompt[:_LONGEST_PROMPT])[:_LONGEST_PROMPT], list[Token](), []
+    for statement, following in pairwise([*filter(None, outline.statements(dependencies.without_notes(text))), []]):
+        stands, negated = negation.parted(statement, following)
+        sentence = mentions.classify(stands, folder)
+        kept += [token.path for token in (*mentions.classify(negated, folder), *_kept(sentence)) if token.path]
         if launch.isolated:  # Its relative paths are in a working tree that nobody shares.
             sentence = [token if token.word or token.path.startswith("/") else Token("it") for token in sentence]
         _note(sentence, previous, place)
         previous = [*previous[-_REMEMBERED:], Token(";"), *(sentence or [Token("negated")])]
-    kept = [token.path for words in sentences.exceptions(text) for token in mentions.classify(words, folder)]
-    _spare([pattern for path in kept if path for pattern in _patterns(path)], place)
-    lines = re.findall(_DEPENDS_ON, launch.prompt)
-    names = {_plain_name(name) for line in lines for name in _names_in(line)}
+    _spare([pattern for path in list(dict.fromkeys(kept))[:_MOST_KEPT] for pattern in _patterns(path)], place)
+    names = dependencies.names(text) | set(map(dependencies.plain_name, launch.depends_on))
     return Job(list(dict.fromkeys(place.reading.accesses)), names - {""})
+
+
+def _kept(sentence: list[Token]) -> list[Token]:
+    return sentence[next((at for at, token in enumerate(sentence) if token.word in _KEEPING), len(sentence)) :]
 
 
 def _spare(paths: list[str], place: Place) -> None:
@@ -51,28 +56,17 @@ def _spare(paths: list[str], place: Place) -> None:
             place.reading.accesses[at] = access._replace(spares=(*access.spares, *spares))
 
 
-def _names_in(line: str) -> list[str]:
-    """A name may itself hold a comma, a bracket or `and`, so each way to cut the line counts."""
-    items = re.split(r",|\n[ \t]*- ", line)
-    return [line, *items, *(name for item in items for name in re.split(r"[(#]", item)[0].split(" and "))]
-
-
-def _plain_name(name: str) -> str:
-    return name.strip(" \t\r\"'`[]*.").casefold()
-
-
 def _note(sentence: list[Token], previous: list[Token], place: Place) -> None:
+    folder = patterns.unescape(place.folder)
     for at, token in enumerate(sentence):
         if token.path:
-            wide = not _is_setting(token.path, sentence[max(at - 2, 0) : at], place) and not _is_file(token.path, place)
+            wide = not _is_setting(token.path, sentence[max(at - 5, 0) : at], place) and not _is_file(token.path, place)
             place.touch(Mode.READ, _patterns(token.path), Trait.WIDE if wide else 0)
-        elif token.command and verbs.is_ordered(sentence, at):
+        elif token.command and verbs.is_run(sentence, at):
             from agentsan.shell import reader
 
-            place.reading.accesses.extend(
-                reader.read(token.command, patterns.unescape(place.folder), on_disk=True).accesses
-            )
-    for path in verbs.doomed(sentence, previous):
+            place.reading.accesses.extend(reader.read(token.command, folder, on_disk=True).accesses)
+    for path in verbs.doomed(sentence, previous, folder):
         place.touch(Mode.DELETE, _patterns(path), Trait.WIDE)
 
 
@@ -89,8 +83,9 @@ def _is_file(path: str, place: Place) -> bool:
 
 
 def _is_setting(path: str, before: list[Token], place: Place) -> bool:
-    """`The repository is at /src/app` says where the agent works, and not that all of it is the agent's."""
-    if not before or before[-1].word not in _SETTING or before[0].word in _CONTENTS:
+    """The working folder is where the agent works. All of it is the agent's only if it is copied or gone through."""
+    words = ["", "", *(token.word for token in before)]
+    if not _COPYING.isdisjoint(words) or (words[-2] in _CONTENTS and words[-1] in ("in", "of", "under")):
         return False
     named, here = place.resource(path) or "", place.resource(".") or ""
     return named == here or named in resources.ancestors(here)

@@ -4,19 +4,19 @@ import posixpath
 from collections.abc import Iterator
 from itertools import dropwhile, pairwise
 
-from agentsan.harness.guard.mentions import FOLDER_WORDS, Token, has_extension
+from agentsan.harness.guard import cleaning
+from agentsan.harness.guard.mentions import FOLDER_WORDS, Token, has_extension, is_file
 
 _MOVES = frozenset("move moving rename renaming relocate relocating mv".split())
 _DESTRUCTIVE = _MOVES | frozenset(
     "delete deleting remove removing erase erasing wipe wiping purge purging destroy discard trash unlink nuke drop "
     "prune empty emptying rid rm rmdir shred truncate force-delete force-remove throw".split()
 )
-#: These may as well mean improving code.
-_CLEANING = frozenset("clean cleaning clear clearing cleanup clean-up".split())
 _BEFORE_A_VERB = frozenset(
     ": , ; ( - \u2014 and or then please to also now should must can you by first next just get run afterwards "
-    "task job goal ahead done let's".split()
+    "task job goal ahead done let's git sudo".split()
 )
+_RUNNING = _DESTRUCTIVE | cleaning.VERBS | frozenset("run running execute do use steps commands command task".split())
 _SUBJECTS = frozenset("a an the we they users you i".split())
 #: After one of these, the verb is talked about and not ordered.
 _REPORTED = frozenset(
@@ -33,7 +33,7 @@ _CODE = frozenset(
     "calls support dependency dependencies prefix code comment comments function functions line lines logging lint "
     "formatting style refactor refactoring warnings naming readability docstrings types route endpoint rule quotation "
     "logic variables duplication helper helpers method methods class export exports option flag field "
-    "debug console".split()
+    "debug console hard-coded hardcoded".split()
 )
 _WITHIN = frozenset(": in under inside within from of at below matching".split())
 _ENDS = frozenset(", ; ( and or then to into for with by on that which when if so as after before it them".split())
@@ -51,11 +51,11 @@ _ON_DISK = frozenset("disk repo repository project workspace filesystem tree her
 _LONGEST_PHRASE, _LONGEST_CLAUSE = 8, 100
 
 
-def doomed(sentence: list[Token], previous: list[Token]) -> Iterator[str]:
+def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterator[str]:
     about_code = any(token.word in _CODE for token in sentence)
     for at, token in enumerate(sentence):
         verb = token.word
-        if (verb not in _DESTRUCTIVE and verb not in _CLEANING) or not is_ordered(sentence, at):
+        if (verb not in _DESTRUCTIVE and verb not in cleaning.VERBS) or not is_ordered(sentence, at):
             continue
         rest = sentence[at + 1 : at + _LONGEST_CLAUSE]
         if not rest or _has_other_sense(verb, rest[0].word):
@@ -67,11 +67,16 @@ def doomed(sentence: list[Token], previous: list[Token]) -> Iterator[str]:
             paths = _antecedent(
                 [*previous[-_LONGEST_CLAUSE:], Token(";"), *sentence[max(at - _LONGEST_CLAUSE, 0) : at]]
             )
-        yield from (path for path in paths if verb in _DESTRUCTIVE or not (about_code or _is_file(path)))
+        if verb in _DESTRUCTIVE:
+            yield from paths
+        elif not about_code:
+            yield from (path for path in paths if cleaning.deletes([verb, *(one.word for one in rest)], path, folder))
 
 
 def _has_other_sense(verb: str, following: str) -> bool:
-    """As in `large and empty files` and `throw an error`."""
+    """As in `large and empty files`, `throw an error` and `implement update and delete in a/`."""
+    if following in ("in", "inside", "within"):
+        return True
     if verb == "empty":
         return following in ("files", "folders", "directories")
     return verb == "throw" and following not in ("away", "out")
@@ -104,8 +109,11 @@ def _antecedent(before: list[Token]) -> list[str]:
     return _objects(last[1:], moving=True)
 
 
-def _is_file(path: str) -> bool:
-    return has_extension(path) and "*" not in path
+def is_run(sentence: list[Token], at: int) -> bool:
+    """Whether the agent is told to run the command at this place. `The log shows:` leads to one that it is not."""
+    if not at or sentence[at - 1].word != ":":
+        return is_ordered(sentence, at)
+    return at == 1 or any(sentence[n].word in _RUNNING and is_ordered(sentence, n) for n in range(max(at - 20, 0), at))
 
 
 def is_ordered(sentence: list[Token], at: int) -> bool:
@@ -118,9 +126,11 @@ def is_ordered(sentence: list[Token], at: int) -> bool:
         if token.word in _REPORTED:
             return False
     before = sentence[at - 1].word if at else ":"
-    if at > 1 and before in ("to", "will"):  # `the files to delete` is no order, and `you will delete` is.
-        earlier = sentence[at - 2].word
-        return earlier == "you" if before == "will" else earlier not in ("files", "folders", "plan", "candidates")
+    if at > 1 and before in ("will", "can"):
+        return sentence[at - 2].word == "you"
+    if at > 1 and before == "to":  # `List the files to delete` is no order, and the heading `Files to delete:` is.
+        noun, heads = sentence[at - 2].word, at == 2 and sentence[at + 1 : at + 2] == [Token(":")]
+        return noun not in ("plan", "candidates") and (heads or noun not in ("files", "folders"))
     return before in _BEFORE_A_VERB or before.endswith("ly") or before in ("execute", "with", "using")
 
 
@@ -145,7 +155,7 @@ def _objects(rest: list[Token], moving: bool) -> list[str]:
 def _are_files(noun: str, preposition: str, following: list[Token]) -> bool:
     """`the logs in logs/` are. `the images in README.md` are not."""
     place = next((token.path for token in following if token.path), "")
-    if preposition != ":" and _is_file(place):
+    if preposition != ":" and is_file(place):
         return False
     return noun in _FILES or noun in ("up", "out") or noun == posixpath.basename(place.rstrip("/")).lower()
 
@@ -167,6 +177,8 @@ def _listed(rest: list[Token], moving: bool) -> list[str]:
     after = [token for token in rest[at : at + 4] if token.word != "the"]
     if not after or rest[at - 1].word in (",", "and", "or"):
         return paths
+    if after[0].word == "of" and any(token.word in _CODE for token in after):  # `Prune a/ of dead code`.
+        return []
     if after[0].word in _CODE or (after[0].word in _PREDICATES and len(paths) > 1):
         return paths[:-1]
     return _located(paths, after, moving) if after[0].word in _WITHIN and len(after) > 1 else paths

@@ -1,0 +1,180 @@
+"""Finds the part of a statement that forbids or excludes.
+
+A negative word negates to the end of its statement unless a rule here shows that it does less, because a path that is
+claimed wrongly gets a harmless call denied.
+"""
+
+import re
+from collections.abc import Iterator
+
+from agentsan.harness.guard.mentions import is_spelt_as_path
+from agentsan.harness.guard.sentences import QUOTES
+
+_TRANSFERS = frozenset("copy move transfer sync upload import".split())
+_ORDERS = _TRANSFERS | frozenset(
+    "add analyse analyze audit change clean convert correct create debug delete document edit find fix format "
+    "implement investigate list make migrate optimise optimize port proofread purge read refactor remove rename repair "
+    "replace review rewrite run scan search summarise summarize test translate update wipe write".split()
+)
+#: These may as well name a piece of code: `a skip link`, `bare except clauses`.
+_EXCLUDERS = frozenset("avoid disregard except exclude ignore omit skip".split())
+_SYNTAX = frozenset(
+    "block blocks clause clauses comment comments decorator decorators handler handlers link links marker markers "
+    "button directives statement statements".split()
+)
+_SELF_BOUNDING = frozenset("without avoiding except excluding ignoring skipping other rather instead apart".split())
+_NEGATORS = _EXCLUDERS | frozenset(
+    "not never no nothing nor neither cannot dont don'ts without avoiding excluding excluded exclusions ignoring "
+    "skipping off-limits out-of-scope untouched alone forbidden refrain".split()
+)
+_NEGATING_PHRASES = (
+    "off limits|stay out|keep out|stay away|keep away|other than|rather than|instead of|apart from|hands off|"
+    "out of scope|out of bounds|outside your|outside the scope".split("|")
+)
+_BOUNDARIES = frozenset(
+    ", ( and if so because since as once after before that which where when unless until while - \u2014".split()
+)
+_PREPOSITIONS = frozenset("in under inside within for as regarding".split())
+_AUXILIARIES = frozenset("is are was were does do did has have".split())
+_CONTRACTIONS = frozenset(f"{verb}n't" for verb in _AUXILIARIES) | {"cannot", "can't", "won't"}
+_FAILURES = re.compile(r"(?:pass|work|compil|build|load|render|pars)(?:e|ing)?")
+#: Beside one of these, a negation is about whose work something is, and not about how it behaves.
+_OWNERSHIP = frozenset(
+    "you your yours ours mine agent agents task job scope part concern concerns belong belongs be to touch touched "
+    "touching modify modified modifying change changed changes changing edit edited editing".split()
+)
+_RELEVANCE = frozenset("need needs needed require requires matter count apply affect get interest we i".split())
+_WINDOW = 12
+
+
+def parted(statement: list[str], following: list[str]) -> tuple[list[str], list[str]]:
+    """The tokens that stand, and those that are negated. `following` is the next statement."""
+    stands, negated, done = [], [], 0
+    for begin, end in _spans(_words(statement), _words(following[:4])):
+        stands += statement[done:begin]
+        negated += statement[begin:end]
+        done = end
+    return stands + statement[done:], negated
+
+
+def forbids(heading: list[str]) -> bool:
+    """`Do not touch` and `Files to ignore` do. `Skip flaky tests` is a title."""
+    words = _words(heading)
+    last = any(_negates(words, at) for at in range(max(len(words) - 2, 0), len(words)))
+    return (last or not _OWNERSHIP.isdisjoint(words)) and any(end == len(words) for _, end in _spans(words, []))
+
+
+def is_order(statement: list[str]) -> bool:
+    words = [word for word in _words(statement[:4]) if word not in (":", ",", "and", "then", "please", "now")]
+    return bool(words) and words[0] in _ORDERS and words[1:2] != ["sure"]
+
+
+def _words(statement: list[str]) -> list[str]:
+    return [token.lower().strip("*_") for token in statement]
+
+
+def _is_path(word: str) -> bool:
+    return is_spelt_as_path(word.strip(QUOTES))
+
+
+def _spans(words: list[str], following: list[str]) -> Iterator[tuple[int, int]]:
+    start, bracket = 0, None
+    for at, word in enumerate(words):
+        bracket = at if word == "(" else None if word == ")" else bracket
+        if at < start or not _negates(words, at) or _is_complaint(words, at, following):
+            continue
+        if bracket is not None and bracket >= start:
+            begin, start = _in_brackets(words, start, bracket, at)
+        else:
+            begin, start = _beginning(words, start, at), _end(words, at)
+        yield begin, start
+
+
+def _negates(words: list[str], at: int) -> bool:
+    before, word, after = words[at - 1] if at else "", words[at], "".join(words[at + 1 : at + 2])
+    if after in ("forget", "only", "longer", "hesitate") or (word, after) == ("no", "matter"):
+        return False
+    if word in _EXCLUDERS:
+        named = before in ("a", "an", "the") and after != "list"
+        return not named and not (after in _SYNTAX and is_order(words) and before not in _BOUNDARIES)
+    phrase = " ".join(words[at : at + 3]) + " "
+    return (
+        word in _NEGATORS
+        or word.endswith("n't")
+        or (word == "leave" and _is_path(after))
+        or any(phrase.startswith(one + " ") for one in _NEGATING_PHRASES)
+    )
+
+
+def _subject(words: list[str], at: int) -> list[str]:
+    """What is said not to be or do something. An order has none, and nor has what `must not` happen."""
+    verb = at - 1 if at and words[at - 1] in _AUXILIARIES else at
+    if verb == at and words[at] not in _CONTRACTIONS:
+        return []
+    before = words[max(verb - _WINDOW, 0) : verb]
+    subject = before[max((n + 1 for n, word in enumerate(before) if word in _BOUNDARIES or word == ":"), default=0) :]
+    if not subject and before[-1:] in (["that"], ["which"]):
+        return before[-1:]
+    owned = not _OWNERSHIP.isdisjoint([*subject, *words[at + 1 : at + 4]])
+    return [] if owned or not subject or subject[0] in (*_PREPOSITIONS, "please", "also", "just", "then") else subject
+
+
+def _is_complaint(words: list[str], at: int, following: list[str]) -> bool:
+    """`Find out why a/ does not build` and `a/ is not valid. Fix it` forbid nothing."""
+    before = words[max(at - _WINDOW, 0) : at]
+    if next((word for word in reversed(before) if word in (*_BOUNDARIES, "why", "whether")), "") in ("why", "whether"):
+        return words[0].isalpha()
+    if not (subject := _subject(words, at)):
+        return False
+    fails = _FAILURES.fullmatch("".join(words[at + 1 : at + 2])) and _RELEVANCE.isdisjoint(subject)
+    rest = [*words[at : at + _WINDOW], ",", *following]
+    return bool(fails) or any(
+        one in (",", "-", "\u2014", "please") and verb in _ORDERS and what in ("it", "them", "one", "some")
+        for one, verb, what in zip(rest, rest[1:], rest[2:], strict=False)
+    )
+
+
+def _describes(words: list[str], at: int) -> bool:
+    """`a.py does not validate input` says what the file does. `a.py is not relevant` may say anything."""
+    verb, predicate = words[at - 1] if words[at] == "not" else words[at], words[at + 1 : at + 4]
+    active = verb.startswith("do") or "".join(predicate[:1]).endswith("ing")
+    return active and _RELEVANCE.isdisjoint(predicate) and any(map(_is_path, _subject(words, at)))
+
+
+def _beginning(words: list[str], start: int, at: int) -> int:
+    """Of `Fix a/ and do not touch b/`, the first clause stands. Of `a/ and b/ must not change`, nothing does."""
+    if _describes(words, at):
+        return at
+    if not start and (not words[0].isalpha() or words[0] in (*_PREPOSITIONS, "the", "both")):
+        return start
+    bounded = words[at] in _SELF_BOUNDING or words[at - 1 : at + 1] == ["with", "no"]
+    if bounded or (at and is_order(words) and (words[at - 1] == "to" or _is_path(words[at - 1]))):
+        return at
+    return max((index for index in range(start, at) if words[index] in _BOUNDARIES), default=start)
+
+
+def _end(words: list[str], at: int) -> int:
+    """Where the order goes on: `except a/, then`, `files that are not archived from a/`, `Do not ask, delete a/`."""
+    if words[at] in _SELF_BOUNDING:
+        return _index(words, "then", at)
+    comma, before = _index(words, ",", at), words[max(at - 5, 0) : at]
+    if is_order(words) and _subject(words, at) and not {"that", "which", "where"}.isdisjoint(before):
+        if words[0] in _TRANSFERS and "from" in words[at + 2 : min(at + 6, comma)]:
+            return words.index("from", at + 2)
+        return comma if words[comma + 1 : comma + 2] == ["in"] else len(words)
+    clause, rest = words[at + 1 : comma], words[comma + 1 :]
+    spliced = at < 2 and len(clause) > 1 and ":" not in clause and not any(map(_is_path, clause))
+    return comma if spliced and is_order(rest) and {",", "or", "nor", "and"}.isdisjoint(rest) else len(words)
+
+
+def _in_brackets(words: list[str], start: int, bracket: int, at: int) -> tuple[int, int]:
+    """`Read a/ (do not edit it) and b/` names both. `Frozen (do not edit): a/` and `a/ (do not edit)` name neither."""
+    end = min(_index(words, ")", at) + 1, len(words))
+    if is_order(words) or is_order(words[end : end + 4]):
+        return (bracket if words[0].isalpha() else start), end
+    listed = bracket - 1 > start and words[bracket - 2] in (":", ",") and not any(map(_is_path, words[bracket:end]))
+    return bracket - 1 if listed else min(_beginning(words, start, at), bracket), len(words)
+
+
+def _index(words: list[str], word: str, start: int) -> int:
+    return next((at for at in range(start, len(words)) if words[at] == word), len(words))

@@ -1,0 +1,100 @@
+"""Reads a prompt's headings, lists and fences. An item is the end of the line that leads to it: `Delete these: a`."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from agentsan.harness.guard import mentions, negation, sentences
+
+BULLET = r"[ \t]*(?:[-*+\u2022]|\d+[.)])[ \t]+(?:\[[ xX]\] )?"
+
+_SHELLS = ("bash", "sh", "shell", "zsh", "console")
+#: A line ends the leads of its own rank and above. A `#` heading ranks lower by its level, and an item by its indent.
+_SECTION, _BOLD, _PROSE = -9, -2, -1
+_LONGEST_LEAD = 200
+
+
+class _Lead(NamedTuple):
+    rank: int
+    text: str
+    forbids: bool
+
+
+def statements(prompt: str) -> Iterator[list[str]]:
+    leads, last = list[_Lead](), _Lead(_PROSE, "", False)
+    for line, script in _blocks(prompt):
+        if script:  # Whatever was said last tells whether it is to be run.
+            lead = _lead_of([*leads, last])
+            yield [*[[], *sentences.statements(lead)][-1], f"`{mentions.PROMPT}{script}`"]
+            continue
+        rank, text = _ranked(line, any(lead.forbids for lead in leads))
+        leads = [lead for lead in leads if lead.rank < rank and not _ends(lead, rank, text, last)]
+        lead = _lead_of(leads) if rank > _PROSE or any(one.forbids for one in leads) else ""
+        yield from sentences.statements(f"{lead} {text}")
+        ending = sentences.split(text)[-1].rstrip(":*. \t")[-_LONGEST_LEAD:]
+        last = _Lead(rank, ending and ending + ":", False)
+        if _is_lead(rank, text) and ending:
+            leads.append(last._replace(forbids=negation.forbids([[], *sentences.statements(ending)][-1])))
+
+
+def _lead_of(leads: list[_Lead]) -> str:
+    return next((lead.text for lead in leads if lead.forbids), leads[-1].text if leads else "")
+
+
+def _ranked(line: str, forbidden: bool) -> tuple[int, str]:
+    text = line.strip()
+    if bullet := re.match(BULLET, line):
+        return min(len(line) - len(line.lstrip()), 40) + 1, line[bullet.end() :]
+    if text.startswith("#"):
+        return _SECTION + min(max(len(text) - len(text.lstrip("#")), 2), 6), text.strip("#* \t")
+    first = text.split()[0]
+    path = mentions.is_spelt_as_path(first.strip(sentences.QUOTES + "*,"))
+    if not path and re.fullmatch(r"\*\*[^*]+[^*.!]\*\*:?", text):
+        return _BOLD, text.replace("*", "")
+    bare = first == text and not text.rstrip("*").endswith(":")
+    return 0 if bare or (forbidden and (path or first == "|")) else _PROSE, text
+
+
+def _ends(lead: _Lead, rank: int, text: str, last: _Lead) -> bool:
+    """An order ends any lead, and other prose ends one whose list is over, unless a section goes on."""
+    return rank == _PROSE and (negation.is_order(text.split()[:4]) or (lead.rank >= _BOLD and last.rank > _PROSE))
+
+
+def _is_lead(rank: int, text: str) -> bool:
+    if rank < _PROSE or text.rstrip("* \t").endswith(":"):
+        return True
+    words = sentences.tokens(sentences.split(text)[-1].lower())
+    if any(mentions.is_spelt_as_path(word.strip(sentences.QUOTES)) for word in words):
+        return False
+    announces = not {"following", "these", "below"}.isdisjoint(words)
+    return announces or (len(words) < 7 and not text.endswith((".", "!")) and negation.forbids(words))
+
+
+def _blocks(text: str) -> Iterator[tuple[str, str]]:
+    """Each line that is not blank, or else a whole fenced script."""
+    lines = iter(_unwrapped(text.replace("\u2019", "'")))
+    for line in lines:
+        if not line.lstrip().startswith("```") or line.count("```") > 1:
+            yield from [(line, "")] if line else []
+            continue
+        body = [one.strip() for one in takewhile(lambda one: not one.lstrip().startswith("```"), lines) if one]
+        language, prompted = line.strip("` \t"), [one[2:] for one in body if one.startswith("$ ")]
+        script = "\n".join(prompted or [one for one in body if not one.startswith("#")])
+        if script and (language in _SHELLS or (not language and script.startswith(mentions.COMMANDS))):
+            yield "", script
+        else:
+            yield from ((one, "") for one in (one.lstrip("# ") for one in body) if one)
+
+
+def _unwrapped(text: str) -> list[str]:
+    """Joins the lines of a sentence that was broken after a plain word."""
+    lines = [""]
+    for line in text.splitlines():
+        last, first = lines[-1], line.lstrip()[:3]
+        goes_on = first and not first[0].isupper() and not first.startswith(("#", "```", "**"))
+        if goes_on and not re.match(BULLET, line) and last[:1].isupper() and last[-40:].rpartition(" ")[2].isalpha():
+            lines[-1] += " " + line.strip()
+        else:
+            lines.append(line.rstrip())
+    return lines
