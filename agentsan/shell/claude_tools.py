@@ -20,7 +20,10 @@ def read_call(tool: str, arguments: Mapping[str, object], folder: str, *, on_dis
     if tool == SHELL and isinstance(command := arguments.get("command"), str):
         from agentsan.shell import reader  # Loading the grammar costs more than all the rest of a hook call.
 
-        return reader.read(command, folder, on_disk=on_disk)
+        reading = reader.read(command, folder, on_disk=on_disk)
+        if arguments.get("run_in_background") is True:
+            reading.set_background(range(len(reading.accesses)))
+        return reading
     place = Place(patterns.escape(folder), on_disk, Reading([], []))
     given = (arguments.get(key) for key in ("file_path", "notebook_path", "path"))
     paths = [patterns.escape(path) for path in given if isinstance(path, str)]
@@ -39,6 +42,15 @@ def read_call(tool: str, arguments: Mapping[str, object], folder: str, *, on_dis
         case _ if tool not in _FILELESS.split():
             place.blind(f"what {tool} does")
     return place.reading
+
+
+def checks_on_background(tool: str, arguments: Mapping[str, object]) -> bool:
+    """Whether the call waits for, looks at or ends a command that was left running."""
+    if tool == SHELL:
+        return not {"wait", "kill", "pkill", "jobs", "ps", "pgrep"}.isdisjoint(
+            str(arguments.get("command")).replace(";", " ").split()
+        )
+    return tool in ("BashOutput", "KillShell", "TaskOutput", "TaskStop")
 
 
 def name_of_launch(arguments: Mapping[str, object]) -> str:

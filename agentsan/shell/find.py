@@ -7,6 +7,7 @@ from itertools import takewhile
 from agentsan.model import patterns
 from agentsan.model.events import Mode, Trait
 from agentsan.shell.reading import SEARCH, Place
+from agentsan.shell.selections import Selection
 
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
@@ -23,13 +24,19 @@ def find(place: Place, words: list[str], run: Callable[[list[str]], object]) -> 
     for command in commands:
         for one in found:
             run([word.replace("{}", one) for word in command])
-    place.spare([path for start in starts or ["."] for path in _left_out(start, tests)], noted)
-    return found
+    place.spare(spares := [path for start in starts or ["."] for path in _left_out(start, tests)], noted)
+    return Selection(found, spares)
+
+
+def _pruning(tests: list[str]) -> int:
+    """How many of the tests only say what to prune."""
+    last_choice = max((at for at, test in enumerate(tests) if test in ("-o", "-or")), default=0)
+    return max((at for at, test in enumerate(tests[:last_choice]) if test == "-prune"), default=0)
 
 
 def _left_out(start: str, tests: list[str]) -> list[str]:
     """What is pruned, and what a negated `-path` matches."""
-    pruned = tests[: tests.index("-prune")] if "-prune" in tests and "-o" in tests[tests.index("-prune") :] else []
+    pruned = tests[: _pruning(tests)]
     triples = zip(tests, tests[1:], tests[2:], strict=False) if pruned or "-o" not in tests else ()
     negated = [patterns.unescape(value) for no, test, value in triples if no in ("!", "-not") and test == "-path"]
     paths = [*negated, *_values(pruned, "-path"), *(f"*/{name}" for name in _values(pruned, "-name"))]
@@ -48,9 +55,7 @@ def _split(words: list[str]) -> tuple[list[str], list[list[str]]]:
 
 def _selected(start: str, tests: list[str]) -> list[str]:
     """Tests other than names and paths narrow the choice in ways that no pattern can say, so they are left out."""
-    if "-prune" in tests and "-o" in (after := tests[tests.index("-prune") :]):
-        tests = after
-    depth = next(iter(_values(tests, "-maxdepth")), "")
+    depth, tests = next(iter(_values(tests, "-maxdepth")), ""), tests[_pruning(tests) :]
     if depth == "0":
         return [start]
     below = start if depth == "1" else posixpath.join(start, patterns.ANY_DEPTH)

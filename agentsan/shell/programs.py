@@ -16,12 +16,15 @@ Program = Callable[[Place, list[str]], list[str] | None]
 
 #: With no file operand, these print some of the lines that they are given.
 FILTERS = frozenset("cat grep egrep fgrep rg head tail sort uniq tac tee tr".split())
+#: These print something about what they read, and none of it.
+SUMMARIES = frozenset("wc cmp file cksum md5sum sha1sum sha256sum sha512sum shasum".split())
 
-_INERT = """: true false test [ sleep date which type whoami id uname hostname printenv set unset shift wait exit return
+_INERT = """: true false test [ sleep date which type whoami id uname hostname printenv set unset shift exit return
     break continue umask mkdir mktemp basename dirname seq ps df kill tr chmod chown chgrp nproc"""
+_MOST_EXCLUDED = 64
 _AWK_REACHES_OUT = re.compile(r"\bsystem\b|\bgetline\b|\bprintf?\b[^;}]{0,200}(?:>|\|\s*\")")
 _READERS = {
-    **dict.fromkeys("cat tac less more wc nl diff cmp comm file md5sum sha1sum sha256sum strings zcat".split(), ""),
+    **dict.fromkeys((*"cat tac less more nl diff comm strings zcat".split(), *SUMMARIES), ""),
     **dict.fromkeys(("head", "tail"), "-n -c --lines --bytes"),
     "cut": "-d -f -c -b",
 }
@@ -65,11 +68,20 @@ def _rsync(place: Place, words: list[str]) -> None:
         return
     *sources, target = options.operands
     local = [source for source in sources if ":" not in source.partition("/")[0]]
+    noted, excluded = len(place.reading.accesses), options.every("--exclude")
     place.touch(Mode.DELETE if options.has("--remove-source-files") else Mode.READ, local, Trait.WIDE)
+    place.spare(_excluded(local, excluded), noted)
     if ":" not in target.partition("/")[0]:
         written = [target if source.endswith("/") else _inside(target, source) for source in sources]
         deletes = any(name.startswith("--del") for name in options.given)
         place.touch(Mode.DELETE if deletes else Mode.WRITE, written, Trait.WIDE)
+        place.spare([] if options.has("--delete-excluded") else _excluded(written, excluded), noted)
+
+
+def _excluded(folders: list[str], names: list[str]) -> list[str]:
+    """A name is left out at any depth, unless it starts with a slash."""
+    below = [name[1:] if name.startswith("/") else f"**/{name}" for name in map(patterns.unescape, names)]
+    return list(islice((posixpath.join(folder, name) for folder in folders for name in below), _MOST_EXCLUDED))
 
 
 def _tar(place: Place, words: list[str]) -> None:
@@ -77,7 +89,9 @@ def _tar(place: Place, words: list[str]) -> None:
     options = parse(dashed, "-f --file -C --directory --exclude -T")
     archives, folder = options.values("-f", "--file"), place.at("".join(options.values("-C", "--directory")))
     if options.has("-c", "--create", "-r", "-u"):
+        noted = len(place.reading.accesses)
         folder.touch(Mode.DELETE if options.has("--remove-files") else Mode.READ, options.operands, Trait.WIDE)
+        folder.spare(_excluded(["."], options.every("--exclude")), noted)
         place.touch(Mode.WRITE, archives, Trait.TRUNCATES)
         return
     place.touch(Mode.READ, archives)
@@ -116,15 +130,22 @@ def _sed(place: Place, words: list[str]) -> None:
     options = parse([word for word in words if word and word not in in_place], "-e --expression -f --file")
     files = options.operands if options.has("-e", "--expression", "-f", "--file") else options.operands[1:]
     if in_place or options.has("-i"):
-        place.edit(files)
+        _edit_in_place(place, files, words)
     else:
         place.touch(Mode.READ, files)
+
+
+def _edit_in_place(place: Place, files: list[str], words: list[str]) -> None:
+    """`-i.bak` leaves a copy."""
+    place.edit(files)
+    if suffix := re.search(r" (?:-[a-zA-Z]{0,3}i|--in-place=)([.~][\w.~]*) ", f" {' '.join(words)} "):
+        place.touch(Mode.WRITE, [file + suffix[1] for file in files], Trait.TRUNCATES)
 
 
 def _perl(place: Place, words: list[str]) -> None:
     options = parse(words, "-e -E -I -M")
     if options.has("-i") and options.has("-e", "-E"):
-        place.edit(options.operands)
+        _edit_in_place(place, options.operands, words)
     else:
         place.blind("what `perl` does")
 

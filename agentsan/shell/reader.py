@@ -8,10 +8,10 @@ from tree_sitter import Node
 
 from agentsan.model import patterns
 from agentsan.model.events import Mode, Trait
-from agentsan.shell import grammar, options, wrappers
+from agentsan.shell import grammar, options, selections, wrappers
 from agentsan.shell.find import find
 from agentsan.shell.git import git
-from agentsan.shell.programs import FILTERS, PROGRAMS
+from agentsan.shell.programs import FILTERS, PROGRAMS, SUMMARIES
 from agentsan.shell.reading import UNKNOWN, Place, Reading
 from agentsan.shell.words import Expander, text_of
 
@@ -44,6 +44,7 @@ class _Shell:
         self._place, self._variables, self._functions, self._allowance = place, variables, functions, allowance
         self._expander = Expander(variables, lambda node: self._subshell()._each(node, None) or [UNKNOWN])
         self._earlier: list[Place] = []
+        self._jobs: list[range] = []  # The accesses of each command that is started with `&` and not waited for.
         variables["PWD"] = [place.folder or "."]
 
     def _subshell(self, place: Place | None = None) -> "_Shell":
@@ -60,8 +61,12 @@ class _Shell:
     def _each(self, node: Node, piped: Piped) -> Piped:
         printed = None
         for child in node.named_children:
-            background = child.next_sibling is not None and child.next_sibling.type == "&"
-            printed = (self._subshell() if background else self)._visit(child, piped)
+            if child.next_sibling is not None and child.next_sibling.type == "&":
+                noted, printed = len(self._place.reading.accesses), self._subshell()._visit(child, piped)
+                self._jobs.append(range(noted, len(self._place.reading.accesses)))
+                self._place.reading.set_background(self._jobs[-1])
+            else:
+                printed = self._visit(child, piped)
         return printed
 
     def _visit(self, node: Node, piped: Piped) -> Piped:
@@ -72,8 +77,11 @@ class _Shell:
                 redirects = [child for child in node.named_children if child.type.endswith("_redirect")]
                 return self._redirected(node.child_by_field_name("body"), redirects, piped)
             case "pipeline":
+                noted = len(self._place.reading.accesses)
                 for child in node.named_children:
                     piped = self._subshell()._visit(child, piped)
+                if text_of(node.named_children[-1]).partition(" ")[0] in SUMMARIES:
+                    self._place.reading.hide(noted)
                 return piped
             case "subshell" | "command_substitution" | "process_substitution":
                 return self._subshell()._each(node, piped)
@@ -120,7 +128,10 @@ class _Shell:
         for setting in settings if shell is not self else ():
             shell._assign(setting)
         printed = shell._run(self._place, words, piped if here is None else here)
+        noted = len(self._place.reading.accesses)
         self._redirect(redirects, printed)
+        if words and words[0] in SUMMARIES:
+            self._place.reading.hide(noted)
         return printed
 
     def _here_text(self, redirects: list[Node]) -> Piped:
@@ -171,10 +182,7 @@ class _Shell:
             self._variables.update(_positional(rest))
             return self._visit(self._functions[name], piped)
         if name in PROGRAMS:
-            touched = len(place.reading.accesses)
-            filtering = name in FILTERS and piped is not None
-            printed = PROGRAMS[name](place, rest)
-            return piped if filtering and len(place.reading.accesses) == touched else printed
+            return _program(place, name, rest, piped)
         return self._special(place, name, rest, piped)
 
     def _special(self, place: Place, name: str, words: list[str], piped: Piped) -> Piped:
@@ -189,6 +197,9 @@ class _Shell:
                 return self._nested(place, name, words, piped)
             case "cd" | "pushd" | "popd":
                 self._change_folder(name, options.parse(words).operands)
+            case "wait":
+                while self._jobs:
+                    place.reading.set_background(self._jobs.pop(), False)
             case "xargs":
                 self._xargs(place, words, [UNKNOWN] if piped is None else piped)
             case "parallel":
@@ -210,9 +221,11 @@ class _Shell:
     def _xargs(self, place: Place, words: list[str], items: list[str]) -> None:
         given = options.parse(words, "-I -n -P -d -L -s -E -a --max-args --max-procs --delimiter", leading=True)
         marks = given.values("-I", "--replace") or (["{}"] if given.has("-i", "--replace") else [])
+        noted = len(place.reading.accesses)
         for item in items:
             filled = [word.replace(marks[0], item) for word in given.operands] if marks else [*given.operands, item]
             self._run(place, filled if given.operands else [], None)
+        place.spare(selections.spares_of(items), noted)
 
     def _parallel(self, place: Place, words: list[str], items: list[str]) -> None:
         command = options.parse(words, "-j -P -n -N --jobs", leading=True).operands
@@ -229,6 +242,15 @@ class _Shell:
             return shell.script(patterns.unescape("\n".join(piped)))
         place.blind(f"the script that `{name}` runs")
         return None
+
+
+def _program(place: Place, name: str, words: list[str], piped: Piped) -> Piped:
+    noted, printed = len(place.reading.accesses), PROGRAMS[name](place, words)
+    if name in SUMMARIES:
+        place.reading.hide(noted)
+    if name not in FILTERS or piped is None or len(place.reading.accesses) > noted:
+        return printed
+    return selections.grepped(piped, words) if name in selections.GREPS else piped
 
 
 def _positional(words: list[str]) -> dict[str, list[str]]:

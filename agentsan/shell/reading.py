@@ -32,11 +32,20 @@ class Access(NamedTuple):
     checkout: str = ""  # If git does it, the top of the working tree. A checkout nested in that one is spared.
     spares: tuple[str, ...] = ()  # Patterns that a delete leaves out.
     holds: tuple[Hold, ...] = ()  # The outermost first.
+    shown: bool = True  # False for a read of which only a count or a checksum is printed.
+    background: bool = False  # It may go on after the call has returned.
 
 
 class Reading(NamedTuple):
     accesses: list[Access]
     blind_spots: list[str]  # These name programs, and never repeat an argument, which may be a secret.
+
+    def hide(self, since: int) -> None:
+        self.accesses[since:] = [one._replace(shown=False) for one in self.accesses[since:]]
+
+    def set_background(self, indices: range, background: bool = True) -> None:
+        for at in indices:
+            self.accesses[at] = self.accesses[at]._replace(background=background)
 
 
 class Place:
@@ -82,8 +91,9 @@ class Place:
     def spare(self, words: list[str], since: int) -> None:
         """Leaves these paths out of the deletes noted from that index on."""
         spares = tuple(filter(None, (self.resource(word.removesuffix("/*")) for word in words)))
-        accesses = self.reading.accesses
-        accesses[since:] = [one._replace(spares=spares) if one.mode is Mode.DELETE else one for one in accesses[since:]]
+        for at, one in enumerate(self.reading.accesses[since:], since):
+            if one.mode is Mode.DELETE:
+                self.reading.accesses[at] = one._replace(spares=one.spares + spares)
 
     def hold(self, word: str, *, shared: bool, since: int) -> None:
         """Puts the accesses noted from that index on under a lock on this file."""
