@@ -87,6 +87,7 @@ def test_touched_paths_are_claimed_and_bind_the_main_agent_too(pair):
 
 def test_looking_through_a_folder_claims_it_but_not_each_file(pair):
     pair.use("b", "Glob", {"pattern": "lib/**/*.py"})
+    pair.bash("b", "find lib -name '*.py' | xargs grep TODO")
     assert pair.bash("", "rm lib/x.py") is None
     assert pair.bash("", "rm -r lib/*")
 
@@ -97,8 +98,9 @@ def test_a_link_to_a_claimed_folder_is_seen_through(pair, workspace):
     assert pair.bash("b", "rm alias") is None
 
 
-def test_naming_the_project_as_the_setting_claims_no_file_in_it(client, workspace):
-    client.launch("a", f"You are working in {workspace.path}. Fix api/.")
+@pytest.mark.parametrize("setting", ["You are working in {}.", "Paths are relative to {}.", "Run everything from {}."])
+def test_naming_the_project_as_the_setting_claims_no_file_in_it(client, workspace, setting):
+    client.launch("a", setting.format(workspace.path) + " Fix api/.")
     assert client.bash("", "rm notes.txt") is None
     client.launch("b", f"Copy everything in {workspace.path} to /mnt/backup.")
     assert client.bash("", "rm notes.txt")
@@ -290,12 +292,70 @@ def test_what_find_leaves_out_is_not_deleted(pair):
     assert pair.bash("b", "find . -name '*.o' -not -path './inbox/*' -delete")
 
 
-def test_what_a_prompt_excepts_is_not_deleted(pair):
+@pytest.mark.parametrize(
+    "sparing", ["except inbox/, archive/ and ui/", "but keep inbox/ and archive/. Never touch ui/"]
+)
+def test_what_a_prompt_excepts_is_not_deleted(pair, sparing):
     assert pair.ask("c", "Delete everything in ./ except inbox/.")
     assert pair.ask("c", "Delete inbox/. Then read everything except inbox/.")
-    assert pair.ask("c", "Delete everything in ./ except inbox/, archive/ and ui/.") is None
+    assert pair.ask("c", f"Delete everything in ./ {sparing}.") is None
 
 
-@pytest.mark.parametrize("names", ["\n  - other\n  - a\nGo.", " a (the copy)", " other and a", ' ["other", "a"]'])
+@pytest.mark.parametrize(
+    "names", ["\n  - other\n  - a\nGo.", "\n* a", " other; a", " a (the copy)", " other and a", ' ["other", "a"]']
+)
 def test_depends_on_takes_a_list_in_any_usual_form(pair, names):
     assert "`a`" in pair.ask("c", f"depends_on:{names}")
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    ["Test it. depends_on: a. Be brief.", "1. depends_on: a", "Test it (depends_on=a).", '{"depends_on": ["a"]}'],
+)
+def test_depends_on_may_open_any_sentence_or_item(pair, prompt):
+    assert "`a`" in pair.ask("c", prompt)
+
+
+@pytest.mark.parametrize("names", [["other", "a"], "other, a"])
+def test_depends_on_may_be_a_field_of_the_launch(pair, names):
+    assert "`a`" in pair.ask("c", "Test it.", depends_on=names)
+
+
+def test_what_a_pipe_or_rsync_leaves_out_is_not_deleted(pair):
+    assert pair.bash("b", "find . -name inbox -prune -o -name archive -prune -o -name '*.o' -print | xargs rm") is None
+    assert pair.bash("b", "ls | grep -v inbox | grep -v '^archive$' | xargs rm -r") is None
+    assert pair.bash("b", "ls | grep -v inbox | xargs rm -r")
+    assert pair.bash("b", "rsync -a --delete --exclude inbox --exclude=/archive/ /new/ .") is None
+    assert pair.bash("b", "rsync -a --delete-excluded --exclude inbox --exclude archive /new/ .")
+
+
+def test_a_file_made_and_removed_in_one_command_is_nobody_elses(pair, workspace):
+    workspace.write("inbox/a", "")
+    assert pair.bash("b", "sed -i.bak s/a/b/ inbox/a && rm inbox/a.bak") is None
+    assert pair.bash("b", "sort inbox/a > inbox/t && mv inbox/t inbox/a") is None
+    assert pair.bash("b", "echo x > inbox/a; rm inbox/a")
+    assert pair.bash("b", "rm inbox/b; echo x > inbox/b")
+
+
+@pytest.mark.parametrize("command", ["wc -l todo.md", "wc -l < todo.md", "cat todo.md | wc -l", "md5sum todo.md"])
+def test_to_count_a_file_is_not_to_read_it_again(pair, command):
+    pair.read("a", "todo.md")
+    pair.file("b", "Edit", "todo.md")
+    pair.bash("a", command)
+    assert pair.file("a", "Write", "todo.md")
+
+
+@pytest.mark.parametrize("copy", [{"command": "cp -r a b", "run_in_background": True}, {"command": "cp -r a b &"}])
+def test_a_command_left_running_holds_its_sources_against_one_call(client, copy):
+    client.use("", "Bash", copy)
+    assert "may still be reading `a`" in client.bash("", "rm -r a")
+    assert client.bash("", "rm -r a") is None
+
+
+def test_a_command_is_over_once_it_is_waited_for_looked_at_or_old(client, later):
+    client.bash("", "cp -r a b & wait")
+    assert client.bash("", "rm -r a") is None
+    for end in (lambda: client.bash("", "wait"), lambda: client.use("", "TaskOutput", {}), lambda: later(200)):
+        client.bash("", "cp -r a b &")
+        end()
+        assert client.bash("", "rm -r a") is None

@@ -26,16 +26,18 @@ class Claims:
         for access in accesses:
             if named or access.mode is not Mode.DELETE:
                 wide = bool(access.traits & Trait.WIDE and not access.traits & Trait.LISTING)
+                searched = access.traits & Trait.LISTING and patterns.ANY_DEPTH in access.pattern
+                stem = patterns.stem(access.pattern)
                 self._database.execute(
                     "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (agent, stem, pattern, named) "
                     "DO UPDATE SET wide = max(wide, excluded.wide), at = excluded.at",
-                    (agent.key, patterns.stem(access.pattern), access.pattern, wide, named, self._now),
+                    (agent.key, stem, stem if searched else access.pattern, wide, named, self._now),
                 )
 
     def harmed(self, agent: Agent, delete: Access) -> Claim | None:
         """One claim of this agent's that the delete would harm: by preference, one that it has touched."""
         found = (Claim(agent, *row) for row in self._near(agent, delete.pattern))
-        return next((claim for claim in found if _harms(delete, claim)), None)
+        return next((claim for claim in found if harms(delete, claim)), None)
 
     def _near(self, agent: Agent, pattern: str) -> Iterable[tuple[str, bool, bool]]:
         """Narrows thousands of claims down by index, and by a piece of text that any match must contain."""
@@ -50,7 +52,7 @@ class Claims:
         yield from self._database.execute(f"{select} stem IN ({marks}) ORDER BY named", (*whose, *above))
 
 
-def _harms(delete: Access, claim: Claim) -> bool:
+def harms(delete: Access, claim: Claim) -> bool:
     if any(patterns.covers(spare, patterns.unescape(claim.pattern)) for spare in delete.spares):
         return False
     if claim.wide or patterns.is_glob(claim.pattern):

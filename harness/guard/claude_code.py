@@ -55,7 +55,8 @@ def _with_call(event: Event, given: dict[str, Any]) -> Event:
     reading = claude_tools.read_call(tool, arguments, event.folder, on_disk=True)
     if tool not in claude_tools.LAUNCHERS:
         stops = _text(arguments, "task_id") if tool == "TaskStop" else ""
-        return event._replace(call=Call(_text(given, "tool_use_id"), tool, reading, stops=stops))
+        settles = claude_tools.checks_on_background(tool, arguments)
+        return event._replace(call=Call(_text(given, "tool_use_id"), tool, reading, stops=stops, settles=settles))
     launch = _launch(arguments, _table(given, "tool_response"))
     call = Call(_text(given, "tool_use_id") or f"{launch.name} {len(launch.prompt)}", tool, reading, launch)
     return event._replace(call=call, agent_type=_text(arguments, "subagent_type"))

@@ -32,6 +32,7 @@ class Call(NamedTuple):
     reading: Reading
     launch: Launch | None = None
     stops: str = ""  # The id of an agent that the call ends, and that may send no event of its own.
+    settles: bool = False  # It tells the agent how the commands that it left running stand.
 
 
 class Event(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from agentsan.harness.guard.background import Background
 from agentsan.harness.guard.claims import Claim, Claims
 from agentsan.harness.guard.events import Policy
 from agentsan.harness.guard.roster import Agent, Roster
@@ -19,20 +20,24 @@ _CACHES = frozenset("__pycache__ *.pyc *.pyo .pytest_cache .mypy_cache .ruff_cac
 
 
 class Judge:
-    def __init__(self, roster: Roster, claims: Claims, versions: Versions, caller: Agent, workspace: str) -> None:
+    def __init__(
+        self, roster: Roster, claims: Claims, versions: Versions, background: Background, caller: Agent, workspace: str
+    ) -> None:
         self._roster, self._claims, self._versions = roster, claims, versions
-        self._caller, self._workspace = caller, workspace
+        self._background, self._caller, self._workspace = background, caller, workspace
 
     def of_call(self, accesses: list[Access]) -> Iterator[str]:
         for claim, delete in self._harmed(accesses):
             verb = "discards changes in" if delete.checkout else "moves" if delete.traits & Trait.MOVE else "deletes"
             yield f"This {verb} {self._shown(delete.pattern)}, but {self._conflict(claim)}, or leave its paths alone."
+        yield from self._left_running(accesses)
         yield from self._stale_writes(accesses)
 
     def of_launch(self, job: "Job", policy: Policy) -> Iterator[str]:
         for claim, delete in self._harmed(job.accesses):
             what = self._shown(delete.pattern)
             yield f"The new agent is told to delete or move {what}, but {self._conflict(claim)}, then launch this one."
+        yield from self._left_running(job.accesses)
         live = [one for one in self._roster.live() if one.session == self._caller.session and not one.is_main]
         for agent in self._rivals():
             if agent in live and job.waits_for(agent.name):
@@ -56,16 +61,28 @@ class Judge:
         return [one for one in self._roster.live() if one.key not in own]
 
     def _harmed(self, accesses: list[Access]) -> Iterator[tuple[Claim, Access]]:
-        deletes = [one for one in accesses if one.mode is Mode.DELETE and not _is_cache(one.pattern)]
+        deletes = _deletes(accesses)
         rivals, told = self._rivals() if deletes else [], set()
+        made = self._versions.new_files(accesses) if rivals else set()
         for delete in deletes:
             claims = [claim for agent in rivals if (claim := self._claims.harmed(agent, delete))]
-            if claims and self._versions.is_private(self._caller, delete.pattern):
+            if claims and (delete.pattern in made or self._versions.is_private(self._caller, delete.pattern)):
                 claims = [claim for claim in claims if claim.pattern == delete.pattern]
             for claim in self._not_own(claims):
                 if claim.agent.key not in told:
                     told.add(claim.agent.key)
                     yield claim, delete
+
+    def _left_running(self, accesses: list[Access]) -> Iterator[str]:
+        """A rival's claims already cover its commands. Those of the caller and of whoever launched it are left."""
+        deletes = _deletes(accesses)
+        for agent in self._roster.line(self._caller) if deletes else ():
+            if claim := next(filter(None, (self._background.harmed(agent, delete) for delete in deletes)), None):
+                self._background.end(agent)
+                yield (
+                    f"A command that {self._who(agent)} left running may still be reading "
+                    f"{self._shown(claim.pattern)}. Check that it has finished, then try again."
+                )
 
     def _not_own(self, claims: list[Claim]) -> list[Claim]:
         """If the caller's launch is not known, and only one launch names the path, that is taken to be it."""
@@ -79,7 +96,7 @@ class Judge:
     def _stale_writes(self, accesses: list[Access]) -> Iterator[str]:
         fresh = set()
         for access in accesses:
-            if access.mode is Mode.READ and not access.traits & Trait.LISTING:
+            if access.mode is Mode.READ and access.shown and not access.traits & Trait.LISTING:
                 fresh.add(access.pattern)
             elif access.traits & Trait.TRUNCATES and access.pattern not in fresh:
                 if (key := self._versions.changer(self._caller, access.pattern)) is not None:
@@ -100,6 +117,10 @@ class Judge:
     def _shown(self, pattern: str) -> str:
         shown = resources.shown(patterns.unescape(pattern), self._workspace).removeprefix(resources.FILE)
         return "the whole project" if shown == "." else f"`{shown}`"
+
+
+def _deletes(accesses: list[Access]) -> list[Access]:
+    return [one for one in accesses if one.mode is Mode.DELETE and not _is_cache(one.pattern)]
 
 
 def _is_cache(pattern: str) -> bool:

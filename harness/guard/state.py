@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from agentsan.harness.guard import folders
 
-FILE_NAME = "guard-1.sqlite3"  # The number is the schema's. The state is short-lived, so none is carried over.
+FILE_NAME = "guard-2.sqlite3"  # The number is the schema's. The state is short-lived, so none is carried over.
 
 _PATIENCE_SECONDS = 20.0
 _SCHEMA = (
@@ -22,6 +22,8 @@ _SCHEMA = (
     """CREATE TABLE versions (
         path TEXT, agent INTEGER, has_read INTEGER DEFAULT 0, created INTEGER DEFAULT 0, seen REAL, changed REAL,
         changing REAL, PRIMARY KEY (path, agent)) WITHOUT ROWID""",
+    """CREATE TABLE background (
+        agent INTEGER, pattern TEXT, wide INTEGER, at REAL, PRIMARY KEY (agent, pattern)) WITHOUT ROWID""",
     "CREATE TABLE calls (session TEXT, id TEXT, at REAL, PRIMARY KEY (session, id)) WITHOUT ROWID",
 )
 
@@ -56,7 +58,7 @@ def _transact(path: str, work: Callable[[sqlite3.Connection], list[str]]) -> lis
 def forget(database: sqlite3.Connection, before: float) -> None:
     """Drops the sessions that have been silent since then."""
     old = "SELECT session FROM agents GROUP BY session HAVING max(heard) < ?"
-    for table in ("claims", "versions"):
+    for table in ("claims", "versions", "background"):
         keys = f"SELECT key FROM agents WHERE session IN ({old})"
         database.execute(f"DELETE FROM {table} WHERE agent IN ({keys})", (before,))
     database.execute(f"DELETE FROM agents WHERE session IN ({old})", (before,))

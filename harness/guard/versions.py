@@ -29,10 +29,18 @@ class Versions:
             if access.mode is Mode.READ:
                 self._read(agent, access, accesses)
             elif access.mode is not Mode.DELETE:
-                known = self._database.execute("SELECT 1 FROM versions WHERE path = ?", (access.pattern,)).fetchone()
-                if not known and not os.path.lexists(patterns.unescape(access.pattern).removeprefix(resources.FILE)):
+                if self._is_new(access.pattern):
                     self._set(agent, access.pattern, created=1)
                 self._set(agent, access.pattern, changing=self._now)
+
+    def _is_new(self, path: str) -> bool:
+        known = self._database.execute("SELECT 1 FROM versions WHERE path = ?", (path,)).fetchone()
+        return not known and not os.path.lexists(patterns.unescape(path).removeprefix(resources.FILE))
+
+    def new_files(self, accesses: list[Access]) -> set[str]:
+        """Those that are not there yet, and that the call makes before it does anything else with them."""
+        first = {one.pattern: one.mode for one in reversed(list(_on_files(accesses)))}
+        return {path for path, mode in first.items() if mode in (Mode.WRITE, Mode.APPEND) and self._is_new(path)}
 
     def finish(self, agent: Agent, accesses: list[Access], *, done: bool) -> None:
         accesses = [one._replace(pattern=path) for one in accesses for path in self._known(one)]
@@ -54,9 +62,9 @@ class Versions:
         return [path for (path,) in rows if "**" in pattern or path.count("/") == pattern.count("/")]
 
     def _read(self, agent: Agent, read: Access, accesses: list[Access]) -> None:
-        """An edit in place reads the file, but does not show it to the agent."""
-        edits = Access(Mode.WRITE, read.pattern) in accesses
-        self._set(agent, read.pattern, has_read=1, **({} if edits else {"seen": self._now}))
+        """An edit in place or a count of lines reads the file, but does not show it to the agent."""
+        edits = Access(Mode.WRITE, read.pattern, background=read.background) in accesses
+        self._set(agent, read.pattern, has_read=1, **({"seen": self._now} if read.shown and not edits else {}))
 
     def changer(self, agent: Agent, path: str) -> int | None:
         """The key of an agent that changed the file after this one saw it. Two blind writers lose no update."""

@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from agentsan.harness.guard import state
+from agentsan.harness.guard.background import Background
 from agentsan.harness.guard.claims import Claims
 from agentsan.harness.guard.events import Call, Event, Launch, Moment, Policy
 from agentsan.harness.guard.journal import Journal
@@ -41,6 +42,7 @@ class _Watch:
         self._database, self._event, self._policy, self._workspace, self._now = database, event, policy, workspace, now
         self._roster = Roster(database, event.session, now, policy.expire)
         self._claims, self._versions = Claims(database, now), Versions(database, now)
+        self._background = Background(database, now)
         if self._roster.by_id("") is None:
             state.forget(database, now - max(_KEPT_SECONDS, policy.expire))
         self.journal = Journal(workspace, event, self._roster.main(), now)
@@ -63,7 +65,9 @@ class _Watch:
     def _before(self, caller: Agent, call: Call) -> list[str]:
         if call.launch and self._roster.by_launch(call.id):  # The hook is installed twice.
             return []
-        judge = Judge(self._roster, self._claims, self._versions, caller, self._workspace)
+        if call.settles:
+            self._background.end(caller)
+        judge = Judge(self._roster, self._claims, self._versions, self._background, caller, self._workspace)
         job = self._job(call.launch) if call.launch else None
         objections = list(judge.of_launch(job, self._policy) if job else judge.of_call(call.reading.accesses))
         if objections:
@@ -84,6 +88,7 @@ class _Watch:
         self._versions.finish(caller, call.reading.accesses, done=done)
         if done:
             self._claims.add(caller, call.reading.accesses)
+            self._background.add(caller, call.reading.accesses)
         else:
             call = call._replace(reading=call.reading._replace(accesses=[]))
         self.journal.call(caller, call, begun[0] if begun else self._now)
