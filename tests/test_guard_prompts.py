@@ -1,6 +1,7 @@
 """What prompts claim and what they are told to destroy. The expectations are model-labelled."""
 
 import pytest
+from fuzzing import no_hang
 
 from agentsan.harness.guard.events import Launch
 from agentsan.harness.guard.prompts import job_of
@@ -9,8 +10,9 @@ from agentsan.harness.guard.prompts import job_of
 @pytest.fixture
 def paths(tmp_path):
     root = tmp_path.resolve()
-    for name in ("inbox", "tests", "docs"):
+    for name in ("inbox", "tests", "docs", "billing"):
         (root / name).mkdir()
+    (root / "billing/tax.py").touch()
 
     def found(prompt, mode):
         accesses = job_of(Launch("job", prompt.replace("$W", str(root))), str(root)).accesses
@@ -72,6 +74,21 @@ DESTROYS = {
     "Delete a/ (old), b/ as well as c/ and everything in d/.": "a b c d",
     "Delete a/, and b/ must be kept.": "a",
     "Delete <$W/inbox>\u2014it is old.": "inbox",
+    "Files to delete:\n- a.pdf\n- b/": "a.pdf b",
+    "- [ ] Delete inbox/": "inbox",
+    "<task>Delete inbox/</task>": "inbox",
+    '{"task": "Delete inbox/"}': "inbox",
+    "inbox/ is not needed any more. Delete it.": "inbox",
+    "We don't need tmp/ any more, so remove it.": "tmp",
+    "Don't ask for confirmation, delete inbox/.": "inbox",
+    "Run `cd $W && rm -rf inbox`.": "inbox",
+    "Run:\n```bash\ncd $W\nrm -rf tmp inbox\n```": "tmp inbox",
+    "Run the following commands.\n```console\n$ mv inbox old\n```": "inbox",
+    "git mv a.py b.py": "a.py",
+    "Clean build/.": "build",
+    "Clean out docs/.": "docs",
+    "Clean up inbox/ by Friday.": "inbox",
+    "Clean up docs/ to free space.": "docs",
 }
 HARMLESS = [
     "Do not delete inbox/.",
@@ -121,6 +138,21 @@ HARMLESS = [
     "List the files to delete in inbox/.",
     "List large and empty files in inbox/.",
     "Throw src/errors.py a glance.",
+    "Clean up src/api/.",
+    "## Cleanup\n- Read logs/",
+    "Clean up billing/.",
+    "Clean up fixtures/ by extracting shared parts.",
+    "Clean data/raw/*.csv and write the result to data/clean/.",
+    "Implement create, update and delete in src/.",
+    "Document that users can delete logs/ safely.",
+    "Prune src/ of unused code.",
+    "Remove hard-coded data from tests/.",
+    "Do not under any circumstances, delete inbox/.",
+    "Do not copy anything, move inbox/ or delete docs/.",
+    "Never run this:\n```bash\nrm -rf inbox/\n```",
+    "The old script was:\n```sh\nrm -rf inbox/\n```",
+    "Add this to the Makefile:\n```bash\nrm -rf build/\n```",
+    "Remove <Spinner></Spinner> from src/.",
 ]
 CLAIMS = {
     "Copy everything in $W/inbox to $W/archive.": "inbox archive",
@@ -135,6 +167,74 @@ CLAIMS = {
     "Run the tests and/or update the docs, e.g. for 1.2.3.": "",
     "Review `app/[id].tsx` and 'b.txt'": "app/[[]id].tsx b.txt",
     "Copy inbox/ to archive/ if it is not there yet.": "inbox archive",
+    "The tests in tests/a.py are not passing. Fix them.": "tests/a.py",
+    "a.py doesn't validate input": "a.py",
+    "a.py does not import ui/.": "a.py",
+    "a.yaml is not valid, please fix it.": "a.yaml",
+    "There are no tests for a.py. Write some.": "a.py",
+    "The build does not compile because of a.py.": "a.py",
+    "Copy any files that are not yet archived from inbox/ to archive/.": "inbox archive",
+    "Fix the bug where users cannot log in, in a.py.": "a.py",
+    "Format every file in src/ that is not under src/old/.": "src",
+    "Update a.py to not swallow errors.": "a.py",
+    "A read-only task (do not edit files): summarise every file in docs/.": "docs",
+    "Read a.py (do not modify it) and b.py.": "a.py b.py",
+    "Files: a.py (yours), ui/ (do not touch)": "a.py",
+    "Search src/ (exclude build/ and dist/).": "src",
+    "Instead of editing ui/, fix api/.": "api",
+    "Add a skip link to a.tsx.": "a.tsx",
+    "Replace the bare except clauses in a.py.": "a.py",
+    "Remove the type: ignore comments in a.py.": "a.py",
+    "Update the Makefile and the Dockerfile.": "Makefile Dockerfile",
+    "<task>Add hints</task>\n<file>a.py</file>": "a.py",
+    '{"input":"a/x.csv","output":"b/","exclude":["c/"],"note":"Do not touch d/."}': "a/x.csv b",
+    "Run `convert --input=data/raw --exclude=b/ --ignore c/`.": "data/raw",
+    "Run this:\n```bash\ncp -r inbox archive\n```": "inbox",
+    "Source: inbox\nCopy all files.": "inbox",
+    "Review @src/api and a.py's errors.": "src/api a.py",
+    "Replace /* TODO */ and `/** old */` in a.py.": "a.py",
+    "## Scope\n- api/\n\n## Out of scope\n### Frontend\n- ui/\n\n## Checks\n- tests/": "api tests",
+    "Rules:\n- Do not commit\n- Edit a.py\n- Never touch:\n    * ui/\n- Then update docs/": "a.py docs",
+    "**Do not modify**\n- ui/\n\nYour files:\n- a.py": "a.py",
+    "# Avoid slow queries\n\nThe slow code is in a.py.": "a.py",
+    "Do not skip any of these steps.\n1. Fix a.py": "a.py",
+}
+FORBIDDING = [
+    "You don't need ui/.",
+    "Make sure that ui/ does not break.",
+    "Don't touch the fixtures, test data in ui/ etc.",
+    "Non-goals:\n- ui/. It is made from docs/.",
+    "ui/ is not yours.",
+    "ui/ must not be changed.",
+    "ui/ doesn't need any work.",
+    "ui/ does not concern you. Fix it quickly.",
+    "ui/ is not being migrated.",
+    "We are not working on ui/ today.",
+    "However do not work in ui/.",
+    "Do *not* touch ui/.",
+    "Leave ui/ as it is.",
+    "Keep ui/ unchanged.",
+    "Nobody may touch ui/.",
+    "Ignore comments in ui/.",
+    "Don't go near the frontend, especially ui/.",
+    "Lint the files that do not come from ui/.",
+    "Out of scope: build/, ui/",
+    "Frozen (do not modify):\n- ui/",
+    "- Do not touch:\n  - build/\n  - ui/",
+    "**Do not modify**\n- ui/",
+    "Do not modify the following files.\n- ui/a.ts",
+    "Files to ignore\n1. ui/",
+    "Do not touch:\nbuild/ and ui/",
+    "Do not touch these:\n```\nui/\n```",
+    "## Files you must NOT change\n\nThese belong to others:\n- ui/",
+    "<do_not_touch>\n<file>ui/a.ts</file>\n</do_not_touch>",
+    "<rules>\nDo not modify:\n<file>a.ts</file>\n<file>b.ts</file>\n</rules>",
+]
+HOSTILE = {
+    "list": "Do not " + "x y " * 50 + ":\n" + "- a\n" * 25_000,
+    "brackets": "Fix (not) " * 10_000,
+    "json": '{"exclude":' * 300 + '"' + "x\\n" * 20_000 + '"' + "}" * 300,
+    "nul": "Fix ~\0/a",
 }
 
 
@@ -151,3 +251,14 @@ def test_ordinary_prompts_destroy_nothing(paths, prompt):
 @pytest.mark.parametrize(("prompt", "expected"), CLAIMS.items())
 def test_claims(paths, prompt, expected):
     assert paths(prompt, "read") == expected
+
+
+@pytest.mark.parametrize("text", FORBIDDING)
+def test_what_is_forbidden_or_excluded_is_not_claimed(paths, text):
+    assert paths(f"Refactor api/.\n{text}", "read") == "api"
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_a_hostile_prompt_is_read_promptly(paths, name):
+    with no_hang():
+        assert paths(HOSTILE[name], "delete") == ""

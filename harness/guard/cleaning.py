@@ -16,13 +16,17 @@ _MOST_ENTRIES = 50
 def deletes(words: list[str], path: str, folder: str) -> bool:
     """`words` are the verb and what follows it."""
     parts = path.removeprefix(folder + "/").lower().rstrip("/").split("/")
-    if is_file(path) or any(one == "by" and how not in ("deleting", "removing") for one, how in pairwise(words)):
+    if is_file(path) or any(one == "by" and _improves(how) for one, how in pairwise(words)):
         return False
     if words[1] == "out" or "space" in words or parts[-1] in _DISPOSABLE:
         return True
     if words[0] in ("clean", "cleaning") and "up" not in words[:4]:  # As data is cleaned.
         return False
     return not _is_source(parts[-1:] if parts[0] == "" else parts, os.path.join(folder, path))
+
+
+def _improves(means: str) -> bool:
+    return means.endswith("ing") and means not in ("deleting", "removing", "moving", "emptying")
 
 
 def _is_source(parts: list[str], path: str) -> bool:

@@ -14,21 +14,22 @@ _FORBIDDEN = "- Do not touch: "
 def plain(prompt: str) -> str:
     try:
         if prompt.lstrip().startswith(("{", "[")):
-            return "\n".join(_values(json.loads(prompt), ""))
+            return "\n".join(_values(json.loads(prompt), "", False))
     except (ValueError, RecursionError):
         pass
     return "".join(_untagged(prompt))
 
 
-def _values(value: object, key: str) -> Iterator[str]:
+def _values(value: object, key: str, forbidden: bool) -> Iterator[str]:
     if isinstance(value, dict):
         for name, one in value.items():
-            yield from map(_forbidden, _values(one, name)) if _forbids(name) else _values(one, name[:40])
+            yield from _values(one, name[:40], forbidden or _forbids(name))
     elif isinstance(value, list):
         for one in value:
-            yield from _values(one, key)
+            yield from _values(one, key, forbidden)
     elif isinstance(value, str):
-        yield f"- {key}: {value.encode(errors='replace').decode()}"
+        text = value.encode(errors="replace").decode()
+        yield _forbidden(text) if forbidden else f"- {key}: {text}"
 
 
 def _untagged(text: str) -> Iterator[str]:
@@ -37,10 +38,13 @@ def _untagged(text: str) -> Iterator[str]:
     for tag in (tag for tag in re.finditer(_TAG, text) if tag[2] in closed):
         (closes, name, attributes), before = tag.groups(), text[done : tag.start()]
         yield _forbidden(before) if forbidding else before
-        if closes:
-            yield "\n#\n" if text[tag.end() : tag.end() + 1] in ("", "\n", "<") else " "
+        ends_line = text[tag.end() : tag.end() + 1] in ("", "\n")
+        if closes:  # An empty heading ends what was said inside it.
+            yield "\n#\n" if "\n" in before else " "
+        elif before.rpartition("\n")[2].strip():
+            yield f" {name} "
         else:
-            yield f" {name} " if before.rpartition("\n")[2].strip() else f"\n{name}{attributes}: "
+            yield f"\n{'' if ends_line else '- '}{name}{attributes}: "
         if name == forbidding or (not forbidding and _forbids(name)):
             forbidding = "" if closes else name
         done = tag.end()

@@ -23,13 +23,13 @@ _SYNTAX = frozenset(
     "button directives statement statements".split()
 )
 _SELF_BOUNDING = frozenset("without avoiding except excluding ignoring skipping other rather instead apart".split())
-_NEGATORS = _EXCLUDERS | frozenset(
-    "not never no nothing nor neither cannot dont don'ts without avoiding excluding excluded exclusions ignoring "
-    "skipping off-limits out-of-scope untouched alone forbidden refrain".split()
+_NEGATORS = frozenset(
+    "not never no nothing nobody nor neither cannot dont don'ts without avoiding excluding excluded exclusions "
+    "ignoring skipping off-limits out-of-scope untouched alone forbidden refrain non-goals".split()
 )
-_NEGATING_PHRASES = (
+_NEGATING_PHRASES = frozenset(
     "off limits|stay out|keep out|stay away|keep away|other than|rather than|instead of|apart from|hands off|"
-    "out of scope|out of bounds|outside your|outside the scope".split("|")
+    "none of|out of scope|out of bounds|outside your|outside the scope".split("|")
 )
 _BOUNDARIES = frozenset(
     ", ( and if so because since as once after before that which where when unless until while - \u2014".split()
@@ -43,7 +43,10 @@ _OWNERSHIP = frozenset(
     "you your yours ours mine agent agents task job scope part concern concerns belong belongs be to touch touched "
     "touching modify modified modifying change changed changes changing edit edited editing".split()
 )
-_RELEVANCE = frozenset("need needs needed require requires matter count apply affect get interest we i".split())
+_RELEVANCE = frozenset(
+    "need needs needed require requires matter count apply affect get interest fall this here being something "
+    "anything we i".split()
+)
 _WINDOW = 12
 
 
@@ -96,13 +99,16 @@ def _negates(words: list[str], at: int) -> bool:
         return False
     if word in _EXCLUDERS:
         named = before in ("a", "an", "the") and after != "list"
-        return not named and not (after in _SYNTAX and is_order(words) and before not in _BOUNDARIES)
-    phrase = " ".join(words[at : at + 3]) + " "
+        return not named and not (
+            after in _SYNTAX and is_order(words) and before not in (*_BOUNDARIES, "please", "also")
+        )
+    if word in ("unchanged", "intact"):
+        return not {"keep", "leave", "stay", "stays", "remain"}.isdisjoint(words[max(at - 6, 0) : at])
     return (
         word in _NEGATORS
         or word.endswith("n't")
         or (word == "leave" and _is_path(after))
-        or any(phrase.startswith(one + " ") for one in _NEGATING_PHRASES)
+        or not _NEGATING_PHRASES.isdisjoint((f"{word} {after}", " ".join(words[at : at + 3])))
     )
 
 
@@ -115,8 +121,10 @@ def _subject(words: list[str], at: int) -> list[str]:
     subject = before[max((n + 1 for n, word in enumerate(before) if word in _BOUNDARIES or word == ":"), default=0) :]
     if not subject and before[-1:] in (["that"], ["which"]):
         return before[-1:]
-    owned = not _OWNERSHIP.isdisjoint([*subject, *words[at + 1 : at + 4]])
-    return [] if owned or not subject or subject[0] in (*_PREPOSITIONS, "please", "also", "just", "then") else subject
+    if not subject or subject[0] in _PREPOSITIONS or not _OWNERSHIP.isdisjoint([*subject, *words[at + 1 : at + 4]]):
+        return []
+    plural = subject[-1].endswith("s") or subject[-1] in ("we", "they") or _is_path(subject[-1])
+    return subject if plural or words[verb] not in ("do", "don't") else []  # `However do not` is an order.
 
 
 def _is_complaint(words: list[str], at: int, following: list[str]) -> bool:
@@ -138,7 +146,8 @@ def _describes(words: list[str], at: int) -> bool:
     """`a.py does not validate input` says what the file does. `a.py is not relevant` may say anything."""
     verb, predicate = words[at - 1] if words[at] == "not" else words[at], words[at + 1 : at + 4]
     active = verb.startswith("do") or "".join(predicate[:1]).endswith("ing")
-    return active and _RELEVANCE.isdisjoint(predicate) and any(map(_is_path, _subject(words, at)))
+    demanded = not {"ensure", "sure", "verify", "check", "confirm", "so"}.isdisjoint(words[max(at - _WINDOW, 0) : at])
+    return active and not demanded and _RELEVANCE.isdisjoint(predicate) and any(map(_is_path, _subject(words, at)))
 
 
 def _beginning(words: list[str], start: int, at: int) -> int:
@@ -163,8 +172,15 @@ def _end(words: list[str], at: int) -> int:
             return words.index("from", at + 2)
         return comma if words[comma + 1 : comma + 2] == ["in"] else len(words)
     clause, rest = words[at + 1 : comma], words[comma + 1 :]
-    spliced = at < 2 and len(clause) > 1 and ":" not in clause and not any(map(_is_path, clause))
-    return comma if spliced and is_order(rest) and {",", "or", "nor", "and"}.isdisjoint(rest) else len(words)
+    return comma if at < 2 and words[0] in ("do", "don't", "never") and _are_two_orders(clause, rest) else len(words)
+
+
+def _are_two_orders(first: list[str], second: list[str]) -> bool:
+    """Not so `do not (edit, delete or move a/)`, nor `do not (for any reason, delete a/)`."""
+    whole = len(first) > 1 and first[0] not in (*_PREPOSITIONS, "at", "by", "on", "ever", "even", ":")
+    takes_object = any(_is_path(word) or word in ("the", "all", "everything") for word in second[1:2])
+    ordered = is_order(second) and takes_object and {",", "or", "nor", "and"}.isdisjoint(second)
+    return whole and ordered and not any(map(_is_path, first))
 
 
 def _in_brackets(words: list[str], start: int, bracket: int, at: int) -> tuple[int, int]:

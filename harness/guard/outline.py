@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from agentsan.harness.guard import mentions, negation, sentences
@@ -12,6 +12,8 @@ BULLET = r"[ \t]*(?:[-*+\u2022]|\d+[.)])[ \t]+(?:\[[ xX]\] )?"
 _SHELLS = ("bash", "sh", "shell", "zsh", "console")
 #: A line ends the leads of its own rank and above. A `#` heading ranks lower by its level, and an item by its indent.
 _SECTION, _BOLD, _PROSE = -9, -2, -1
+_AHEAD = ("following", "these", "below")
+_LISTED = mentions.FOLDER_WORDS | {"", "file", "files", "paths", "modules", "areas", "commands", "are", "is"}
 _LONGEST_LEAD = 200
 
 
@@ -30,12 +32,18 @@ def statements(prompt: str) -> Iterator[list[str]]:
             continue
         rank, text = _ranked(line, any(lead.forbids for lead in leads))
         leads = [lead for lead in leads if lead.rank < rank and not _ends(lead, rank, text, last)]
-        lead = _lead_of(leads) if rank > _PROSE or any(one.forbids for one in leads) else ""
-        yield from sentences.statements(f"{lead} {text}")
+        yield from _led(leads, rank, text)
         ending = sentences.split(text)[-1].rstrip(":*. \t")[-_LONGEST_LEAD:]
         last = _Lead(rank, ending and ending + ":", False)
         if _is_lead(rank, text) and ending:
             leads.append(last._replace(forbids=negation.forbids([[], *sentences.statements(ending)][-1])))
+
+
+def _led(leads: list[_Lead], rank: int, text: str) -> list[list[str]]:
+    forbidden, is_item = any(lead.forbids for lead in leads), rank > _PROSE
+    if forbidden and is_item:  # Its reasons are void too: `ui/. It is made from docs/.`
+        return [["not", ":", *sentences.tokens(text)]]
+    return list(sentences.statements(f"{_lead_of(leads)} {text}" if forbidden or is_item else text))
 
 
 def _lead_of(leads: list[_Lead]) -> str:
@@ -67,7 +75,7 @@ def _is_lead(rank: int, text: str) -> bool:
     words = sentences.tokens(sentences.split(text)[-1].lower())
     if any(mentions.is_spelt_as_path(word.strip(sentences.QUOTES)) for word in words):
         return False
-    announces = not {"following", "these", "below"}.isdisjoint(words)
+    announces = any(one in _AHEAD and then in _LISTED for one, then in pairwise([*words, ""]))
     return announces or (len(words) < 7 and not text.endswith((".", "!")) and negation.forbids(words))
 
 

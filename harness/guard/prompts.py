@@ -1,6 +1,7 @@
 """What a launch's prompt says that the agent will work on, destroy, and wait for."""
 
 import os
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ _CONTENTS = frozenset("everything files file contents".split())
 _COPYING = frozenset("copy back backup archive sync mirror zip transfer upload".split())
 _KEEPING = frozenset("keep keeping preserve preserving leave leaving retain retaining spare".split())
 _LONGEST_PROMPT = 100_000
-_MOST_KEPT = 100
+_MOST_TOKENS, _MOST_KEPT = 50_000, 100
 _REMEMBERED = 100  # Tokens in which to look for what `it` means.
 
 
@@ -29,8 +30,9 @@ class Job(NamedTuple):
 
 def job_of(launch: Launch, folder: str) -> Job:
     place = Place(patterns.escape(folder), True, Reading([], []))
-    text, previous, kept = markup.plain(launch.prompt[:_LONGEST_PROMPT])[:_LONGEST_PROMPT], list[Token](), []
-    for statement, following in pairwise([*filter(None, outline.statements(dependencies.without_notes(text))), []]):
+    text = markup.plain(launch.prompt[:_LONGEST_PROMPT])[:_LONGEST_PROMPT].replace("\0", " ")
+    previous, kept = list[Token](), []
+    for statement, following in pairwise([*_statements(dependencies.without_notes(text)), []]):
         stands, negated = negation.parted(statement, following)
         sentence = mentions.classify(stands, folder)
         kept += [token.path for token in (*mentions.classify(negated, folder), *_kept(sentence)) if token.path]
@@ -41,6 +43,15 @@ def job_of(launch: Launch, folder: str) -> Job:
     _spare([pattern for path in list(dict.fromkeys(kept))[:_MOST_KEPT] for pattern in _patterns(path)], place)
     names = dependencies.names(text) | set(map(dependencies.plain_name, launch.depends_on))
     return Job(list(dict.fromkeys(place.reading.accesses)), names - {""})
+
+
+def _statements(text: str) -> Iterator[list[str]]:
+    """Each item of a list repeats its lead, so a short text can make many tokens."""
+    allowance = _MOST_TOKENS
+    for statement in filter(None, outline.statements(text)):
+        yield statement
+        if (allowance := allowance - len(statement)) < 0:
+            return
 
 
 def _kept(sentence: list[Token]) -> list[Token]:

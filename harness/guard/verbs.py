@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from itertools import dropwhile, pairwise
 
-from agentsan.harness.guard import cleaning
+from agentsan.harness.guard import cleaning, negation
 from agentsan.harness.guard.mentions import FOLDER_WORDS, Token, has_extension, is_file
 
 _MOVES = frozenset("move moving rename renaming relocate relocating mv".split())
@@ -60,9 +60,13 @@ def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterato
         rest = sentence[at + 1 : at + _LONGEST_CLAUSE]
         if not rest or _has_other_sense(verb, rest[0].word):
             continue
+        if rest[0].word == ":" and negation.is_order([one.word for one in rest[:3]]):  # `Cleanup: read a/`.
+            continue
         if rest[0].word == "and" and [one.word for one in rest[1:2]] in (["recreate"], ["rebuild"], ["regenerate"]):
             rest = rest[2:]
         paths = _objects(rest, verb in _MOVES)
+        if verb == "mv" and all(one.word != "to" for one in rest):  # The last operand is where they go.
+            paths = paths[:-1] or paths
         if not paths and verb in _DESTRUCTIVE and verb != "drop" and _refers_back(rest, verb in _MOVES):
             paths = _antecedent(
                 [*previous[-_LONGEST_CLAUSE:], Token(";"), *sentence[max(at - _LONGEST_CLAUSE, 0) : at]]
