@@ -122,6 +122,86 @@ def test_database_spans(one, other, expected):
     assert found(*spans) == expected
 
 
+def outcome(*spans):
+    """The findings, and a `?` if there is a blind spot."""
+    run = report_of(*spans)
+    return [f"{one.rule} {one.resource}" for one in run.findings] + ["?"] * bool(run.blind_spots)
+
+
+def workers(*scripts, system="postgresql", **more):
+    """Overlapping spans, each with a span for each of its lines."""
+    for worker, script in enumerate(scripts, 1):
+        yield span(100 * worker, 1, 0, 500)
+        for n, text in enumerate(script.split("\n"), 1):
+            yield span(100 * worker + n, 100 * worker, 10 * n, 10 * n + 5, db__system=system, db__name="d", db__statement=text, **more)  # fmt: skip
+
+
+READ, WRITE = "SELECT n FROM t WHERE id = 1", "UPDATE t SET n = 5 WHERE id = 1"
+LOCKED = f"{READ} FOR UPDATE\n{WRITE}"
+SAME = None
+SQL = [
+    ("INSERT INTO old SELECT * FROM t", "DELETE FROM t", ["destructive-race sql:d/t"]),
+    ("SELECT * FROM a JOIN t ON t.a = a.id", "DELETE FROM t", ["destructive-race sql:d/t", "?"]),
+    ("SELECT * FROM t", "DELETE FROM t WHERE age > 3", ["destructive-race sql:d/t", "?"]),
+    ("DELETE FROM t WHERE status = 'done'", READ, ["?"]),
+    ("UPDATE t SET n = 5 WHERE email = 'a'", WRITE, ["?"]),
+    ("SELECT n FROM t WHERE email = 'a'", READ, []),
+    ("SELECT n FROM t WHERE age > 3\nUPDATE t SET n = 1 WHERE age > 3", SAME, ["?"]),
+    ("INSERT INTO t (id, n) VALUES (1, 2) ON CONFLICT (id) DO UPDATE SET n = excluded.n", WRITE, ["race sql:d/t/1"]),
+    ("INSERT INTO t (id) VALUES (1) ON CONFLICT DO NOTHING", SAME, []),
+    ("/* c */ UPDATE public.T SET n = 1 WHERE (id = '1');", f"SET x = 1; {WRITE}", ["race sql:d/t/1"]),
+    (f"{READ}\n{WRITE}", SAME, ["lost-update sql:d/t/1"]),
+    (f"{READ}\n{READ}", WRITE, ["race sql:d/t/1"]),
+    (LOCKED, SAME, []),
+    (f"BEGIN\n{LOCKED}\nCOMMIT", SAME, []),
+    (LOCKED, f"{READ}\n{WRITE}", ["lost-update sql:d/t/1"]),
+    (f"{READ} FOR UPDATE\nCOMMIT\n{WRITE}", SAME, ["lost-update sql:d/t/1"]),
+    (f"SELECT pg_advisory_xact_lock(7)\n{READ}\n{WRITE}", SAME, []),
+    (f"LOCK TABLE a, t\n{READ}\n{WRITE}", SAME, []),
+    (f"BEGIN\n{WRITE}\nROLLBACK", WRITE, []),
+    ('UPDATE "t" SET "n" = ("t"."n" + 1), updated_at = now() WHERE "t"."id" = 1', SAME, []),
+    ("UPDATE t SET n = 1 WHERE org = 7 AND id = 1", "UPDATE t SET n = 1 WHERE org = 7 AND id = 2", []),
+    ("UPDATE t SET n = 1 WHERE id = 1 AND org = 7", SAME, ["race sql:d/t/1"]),
+    ("UPDATE t SET n = 1 WHERE name = 'a' AND pin = '1'", SAME, ["race sql:d/t/a"]),
+    ("UPDATE t SET n = 1 WHERE id IN (2, 3)", f"{READ} ORDER BY id LIMIT 1", []),
+    ("UPDATE t SET n = 1 WHERE id IN (2, 1)", WRITE, ["race sql:d/t/1"]),
+    *((f"UPDATE t SET n = 1 WHERE (id = {mark})", SAME, ["?"]) for mark in ("?", "'?'", "%s", "%(id)s", "$1::int", ":id", "@p1")),
+    *((odd, WRITE, ["?"]) for odd in ("UPDATE t", "UPDATE t SET n = 'a", "DELETE FROM t...", "CALL p()", "no sql", "")),
+    ("SELECT " + "ARRAY[" * 40 + "1" + "]" * 40, "SELECT * FROM t" + " JOIN t" * 40, ["?"]),
+]  # fmt: skip
+OTHERS = [
+    ("mysql", "REPLACE INTO `t` (id, n) VALUES (1, 2)", WRITE, ["race sql:d/t/1"]),
+    ("sqlite", "REPLACE INTO t (id, n) VALUES (1, 2)", WRITE, ["race sql:d/t/1"]),
+    ("redis", "SET lock 1 NX EX 30\nDEL lock", SAME, []),
+    ("redis", "HSET h a 1", "HSET h b 2", []),
+    ("redis", "HSET h a 1", "HSET h b 2 a 3", ["race redis:h"]),
+    ("redis", "HSET h a 1", "HGETALL h", ["race redis:h"]),
+    ("redis", "HSET h ? ?", SAME, ["?"]),
+    ("redis", "GET b", "DEL a b", ["destructive-race redis:b"]),
+    ("redis", "GET c\nSET c 1", SAME, ["lost-update redis:c"]),
+]
+
+
+@pytest.mark.parametrize(("system", "one", "other", "expected"), [("postgresql", *row) for row in SQL] + OTHERS)
+def test_queries_of_two_workers(system, one, other, expected):
+    assert outcome(*workers(one, other or one, system=system)) == expected
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [("update", "update", ["?"]), ("insert", "insert", []), ("find", "drop", ["destructive-race sql:d/t", "?"])],
+)
+def test_an_operation_with_no_filter(one, other, expected):
+    assert outcome(*workers(one, other, system="mongodb", db__collection__name="t")) == expected
+
+
+def test_two_transactions_under_one_span_are_told_apart():
+    steps = (10, 12, f"{READ} FOR UPDATE"), (11, 30, f"{READ} FOR UPDATE"), (13, 20, WRITE), (31, 33, WRITE)
+    assert (
+        outcome(*(span(start, 1, start, end, db__system="pg", db__statement=text) for start, end, text in steps)) == []
+    )
+
+
 @pytest.mark.parametrize(
     ("method", "query", "expected"),
     [("PUT", "", ["race https://docs.example/1"]), ("PUT", "?v=2", []), ("POST", "", [])],

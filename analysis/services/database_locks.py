@@ -33,8 +33,8 @@ class DatabaseLocks:
         if transaction is not None and text.startswith(("begin immediate", "begin exclusive")):
             transaction.lock(database, event)
         elif transaction is not None and (found := _LOCK_TABLE.fullmatch(text)) and found[2] in _EXCLUDING:
-            for name in found[1].replace('"', "").split(" , "):
-                transaction.lock(self._tables.of(execution, name).resource, event)
+            for name in found[1].replace('"', "").split(","):
+                transaction.lock(self._tables.of(execution, name.strip()).resource, event)
 
     def update(self, session: Session) -> None:
         if session.locks or (session.transaction is not None and session.transaction.locks):

@@ -18,13 +18,14 @@ from agentsan.model import attributes, services
 from agentsan.model.events import Kind, Mode, Trait
 from agentsan.model.services import Role
 
+REDIS = "redis:"
 _ATOMIC = "atomic"
 
 
 def narrowed(arenas: list[Arena], order: Order, lineage: Lineage) -> list[Arena]:
-    found = []
+    found, schemes = [], (*services.SCHEMES, REDIS) if lineage.inferred else services.SCHEMES
     for arena in arenas:
-        if arena.resource.startswith(services.SCHEMES) and not lineage.inferred:
+        if arena.resource.startswith(schemes):
             found += [part for part in _parts(arena, order, lineage) if part.left and part.right]
         else:
             found.append(arena)
@@ -87,7 +88,7 @@ def _written_together(accesses: Sequence[Access]) -> set[frozenset[str]]:
 
 
 def _prepared(accesses: Sequence[Access], steps: set[int], order: Order, lineage: Lineage) -> list[Access]:
-    polls = _polls(accesses, order, lineage)
+    polls = () if lineage.inferred else _polls(accesses, order, lineage)  # A span seldom tells its line.
     return [_shielded(one, one.step in steps, lineage) for one in accesses if one.id not in polls]
 
 

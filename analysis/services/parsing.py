@@ -24,14 +24,17 @@ def parse(text: str, dialect: str) -> Statement | None:
     logger = logging.getLogger("sqlglot")
     was_disabled, logger.disabled = logger.disabled, True  # It warns of whatever it passes over.
     try:
-        tree = sqlglot.parse_one(text, dialect=dialect)
-    except (sqlglot.errors.SqlglotError, RecursionError, ValueError):  # The last, for a dialect that it lacks.
+        return _statement(sqlglot.parse_one(text, dialect=dialect))
+    except Exception:  # Text that is cut short or odd gives errors of many types, and trees with parts missing.
         return None
     finally:
         logger.disabled = was_disabled
+
+
+def _statement(tree: exp.Expr) -> Statement | None:
     if isinstance(tree, exp.Create):
         return Statement(definition=_definition(tree))
-    if isinstance(tree, exp.Command | exp.Merge):
+    if isinstance(tree, exp.Command | exp.Merge) or (isinstance(tree, exp.Update) and not tree.expressions):
         return None
     local = {one.alias.lower() for one in tree.find_all(exp.CTE)}
     uses = (use for use in _uses(tree) if use.table and use.table not in local and not use.table.startswith(_SYSTEM))

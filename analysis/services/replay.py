@@ -1,13 +1,14 @@
 """Replays a recording's SQL statements in order, and gives the accesses that each really made."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
 from agentsan.analysis.events import Access, BlindSpot, Note, Start
 from agentsan.analysis.services import claims, parsing, row_accesses
 from agentsan.analysis.services.database_locks import DatabaseLocks
+from agentsan.analysis.services.row_names import RowNames
 from agentsan.analysis.services.statements import Execution, Result, Statement
 from agentsan.analysis.services.tables import Tables
 from agentsan.analysis.services.transactions import Session
@@ -16,15 +17,17 @@ from agentsan.model.events import Kind, Mode
 from agentsan.model.services import RESULT, STATEMENT, Role
 
 _ASYNC_ORM = "/sqlalchemy/ext/asyncio/"
+_IN_DOUBT = "whether queries meet in the same rows of {}: their spans lack the parameters, or do not share a key"
 
 
 class Replay:
     def __init__(self, process: Process, notes: Sequence[Note], workspace: str) -> None:
-        self._process, self._actors = process, _actors(notes, process.starts)
+        self._process, self._names = process, RowNames() if process.inferred else None
+        self._actors = _owners(notes) if process.inferred else _actors(notes, process.starts)
         self._executed = dict(self._parsed([note for note in notes if note.what == STATEMENT]))
         self._add_results(notes)
         self._tables = Tables(self._executed.values(), workspace)
-        self._locks, self._rows = DatabaseLocks(self._tables, process.starts), row_accesses.RowAccesses()
+        self._locks, self._rows = DatabaseLocks(self._tables, process.starts), row_accesses.RowAccesses(self._names)
         self._sessions: dict[str, Session] = defaultdict(Session)
         self._pending: dict[int, Access] = {}
         self._made: list[Access] = []
@@ -39,10 +42,18 @@ class Replay:
                     self._pending[event.id] = event
             elif type(event) is Note and event.id in self._executed:
                 self._execute(event, *self._executed[event.id])
-        for table in sorted(self._rows.unplaced):
+        found = self._lasting()
+        if self._names is None:
+            self._doubt(self._rows.unplaced, "which rows of {} a statement changes: it names no key")
+        else:
+            self._doubt(self._names.in_doubt(), _IN_DOUBT)
+            self._names.shorten(self._made)
+        return found
+
+    def _doubt(self, tables: Iterable[str], text: str) -> None:
+        for table in sorted(tables):
             if len(users := self._users[table]) > 1:
-                self._blind_spot(users.popitem()[1], f"which rows of {table} a statement changes: it names no key")
-        return self._lasting()
+                self._blind_spot(users.popitem()[1], text.format(table))
 
     def _parsed(self, notes: Sequence[Note]) -> Iterator[tuple[int, tuple[Execution, Statement | None]]]:
         for note in notes:
@@ -120,6 +131,11 @@ class Replay:
 
     def _blind_spot(self, note: Note | Access, text: str, *, lossy: bool = False) -> None:
         self._process.blind_spots.append(BlindSpot(note.id, 0, note.time, text, lossy))
+
+
+def _owners(notes: Sequence[Note]) -> dict[int, int]:
+    """In another producer's trace each statement is a strand, and a connection's name begins with its owner."""
+    return {note.strand: int(note.values["connection"].partition(" ")[0]) for note in notes}
 
 
 def _actors(notes: Sequence[Note], starts: Mapping[int, Start]) -> dict[int, int]:

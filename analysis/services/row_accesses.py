@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from agentsan.analysis.events import Access
 from agentsan.analysis.services.picks import Pick, Picks
+from agentsan.analysis.services.row_names import RowNames
 from agentsan.analysis.services.statements import Action, Execution, Use
 from agentsan.analysis.services.tables import Place, Table
 from agentsan.analysis.services.transactions import Transaction
@@ -47,7 +48,9 @@ class Knowledge:
 
 
 class RowAccesses:
-    def __init__(self) -> None:
+    def __init__(self, names: RowNames | None = None) -> None:
+        """`names` is for another producer's trace, where many statements do not say which rows they mean."""
+        self._names = names
         self._known: dict[tuple[int, str], Knowledge] = defaultdict(Knowledge)
         self.picks = Picks()
         self.unplaced: set[str] = set()  # The tables in which some statement changed rows unknown.
@@ -68,7 +71,19 @@ class RowAccesses:
         reads = list(_reads(step, places, known))
         if not any(place.by_key for place in places):
             self._search(step, known, actor, reads)
-        return reads
+        return reads + self._named(step, places, actor)
+
+    def _named(self, step: Step, places: list[Place], actor: int) -> list[Access]:
+        """Whichever rows a statement means, it meets one that concerns the whole table."""
+        if self._names is None:
+            return []
+        self._names.add(step.table, step.use, places, actor)
+        use, anywhere = step.use, Place(step.table.resource, by_key=False)
+        if places or use.action is Action.INSERT or use.computed or use.conditional or _is_secured(step, anywhere):
+            return []
+        if use.action is Action.READ:
+            return [_access(step, Mode.READ, anywhere, Role.FOUND, 0, use.fields)]
+        return [_access(step, Mode.DELETE if use.action is Action.DELETE else Mode.WRITE, anywhere, Role.INSERT)]
 
     def _writes(self, step: Step, places: list[Place], known: Knowledge, actor: int) -> list[Access]:
         if step.execution.count != 0:
@@ -79,7 +94,7 @@ class RowAccesses:
             step = step._replace(use=dataclasses.replace(step.use, conditional=True))
         if step.use.action is Action.UPSERT and not step.table.is_sure_of(step.use):
             places = [place for place in places if place.resource in known.reads]
-        found = list(self._changes(step, places, known))
+        found = [*self._changes(step, places, known), *self._named(step, places, actor)]
         if step.transaction is not None:
             _lock_changed(step, step.transaction, places)
         return found

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 import msgspec
 
@@ -35,6 +36,13 @@ class Execution(msgspec.Struct):
     full: bool = False  # There was no room for more of them.
     columns: list[str] = []  # Their names, if it selects `*`.
     counted: bool | None = None  # Of a delete, whether the program learnt if it removed a row. None if unknown.
+
+
+class Query(NamedTuple):
+    """A statement in another producer's span."""
+
+    execution: Execution
+    on_rows: bool
 
 
 class Result(msgspec.Struct):

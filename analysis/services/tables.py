@@ -18,6 +18,7 @@ class Place(NamedTuple):
     resource: str
     wide: bool = False
     by_key: bool = True  # If not, it is the rows that match some values, and which those are is unknown.
+    columns: Columns = ()  # Those that name it, apart from the key's.
 
 
 class Found(NamedTuple):
@@ -48,11 +49,11 @@ class Table:
 
     def generate(self, rowid: str, insert: Use) -> None:
         """SQLite hands out a deleted row's id again, and that makes it no less a new row."""
-        if len(self._key) == 1 and insert.columns and self._key[0] not in insert.columns:
+        if len(self.key) == 1 and insert.columns and self.key[0] not in insert.columns:
             self._lives[rowid] += 1
 
     @cached_property
-    def _key(self) -> Columns:
+    def key(self) -> Columns:
         """With no definition in sight: `id`, or else the fewest columns by which rows are changed or looked up."""
         if self._unique:
             return self._unique[0]
@@ -71,16 +72,16 @@ class Table:
 
     def next_row(self, use: Use, execution: Execution) -> Place | None:
         """The place of whichever row a search finds first, if it asks for that row's key."""
-        if not use.limited or (use.shown and not use.shown >= set(self._key)) or use.tested >= set(self._key):
+        if not use.limited or (use.shown and not use.shown >= set(self.key)) or use.tested >= set(self.key):
             return None
         search = services.digest(f"{execution.text} {execution.rows}", 8)
         return Place(f"{self.resource}/~next:{','.join(sorted(use.tested))}={search}", by_key=False)
 
     def fetched(self, use: Use, execution: Execution) -> Found:
         columns = use.outputs or execution.columns
-        if execution.fetched is None or not set(columns) >= set(self._key):
+        if execution.fetched is None or not set(columns) >= set(self.key):
             return Found([], False, {})
-        pins: Pins = {name: (columns.index(name),) for name in self._key}
+        pins: Pins = {name: (columns.index(name),) for name in self.key}
         rows = [place.resource for row in execution.fetched for place in self._matching(pins, False, [*row])]
         is_whole = len(rows) == len(execution.fetched) and not execution.full
         return Found(rows, is_whole, dict(zip(rows, execution.fetched, strict=True)) if is_whole else {})
@@ -99,25 +100,25 @@ class Table:
 
     def is_sure_of(self, use: Use) -> bool:
         """Whether an upsert's places are the very rows that it replaces."""
-        return bool(self._key and self._unique) or len(self._columns_of(use)) <= len(self._key) + 1
+        return bool(self.key and self._unique) or len(self._columns_of(use)) <= len(self.key) + 1
 
     def _columns_of(self, use: Use) -> Columns:
-        return use.columns or self._columns or self._key
+        return use.columns or self._columns or self.key
 
     def _inserted(self, use: Use, row: Row) -> Iterator[Place]:
         """A new row is found by its key, and by any other search that it matches."""
-        ways = [use.key] if use.key else [self._key, *self._unique]
+        ways = [use.key] if use.key else [self.key, *self._unique]
         for given in self.given(use):
             usable = [way for way in ways if way and given.keys() >= set(way)][:1]
             if use.action is Action.INSERT:
                 usable += [way for way in self._searches if given.keys() >= set(way)]
             for way in usable:
                 for place in self._matching({name: given[name] for name in way}, True, row):
-                    if not place.wide or not self._unique or not usable[0] == self._key:
+                    if not place.wide or not self._unique or not usable[0] == self.key:
                         yield place._replace(wide=False)
 
     def _matching(self, pins: Pins, exact: bool, row: Row) -> Iterator[Place]:
-        key, known = self._key, {name: found for name, slots in pins.items() if (found := digests(slots, row))}
+        key, known = self.key, {name: found for name, slots in pins.items() if (found := digests(slots, row))}
         exact = exact and len(known) == len(pins)
         leading = list(takewhile(known.__contains__, key))
         others = sorted(known.keys() - set(leading))
@@ -136,7 +137,7 @@ class Table:
                 shown[0] += f"~{self._lives[values[0]]}"
             rest = ",".join(f"{name}={value}" for name, value in zip(others, shown[len(leading) :], strict=True))
             path = "/".join(filter(None, [self.resource, *shown[: len(leading)], rest]))
-            yield Place(path, wide, bool(key) and len(leading) == len(key))
+            yield Place(path, wide, bool(key) and len(leading) == len(key), tuple(others))
 
 
 def digests(slots: Iterable[int], row: Row) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentsan.analysis.events import Site
+from agentsan.analysis.services.statements import Query
 from agentsan.analysis.traces import services, tool_calls
 from agentsan.analysis.traces.spans import Span
 from agentsan.analysis.traces.tool_calls import Touch
@@ -59,6 +60,9 @@ class Meaning:
     values: dict[str, Any]  # Under the names that our own scopes use.
     site: Site = field(default_factory=Site)
     accesses: list[Touch] = field(default_factory=list)
+    traits: int = 0  # These two are for each of the accesses.
+    detail: str = ""
+    queries: list[Query] = field(default_factory=list)
     locks: list[str] = field(default_factory=list)
     unseen: str = ""
 

@@ -9,15 +9,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
-from agentsan.analysis.events import Access, AnyEvent, BlindSpot, End, Enter, Exit, Held, Join, Site, Spend, Start
+from msgspec.structs import asdict
+
+from agentsan.analysis.events import Access, AnyEvent, BlindSpot, End, Enter, Exit, Held, Join, Note, Site, Spend, Start
+from agentsan.analysis.services.statements import Execution
 from agentsan.analysis.stretches import Stretch
-from agentsan.analysis.traces import conventions
+from agentsan.analysis.traces import connections, conventions
 from agentsan.analysis.traces.batches import Process
 from agentsan.analysis.traces.conventions import Meaning
 from agentsan.analysis.traces.spans import Span
 from agentsan.config.settings import Settings
 from agentsan.model import attributes, patterns, spending
-from agentsan.model.events import Grip, Kind, ScopeKind, Trait
+from agentsan.model.events import Grip, Kind, Mode, ScopeKind, Trait
+from agentsan.model.services import SQL, STATEMENT, Role
 
 
 @dataclass(eq=False)
@@ -36,6 +40,7 @@ class _Node:
     open: bool = False
     tokens_below: bool = False
     touches_below: bool = False
+    queries_below: bool = False
 
 
 def as_process(spans: Sequence[Span], settings: Settings) -> Process:
@@ -100,6 +105,7 @@ def _look_below(nodes: list[_Node]) -> None:
         if (parent := node.parent) is not None:
             parent.tokens_below |= node.tokens_below or spending.has_tokens(node.meaning.values)
             parent.touches_below |= node.touches_below or bool(node.meaning.accesses)
+            parent.queries_below |= node.queries_below or bool(node.meaning.queries)
             if node.meaning.kind is parent.meaning.kind is ScopeKind.TOOL and node.meaning.name == parent.meaning.name:
                 node.meaning.values[attributes.SAME_CALL] = True  # Two instrumentations saw one call.
 
@@ -118,6 +124,7 @@ class _Writer:
     def __init__(self, process: Process) -> None:
         self._process, self._next = process, count(1).__next__
         self._events: list[AnyEvent] = []
+        self._statements: list[tuple[Note, Execution]] = []
 
     def write(self, root: _Node, nodes: list[_Node]) -> None:
         self._start(root, None, 0)
@@ -135,6 +142,9 @@ class _Writer:
                 self._start(node, above, micros)
             else:
                 self._end(node, above or root, micros)
+        connections.assign(root)
+        for note, execution in self._statements:
+            note.values = asdict(execution)
         self._process.stretches.append(Stretch(self._events))
 
     def _add(self, node: _Node, event: AnyEvent) -> None:
@@ -165,8 +175,13 @@ class _Writer:
         for mode, pattern, wide in meaning.accesses:
             glob = patterns.is_glob(pattern)
             resource, traits = pattern if glob else patterns.unescape(pattern), wide * Trait.WIDE | glob * Trait.GLOB
-            fields = meaning.site, mode, resource, traits | Trait.DECLARED, 0, 0, node.grips, "", node.scope
-            self._add(node, Access(self._next(), node.strand, time, *fields))
+            self._access(node, time, mode, resource, traits | meaning.traits | Trait.DECLARED, meaning.detail)
+        for execution, on_rows in meaning.queries:
+            logged = self._access(node, time, Mode.READ, SQL, 0, Role.PENDING) if on_rows else 0
+            self._add(
+                node, note := Note(self._next(), node.strand, time, meaning.site, STATEMENT, logged, node.scope, {})
+            )
+            self._statements.append((note, execution))
         amounts = attributes.numbers_under(attributes.SPEND_PREFIX, meaning.values)
         if meaning.kind is not ScopeKind.MODEL and not node.tokens_below:  # An agent's totals, with no calls to show.
             amounts = spending.of_model_call(meaning.values, priced=True) | spending.with_total(amounts)
@@ -176,6 +191,11 @@ class _Writer:
             )
         if meaning.unseen and not node.touches_below:
             self._process.blind_spots.append(BlindSpot(0, 0, time, meaning.unseen, False))
+
+    def _access(self, node: _Node, time: int, mode: Mode, resource: str, traits: int, detail: str) -> int:
+        fields = node.meaning.site, mode, resource, traits, 0, 0, node.grips, detail, node.scope
+        self._add(node, Access(self._next(), node.strand, time, *fields))
+        return node.last
 
     def _end(self, node: _Node, above: _Node, time: int) -> None:
         if node.meaning.kind is not None:

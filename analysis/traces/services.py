@@ -1,26 +1,24 @@
 """What a database or HTTP client's span touched."""
 
-import re
 from typing import TYPE_CHECKING, Any
 
+from agentsan.analysis.traces import redis_commands
 from agentsan.model import attributes, patterns, urls
-from agentsan.model.events import Mode, ScopeKind
+from agentsan.model.events import Mode, ScopeKind, Trait
 
 if TYPE_CHECKING:
     from agentsan.analysis.traces.conventions import Meaning
 
+#: What is known of a query from its operation and its table alone.
 _OPERATIONS = {
-    **dict.fromkeys(("select", "get", "hget", "hgetall", "find", "findone"), Mode.READ),
-    **dict.fromkeys(("update", "replace", "upsert", "merge", "set", "setex", "hset", "updateone"), Mode.WRITE),
-    **dict.fromkeys(("insert", "insertone", "incr", "incrby", "decr", "lpush", "rpush", "sadd"), Mode.APPEND),
-    **dict.fromkeys(("delete", "truncate", "drop", "del", "deleteone", "deletemany"), Mode.DELETE),
+    **dict.fromkeys(("select", "get", "find", "findone"), 'SELECT * FROM "{}" WHERE ?'),
+    **dict.fromkeys(("update", "replace", "upsert", "merge", "set", "updateone"), 'UPDATE "{}" SET x = ? WHERE ?'),
+    **dict.fromkeys(("insert", "insertone"), 'INSERT INTO "{}" VALUES (?)'),
+    **dict.fromkeys(("delete", "del", "deleteone", "deletemany"), 'DELETE FROM "{}" WHERE ?'),
+    **dict.fromkeys(("truncate", "drop"), 'DELETE FROM "{}"'),
 }
 _MODEL_URLS = ("anthropic.com/v1/messages", "openai.com/v1/responses", "openai.com/v1/embeddings")
-_PLACEHOLDER = re.compile(r"\bwhere\s+[\w.\"`]+\s*=\s*(\?|%s|%\(\w+\)s|[$:@]\w+)", re.IGNORECASE)
-_HOUSEKEEPING = ("begin", "commit", "rollback", "savepoint", "release", "pragma", "connect", "ping", "create")
-_TABLE = re.compile(r"\b(?:from|into|update|table(?:\s+if\s+exists)?)\s+([\w.\"`]+)", re.IGNORECASE)
-_KEY = re.compile(r"\bwhere\s+[\w.\"`]+\s*=\s*('[^']*'|\d+)\s*(?:;|$|and\b|limit\b|for\b|returning\b)", re.IGNORECASE)
-_INCREMENT = re.compile(r"\bset\s+(\w+)\s*=\s*\1\s*[-+][^,]*?(?:\bwhere\b|$)", re.IGNORECASE)
+_CONDITIONS = tuple(f"http.request.header.{name}" for name in ("if-match", "if-none-match", "if-unmodified-since"))
 
 
 def describe(given: dict[str, Any], meaning: "Meaning") -> None:
@@ -42,42 +40,30 @@ def _describe_request(method: str, url: str, given: dict[str, Any], meaning: "Me
     meaning.kind = ScopeKind.REQUEST
     if (access := urls.access_of(method, url)) is not None:
         meaning.accesses = [(access[0], patterns.escape(access[1]), access[0] is Mode.DELETE)]
+        if access[0] is Mode.WRITE and any(map(given.get, _CONDITIONS)) and given.get(_CONDITIONS[0]) != ["*"]:
+            meaning.traits = Trait.ATOMIC
 
 
 def _describe_query(system: str, given: dict[str, Any], meaning: "Meaning") -> None:
     text = str(given.get("db.query.text") or given.get("db.statement") or "").strip()
-    text = _PLACEHOLDER.sub(lambda found: _filled(found, given), text)
     operation = str(given.get("db.operation.name") or given.get("db.operation") or (text.split() or [""])[0]).lower()
+    if system in ("redis", "valkey"):
+        understood = redis_commands.describe(text or operation, meaning)
+    else:
+        understood = _describe_sql(system, operation, text, given, meaning)
+    if not understood:
+        meaning.unseen = f"a {system} query ({operation[:40] or 'no text'}) that could not be read"
+
+
+def _describe_sql(system: str, operation: str, text: str, given: dict[str, Any], meaning: "Meaning") -> bool:
+    from agentsan.analysis.services import executions  # Most traces have no SQL, and its parser is slow to load.
+
+    table = given.get("db.collection.name") or given.get("db.sql.table") or given.get("db.mongodb.collection")
     database = str(given.get("db.namespace") or given.get("db.name") or system).strip("/")
-    mode, place = _OPERATIONS.get(operation), _redis_key(text) if system == "redis" else _row(text, given)
-    if mode is None or not place:
-        meaning.unseen = "" if operation in _HOUSEKEEPING else f"a {system} query ({operation or 'no text'})"
-        return
-    if _PLACEHOLDER.search(text):
-        meaning.unseen = f"which rows of {place} a {system} query touches: its span lacks the parameters"
-        return
-    if mode is Mode.WRITE and _INCREMENT.search(text):
-        mode = Mode.APPEND  # One statement that adds to a value commutes with others of its kind.
-    resource = f"redis:{place}" if system == "redis" else f"sql:{database}/{place}"
-    meaning.accesses = [(mode, patterns.escape(resource), not operation.startswith("insert"))]
-
-
-def _filled(found: re.Match[str], given: dict[str, Any]) -> str:
-    """A parameter's attribute is named after it, or numbered from 0."""
-    mark, before = found[1], found.string[: found.start(1)]
-    name = str(before.count(mark)) if mark in ("?", "%s") else mark.strip("$:@%(").removesuffix(")s")
-    value = given.get(f"db.query.parameter.{int(name) - 1 if mark[0] == '$' and name.isdecimal() else name}")
-    return found[0] if value is None else f"{found[0].removesuffix(mark)}'{value}'"
-
-
-def _redis_key(text: str) -> str:
-    key = [*text.split(), "", ""][1]
-    return "" if key == "?" else key
-
-
-def _row(text: str, given: dict[str, Any]) -> str:
-    """The table, and the row if the statement spells out one key."""
-    named = given.get("db.collection.name") or given.get("db.sql.table") or given.get("db.mongodb.collection")
-    table = str(named or (found[1] if (found := _TABLE.search(text)) else "")).replace('"', "").replace("`", "")
-    key = _KEY.search(text)
-    return f"{table}/{key[1].strip(chr(39))}" if table and key else table
+    failed = attributes.ERROR_TYPE in meaning.values
+    outline = _OPERATIONS.get(operation, "").format(str(table).replace('"', "").replace("`", "")) if table else ""
+    if outline and (system == "mongodb" or len(text.split()) < 3):  # Some producers give only a summary.
+        system, text = "postgresql", outline
+    queries = executions.of_span(system, database, text or operation, given, failed=failed)
+    meaning.queries = queries or []
+    return queries is not None and bool(text or operation)
