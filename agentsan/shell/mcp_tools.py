@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from agentsan.model import patterns, services, urls
 from agentsan.model.events import Mode, Trait
 from agentsan.model.services import Role
-from agentsan.shell.tool_guesses import guess_in_part, words_in
+from agentsan.shell import tool_names
+from agentsan.shell.tool_guesses import UNPLACED, guess_in_part
+from agentsan.shell.tool_names import words_in
 
 _VERBS = {
     **dict.fromkeys(("get", "read", "fetch", "load", "show", "view", "lookup", "retrieve", "describe"), Mode.READ),
@@ -50,7 +52,7 @@ class Touch(NamedTuple):
 
 def touches(server: str, tool: str, arguments: Mapping[str, Any], hints: Hints) -> list[Touch] | None:
     """None if nothing gives a clue. A file's pattern may be relative."""
-    verb = next((_VERBS[word] for word in words_in(tool) if word in _VERBS), None)
+    verb = _VERBS.get(tool_names.read(words_in(tool), _VERBS).verb)
     found = None if verb is Mode.EFFECT and not _makes_a_file(tool) else _files(tool, arguments, hints)
     if found is not None:
         return found
@@ -75,9 +77,11 @@ def _makes_a_file(tool: str) -> bool:
 
 
 def _files(tool: str, arguments: Mapping[str, Any], hints: Hints) -> list[Touch] | None:
-    found = guess_in_part(tool, arguments)[0]
+    found, unread = guess_in_part(tool, arguments)
     if found is None and (hints.read_only or hints.destructive):
-        found = guess_in_part("write", arguments)[0]
+        found = guess_in_part("read" if hints.read_only else "write", arguments)[0]
+    elif not hints.read_only and any(part.startswith(UNPLACED) for part in unread):
+        found = None  # A call is either known or a blind spot, and what it leaves out may be the write.
     if found is None:
         return None
     if hints.refine(Mode.WRITE) is Mode.APPEND:  # An edit that only adds does not rest on what it read.
@@ -89,7 +93,7 @@ def _files(tool: str, arguments: Mapping[str, Any], hints: Hints) -> list[Touch]
 def _record(place: str, tool: str, arguments: Mapping[str, Any], mode: Mode) -> Touch | None:
     """`get_ticket(id=7)` and `set_status(ticket_id=7)` both mean `ticket/7`."""
     scalars = {name: one for name, one in arguments.items() if type(one) in (str, int) and not _NOT_AN_ID.search(name)}
-    noun = "_".join(word for word in words_in(tool) if word not in (*_VERBS, *_ID_WORDS, "by"))
+    noun = "_".join(word for word in words_in(tool) if word not in (*_VERBS, *_ID_WORDS, "by", "and", "or"))
     ids = {
         "_".join(words[:-1]) or noun: name
         for name in sorted(scalars)

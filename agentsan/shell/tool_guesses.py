@@ -1,16 +1,28 @@
 """Guesses what a tool call touched, from the verb in its name and its path-like or command arguments."""
 
 import posixpath
-import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from agentsan.model import patterns
 from agentsan.model.events import Mode, Trait
+from agentsan.shell import tool_names
+from agentsan.shell.tool_names import Name, words_in
+from agentsan.shell.tool_paths import (
+    FOLDER_WORDS,
+    OUTPUT_WORDS,
+    PATH_WORDS,
+    SOURCE_WORDS,
+    Path,
+    joined_paths_in,
+    paths_in,
+)
 
 #: A mode, a pattern, and whether the access reaches all below it.
 Touch = tuple[Mode, str, bool]
+
+#: How a guess begins to tell of a path that it has left out.
+UNPLACED = "what it does with its "
 
 _EDIT = (Mode.READ, Mode.WRITE)
 _VERBS: dict[str, tuple[Mode, ...]] = {
@@ -28,13 +40,16 @@ _TRANSFERS = {
     **dict.fromkeys(("move", "mv", "rename"), Mode.DELETE),
     **dict.fromkeys(("copy", "cp", "transfer"), Mode.READ),
 }
-_PATH_WORDS = {"path", "paths", "filepath", "file", "files", "filename", "dir", "directory", "folder"}
-_SOURCE_WORDS = {"source", "src", "from", "old"}
+_STRONGEST = {verb: (modes or (Mode.APPEND,))[-1] for verb, modes in _VERBS.items()}
+_STRONGEST |= {verb: mode if mode is Mode.DELETE else Mode.WRITE for verb, mode in _TRANSFERS.items()}
+_LISTS = ("list", "ls", "glob", "find")
+_OPENS = ("read", "load", "view", "cat", "open", "show", "head", "tail", "list", "ls")
+_FILE_NOUNS = {*PATH_WORDS, "dirs", "directories", "folders", "tree"}
+_ITEM_WORDS = {"id", "ids", "uid", "name", "title", "key", "index", "line", "lines", "row", "page", "pages", "column"}
+_CALLER_WORDS = {"session", "request", "user", "agent", "tool", "run", "project", "workspace"}
 _TARGET_WORDS = {"destination", "dest", "dst", "to", "target", "new", "output"}
 _SHELL_WORDS = {"bash", "sh", "shell", "terminal", "exec", "execute", "run", "command", "commands", "cmd"}
 _OTHER_LANGUAGES = {"sql", "query", "redis", "python", "browser", "powershell"}
-_BASE = re.compile(r"(base_|root_|working_)?(dir|directory|folder)|cwd|root|repo|repository|repo_(path|name)")
-_LONGEST_PATH = 1024
 
 
 def guess(name: str, arguments: Mapping[str, Any]) -> list[Touch] | None:
@@ -43,46 +58,98 @@ def guess(name: str, arguments: Mapping[str, Any]) -> list[Touch] | None:
 
 
 def guess_in_part(name: str, arguments: Mapping[str, Any]) -> tuple[list[Touch] | None, list[str]]:
-    """The guess, and the parts of a command that it does not cover."""
+    """The guess, and the parts of the call that it does not cover."""
     words = words_in(name.rpartition("__")[2])
     if arguments == {"paths": []}:
         return [], []
     if not _OTHER_LANGUAGES & set(words) and (line := _command_line(words, arguments)) is not None:
         return _of_command(line, arguments)
-    return _of_verb(words, arguments), []
+    return _of_verb(words, arguments)
 
 
-def _of_verb(words: list[str], arguments: Mapping[str, Any]) -> list[Touch] | None:
+def _of_verb(words: list[str], arguments: Mapping[str, Any]) -> tuple[list[Touch] | None, list[str]]:
     if "editor" in words or "edit" in words:  # One tool with several commands.
         words = [*words_in(str(arguments.get("command", "")))[-1:], *words]
     if "replace" in words:  # As in `search_replace`.
         words = ["replace", *words] if words[0] in ("search", "find") else words
-    verb = next((word for word in words if word in _VERBS or word in _TRANSFERS), None)
-    if verb in _TRANSFERS:
-        targets = _paths(arguments, _TARGET_WORDS)
-        sources = [path for path in _paths(arguments, _SOURCE_WORDS | _PATH_WORDS) if path not in targets]
-        moved = [(_TRANSFERS[verb], path, True) for path in sources]
-        return moved + [(Mode.WRITE, path, True) for path in targets] or None
-    arguments = _joined(arguments)
-    paths = _paths(arguments, _PATH_WORDS)
-    if verb is None or not paths:
+    name = tool_names.read(words, _STRONGEST)
+    if name.verb in _TRANSFERS or (_STRONGEST.get(name.verb) is Mode.DELETE and _TRANSFERS.keys() & set(words)):
+        found, unread = _of_transfer(name, arguments), list[str]()
+    else:
+        found, unread = _of_paths(name, arguments) if name.verb else (None, [])
+    if found and any(one is True and words_in(key) in (["dry", "run"], ["dryrun"]) for key, one in arguments.items()):
+        found = [touch for touch in found if touch[0] is Mode.READ]
+    return found, unread + [f"what it does to {word}" for word in name.others if word not in PATH_WORDS]
+
+
+def _of_transfer(name: Name, arguments: Mapping[str, Any]) -> list[Touch] | None:
+    targets = [path for path in paths_in(arguments, _TARGET_WORDS) if path.says(_TARGET_WORDS)]
+    named = {path.pattern for path in targets}
+    sources = [path for path in paths_in(arguments, SOURCE_WORDS | PATH_WORDS) if path.pattern not in named]
+    if all(path.is_folder for path in sources) and _has(arguments, _ITEM_WORDS):
         return None
-    if verb == "create" and {"directory", "dir", "folder"} & set(words):
-        return []
-    wide = verb not in ("list", "ls", "glob", "find")
-    inputs = {key: one for key, one in arguments.items() if {"input", *_SOURCE_WORDS} & set(words_in(key))}
-    read = _paths(inputs, _PATH_WORDS) if len(inputs) < len(paths) else []
-    return [(mode, path, wide) for path in paths for mode in ((Mode.READ,) if path in read else _VERBS[verb])]
+    if len(targets) == 1 and _is_put_inside(name, sources, targets[0]):
+        targets = [source.inside(targets[0]) for source in sources]
+    moved = [(_TRANSFERS.get(name.verb, Mode.DELETE), path.pattern, True) for path in sources]
+    return moved + [(Mode.WRITE, path.pattern, True) for path in targets] or None
 
 
-def _joined(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A folder and a relative name in it, given apart, are one path."""
-    bases = [key for key, one in arguments.items() if isinstance(one, str) and _BASE.fullmatch("_".join(words_in(key)))]
-    names = {key: one for key, one in arguments.items() if key not in bases and isinstance(one, str)}
-    inside = {key: one for key, one in names.items() if _paths({key: one}, _PATH_WORDS)}
-    if len(bases) != 1 or not inside:
-        return arguments
-    return {key: posixpath.join(arguments[bases[0]], one) for key, one in inside.items()}
+def _is_put_inside(name: Name, sources: list[Path], target: Path) -> bool:
+    """A folder that is copied may well become the target itself."""
+    if not sources or name.nouns & FOLDER_WORDS or any(one.is_folder or one.text.endswith("/") for one in sources):
+        return False
+    return target.is_folder or target.text.endswith("/") or len(sources) > 1 or "*" in sources[0].text
+
+
+def _of_paths(name: Name, arguments: Mapping[str, Any]) -> tuple[list[Touch] | None, list[str]]:
+    paths = joined_paths_in(arguments)
+    if paths and name.verb == "create" and name.nouns & FOLDER_WORDS:
+        return [], []
+    found, unread = [], []
+    for path in paths:
+        if (modes := _modes(name, path, paths, arguments)) is None:
+            unread.append(UNPLACED + "_".join(path.words))
+        found += [(mode, path.pattern, mode is not Mode.READ or name.verb not in _LISTS) for mode in modes or ()]
+    return found if len(unread) < len(paths) else None, unread
+
+
+def _modes(name: Name, path: Path, paths: list[Path], arguments: Mapping[str, Any]) -> tuple[Mode, ...] | None:
+    """None if the path may only say where to find, or to put, what the verb is about."""
+    modes, outputs = _VERBS[name.verb], [one for one in paths if one.says(OUTPUT_WORDS)]
+    deletes_files = modes == (Mode.DELETE,) and bool(name.nouns & _FILE_NOUNS)
+    if 0 < len(outputs) < len(paths) and not deletes_files:
+        modes = (Mode.WRITE,) if path in outputs else (Mode.READ,)
+    elif path.says({"input", *SOURCE_WORDS}) and not all(one.says({"input", *SOURCE_WORDS}) for one in paths):
+        modes = (Mode.READ,)
+    elif outputs and modes == (Mode.READ,) and name.verb not in _OPENS and len(arguments) > 1:
+        if not _has(arguments, {"url", "uri", "query", "id"}):
+            return None
+        modes = (Mode.WRITE,)  # It keeps what it has fetched.
+    if Mode.WRITE in modes and (arguments.get("append") is True or arguments.get("mode") in ("a", "ab", "append")):
+        modes = (Mode.APPEND,)
+    return None if _is_about_a_part(name, path, modes, arguments) else modes
+
+
+def _is_about_a_part(name: Name, path: Path, modes: tuple[Mode, ...], arguments: Mapping[str, Any]) -> bool:
+    """As with a message in a folder, or the background of an image."""
+    if Mode.DELETE in modes and _has(arguments, {"pattern", "glob", "extension", "suffix", "prefix"}):
+        return True
+    names_it = not name.nouns or bool(name.nouns & {*path.words, *_FILE_NOUNS})
+    if path.is_folder and not name.nouns & FOLDER_WORDS:
+        fills = Mode.WRITE in modes or Mode.APPEND in modes
+        takes_from = Mode.DELETE in modes and not names_it and name.verb not in ("clean", "cleanup", "purge")
+        return fills or takes_from or (name.verb not in (*_LISTS, "search", "grep") and _has(arguments, _ITEM_WORDS))
+    if Mode.DELETE not in modes or names_it:
+        return False
+    tidies_a_file = name.verb in ("remove", "clean") and bool(posixpath.splitext(path.text)[1])
+    return (
+        tidies_a_file or not PATH_WORDS.issuperset(set(path.words) - {"target", "name"}) or _has(arguments, _ITEM_WORDS)
+    )
+
+
+def _has(arguments: Mapping[str, Any], wanted: set[str]) -> bool:
+    names = (words_in(key) for key, one in arguments.items() if one is not None and not paths_in({key: one}))
+    return any(words[-1] in wanted and words[0] not in _CALLER_WORDS for words in names if words)
 
 
 def _command_line(words: list[str], arguments: Mapping[str, Any]) -> str | None:
@@ -90,7 +157,7 @@ def _command_line(words: list[str], arguments: Mapping[str, Any]) -> str | None:
     given = next((arguments[key] for key in ("command", "cmd", "commands") if key in arguments), None)
     if isinstance(given, list):
         given = ("\n".join if "commands" in arguments else shlex.join)(map(str, given))
-    is_shell = bool(_SHELL_WORDS & set(words)) or not (_paths(arguments, _PATH_WORDS) or _VERBS.keys() & set(words))
+    is_shell = bool(_SHELL_WORDS & set(words)) or not (paths_in(arguments) or _VERBS.keys() & set(words))
     return given if isinstance(given, str) and is_shell else None
 
 
@@ -101,19 +168,3 @@ def _of_command(line: str, arguments: Mapping[str, Any]) -> tuple[list[Touch] | 
     reading = reader.read(line, next((one for one in folders if isinstance(one, str)), ""))
     touches = [(one.mode, one.pattern, not one.traits & Trait.LISTING) for one in reading.accesses]
     return touches or (None if reading.blind_spots else []), reading.blind_spots
-
-
-def words_in(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-
-
-def _paths(arguments: Mapping[str, Any], wanted: set[str]) -> list[str]:
-    found = []
-    for key, value in arguments.items():
-        words = words_in(key)
-        if words and (
-            words[-1] in wanted or (words[0] in wanted and words[-1] in _PATH_WORDS) or words == ["file", "name"]
-        ):
-            texts = (one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str))
-            found += [text for text in texts if 0 < len(text) < _LONGEST_PATH and "\n" not in text]
-    return [patterns.normalise(text if "*" in text else patterns.escape(text)) for text in found]
