@@ -11,6 +11,7 @@ from agentsan.analysis.traces import files
 from agentsan.config import settings
 from agentsan.model import otlp
 from agentsan.model.errors import UsageError
+from agentsan.shell.tool_guesses import guess_in_part
 
 
 def span(number, parent, start, end, name="span", **values):
@@ -222,10 +223,113 @@ def test_http_spans(method, query, expected):
         ("write_file", {"directory": "d", "filename": "a"}, {"directory": "d", "filename": "b"}, []),
         ("write_file", {"directory": "d", "filename": "a"}, {"path": "d/a"}, ["race file:d/a"]),
         ("write_file", {"repo": "x", "path": "a"}, {"repo": "y", "path": "a"}, []),
+        ("load_and_update_config", {"path": "a"}, {"path": "a"}, ["lost-update file:a"]),
+        ("bash", {"command": "date > /tmp/$$"}, {"command": ["sh", "-c", "date > /tmp/$$"]}, []),
     ],
 )
 def test_guessing_from_names_and_arguments(name, one, other, expected):
     assert found(tool(2, 1, 0, 99, name, **one), tool(3, 1, 5, 99, name, **other)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("find_and_delete_files", {"path": "a"}, "delete a"),
+        ("find_and_delete_files", {"path": ".", "pattern": "*.tmp"}, "?"),
+        ("search_files", {"directory": "d", "name": "a"}, "read d"),
+        ("get_update_log", {"path": "a"}, "read a"),
+        ("read_and_archive", {"path": "a"}, "read a, ?"),
+        ("list_files_and_folders", {"path": "a"}, "read a"),
+        ("copy_and_delete", {"source": "a", "to": "b"}, "delete a, write b"),
+        ("fetch_url", {"url": "u", "output_path": "a"}, "write a"),
+        ("fetch_url", {"url": "u", "save_dir": "d"}, "?"),
+        ("read_file", {"output_path": "a", "encoding": "utf8"}, "read a"),
+        ("save_report", {"output_dir": "d", "filename": "a"}, "write d/a"),
+        ("create_thumbnail", {"image_path": "a", "output_dir": "d"}, "read a, ?"),
+        ("save_note", {"folder": "d", "title": "a"}, "?"),
+        ("put_object", {"bucket": "d", "path": "a"}, "write d/a"),
+        ("copy_file", {"source": "x/a", "destination": "d/"}, "read x/a, write d/a"),
+        ("move_file", {"source": "a", "destination_dir": "d"}, "delete a, write d/a"),
+        ("copy", {"source_dir": "a", "destination_dir": "d"}, "read a, write d"),
+        ("write_file", {"path": "a", "append": True}, "append a"),
+        ("write_file", {"path": "a", "mode": "append"}, "append a"),
+        ("write_file", {"path": "a", "append": False}, "write a"),
+        ("edit_file", {"path": "a", "dryRun": True}, "read a"),
+        ("remove_background", {"image_path": "a", "output_path": "b"}, "read a, write b"),
+        ("remove_background", {"image_path": "a"}, "?"),
+        ("remove_duplicates", {"path": "a.csv"}, "?"),
+        ("delete_lines", {"path": "a", "start_line": 1}, "?"),
+        ("delete_email", {"folder": "INBOX"}, "?"),
+        ("get_email", {"folder": "INBOX", "message_id": 1}, "?"),
+        ("move_email", {"folder": "INBOX", "id": 1}, "?"),
+        ("delete_image", {"image_path": "a"}, "delete a"),
+        ("delete_report", {"path": "a.md", "session_id": 1}, "delete a.md"),
+        ("delete_files", {"directory": "d"}, "delete d"),
+        ("cleanup_workspace", {"directory": "d"}, "delete d"),
+    ],
+)
+def test_what_a_call_is_taken_to_do(name, arguments, expected):
+    touches, unread = guess_in_part(name, arguments)
+    told = [f"{mode} {pattern.removeprefix('file:')}" for mode, pattern, _ in touches or ()]
+    assert ", ".join(told + ["?"] * (touches is None or bool(unread))) == expected
+
+
+SMOLAGENTS = {
+    "openinference.span.kind": "TOOL",
+    "tool.name": "write_file",
+    "tool.parameters": '{"text": {}, "path": {}}',
+}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        SMOLAGENTS | {"input.value": '{"args": [], "sanitize_inputs_outputs": false, "kwargs": {"path": "a"}}'},
+        SMOLAGENTS | {"input.value": '{"args": ["b.md", "a"], "sanitize_inputs_outputs": false, "kwargs": {}}'},
+        {"ai.toolCall.name": "writeFile", "ai.toolCall.args": '{"path": "a"}'},
+    ],
+)
+def test_other_envelopes_of_arguments(values):
+    assert outcome(span(2, 1, 0, 99, **values), span(3, 1, 5, 99, **values)) == ["race file:a"]
+
+
+def request(number, parent, method, status, **more):
+    values = {"http.request.method": method, "url.full": "https://a.example/pay", "http.response.status_code": status}
+    return span(number, parent, 10 * number, 10 * number + 5, **values, **more)
+
+
+RESENT, KEYED = {"http.request.resend_count": 1}, {"http.request.header.idempotency-key": ["k"]}
+
+
+@pytest.mark.parametrize(
+    ("spans", "expected"),
+    [
+        ([span(2, 1, 0, 9, colour="red")], ["?"]),
+        ([tool(2, 1, 0, 99, "upgrade"), request(3, 2, "GET", 200)], ["?"]),
+        ([tool(2, 1, 0, 99, "upgrade"), span(3, 2, 1, 9, agentsan__writes="crm:7")], []),
+        ([tool(2, 1, 0, 99, "write_file"), tool(3, 2, 1, 9, "write_file", path="a")], []),
+        ([tool(2, 1, 0, 99, "shell", command=["bash", "-c", "cp a b &"])], ["?"]),
+        ([request(2, 1, "POST", 504), request(3, 1, "POST", 200)], ["?"]),
+        ([request(3, 1, "POST", 200, **RESENT)], ["?"]),
+        ([request(2, 1, "POST", 200), request(3, 1, "POST", 200)], []),
+        ([request(2, 1, "POST", 503), request(3, 1, "POST", 200, **RESENT)], []),
+        ([request(2, 1, "POST", 504, **KEYED), request(3, 1, "POST", 200, **RESENT, **KEYED)], []),
+        ([request(2, 1, "GET", 504), request(3, 1, "GET", 200, **RESENT)], []),
+    ],
+)
+def test_what_cannot_be_known_is_listed(spans, expected):
+    assert outcome(*spans) == expected
+
+
+def test_a_registered_address_may_be_sent_to_again():
+    config = settings.parse({"resources": [{"id": "https://a.example/pay", "idempotent": True}]}, "agentsan.toml")
+    assert not report_of(request(3, 1, "POST", 200, **RESENT), config=config).blind_spots
+
+
+@pytest.mark.parametrize(("version", "expected"), [('"1"', []), ("*", ["race https://a.example/pay"])])
+def test_a_conditional_request_is_atomic(version, expected):
+    values = {"http.method": "PUT", "http.url": "https://a.example/pay", "http.request.header.if-match": [version]}
+    assert found(span(2, 1, 0, 99, **values), span(3, 1, 5, 99, **values)) == expected
 
 
 def test_damaged_gzip_keeps_what_came_before():

@@ -114,6 +114,28 @@ def test_agents_in_turn_and_calls_in_one_message_are_clean(tmp_path):
     assert (run.findings, run.blind_spots, run.usage.tool_calls) == ((), (), 7)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "blind_spots"),
+    [
+        ({"command": "cp -r a b", "run_in_background": True}, 1),
+        ({"command": "cp -r a b &"}, 1),
+        ({"command": "cp a b & wait; (cp a c &); echo"}, 1),
+        ({"command": "cp a b & cp a c & wait"}, 0),
+        ({"command": "cp 'a & b' c 2>&1 && echo $((1 & 2))"}, 0),
+    ],
+)
+def test_a_command_left_in_the_background_is_a_blind_spot(tmp_path, arguments, blind_spots):
+    assert len(run_of(save(tmp_path / "s1.jsonl", call(1, "Bash", **arguments))).blind_spots) == blind_spots
+
+
+@pytest.mark.parametrize(("name", "findings"), [("o.$$", 0), ('"o.${RANDOM}"', 0), ("o", 1)])
+def test_a_name_made_of_the_process_id_is_each_calls_own(tmp_path, name, findings):
+    command = f"date > /tmp/{name}; rm /tmp/{name}"
+    main = session(tmp_path, removal=call(4, "Bash", command=command) + call(5, "Read", file_path="/w/x"))
+    save(tmp_path / "s1/subagents/agent-a.jsonl", call(4.2, "Bash", command=command), agentId="a")
+    assert len(run_of(main).findings) == findings
+
+
 def test_a_cut_off_transcript_is_incomplete(workspace):
     main = save(workspace.path / "s1.jsonl", call(1, "Read", file_path="/w/a"))
     main.write_text(main.read_text()[:-20])

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import sqlglot
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokens import Token, TokenType  # type: ignore[attr-defined]  # Every version has them here.
 
 _MARK = re.compile(r"\?\d{0,6}|%(?:\(\w+\))?[sbt]|[$:@]\w{1,64}")
 _LONGEST = 20_000

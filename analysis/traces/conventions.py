@@ -1,4 +1,4 @@
-"""What a span means, by the attributes of GenAI, OpenInference, OpenLLMetry, Langfuse or our own."""
+"""What a span means, by the attributes of GenAI, OpenInference, OpenLLMetry, Langfuse, the AI SDK or our own."""
 
 import json
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any
 
 from agentsan.analysis.events import Site
 from agentsan.analysis.services.statements import Query
-from agentsan.analysis.traces import services, tool_calls
+from agentsan.analysis.traces import services, shell_calls, tool_calls
 from agentsan.analysis.traces.spans import Span
 from agentsan.analysis.traces.tool_calls import Touch
 from agentsan.analysis.traces.typed_values import LARGEST
@@ -21,10 +21,11 @@ _KINDS = {
     **dict.fromkeys(("chat", "text_completion", "generate_content", "embeddings", "embedding"), ScopeKind.MODEL),
     **dict.fromkeys(("llm", "generation", "completion"), ScopeKind.MODEL),
 }
+_AI_SDK_TOOL = "ai.toolCall.name"
 _OWN_KINDS = tuple(ScopeKind)
 _NAME_KEYS = {
     ScopeKind.RUN: (attributes.RUN_NAME,),
-    ScopeKind.TOOL: (attributes.TOOL_NAME, "tool.name", "traceloop.entity.name"),
+    ScopeKind.TOOL: (attributes.TOOL_NAME, "tool.name", "traceloop.entity.name", _AI_SDK_TOOL),
     ScopeKind.AGENT: (attributes.AGENT_NAME, "agent.name", "traceloop.entity.name", "graph.node.id"),
     ScopeKind.BRANCH: (attributes.BRANCH_NAME, attributes.AGENT_NAME),
 }
@@ -47,7 +48,7 @@ _COUNTS = {
 }
 _ARGUMENT_KEYS = (
     *("gen_ai.tool.call.arguments", "tool_arguments", "input.value"),
-    *("traceloop.entity.input", "langfuse.observation.input"),
+    *("traceloop.entity.input", "langfuse.observation.input", "ai.toolCall.args", "ai.toolCall.input"),
 )
 _TOTALS = (attributes.TOTAL_TOKENS, "llm.token_count.total", "llm.usage.total_tokens")
 _LIMITS = (attributes.BUDGET_PREFIX, attributes.PREDICTED_SECONDS)
@@ -79,14 +80,14 @@ def meaning_of(span: Span, settings: Settings) -> Meaning:
     if kind in (ScopeKind.TOOL, ScopeKind.ACCESS) and claims:
         meaning.accesses = [(mode, pattern, True) for mode, pattern in claims]
     elif kind is ScopeKind.TOOL:
-        _describe_tool(meaning, _first(given, *_ARGUMENT_KEYS), settings)
+        _describe_tool(meaning, span, settings)
     elif kind in (None, ScopeKind.MODEL) and not span.served:
         services.describe(given, meaning)
     return meaning
 
 
-def _describe_tool(meaning: Meaning, given: object, settings: Settings) -> None:
-    arguments = tool_calls.arguments_in(given)
+def _describe_tool(meaning: Meaning, span: Span, settings: Settings) -> None:
+    arguments = tool_calls.arguments_in(_first(span.values, *_ARGUMENT_KEYS), span.values.get("tool.parameters"))
     if (declarations := settings.tools.get(meaning.name)) is not None:
         claims = declarations.claims(arguments, "", follow_links=False)
         for mode, pattern in claims:
@@ -95,7 +96,9 @@ def _describe_tool(meaning: Meaning, given: object, settings: Settings) -> None:
         if declarations.templates and not claims:
             meaning.unseen = f"tool {meaning.name}: its span lacks the arguments that its declarations use"
         return
-    guessed, unread = tool_calls.guess_in_part(meaning.name, arguments)
+    guessed, unread = tool_calls.guess_in_part(meaning.name, shell_calls.with_own_numbers(arguments, span.id))
+    if guessed and shell_calls.outlives_its_call(arguments):
+        unread = [*unread, shell_calls.UNFINISHED]
     if guessed is not None:
         meaning.accesses = guessed
         meaning.unseen = f"tool {meaning.name}: {'; '.join(unread)}" if unread else ""
@@ -113,7 +116,7 @@ def _kind(given: dict[str, Any]) -> ScopeKind | None:
     for key in (*_KIND_KEYS, "llm.request.type"):
         if key in given and (kind := _KINDS.get(str(given[key]).lower())) is not None:
             return kind
-    if attributes.TOOL_NAME in given:
+    if attributes.TOOL_NAME in given or _AI_SDK_TOOL in given:
         return ScopeKind.TOOL
     if any(key in given for key in attributes.CLAIMS.values()):
         return ScopeKind.ACCESS

@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from agentsan.analysis.events import Access, AnyEvent, BlindSpot, End, Enter, Exit, Held, Join, Note, Site, Spend, Start
 from agentsan.analysis.services.statements import Execution
 from agentsan.analysis.stretches import Stretch
-from agentsan.analysis.traces import connections, conventions
+from agentsan.analysis.traces import connections, conventions, resends
 from agentsan.analysis.traces.batches import Process
 from agentsan.analysis.traces.conventions import Meaning
 from agentsan.analysis.traces.spans import Span
@@ -22,6 +22,8 @@ from agentsan.config.settings import Settings
 from agentsan.model import attributes, patterns, spending
 from agentsan.model.events import Grip, Kind, Mode, ScopeKind, Trait
 from agentsan.model.services import SQL, STATEMENT, Role
+
+_NOT_UNDERSTOOD = "what this trace did: no span has the attributes of an agent, a tool, a model, a query or a request"
 
 
 @dataclass(eq=False)
@@ -39,7 +41,7 @@ class _Node:
     grips: tuple[Held, ...] = ()
     open: bool = False
     tokens_below: bool = False
-    touches_below: bool = False
+    explained_below: bool = False  # A span inside it declares what it does, or tells more of the same call.
     queries_below: bool = False
 
 
@@ -50,10 +52,13 @@ def as_process(spans: Sequence[Span], settings: Settings) -> Process:
     nodes = _tree([_Node(span, conventions.meaning_of(span, settings)) for span in spans], root)
     _look_below(nodes)
     _drop_twins(nodes)
+    resends.mark(((node.span, node.meaning) for node in nodes), settings)
     process = Process(inferred=True, epoch=epoch, end=end, labels=_labels(root))
     if untimed := sum(not span.start or span.end < span.start for span in spans):
         process.blind_spots.append(BlindSpot(0, 0, 0, f"{untimed} span(s) lack a start or an end time", True))
     _Writer(process).write(root, nodes)
+    if not any(one.kind or one.accesses or one.queries or one.unseen for one in (node.meaning for node in nodes)):
+        process.blind_spots.append(BlindSpot(0, 0, 0, _NOT_UNDERSTOOD, False))
     return process
 
 
@@ -104,10 +109,13 @@ def _look_below(nodes: list[_Node]) -> None:
     for node in reversed(nodes):
         if (parent := node.parent) is not None:
             parent.tokens_below |= node.tokens_below or spending.has_tokens(node.meaning.values)
-            parent.touches_below |= node.touches_below or bool(node.meaning.accesses)
+            parent.explained_below |= node.meaning.kind is ScopeKind.ACCESS or (
+                node.explained_below and not node.meaning.kind
+            )
             parent.queries_below |= node.queries_below or bool(node.meaning.queries)
             if node.meaning.kind is parent.meaning.kind is ScopeKind.TOOL and node.meaning.name == parent.meaning.name:
                 node.meaning.values[attributes.SAME_CALL] = True  # Two instrumentations saw one call.
+                parent.explained_below |= node.explained_below or bool(node.meaning.accesses)
 
 
 def _drop_twins(nodes: list[_Node]) -> None:
@@ -189,7 +197,7 @@ class _Writer:
             self._add(
                 node, Spend(self._next(), node.strand, time, meaning.site, node.scope, spending.with_total(amounts))
             )
-        if meaning.unseen and not node.touches_below:
+        if meaning.unseen and not node.explained_below:
             self._process.blind_spots.append(BlindSpot(0, 0, time, meaning.unseen, False))
 
     def _access(self, node: _Node, time: int, mode: Mode, resource: str, traits: int, detail: str) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from agentsan.analysis.traces import shell_calls
 from agentsan.analysis.traces.spans import Span
 from agentsan.analysis.traces.transcripts_records import Record, Transcript, as_object
 from agentsan.model import attributes, otlp
@@ -135,7 +136,12 @@ class _Session:
             return Reading([], [])
         if call.tool in claude_tools.LAUNCHERS and not self._was_read(call):
             return Reading([], ["a subagent whose transcript is missing"])
-        return claude_tools.read_call(call.tool, call.arguments, call.record.folder, on_disk=False)
+        arguments = shell_calls.with_own_numbers(call.arguments, call.id)
+        reading = claude_tools.read_call(call.tool, arguments, call.record.folder, on_disk=False)
+        moved = call.answer is not None and call.answer.result.get("backgroundTaskId")  # By a person, or a timeout.
+        if reading.accesses and (moved or shell_calls.outlives_its_call(arguments)):
+            reading.blind_spots.append(shell_calls.UNFINISHED)
+        return reading
 
     def _was_read(self, launch: _Call) -> bool:
         resumed = launch.answer is not None and str(launch.answer.result.get("agentId")) in self._agents
