@@ -310,3 +310,17 @@ def test_a_fix_names_the_line_that_acts_and_not_the_start_of_its_strand(workspac
     assert finding["rule"] == rule
     assert spelt_out("<# here>", module).replace("app", "tools") in finding["fix"]
     assert workspace.judge(source, "safe") == []
+
+
+def test_a_task_that_a_failed_gather_leaves_behind_has_a_fix_of_its_own(workspace):
+    source = """
+        async def fail(): raise OSError
+        async def save(): await asyncio.sleep(0); await aturn(not SAFE); write("out"); next_turn()
+        async def main():
+            try: await asyncio.gather(fail(), save(), return_exceptions=SAFE)
+            except OSError: next_turn(); await aturn(2)
+        asyncio.run(main())
+    """
+    (finding,) = workspace.run(source).findings
+    assert "with return_exceptions=True" in finding["fix"]
+    assert workspace.judge(source, "safe") == []

@@ -43,6 +43,7 @@ _FIXES = {
     Kind.JOB: "keep the future from {} and wait for its result before the run ends.",
     Kind.PROCESS: "wait for the process that starts at {}; if it is not to finish, kill it first.",
 }
+_GATHER_FIX = "await the gather at {} with return_exceptions=True, since it gives up on the rest when one task fails."
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,6 +182,7 @@ def _finding(facts: Facts, start: Start, touches: list[_Touch], *, outlived: boo
     )
     doing = f", which {citing.VERBS[first.mode]} {what}," if first else ""
     noun = citing.NOUNS[start.kind]
+    fix = _GATHER_FIX if start.site.via == "asyncio.gather" else _FIXES.get(start.kind, _FIXES[Kind.TASK])
     return Finding(
         rule=RULE.name,
         severity=Severity.NOTE if first and first.mode is Mode.READ and not outlived else Severity.WARNING,
@@ -195,7 +197,7 @@ def _finding(facts: Facts, start: Start, touches: list[_Touch], *, outlived: boo
             else f"The run can end while {branch} is half done, and an error in it is lost."
         ),
         blast_radius=f"{what or 'Whatever it goes on to touch'}, and whatever expects {branch} to end with the run.",
-        fix=_FIXES.get(start.kind, _FIXES[Kind.TASK]).format(citing.place(started)),
+        fix=fix.format(citing.place(started)),
         proof=f"Make {branch} slow, and check that it has ended by the time that the run does.",
         **fields,
     )
