@@ -14,10 +14,7 @@ from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespac
 from typing import Any
 
 from agentsan.instrument.patching import Attached
-from agentsan.instrument.recent import Recent
 from agentsan.instrument.sites import Role, role_of
-from agentsan.instrument.strands import scope_here
-from agentsan.model.events import ScopeKind
 
 #: Beyond these a call gets no digest, and is taken to repeat no other.
 _MOST_VALUES, _DEEPEST, _MOST_BYTES = 5_000, 30, 16 << 20
@@ -36,7 +33,9 @@ _CONTEXTS = {
 }
 
 _identities = Attached(lambda: os.urandom(8).hex())
-_first_seen = Attached(lambda: Recent[str](100))  # By the run of an agent.
+_first_seen: Attached[list[str | None]] = Attached(list)
+#: By tool: the digest of a context as the last call left it, and the digest that it counted as in that call.
+_left_as: Attached[dict[str, tuple[str | None, str]]] = Attached(dict)
 
 
 class _TooLarge(Exception):
@@ -52,30 +51,32 @@ def of(value: object) -> str | None:
 
 
 def of_call(arguments: Mapping[str, object]) -> str | None:
-    """A method's object, or an agent's context, counts as it was at its first call, since it may count attempts."""
-    settings = [name for name, one in arguments.items() if name == "self" or type(one).__name__ in _CONTEXTS]
-    if len(settings) in (0, len(arguments)):  # With no other argument, only what they hold tells two calls apart.
+    """A method's object counts as it was at its first call, since it may keep count of attempts."""
+    owner = arguments.get("self")
+    if owner is None or len(arguments) == 1 or not type(owner).__weakrefoffset__:
         return of(dict(arguments))
-    return of({**arguments, **{name: _at_first(arguments[name]) for name in settings}})
+    if not (seen := _first_seen.of(owner)):
+        seen.append(of(owner) or _identities.of(owner))
+    return of({**arguments, "self": seen[0]})
 
 
-def _at_first(owner: object) -> object:
-    """The program may point a context at something else between two runs of an agent."""
-    invocation = 0
-    if (part := _CONTEXTS.get(type(owner).__name__)) and part in (stored := _stored(owner)):
-        owner, invocation = stored[part], _invocation()
-    if not type(owner).__weakrefoffset__:
-        return owner
-    if (digest := (seen := _first_seen.of(owner)).get(invocation)) is None:
-        digest = seen.add(invocation, of(owner) or _identities.of(owner))
-    return digest
+class Contexts:
+    """The frameworks' contexts among a call's arguments, less what its tool has changed in them, such as a tally."""
 
+    def __init__(self, tool: str, arguments: Mapping[str, object]) -> None:
+        found = ((name, one, _CONTEXTS.get(type(one).__name__)) for name, one in arguments.items())
+        parts = {name: _stored(one).get(part) for name, one, part in found if part and len(arguments) > 1}
+        self._tool, self._parts = tool, {name: one for name, one in parts.items() if type(one).__weakrefoffset__}
+        self.digests = {name: self._as_found(part) for name, part in self._parts.items()}
 
-def _invocation() -> int:
-    scope, outermost = scope_here(), 0
-    while scope is not None:
-        scope, outermost = scope.parent, scope.id if scope.kind is ScopeKind.AGENT else outermost
-    return outermost
+    def _as_found(self, part: object) -> str:
+        now = of(part) or os.urandom(8).hex()
+        left, before = _left_as.of(part).get(self._tool, (None, now))
+        return before if left == now else now
+
+    def call_ended(self) -> None:
+        for name, part in self._parts.items():
+            _left_as.of(part)[self._tool] = of(part), self.digests[name]
 
 
 class _Speller:

@@ -61,7 +61,7 @@ FIXES = {
         @agentsan.tool(effect="refund:{order}")
         def refund(context: agents.RunContextWrapper, order: int) -> str:
             context.context.calls += 1; return "timed out"
-        desk = Desk()
+        desk = Desk()  # What the program changes in it does count.
         for desk.user in ("ann", "bob"):
             calls = [function_call("refund", {"order": 1}, call_id=str(n)) for n in range(1 if SAFE else 2)]
             (model := Model()).turns = iter([*calls, assistant_message("ok")])

@@ -7,6 +7,7 @@ from typing import Any, overload
 
 from agentsan.api.block import Block, Decorated, binder, is_bare, limits, name_of
 from agentsan.instrument import declared
+from agentsan.instrument.digests import Contexts
 from agentsan.instrument.log import log
 from agentsan.instrument.meters import Meter
 from agentsan.instrument.patching import Args, Kwargs
@@ -75,11 +76,16 @@ class _Scoped(Block[None]):
         site: Site | None,
     ) -> Scope:
         claims, values = declared.resolve(declarations, arguments) if declarations.templates else ([], {})
+        contexts = None
         if self._kind is ScopeKind.TOOL:
+            if arguments and any(mode is Mode.EFFECT for mode, _ in claims):
+                contexts = Contexts(name, arguments)
+                arguments = {**arguments, **contexts.digests}
             values |= declared.arguments_of(arguments, declarations)
             if _is_same_call(parent, name):
                 values[attributes.SAME_CALL] = True
         scope = Scope(self._kind, name, parent, self._values | values)
+        scope.closing = contexts.call_ended if contexts and contexts.digests else None
         return scope.open(claims, site=site, nest=True, meter=Meter(name, self._enforced) if self._enforced else None)
 
 
