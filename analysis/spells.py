@@ -152,18 +152,18 @@ class _WatchedFinder(_Finder):
         self._misses: dict[int, Access] = {}
 
     def _read(self, read: Access, family: tuple[int, ...]) -> None:
-        if watched.part(read) == Part.BASE:
+        if (part := watched.part(read)) == Part.BASE:
             self._bases[read.strand] = read
             return
-        if watched.part(read) == Part.MISS:
+        if part == Part.MISS:
             self._misses.update(dict.fromkeys(family, read))
             return
         owner, write = self._nearest(self._writes, read, family)
-        if write is not None and watched.is_set(write) and write.id not in self._written_back:
+        is_own = False  # As opposed to the coordinator's.
+        if write is not None and watched.is_set(write) and write.id not in self._written_back and part != Part.FOUND:
             self._keep(self._read_backs, (write, read), owner, write)
-            if owner == read.strand or watched.part(write) == Part.HANDED_IN:  # Its own, not the coordinator's.
-                return
-        if watched.part(read) == Part.HANDED_OUT:
+            is_own = owner == read.strand or watched.part(write) == Part.HANDED_IN
+        if part in (Part.FETCHED, Part.FOUND) or (part == Part.HANDED_OUT and not is_own):
             self._reads.update(dict.fromkeys(family, read))
 
     def _write(self, write: Access, family: tuple[int, ...]) -> None:

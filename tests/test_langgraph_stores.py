@@ -30,6 +30,16 @@ async def batched(key, me):
 async def revived(key, me): await (update(key, me) if me == "a" else call("delete", USER, key))
 async def scratch(key, me): await save(key, [me]); await think(); print(await notes(key))
 async def alike(key, me): await save(key, ["same"]); await think(); print(await notes(key))
+async def seeded(key, me): await update(key, me)
+async def seeded_locked(key, me): await locked(key, me); print(await notes(key))
+async def last_seen(key, me): await save(key, [me]); await think(); await call("search", USER, limit=99)
+async def reread(key, me):
+    old = await notes(key)
+    await call("search", USER, limit=99)
+    await save(key, [*old, await think(me)])
+async def returned(key, me):
+    if hit := await call("get", USER, key): return hit.value
+    await think(); await save(key, [await think(key)])
 async def blind(key, me): await save(key, [me])
 async def reader(key, me): await (update(key, me) if me == "a" else notes(key))
 async def cache(key, me):
@@ -40,14 +50,20 @@ async def main():
     global store
     async with contextlib.AsyncExitStack() as stack:
         store = await make(stack)
-        for case in (update, locked, own_keys, searched, batched, revived, scratch, alike, blind, reader, cache):
+        for key in ("seeded", "seeded_locked", "reread"): await save(key, [])
+        await asyncio.gather(returned("returned", "a"), returned("returned", "b"))
+        for case in (update, locked, own_keys, searched, batched, revived, scratch, alike, blind, reader, cache,
+                     seeded, seeded_locked, last_seen, reread):
             async def first(): await case(case.__name__, "a"); next_turn()
             async def second(ready): await aturn(ready); await case(case.__name__, "b")
             await asyncio.gather(first(), second(_turn[0] + 1))
 asyncio.run(main())
 """
 EXPECTED = sorted(
-    ["clobbered-state store:users/ada/scratch", *map(LOST.format, ("update", "searched", "batched", "revived"))]
+    [
+        "clobbered-state store:users/ada/scratch",
+        *map(LOST.format, ("update", "searched", "batched", "revived", "seeded", "reread")),
+    ]
 )
 PLAIN = """
 async def call(method, *args, **options): return getattr(store, method)(*args, **options)

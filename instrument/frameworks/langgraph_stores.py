@@ -21,10 +21,11 @@ from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import INSTANCE, STORE, Part
 
 _METHODS = ("get", "search", "put", "delete")
+_Operation = tuple[str, Any, Any, Any]  # One of those methods, a namespace, a key and a value.
 
 _serials = Attached(log.next_id)
-#: For a strand and an item, the expressions that have what it last read there, if they are all in watched code.
-_readings: Recent[Sources | None] = Recent(10_000)
+#: For a strand and an item, the expressions of watched code that have what it has read there.
+_readings: Recent[Sources] = Recent(10_000)
 
 
 class _Call(NamedTuple):
@@ -55,38 +56,43 @@ def _called(args: Args, result: Any, call: _Call | None) -> None:
         return
     strand, home = current(), _home(args[0])
     since = call.step if call.step == strand.step else 0, strand.holds  # A call that waited is part of no one step.
-    for mode, namespace, key, value in _operations(call, result):
-        item = _resource(home, (*namespace, key))
-        part = _reading(item, call) if mode is Mode.READ else _writing(item, value, call)
+    for verb, namespace, key, value in _operations(call, result):
+        item, mode = _resource(home, (*namespace, key)), Mode.READ if verb in ("get", "search") else Mode.WRITE
+        part = _reading(item, verb, call) if mode is Mode.READ else _writing(item, value, call)
         record(mode, item, call.site, Trait.WATCHED, part, since)
 
 
-def _operations(call: _Call, result: Any) -> Iterator[tuple[Mode, Any, Any, Any]]:
+def _operations(call: _Call, result: Any) -> Iterator[_Operation]:
     if not call.method.endswith("batch"):
         yield from _accesses(call.method.removeprefix("a"), *call.arguments, result)
-    elif isinstance(batch := call.arguments[0], list | tuple):
-        for one, outcome in zip(batch, result, strict=False):
+    else:
+        for one, outcome in zip(_listed(call.arguments[0]), _listed(result), strict=False):
             verb = type(one).__name__.removesuffix("Op").lower()
-            yield from _accesses(verb, one[0], getattr(one, "key", None), getattr(one, "value", None), outcome)
+            namespace, key, value = (getattr(one, name, None) for name in ("namespace", "key", "value"))
+            yield from _accesses(verb, namespace, key, value, outcome)
 
 
-def _accesses(verb: str, namespace: Any, key: Any, value: Any, result: Any) -> Iterator[tuple[Mode, Any, Any, Any]]:
+def _accesses(verb: str, namespace: Any, key: Any, value: Any, result: Any) -> Iterator[_Operation]:
     if verb == "search":
-        yield from ((Mode.READ, item.namespace, item.key, None) for item in result)
-    elif verb in _METHODS:
-        yield Mode.READ if verb == "get" else Mode.WRITE, namespace, key, value
+        yield from ((verb, item.namespace, item.key, None) for item in _listed(result) if hasattr(item, "key"))
+    elif verb in _METHODS and isinstance(namespace, list | tuple):
+        yield verb, namespace, key, value
 
 
-def _reading(item: str, call: _Call) -> str:
-    reached, out = callers.reach_of_result(call.method)
-    _readings.put((current().key, item), None if out else reached)
-    return Part.HANDED_OUT
+def _listed(items: Any) -> Any:
+    """An iterator would be used up."""
+    return items if type(items) in (list, tuple) else ()
+
+
+def _reading(item: str, verb: str, call: _Call) -> str:
+    _readings.add((current().key, item), {}).update(callers.reach_of_result(call.method))
+    return Part.FETCHED if verb == "get" else Part.FOUND
 
 
 def _writing(item: str, value: object, call: _Call) -> str:
     """Whoever has looked, and stores something that does not come from what it saw, is filling a cache."""
     reached = _readings.get((current().key, item))
-    if value is None or (reached and reached.keys().isdisjoint(callers.origins_of_arguments(call.method)[0])):
+    if value is None or (reached and callers.passes_none_of(reached, call.method)):
         return Part.FILL
     return f"{Part.HANDED_IN} {digest(str(values.likeness(value)))}"
 

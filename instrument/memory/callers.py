@@ -51,9 +51,9 @@ def reach(read: Point) -> tuple[Sources, bool]:
     return (reached, False) if computed is None else _returned(reached, computed, _callers())
 
 
-def reach_of_result(method: str) -> tuple[Sources, bool]:
-    """The same for the result of a library's method, from inside its hook."""
-    return _returned({}, False, _upwards(program_frame(), method))
+def reach_of_result(method: str) -> Sources:
+    """The expressions that get the result of a library's method. For its hook."""
+    return _returned({}, False, _upwards(program_frame(), method))[0]
 
 
 def _returned(reached: Sources, computed: bool, callers: Callers) -> tuple[Sources, bool]:
@@ -76,9 +76,11 @@ def origins(write: Point) -> tuple[Sources, bool]:
     return (found, False) if computed is None else _passed(found, computed, _callers())
 
 
-def origins_of_arguments(method: str) -> tuple[Sources, bool]:
-    """The same for the arguments of a library's method, from inside its hook."""
-    return _passed({}, False, _upwards(program_frame(), method))
+def passes_none_of(reached: Sources, method: str) -> bool:
+    """Whether a function that has these values is calling a library's method with nothing from them. For its hook."""
+    frame, functions = program_frame(), {statement.function for statement, _ in reached if statement}
+    has_them = any(statement and statement.function in functions for statement, _ in _upwards(frame, method))
+    return has_them and reached.keys().isdisjoint(_passed({}, False, _upwards(frame, method))[0])
 
 
 def _passed(found: Sources, computed: bool, callers: Callers) -> tuple[Sources, bool]:
