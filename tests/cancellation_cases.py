@@ -2,14 +2,21 @@
 
 FIXES = {
     "cut_off_before_it_writes": ("orphan-branch", """
-        async def save(): await aturn(); write("out")
+        async def save():
+            await asyncio.sleep(0 if SAFE else 60)
+            write("out")
         async def beat():
-            while True: await asyncio.sleep(60)
-        async def idle(): await asyncio.Event().wait(); write("never")
-        async def slow(): await (save() if SAFE else asyncio.sleep(60))
+            while True:
+                await asyncio.sleep(60)
+                write("never")
+        async def idle():
+            await asyncio.Event().wait()
+            write("never")
+        async def serve(): await asyncio.Future()
         async def main():
-            task, *others = asyncio.create_task(slow()), asyncio.create_task(beat()), asyncio.create_task(idle())
-            await asyncio.sleep(0); next_turn()
+            task = asyncio.create_task(save())
+            others = [asyncio.create_task(one()) for one in (beat, idle, serve)]
+            await asyncio.sleep(0)
             if SAFE: await task
         asyncio.run(main())
     """),

@@ -146,8 +146,8 @@ def test_the_sibling_that_decides_is_not_named_after_a_call_in_passing(workspace
         ("pass", ["--no-watch"], []),
         ("await drain(running)", [], []),
         ("await asyncio.gather(*running, return_exceptions=True)", [], []),
-        ("while len(running) > 0: await asyncio.sleep(0.01)", [], []),
-        ("for left in list(running): await left", [], []),
+        ("await drain(set(running))", [], []),
+        ("while running and time.time(): await asyncio.sleep(0.01)", [], []),
     ],
 )
 def test_keeping_a_task_in_a_set_is_no_wait(workspace, ending, flags, expected):

@@ -83,13 +83,9 @@ class Waiting:
         return found | self._looked_after()
 
     def _looked_after(self) -> set[int]:
-        """Whoever keeps a list of the tasks that are still running relies on the others having ended.
-
-        Not so if any wait for that list would have been seen, and the program made none.
-        """
+        """Whoever keeps a list of the tasks that are still running relies on the others having ended."""
         record = self._record
-        waits = record.notes[Moment.PROVIDED] or record.notes[Moment.PROVIDED_SO_FAR]
-        tracked = {note.subject for note in record.notes[Moment.TRACKED] if waits or "in_sight" not in note.values}
+        tracked = {note.subject for note in record.notes[Moment.TRACKED]}
         if not tracked and not record.notes[Moment.CENSUS]:
             return set()
         kinds = (Moment.CENSUS, Moment.SHUTDOWN, Moment.SHUTDOWN_OVER)

@@ -30,9 +30,9 @@ A child process that is still running when the program ends is reported whatever
 
 Not reported: a thread that is no daemon, or a job of your own pool, for which Python waits at exit; a task that
 has finished before the program looked at `all_tasks`, or had a done-callback, unless that only takes it out of a set
-for which watched code never waits; and what a branch did before it was cancelled. A task that only reads is a note. So
-is one that the loop's shutdown cuts off before it has touched anything, unless it was in a loop or waiting for a
-signal, as workers are.
+at which its module never looks; and what a branch did before it was cancelled. A task that only reads is a note. So
+is one that the loop's shutdown cuts off before it has touched anything, if it had more to do, and was neither in a loop
+nor waiting for a signal.
 """
 
 RULE = Rule("orphan-branch", "A branch that touches resources is never waited for.", EXPLANATION)

@@ -17,8 +17,9 @@ from contextlib import contextmanager, suppress
 from types import CodeType
 
 from agentsan.instrument.log import log, muted, own_work
-from agentsan.instrument.memory import callers
+from agentsan.instrument.memory import callers, unwaited_sets
 from agentsan.instrument.memory.rewriting import Rewriter
+from agentsan.instrument.order import rosters
 from agentsan.instrument.sites import Role, classify
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
@@ -75,6 +76,8 @@ def _watch(code: CodeType, file: str) -> None:
         if (tree := _parse(file, for_pytest="@pytest_ar" in code.co_names)) is None:
             return
         plain = _definitions(compile(tree, _ALIAS, "exec", dont_inherit=True))
+        if any("add_done_callback" in one.co_names for one in _within(code)):
+            rosters.forgetting.update((file, line) for line in unwaited_sets.lines_in(tree))
         rewriter.rewrite(tree)
         watched = _definitions(compile(tree, _ALIAS, "exec", dont_inherit=True))
     # A definition that differs from the source, as when another tool has rewritten it, stays as it is.
@@ -99,6 +102,12 @@ def _parse(file: str, *, for_pytest: bool) -> ast.Module | None:
 
 def _definitions(code: CodeType) -> list[CodeType]:
     return [constant for constant in code.co_consts if type(constant) is CodeType]
+
+
+def _within(code: CodeType) -> Iterator[CodeType]:
+    for definition in _definitions(code):
+        yield definition
+        yield from _within(definition)
 
 
 @contextmanager

@@ -20,10 +20,6 @@ def start(packages: Sequence[str]) -> None:
         redirects.install()
 
 
-def is_on() -> bool:
-    return bool(_listeners)
-
-
 def _executing(code: object) -> None:
     for listener in _listeners:
         listener(code)

@@ -10,7 +10,7 @@ from functools import partial
 from inspect import getattr_static
 from itertools import repeat
 from operator import is_
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, FrameType
 from typing import Any
 from weakref import ref
 
@@ -51,6 +51,13 @@ class _Census:
 
 
 census = _Census()
+#: The lines that have a task leave a set at which nothing ever looks. It only keeps the task alive.
+forgetting: set[tuple[str, int]] = set()
+
+
+def is_forgotten(frame: FrameType) -> bool:
+    """Whether the done-callback that this frame adds tells nobody of the task's end."""
+    return bool(forgetting) and (frame.f_code.co_filename, frame.f_lineno) in forgetting
 
 
 def _find(roster: object) -> _Gone | None:

@@ -10,7 +10,6 @@ from typing import Any
 
 from agentsan.instrument import moments
 from agentsan.instrument.log import log, running
-from agentsan.instrument.memory import watching
 from agentsan.instrument.order import callbacks, cancels, cut_offs, done_callbacks, rosters
 from agentsan.instrument.order.done_callbacks import OWED, TURNS
 from agentsan.instrument.order.jobs import as_strand
@@ -174,7 +173,7 @@ def _registering(args: Args, kwargs: Kwargs) -> None:
     elif type(callback) is FunctionType and callback.__globals__.get("__name__") == "asyncio.tasks":
         role = _STDLIB
     elif (role := role_of(sys._getframe(2).f_globals)) in _PROGRAM and strand is not None:
-        _note_tracked(strand, role is _USER and _leaves_a_watched_set(callback))
+        _note_tracked(strand, role is _USER and rosters.is_forgotten(sys._getframe(2)))
     if role is _USER:
         rosters.entering(future)
     if role is _USER or hasattr(future, TURNS):
@@ -188,18 +187,11 @@ def _registering(args: Args, kwargs: Kwargs) -> None:
             registered[address(callback)] = mark
 
 
-def _leaves_a_watched_set(callback: Any) -> bool:
-    """Then the callback tells nobody of the task's end, and a wait for the set is seen."""
-    removes = type(callback) is BuiltinFunctionType and callback.__name__ in rosters.REMOVING
-    return removes and type(callback.__self__) is set and watching.is_on()
-
-
-def _note_tracked(task: Strand, in_sight: bool) -> None:
+def _note_tracked(task: Strand, is_forgotten: bool) -> None:
     """The note is no news to those who hear of the task's end."""
     is_first = current().last == task.born
     if not is_first or task.born < task.key:  # Otherwise the last event is this very note.
-        values: dict[str, Any] = {"in_sight": True} if in_sight else {}
-        note = moments.note(Moment.TRACKED, task.key, **values)
+        note = moments.note(Moment.TRACKED, 0 if is_forgotten else task.key)
         task.born = note if is_first else task.born
 
 
