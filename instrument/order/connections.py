@@ -1,7 +1,7 @@
 """Connections whose two ends are in this process: a request precedes its handler, and the reply its reader.
 
 Order is taken where the reading strand itself receives the data: from a blocking socket, from an asyncio or anyio
-stream, or as a loop's reader of that one socket. A server's own thread takes none, so sharing it orders no two clients.
+stream, or by a library's protocol on a loop. A server's own thread takes none, so sharing it orders no two clients.
 """
 
 import os
@@ -90,7 +90,7 @@ def _observe(
         if owner.__name__ in ("socket", "SSLSocket"):
             if args[0].gettimeout() != 0:
                 delays.blocking(args, kwargs)
-            elif not current().loop or is_waking_loop():
+            elif current().reading is None or is_waking_loop():
                 return None
         return ends_of(socket_of(args[0]))  # Once the peer has closed, its name is gone.
 
