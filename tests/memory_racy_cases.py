@@ -26,7 +26,7 @@ RACY = {
             messages = history
             messages[0] = f"You help user {n}"
             await model()
-            return await model(x=messages)"""),
+            return dict(messages=messages)"""),
     "counted_too_early": (LOST + "Group.total", """
         class Group:
             left, total = 3, 0

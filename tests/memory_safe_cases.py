@@ -8,7 +8,7 @@ SAFE = {
             params["prompt"], defaults["stream"], progress["last"] = f"question {n}", "no", str(n)
             await model(x=progress)
             json.dumps(progress)
-            return await model(x=params), await model(x=defaults)""",
+            return await model(x=progress), dict(**params), dict(**defaults)""",
     "cache": """
         cache = {}
         async def work(n):

@@ -40,7 +40,8 @@ WORK = """
     [
         ("await asyncio.gather(*(work() for _ in range(5)))", "budget-amplification", "fan-out", 2),
         ("await asyncio.gather(work(1), work(1))", "budget-amplification", "recursion", 2.4),
-        ("await tree(2)", "budget-amplification", "recursion", 1.4),
+        ("await tree(3)", "budget-amplification", "recursion", 3),
+        ("await tree(2)", "budget-amplification", "fan-out", 1.4),
         ("await asyncio.gather(*(work(fail=n) for n in range(3)), return_exceptions=True)", "budget-amplification", "retries", 1.2),
         ("await asyncio.wait([asyncio.create_task(work(linger=n)) for n in range(3)], return_when='FIRST_COMPLETED')",
          "budget-amplification", "discarded work", 1.2),

@@ -1,6 +1,6 @@
 """The rule `budget-amplification`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agentsan.analysis.charges import Charge
@@ -90,7 +90,8 @@ def _waste(charge: Charge, owner: Scope) -> str | None:
     lineage = charge.timeline.lineage
     starts = (lineage.starts.get(one) for one in lineage.family(charge.event.strand) if one > owner.id)
     started = [(one.site, one.name) for one in starts if one is not None and one.name and one.kind is not Kind.CALLBACK]
-    return "recursion" if any(len(set(some)) < len(some) for some in (kinds, started)) else None
+    # One helper may well start two levels of a plain fan-out.
+    return "recursion" if len(set(kinds)) < len(kinds) or max(Counter(started).values(), default=0) > 2 else None
 
 
 def over_granted(timeline: Timeline) -> Iterator[tuple[Scope, str, Finding]]:

@@ -8,6 +8,11 @@ from typing import Any
 
 _LARGEST_KEPT = 1 << 20
 _GRAPHQL_QUERY = re.compile(r"\s*(query\b[^{]*)?\{\s*[A-Za-z_.]")
+#: A method whose last part begins with such a verb, and that has no word of asking.
+_ACTING = re.compile(
+    r"(?i)^(?!.*(status|list|get|info|histor|estimat|quote))"
+    r"(.*[./_])?(send|create|submit|pay|charge|refund)(?-i:[A-Z_]\w*)?$"
+)
 _PROMPTS = {"messages", "prompt", "input", "contents"}
 _MCP_METHODS = ("initialize", "ping", "notifications/", "tools/", "resources/", "prompts/", "server/discover")
 
@@ -67,11 +72,7 @@ def changes_nothing(body: object, document: dict[str, Any]) -> bool:
 
 def without_call_number(document: dict[str, Any]) -> dict[str, Any]:
     """A JSON-RPC client numbers a retry afresh. Only where the method acts: asking again and again is no repeat."""
-    if "jsonrpc" not in document:
-        return document
-    from agentsan.shell.mcp_tools import Hints, touches
-
-    acts = touches("", str(document.get("method"))[:100], {}, Hints())
+    acts = "jsonrpc" in document and _ACTING.search(str(document.get("method"))[:100])
     return {name: value for name, value in document.items() if name != "id"} if acts else document
 
 

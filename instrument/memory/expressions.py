@@ -17,6 +17,8 @@ from agentsan.instrument.order import rosters
 _Item = TypeVar("_Item", bound=Item)
 
 _UNTOUCHED = frozenset({"annotation", "pattern", "ctx", "op", "ops", "type_params"})
+#: None is `**`. A container that is passed in another way may only be logged or saved, by whoever comes last.
+_REQUEST_PARTS = (None, "json", "params", "headers", "messages")
 _DISPLAYS = (ast.Dict, ast.List, ast.Set, ast.DictComp, ast.ListComp, ast.SetComp)
 
 
@@ -140,8 +142,8 @@ class Expressions:
 
     def _keyword(self, node: ast.keyword) -> ast.keyword:
         value = node.value
-        is_named = self._keys_set and isinstance(value, ast.Name | ast.Attribute)
-        if is_named and (set_here := self._keys_set.get(ast.unparse(value))):
+        is_sent = self._keys_set and node.arg in _REQUEST_PARTS and isinstance(value, ast.Name | ast.Attribute)
+        if is_sent and (set_here := self._keys_set.get(ast.unparse(value))):
             point, node.value = self._item(Sent, value, ast.copy_location(ast.Constant(None), value), "**")
             point.keys = tuple(set_here)
         else:

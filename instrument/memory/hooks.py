@@ -171,7 +171,7 @@ class Item(Point):
 
 
 class Sent(Item):
-    """It is given a container as a keyword argument, after its function has set these keys: a request, most likely."""
+    """It is given a container that is passed as part of a request, after its function has set these keys."""
 
     __slots__ = ("keys",)
     keys: tuple[object, ...]
