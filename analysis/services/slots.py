@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-import sqlglot
+from sqlglot.dialects.dialect import Dialect
 from sqlglot.tokens import Token, TokenType  # type: ignore[attr-defined]  # Every version has them here.
 
 _MARK = re.compile(r"\?\d{0,6}|%(?:\(\w+\))?[sbt]|[$:@]\w{1,64}")
@@ -36,8 +36,10 @@ def templates_in(sql: str, dialect: str) -> tuple[Template, ...] | None:
     """None if it cannot be read, or not in good time."""
     if len(sql) > _LONGEST or sql.endswith(("...", "\u2026")):
         return None
+    if sql[:8].lower() == "replace ":  # sqlglot parses only this spelling.
+        sql = f"INSERT OR {sql}"
     try:
-        tokens = sqlglot.tokenize(sql, dialect)
+        tokens = Dialect.get_or_raise(dialect).tokenize(sql)
     except Exception:  # Its errors on odd text are of many types.
         return None
     if any(depth > _DEEPEST for depth in _depths(tokens)):
@@ -57,8 +59,7 @@ def _depths(tokens: list[Token]) -> Iterator[int]:
 def _template(sql: str, tokens: list[Token], dialect: str) -> Template:
     if len(tokens) == 2 and tokens[1].token_type is TokenType.STRING:  # sqlglot leaves the rest of a command whole.
         text = f"{tokens[0].text} {tokens[1].text}"
-        inserts = templates_in(f"INSERT OR {text}", dialect) if tokens[0].text.lower() == "replace" else None
-        return inserts[0] if inserts else Template(text.partition(" ")[0] if text[:4].lower() != "lock" else text)
+        return Template(text.partition(" ")[0] if text[:4].lower() != "lock" else text)
     pieces, slots, done, marks = [], list[Slot](), 0, 0
     for token in (one for one in tokens if one.end >= done):
         start, end = max(token.start, done), token.end + 1
