@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 
 import pytest
 
@@ -126,7 +127,11 @@ def test_database_spans(one, other, expected):
 def outcome(*spans):
     """The findings, and a `?` if there is a blind spot."""
     run = report_of(*spans)
-    return [f"{one.rule} {one.resource}" for one in run.findings] + ["?"] * bool(run.blind_spots)
+    return [undigested(f"{one.rule} {one.resource}") for one in run.findings] + ["?"] * bool(run.blind_spots)
+
+
+def undigested(text):
+    return re.sub(r"(?<=[~=])[0-9a-f]{8}\b", "", text)
 
 
 def workers(*scripts, system="postgresql", **more):
@@ -143,11 +148,15 @@ SAME = None
 SQL = [
     ("INSERT INTO old SELECT * FROM t", "DELETE FROM t", ["destructive-race sql:d/t"]),
     ("SELECT * FROM a JOIN t ON t.a = a.id", "DELETE FROM t", ["destructive-race sql:d/t", "?"]),
-    ("SELECT * FROM t", "DELETE FROM t WHERE age > 3", ["destructive-race sql:d/t", "?"]),
+    ("SELECT * FROM t", "DELETE FROM t WHERE age > 3", ["destructive-race sql:d/t/~where=", "?"]),
+    ("SELECT * FROM t WHERE age > 3 ORDER BY n", "DELETE FROM t WHERE age>3", ["destructive-race sql:d/t/~where=", "?"]),
+    ("UPDATE t SET n = 1 WHERE age > 3", "UPDATE t SET n = 2 WHERE age < 3", ["?"]),
+    ("UPDATE t SET n = 1 WHERE age > ?", SAME, ["?"]),
+    ("DELETE FROM t WHERE id IN (SELECT id FROM t LIMIT 1)", SAME, ["?"]),
     ("DELETE FROM t WHERE status = 'done'", READ, ["?"]),
     ("UPDATE t SET n = 5 WHERE email = 'a'", WRITE, ["?"]),
     ("SELECT n FROM t WHERE email = 'a'", READ, []),
-    ("SELECT n FROM t WHERE age > 3\nUPDATE t SET n = 1 WHERE age > 3", SAME, ["?"]),
+    ("SELECT n FROM t WHERE age > 3\nUPDATE t SET n = 1 WHERE age > 3", SAME, ["lost-update sql:d/t/~where=", "?"]),
     ("INSERT INTO t (id, n) VALUES (1, 2) ON CONFLICT (id) DO UPDATE SET n = excluded.n", WRITE, ["race sql:d/t/1"]),
     ("INSERT INTO t (id) VALUES (1) ON CONFLICT DO NOTHING", SAME, []),
     ("/* c */ UPDATE public.T SET n = 1 WHERE (id = '1');", f"SET x = 1; {WRITE}", ["race sql:d/t/1"]),
@@ -189,11 +198,18 @@ def test_queries_of_two_workers(system, one, other, expected):
 
 
 @pytest.mark.parametrize(
-    ("one", "other", "expected"),
-    [("update", "update", ["?"]), ("insert", "insert", []), ("find", "drop", ["destructive-race sql:d/t", "?"])],
+    ("system", "one", "other", "expected"),
+    [
+        ("mongodb", "update", "update", ["?"]),
+        ("mongodb", "insert", "insert", []),
+        ("mongodb", "find", "drop", ["destructive-race sql:d/t", "?"]),
+        ("postgresql", "UPDATE", "UPDATE", ["race sql:d/t"]),
+        ("postgresql", "UPDATE", READ, ["race sql:d/t/1"]),
+        ("postgresql", "SELECT", "DELETE", ["destructive-race sql:d/t"]),
+    ],
 )
-def test_an_operation_with_no_filter(one, other, expected):
-    assert outcome(*workers(one, other, system="mongodb", db__collection__name="t")) == expected
+def test_an_operation_with_no_filter(system, one, other, expected):
+    assert outcome(*workers(one, other, system=system, db__collection__name="t")) == expected
 
 
 def test_two_transactions_under_one_span_are_told_apart():
@@ -235,18 +251,21 @@ def test_guessing_from_names_and_arguments(name, one, other, expected):
     ("name", "arguments", "expected"),
     [
         ("find_and_delete_files", {"path": "a"}, "delete a"),
-        ("find_and_delete_files", {"path": ".", "pattern": "*.tmp"}, "?"),
+        ("find_and_delete_files", {"path": ".", "pattern": "*.tmp"}, "delete **/*.tmp, ?"),
+        ("delete_files", {"path": "d", "extension": "tmp"}, "?"),
         ("search_files", {"directory": "d", "name": "a"}, "read d"),
         ("get_update_log", {"path": "a"}, "read a"),
         ("read_and_archive", {"path": "a"}, "read a, ?"),
         ("list_files_and_folders", {"path": "a"}, "read a"),
         ("copy_and_delete", {"source": "a", "to": "b"}, "delete a, write b"),
         ("fetch_url", {"url": "u", "output_path": "a"}, "write a"),
-        ("fetch_url", {"url": "u", "save_dir": "d"}, "?"),
+        ("fetch_url", {"url": "u", "save_dir": "d"}, "write d/~, ?"),
         ("read_file", {"output_path": "a", "encoding": "utf8"}, "read a"),
         ("save_report", {"output_dir": "d", "filename": "a"}, "write d/a"),
-        ("create_thumbnail", {"image_path": "a", "output_dir": "d"}, "read a, ?"),
-        ("save_note", {"folder": "d", "title": "a"}, "?"),
+        ("create_thumbnail", {"image_path": "a", "output_dir": "d"}, "read a, write d/~, ?"),
+        ("save_note", {"folder": "d", "title": "a"}, "write d/~, ?"),
+        ("save_report", {"directory": "d", "text": "a"}, "write d"),
+        ("copy_files", {"source": "a", "destination": "d/"}, "read a, write d"),
         ("put_object", {"bucket": "d", "path": "a"}, "write d/a"),
         ("copy_file", {"source": "x/a", "destination": "d/"}, "read x/a, write d/a"),
         ("move_file", {"source": "a", "destination_dir": "d"}, "delete a, write d/a"),
@@ -256,11 +275,13 @@ def test_guessing_from_names_and_arguments(name, one, other, expected):
         ("write_file", {"path": "a", "append": False}, "write a"),
         ("edit_file", {"path": "a", "dryRun": True}, "read a"),
         ("remove_background", {"image_path": "a", "output_path": "b"}, "read a, write b"),
-        ("remove_background", {"image_path": "a"}, "?"),
-        ("remove_duplicates", {"path": "a.csv"}, "?"),
-        ("delete_lines", {"path": "a", "start_line": 1}, "?"),
-        ("delete_email", {"folder": "INBOX"}, "?"),
-        ("get_email", {"folder": "INBOX", "message_id": 1}, "?"),
+        ("remove_background", {"image_path": "a"}, "read a, write a"),
+        ("remove_duplicates", {"path": "a.csv"}, "read a.csv, write a.csv"),
+        ("clean_data", {"path": "a.csv"}, "read a.csv, write a.csv"),
+        ("remove_draft", {"path": "a.md"}, "delete a.md"),
+        ("delete_lines", {"path": "a", "start_line": 1}, "read a, write a"),
+        ("delete_old_logs", {"folder": "d", "days": 3}, "delete d"),
+        ("get_email", {"folder": "INBOX", "message_id": 1}, "read INBOX/~, ?"),
         ("move_email", {"folder": "INBOX", "id": 1}, "?"),
         ("delete_image", {"image_path": "a"}, "delete a"),
         ("delete_report", {"path": "a.md", "session_id": 1}, "delete a.md"),
@@ -271,7 +292,7 @@ def test_guessing_from_names_and_arguments(name, one, other, expected):
 def test_what_a_call_is_taken_to_do(name, arguments, expected):
     touches, unread = guess_in_part(name, arguments)
     told = [f"{mode} {pattern.removeprefix('file:')}" for mode, pattern, _ in touches or ()]
-    assert ", ".join(told + ["?"] * (touches is None or bool(unread))) == expected
+    assert undigested(", ".join(told + ["?"] * (touches is None or bool(unread)))) == expected
 
 
 SMOLAGENTS = {

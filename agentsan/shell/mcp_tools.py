@@ -79,10 +79,8 @@ def _makes_a_file(tool: str) -> bool:
 def _files(tool: str, arguments: Mapping[str, Any], hints: Hints) -> list[Touch] | None:
     found, unread = guess_in_part(tool, arguments)
     if found is None and (hints.read_only or hints.destructive):
-        found = guess_in_part("read" if hints.read_only else "write", arguments)[0]
-    elif not hints.read_only and any(part.startswith(UNPLACED) for part in unread):
-        found = None  # A call is either known or a blind spot, and what it leaves out may be the write.
-    if found is None:
+        found, unread = guess_in_part("read" if hints.read_only else "write", arguments)
+    if found is None or any(part.startswith(UNPLACED) for part in unread):  # A call is either known or a blind spot.
         return None
     if hints.refine(Mode.WRITE) is Mode.APPEND:  # An edit that only adds does not rest on what it read.
         found = [one for one in found if one[0] is not Mode.READ or (Mode.WRITE, *one[1:]) not in found]

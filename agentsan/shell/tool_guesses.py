@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentsan.model.events import Mode, Trait
+from agentsan.model.services import digest
 from agentsan.shell import tool_names
 from agentsan.shell.tool_names import Name, words_in
 from agentsan.shell.tool_paths import (
@@ -46,6 +47,10 @@ _LISTS = ("list", "ls", "glob", "find")
 _OPENS = ("read", "load", "view", "cat", "open", "show", "head", "tail", "list", "ls")
 _FILE_NOUNS = {*PATH_WORDS, "dirs", "directories", "folders", "tree"}
 _ITEM_WORDS = {"id", "ids", "uid", "name", "title", "key", "index", "line", "lines", "row", "page", "pages", "column"}
+_FILTER_WORDS = {"pattern", "glob", "extension", "suffix", "prefix"}
+_FETCHED_WORDS = {"url", "uri", "query", "id"}
+_PARTS = frozenset("line lines row rows column columns section duplicates comments imports background".split())
+_LONGEST_GLOB = 100
 _CALLER_WORDS = {"session", "request", "user", "agent", "tool", "run", "project", "workspace"}
 _TARGET_WORDS = {"destination", "dest", "dst", "to", "target", "new", "output"}
 _SHELL_WORDS = {"bash", "sh", "shell", "terminal", "exec", "execute", "run", "command", "commands", "cmd"}
@@ -86,7 +91,7 @@ def _of_transfer(name: Name, arguments: Mapping[str, Any]) -> list[Touch] | None
     targets = [path for path in paths_in(arguments, _TARGET_WORDS) if path.says(_TARGET_WORDS)]
     named = {path.pattern for path in targets}
     sources = [path for path in paths_in(arguments, SOURCE_WORDS | PATH_WORDS) if path.pattern not in named]
-    if all(path.is_folder for path in sources) and _has(arguments, _ITEM_WORDS):
+    if all(path.is_folder for path in sources) and _values(arguments, _ITEM_WORDS):
         return None
     if len(targets) == 1 and _is_put_inside(name, sources, targets[0]):
         targets = [source.inside(targets[0]) for source in sources]
@@ -98,6 +103,8 @@ def _is_put_inside(name: Name, sources: list[Path], target: Path) -> bool:
     """A folder that is copied may well become the target itself."""
     if not sources or name.nouns & FOLDER_WORDS or any(one.is_folder or one.text.endswith("/") for one in sources):
         return False
+    if "file" not in name.nouns and len(sources) == 1 and not {".", "*"} & set(posixpath.basename(sources[0].text)):
+        return False
     return target.is_folder or target.text.endswith("/") or len(sources) > 1 or "*" in sources[0].text
 
 
@@ -107,14 +114,19 @@ def _of_paths(name: Name, arguments: Mapping[str, Any]) -> tuple[list[Touch] | N
         return [], []
     found, unread = [], []
     for path in paths:
-        if (modes := _modes(name, path, paths, arguments)) is None:
+        modes = _modes(name, path, paths, arguments)
+        held = _held(name, path, modes, paths, arguments) if modes else None
+        if modes is None or held is not None:
             unread.append(UNPLACED + "_".join(path.words))
-        found += [(mode, path.pattern, mode is not Mode.READ or name.verb not in _LISTS) for mode in modes or ()]
-    return found if len(unread) < len(paths) else None, unread
+        pattern = Path(posixpath.join(path.text, held), ()).pattern if held else path.pattern
+        found += [
+            (mode, pattern, mode is not Mode.READ or name.verb not in _LISTS) for mode in modes or () if held != ""
+        ]
+    return found or (None if unread or not paths else []), unread
 
 
 def _modes(name: Name, path: Path, paths: list[Path], arguments: Mapping[str, Any]) -> tuple[Mode, ...] | None:
-    """None if the path may only say where to find, or to put, what the verb is about."""
+    """None if the path may as well be read as written."""
     modes, outputs = _VERBS[name.verb], [one for one in paths if one.says(OUTPUT_WORDS)]
     deletes_files = modes == (Mode.DELETE,) and bool(name.nouns & _FILE_NOUNS)
     if 0 < len(outputs) < len(paths) and not deletes_files:
@@ -122,34 +134,41 @@ def _modes(name: Name, path: Path, paths: list[Path], arguments: Mapping[str, An
     elif path.says({"input", *SOURCE_WORDS}) and not all(one.says({"input", *SOURCE_WORDS}) for one in paths):
         modes = (Mode.READ,)
     elif outputs and modes == (Mode.READ,) and name.verb not in _OPENS and len(arguments) > 1:
-        if not _has(arguments, {"url", "uri", "query", "id"}):
+        if not _values(arguments, _FETCHED_WORDS):
             return None
         modes = (Mode.WRITE,)  # It keeps what it has fetched.
     if Mode.WRITE in modes and (arguments.get("append") is True or arguments.get("mode") in ("a", "ab", "append")):
         modes = (Mode.APPEND,)
-    return None if _is_about_a_part(name, path, modes, arguments) else modes
+    return _EDIT if modes == (Mode.DELETE,) and _takes_out_a_part(name, path, arguments) else modes
 
 
-def _is_about_a_part(name: Name, path: Path, modes: tuple[Mode, ...], arguments: Mapping[str, Any]) -> bool:
-    """As with a message in a folder, or the background of an image."""
-    if Mode.DELETE in modes and _has(arguments, {"pattern", "glob", "extension", "suffix", "prefix"}):
-        return True
-    names_it = not name.nouns or bool(name.nouns & {*path.words, *_FILE_NOUNS})
-    if path.is_folder and not name.nouns & FOLDER_WORDS:
-        fills = Mode.WRITE in modes or Mode.APPEND in modes
-        takes_from = Mode.DELETE in modes and not names_it and name.verb not in ("clean", "cleanup", "purge")
-        return fills or takes_from or (name.verb not in (*_LISTS, "search", "grep") and _has(arguments, _ITEM_WORDS))
-    if Mode.DELETE not in modes or names_it:
+def _takes_out_a_part(name: Name, path: Path, arguments: Mapping[str, Any]) -> bool:
+    """As with some lines of a file, or the background of an image."""
+    if path.is_folder or not name.nouns or name.nouns & {*path.words, *_FILE_NOUNS}:
         return False
-    tidies_a_file = name.verb in ("remove", "clean") and bool(posixpath.splitext(path.text)[1])
-    return (
-        tidies_a_file or not PATH_WORDS.issuperset(set(path.words) - {"target", "name"}) or _has(arguments, _ITEM_WORDS)
-    )
+    is_file = bool(posixpath.splitext(path.text)[1])
+    tidies = name.verb == "clean" and bool(name.nouns & {"data", "dataset", "csv", "text"})
+    return bool(name.nouns & _PARTS) or (is_file and (tidies or bool(_values(arguments, _ITEM_WORDS))))
 
 
-def _has(arguments: Mapping[str, Any], wanted: set[str]) -> bool:
-    names = (words_in(key) for key, one in arguments.items() if one is not None and not paths_in({key: one}))
-    return any(words[-1] in wanted and words[0] not in _CALLER_WORDS for words in names if words)
+def _held(
+    name: Name, path: Path, modes: tuple[Mode, ...], paths: list[Path], arguments: Mapping[str, Any]
+) -> str | None:
+    """A name for what the call means inside the path, if other arguments pick that out. Empty if none can be made."""
+    if Mode.DELETE in modes and not posixpath.splitext(path.text)[1] and _values(arguments, _FILTER_WORDS):
+        globs = [one for one in _values(arguments, {"pattern", "glob"}) if "*" in one and len(one) < _LONGEST_GLOB]
+        return f"**/{globs[0].lstrip('/')}" if globs else ""
+    if not path.is_folder or name.nouns & FOLDER_WORDS or name.verb in (*_LISTS, "search", "grep"):
+        return None
+    items = _values(arguments, _ITEM_WORDS)
+    if not items and path.says(OUTPUT_WORDS) and Mode.WRITE in modes:  # What it makes is named after its source.
+        items = [one.text for one in paths if not one.is_folder] or _values(arguments, _FETCHED_WORDS)
+    return "~" + digest(repr(items), 8) if items else None  # The values may be private.
+
+
+def _values(arguments: Mapping[str, Any], wanted: set[str]) -> list[str]:
+    given = ((words_in(key), one) for key, one in arguments.items() if one is not None and not paths_in({key: one}))
+    return [str(one) for words, one in given if words and words[-1] in wanted and words[0] not in _CALLER_WORDS]
 
 
 def _command_line(words: list[str], arguments: Mapping[str, Any]) -> str | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from agentsan.analysis.events import Access
 from agentsan.analysis.services.picks import Pick, Picks
-from agentsan.analysis.services.row_names import RowNames
+from agentsan.analysis.services.row_names import RowNames, condition_of
 from agentsan.analysis.services.statements import Action, Execution, Use
 from agentsan.analysis.services.tables import Place, Table
 from agentsan.analysis.services.transactions import Transaction
@@ -74,16 +74,20 @@ class RowAccesses:
         return reads + self._named(step, places, actor)
 
     def _named(self, step: Step, places: list[Place], actor: int) -> list[Access]:
-        """Whichever rows a statement means, it meets one that concerns the whole table."""
+        """Whichever rows a statement means, it meets one that concerns the whole table, or has its condition."""
         if self._names is None:
             return []
         self._names.add(step.table, step.use, places, actor)
         use, anywhere = step.use, Place(step.table.resource, by_key=False)
         if places or use.action is Action.INSERT or use.computed or use.conditional or _is_secured(step, anywhere):
             return []
-        if use.action is Action.READ:
-            return [_access(step, Mode.READ, anywhere, Role.FOUND, 0, use.fields)]
-        return [_access(step, Mode.DELETE if use.action is Action.DELETE else Mode.WRITE, anywhere, Role.INSERT)]
+        mode = {Action.READ: Mode.READ, Action.DELETE: Mode.DELETE}.get(use.action, Mode.WRITE)
+        if condition := condition_of(step.execution):
+            place = Place(f"{step.table.resource}/~where={condition}", by_key=False)
+            return [_access(step, mode, place, Role.PLAIN, 0, use.fields)]
+        if mode is Mode.READ:
+            return [_access(step, mode, anywhere, Role.FOUND, 0, use.fields)]
+        return [_access(step, mode, anywhere, Role.INSERT)]
 
     def _writes(self, step: Step, places: list[Place], known: Knowledge, actor: int) -> list[Access]:
         if step.execution.count != 0:

@@ -1,14 +1,17 @@
 """What the names of rows leave open, in a trace that shows no schema and often no values."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from agentsan.analysis.events import Access
-from agentsan.analysis.services.statements import Action, Use
+from agentsan.analysis.services.statements import Action, Execution, Use
 from agentsan.analysis.services.tables import Place, Table
+from agentsan.model.services import digest
 
 #: Ways to name rows, besides by some columns. Whether `_ANY` meets a known way is known.
 _UNKNOWN, _ANY, _BY_KEY = ("?",), ("*",), ()
+_SLOT = re.compile(r"\b\d{1,6}\b")
 
 
 class RowNames:
@@ -38,6 +41,16 @@ class RowNames:
         short = {min(names): first for first, names in self._by_first_column.items() if len(names) == 1}
         for access in accesses:
             access.resource = short.get(access.resource, access.resource)
+
+
+def condition_of(execution: Execution) -> str:
+    """A digest of a plain statement's WHERE. Empty if a value is missing, or if more than that picks the rows."""
+    text, row = execution.text.lower(), execution.rows[0]
+    condition = re.split(r" (?:order by|group by|returning) ", text.partition(" where ")[2])[0]
+    values = [row[int(slot)] if int(slot) < len(row) else None for slot in _SLOT.findall(condition)]
+    if not condition or None in values or re.search(r"\b(?:select|join|limit|top|fetch)\b", text[1:]):
+        return ""
+    return digest(f"{_SLOT.sub('?', condition).replace(' ', '')} {values}", 8)
 
 
 def _way(table: Table, place: Place) -> tuple[str, ...]:

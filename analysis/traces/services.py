@@ -9,13 +9,12 @@ from agentsan.model.events import Mode, ScopeKind, Trait
 if TYPE_CHECKING:
     from agentsan.analysis.traces.conventions import Meaning
 
-#: What is known of a query from its operation and its table alone.
+#: What is known of a query from its operation and its table alone. A column with no name stands for all.
 _OPERATIONS = {
-    **dict.fromkeys(("select", "get", "find", "findone"), 'SELECT * FROM "{}" WHERE ?'),
-    **dict.fromkeys(("update", "replace", "upsert", "merge", "set", "updateone"), 'UPDATE "{}" SET x = ? WHERE ?'),
+    **dict.fromkeys(("select", "get", "find", "findone"), 'SELECT * FROM "{}"'),
+    **dict.fromkeys(("update", "replace", "upsert", "merge", "set", "updateone"), 'UPDATE "{}" SET "" = ?'),
     **dict.fromkeys(("insert", "insertone"), 'INSERT INTO "{}" VALUES (?)'),
-    **dict.fromkeys(("delete", "del", "deleteone", "deletemany"), 'DELETE FROM "{}" WHERE ?'),
-    **dict.fromkeys(("truncate", "drop"), 'DELETE FROM "{}"'),
+    **dict.fromkeys(("delete", "del", "deleteone", "deletemany", "truncate", "drop"), 'DELETE FROM "{}"'),
 }
 _MODEL_URLS = ("anthropic.com/v1/messages", "openai.com/v1/responses", "openai.com/v1/embeddings")
 _CONDITIONS = tuple(f"http.request.header.{name}" for name in ("if-match", "if-none-match", "if-unmodified-since"))
@@ -63,7 +62,8 @@ def _describe_sql(system: str, operation: str, text: str, given: dict[str, Any],
     failed = attributes.ERROR_TYPE in meaning.values
     outline = _OPERATIONS.get(operation, "").format(str(table).replace('"', "").replace("`", "")) if table else ""
     if outline and (system == "mongodb" or len(text.split()) < 3):  # Some producers give only a summary.
-        system, text = "postgresql", outline
+        filtered = system == "mongodb" and not operation.startswith(("insert", "drop"))  # It has one, unseen.
+        system, text = "postgresql", outline + " WHERE ?" * filtered
     queries = executions.of_span(system, database, text or operation, given, failed=failed)
     meaning.queries = queries or []
     return queries is not None and bool(text or operation)
