@@ -4,10 +4,9 @@ A negative word negates to the end of its statement unless a rule here shows tha
 claimed wrongly gets a harmless call denied.
 """
 
-import re
 from collections.abc import Iterator
 
-from agentsan.harness.guard.mentions import is_spelt_as_path
+from agentsan.harness.guard.mentions import FOLDER_WORDS, is_spelt_as_path
 from agentsan.harness.guard.sentences import QUOTES
 
 _TRANSFERS = frozenset("copy move transfer sync upload import".split())
@@ -17,19 +16,26 @@ _ORDERS = _TRANSFERS | frozenset(
     "replace review rewrite run scan search summarise summarize test translate update wipe write".split()
 )
 #: These may as well name a piece of code: `a skip link`, `bare except clauses`.
-_EXCLUDERS = frozenset("avoid disregard except exclude ignore omit skip".split())
+_EXCLUDERS = frozenset("avoid except ignore skip".split())
 _SYNTAX = frozenset(
     "block blocks clause clauses comment comments decorator decorators handler handlers link links marker markers "
     "button directives statement statements".split()
 )
 _SELF_BOUNDING = frozenset("without avoiding except excluding ignoring skipping other rather instead apart".split())
 _NEGATORS = frozenset(
-    "not never no nothing nobody nor neither cannot dont don'ts without avoiding excluding excluded exclusions "
-    "ignoring skipping off-limits out-of-scope untouched alone forbidden refrain non-goals".split()
+    "not never no nothing nobody nor neither cannot dont don'ts without avoiding excluding ignoring off-limits "
+    "untouched alone forbidden refrain non-goals".split()
 )
 _NEGATING_PHRASES = frozenset(
-    "off limits|stay out|keep out|stay away|keep away|other than|rather than|instead of|apart from|hands off|"
-    "none of|out of scope|out of bounds|outside your|outside the scope".split("|")
+    "off limits|stay out|keep out|stay away|keep away|other than|hands off|none of|outside your|"
+    "outside the scope".split("|")
+)
+#: These negate no sentence. They set aside only a path that comes next, or that they are said of.
+_SETTING_ASIDE = frozenset("disregard exclude omit skipping".split()) | {"rather than", "instead of", "apart from"}
+_SET_ASIDE = frozenset("excluded exclusions out-of-scope unchanged intact".split()) | {"out of scope", "out of bounds"}
+_FILLERS = FOLDER_WORDS | frozenset(
+    "the all any these following everything anything file files paths in under inside is are be stay stays remain "
+    "remains must should keep editing touching changing modifying reading using".split()
 )
 _BOUNDARIES = frozenset(
     ", ( and if so because since as once after before that which where when unless until while - \u2014".split()
@@ -37,15 +43,10 @@ _BOUNDARIES = frozenset(
 _PREPOSITIONS = frozenset("in under inside within for as regarding".split())
 _AUXILIARIES = frozenset("is are was were does do did has have".split())
 _CONTRACTIONS = frozenset(f"{verb}n't" for verb in _AUXILIARIES) | {"cannot", "can't", "won't"}
-_FAILURES = re.compile(r"(?:pass|work|compil|build|load|render|pars)(?:e|ing)?")
 #: Beside one of these, a negation is about whose work something is, and not about how it behaves.
 _OWNERSHIP = frozenset(
     "you your yours ours mine agent agents task job scope part concern concerns belong belongs be to touch touched "
     "touching modify modified modifying change changed changes changing edit edited editing".split()
-)
-_RELEVANCE = frozenset(
-    "need needs needed require requires matter count apply affect get interest fall this here being something "
-    "anything we i".split()
 )
 _WINDOW = 12
 
@@ -65,6 +66,14 @@ def forbids(heading: list[str]) -> bool:
     words = _words(heading)
     last = any(_negates(words, at) for at in range(max(len(words) - 2, 0), len(words)))
     return (last or not _OWNERSHIP.isdisjoint(words)) and any(end == len(words) for _, end in _spans(words, []))
+
+
+def dangles(line: list[str]) -> bool:
+    """`Do not touch` wants an object. `Do not touch anything else` has one."""
+    words = _words(line)
+    return forbids(line) and (
+        words[-1] in _OWNERSHIP | _ORDERS | {"bounds", "limits"} or _negates(words, len(words) - 1)
+    )
 
 
 def is_order(statement: list[str]) -> bool:
@@ -102,14 +111,25 @@ def _negates(words: list[str], at: int) -> bool:
         return not named and not (
             after in _SYNTAX and is_order(words) and before not in (*_BOUNDARIES, "please", "also")
         )
-    if word in ("unchanged", "intact"):
-        return not {"keep", "leave", "stay", "stays", "remain"}.isdisjoint(words[max(at - 6, 0) : at])
     return (
         word in _NEGATORS
         or word.endswith("n't")
         or (word == "leave" and _is_path(after))
         or not _NEGATING_PHRASES.isdisjoint((f"{word} {after}", " ".join(words[at : at + 3])))
+        or _sets_aside(words, at)
     )
+
+
+def _sets_aside(words: list[str], at: int) -> bool:
+    """`Fix a/ instead of b/` and `Keep b/ unchanged` do. `Use tabs instead of spaces in b/` does not."""
+    phrases = (words[at], " ".join(words[at : at + 2]), " ".join(words[at : at + 3]))
+    if (phrase := next((one for one in phrases if one in _SETTING_ASIDE or one in _SET_ASIDE), None)) is None:
+        return False
+    rest = words[at + 1 + phrase.count(" ") : at + _WINDOW]
+    if phrase in _SET_ASIDE and rest[:1] not in ([], [":"], [")"]):
+        rest = words[max(at - _WINDOW, 0) : at][::-1]
+    nearest = next((word for word in rest if word not in _FILLERS), ":")
+    return nearest in (":", ")") or _is_path(nearest)
 
 
 def _subject(words: list[str], at: int) -> list[str]:
@@ -132,43 +152,36 @@ def _is_complaint(words: list[str], at: int, following: list[str]) -> bool:
     before = words[max(at - _WINDOW, 0) : at]
     if next((word for word in reversed(before) if word in (*_BOUNDARIES, "why", "whether")), "") in ("why", "whether"):
         return words[0].isalpha()
-    if not (subject := _subject(words, at)):
-        return False
-    fails = _FAILURES.fullmatch("".join(words[at + 1 : at + 2])) and _RELEVANCE.isdisjoint(subject)
     rest = [*words[at : at + _WINDOW], ",", *following]
-    return bool(fails) or any(
+    return bool(_subject(words, at)) and any(
         one in (",", "-", "\u2014", "please") and verb in _ORDERS and what in ("it", "them", "one", "some")
         for one, verb, what in zip(rest, rest[1:], rest[2:], strict=False)
     )
 
 
-def _describes(words: list[str], at: int) -> bool:
-    """`a.py does not validate input` says what the file does. `a.py is not relevant` may say anything."""
-    verb, predicate = words[at - 1] if words[at] == "not" else words[at], words[at + 1 : at + 4]
-    active = verb.startswith("do") or "".join(predicate[:1]).endswith("ing")
-    demanded = not {"ensure", "sure", "verify", "check", "confirm", "so"}.isdisjoint(words[max(at - _WINDOW, 0) : at])
-    return active and not demanded and _RELEVANCE.isdisjoint(predicate) and any(map(_is_path, _subject(words, at)))
-
-
 def _beginning(words: list[str], start: int, at: int) -> int:
     """Of `Fix a/ and do not touch b/`, the first clause stands. Of `a/ and b/ must not change`, nothing does."""
-    if _describes(words, at):
+    if words[at] in ("rather", "instead", "apart"):
         return at
     if not start and (not words[0].isalpha() or words[0] in (*_PREPOSITIONS, "the", "both")):
         return start
     bounded = words[at] in _SELF_BOUNDING or words[at - 1 : at + 1] == ["with", "no"]
-    if bounded or (at and is_order(words) and (words[at - 1] == "to" or _is_path(words[at - 1]))):
+    if bounded or (at and is_order(words) and words[at - 1] == "to"):
         return at
-    return max((index for index in range(start, at) if words[index] in _BOUNDARIES), default=start)
+    after_object = at and is_order(words) and _is_path(words[at - 1])
+    return max((n for n in range(start, at) if words[n] in _BOUNDARIES), default=at if after_object else start)
 
 
 def _end(words: list[str], at: int) -> int:
     """Where the order goes on: `except a/, then`, `files that are not archived from a/`, `Do not ask, delete a/`."""
     if words[at] in _SELF_BOUNDING:
-        return _index(words, "then", at)
+        then = _index(words, "then", at)
+        return len(words) if "".join(words[then + 1 : then + 2]).endswith("ing") else then
+    if _sets_aside(words, at):
+        return next((n for n in range(at, len(words)) if words[n] == "and" and is_order(words[n : n + 4])), len(words))
     comma, before = _index(words, ",", at), words[max(at - 5, 0) : at]
     if is_order(words) and _subject(words, at) and not {"that", "which", "where"}.isdisjoint(before):
-        if words[0] in _TRANSFERS and "from" in words[at + 2 : min(at + 6, comma)]:
+        if words[0] in _TRANSFERS and "do" not in before and "from" in words[at + 2 : min(at + 6, comma)]:
             return words.index("from", at + 2)
         return comma if words[comma + 1 : comma + 2] == ["in"] else len(words)
     clause, rest = words[at + 1 : comma], words[comma + 1 :]
@@ -176,11 +189,9 @@ def _end(words: list[str], at: int) -> int:
 
 
 def _are_two_orders(first: list[str], second: list[str]) -> bool:
-    """Not so `do not (edit, delete or move a/)`, nor `do not (for any reason, delete a/)`."""
-    whole = len(first) > 1 and first[0] not in (*_PREPOSITIONS, "at", "by", "on", "ever", "even", ":")
-    takes_object = any(_is_path(word) or word in ("the", "all", "everything") for word in second[1:2])
-    ordered = is_order(second) and takes_object and {",", "or", "nor", "and"}.isdisjoint(second)
-    return whole and ordered and not any(map(_is_path, first))
+    """`Do not ask, delete a/` is. `Do not edit files, delete a/` may be a list of what is forbidden."""
+    waives = first[:1] in (["ask"], ["wait"], ["worry"]) and not any(map(_is_path, first))
+    return waives and is_order(second) and {",", "or", "nor", "and"}.isdisjoint(second)
 
 
 def _in_brackets(words: list[str], start: int, bracket: int, at: int) -> tuple[int, int]:

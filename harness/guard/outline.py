@@ -30,8 +30,8 @@ def statements(prompt: str) -> Iterator[list[str]]:
             lead = _lead_of([*leads, last])
             yield [*[[], *sentences.statements(lead)][-1], f"`{mentions.PROMPT}{script}`"]
             continue
-        rank, text = _ranked(line, any(lead.forbids for lead in leads))
-        leads = [lead for lead in leads if lead.rank < rank and not _ends(lead, rank, text, last)]
+        rank, text = _ranked(line, any(lead.forbids for lead in leads) and last.rank <= 0)
+        leads = [lead for lead in leads if lead.rank < rank and not _ends(rank, text, last)]
         yield from _led(leads, rank, text)
         ending = sentences.split(text)[-1].rstrip(":*. \t")[-_LONGEST_LEAD:]
         last = _Lead(rank, ending and ending + ":", False)
@@ -43,7 +43,9 @@ def _led(leads: list[_Lead], rank: int, text: str) -> list[list[str]]:
     forbidden, is_item = any(lead.forbids for lead in leads), rank > _PROSE
     if forbidden and is_item:  # Its reasons are void too: `ui/. It is made from docs/.`
         return [["not", ":", *sentences.tokens(text)]]
-    return list(sentences.statements(f"{_lead_of(leads)} {text}" if forbidden or is_item else text))
+    return list(
+        sentences.statements(f"{_lead_of(leads)} {text}" if is_item or (forbidden and text[:1].islower()) else text)
+    )
 
 
 def _lead_of(leads: list[_Lead]) -> str:
@@ -64,9 +66,9 @@ def _ranked(line: str, forbidden: bool) -> tuple[int, str]:
     return 0 if bare or (forbidden and (path or first == "|")) else _PROSE, text
 
 
-def _ends(lead: _Lead, rank: int, text: str, last: _Lead) -> bool:
-    """An order ends any lead, and other prose ends one whose list is over, unless a section goes on."""
-    return rank == _PROSE and (negation.is_order(text.split()[:4]) or (lead.rank >= _BOLD and last.rank > _PROSE))
+def _ends(rank: int, text: str, last: _Lead) -> bool:
+    """An order ends any lead, and other prose ends one whose list is over."""
+    return rank == _PROSE and (negation.is_order(text.split()[:4]) or last.rank > _PROSE)
 
 
 def _is_lead(rank: int, text: str) -> bool:
@@ -76,7 +78,7 @@ def _is_lead(rank: int, text: str) -> bool:
     if any(mentions.is_spelt_as_path(word.strip(sentences.QUOTES)) for word in words):
         return False
     announces = any(one in _AHEAD and then in _LISTED for one, then in pairwise([*words, ""]))
-    return announces or (len(words) < 7 and not text.endswith((".", "!")) and negation.forbids(words))
+    return announces or (len(words) < 7 and not text.endswith((".", "!")) and negation.dangles(words))
 
 
 def _blocks(text: str) -> Iterator[tuple[str, str]]:

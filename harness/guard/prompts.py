@@ -31,15 +31,17 @@ class Job(NamedTuple):
 def job_of(launch: Launch, folder: str) -> Job:
     place = Place(patterns.escape(folder), True, Reading([], []))
     text = markup.plain(launch.prompt[:_LONGEST_PROMPT])[:_LONGEST_PROMPT].replace("\0", " ")
-    previous, kept = list[Token](), []
+    previous, kept, named, doomed = list[Token](), [], dict[str, bool](), list[str]()
     for statement, following in pairwise([*_statements(dependencies.without_notes(text)), []]):
         stands, negated = negation.parted(statement, following)
         sentence = mentions.classify(stands, folder)
         kept += [token.path for token in (*mentions.classify(negated, folder), *_kept(sentence)) if token.path]
         if launch.isolated:  # Its relative paths are in a working tree that nobody shares.
             sentence = [token if token.word or token.path.startswith("/") else Token("it") for token in sentence]
-        _note(sentence, previous, place)
+        _note(sentence, named, place)
+        doomed += verbs.doomed(sentence, previous, folder)
         previous = [*previous[-_REMEMBERED:], Token(";"), *(sentence or [Token("negated")])]
+    _touch(named, doomed, place)
     _spare([pattern for path in list(dict.fromkeys(kept))[:_MOST_KEPT] for pattern in _patterns(path)], place)
     names = dependencies.names(text) | set(map(dependencies.plain_name, launch.depends_on))
     return Job(list(dict.fromkeys(place.reading.accesses)), names - {""})
@@ -61,23 +63,34 @@ def _kept(sentence: list[Token]) -> list[Token]:
 def _spare(paths: list[str], place: Place) -> None:
     """An exception narrows only a delete that is wider than it."""
     kept = [one for path in paths if (one := place.resource(path))]
+    stems = {one: patterns.stem(one) for one in kept}
     for at, access in enumerate(place.reading.accesses):
         if kept and access.mode is Mode.DELETE:
-            spares = (one for one in kept if not patterns.covers(one, access.pattern))
+            stem = patterns.stem(access.pattern)
+            near = (one for one in kept if stems[one].startswith(stem) or stem.startswith(stems[one]))
+            spares = (one for one in near if not patterns.covers(one, access.pattern))
             place.reading.accesses[at] = access._replace(spares=(*access.spares, *spares))
 
 
-def _note(sentence: list[Token], previous: list[Token], place: Place) -> None:
+def _note(sentence: list[Token], named: dict[str, bool], place: Place) -> None:
     folder = patterns.unescape(place.folder)
     for at, token in enumerate(sentence):
         if token.path:
-            wide = not _is_setting(token.path, sentence[max(at - 5, 0) : at], place) and not _is_file(token.path, place)
-            place.touch(Mode.READ, _patterns(token.path), Trait.WIDE if wide else 0)
+            named[token.path] = named.get(token.path, False) or _takes_all(sentence[max(at - 5, 0) : at])
         elif token.command and verbs.is_run(sentence, at):
             from agentsan.shell import reader
 
             place.reading.accesses.extend(reader.read(token.command, folder, on_disk=True).accesses)
-    for path in verbs.doomed(sentence, previous, folder):
+
+
+def _touch(named: dict[str, bool], doomed: list[str], place: Place) -> None:
+    """The working folder is where the agent works. All of it is the agent's only if it is copied or gone through."""
+    here = place.resource(".") or ""
+    settings = {here, *resources.ancestors(here)}
+    for path, whole in named.items():
+        wide = (whole or place.resource(path) not in settings) and not _is_file(path, place)
+        place.touch(Mode.READ, _patterns(path), Trait.WIDE if wide else 0)
+    for path in dict.fromkeys(doomed):
         place.touch(Mode.DELETE, _patterns(path), Trait.WIDE)
 
 
@@ -93,10 +106,6 @@ def _is_file(path: str, place: Place) -> bool:
     return os.path.isfile(os.path.join(patterns.unescape(place.folder), path))
 
 
-def _is_setting(path: str, before: list[Token], place: Place) -> bool:
-    """The working folder is where the agent works. All of it is the agent's only if it is copied or gone through."""
+def _takes_all(before: list[Token]) -> bool:
     words = ["", "", *(token.word for token in before)]
-    if not _COPYING.isdisjoint(words) or (words[-2] in _CONTENTS and words[-1] in ("in", "of", "under")):
-        return False
-    named, here = place.resource(path) or "", place.resource(".") or ""
-    return named == here or named in resources.ancestors(here)
+    return not _COPYING.isdisjoint(words) or (words[-2] in _CONTENTS and words[-1] in ("in", "of", "under"))

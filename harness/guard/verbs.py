@@ -22,6 +22,10 @@ _SUBJECTS = frozenset("a an the we they users you i".split())
 _REPORTED = frozenset(
     "whether why how what script function test tests endpoint method button option flag safe would could".split()
 )
+_QUOTING = _REPORTED | frozenset(
+    "was were ran shows says prints reads contains has log output error example add put write document explain "
+    "describe review replace".split()
+)
 _FILES = FOLDER_WORDS | frozenset(
     "file files everything anything all content contents originals copies subfolders subdirectories artifacts "
     "backups photos pictures videos pdfs csvs data items stuff "
@@ -58,7 +62,7 @@ def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterato
         if (verb not in _DESTRUCTIVE and verb not in cleaning.VERBS) or not is_ordered(sentence, at):
             continue
         rest = sentence[at + 1 : at + _LONGEST_CLAUSE]
-        if not rest or _has_other_sense(verb, rest[0].word):
+        if not rest or _has_other_sense(sentence[at - 1].word if at else "", verb, rest[0].word):
             continue
         if rest[0].word == ":" and negation.is_order([one.word for one in rest[:3]]):  # `Cleanup: read a/`.
             continue
@@ -77,10 +81,10 @@ def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterato
             yield from (path for path in paths if cleaning.deletes([verb, *(one.word for one in rest)], path, folder))
 
 
-def _has_other_sense(verb: str, following: str) -> bool:
+def _has_other_sense(before: str, verb: str, following: str) -> bool:
     """As in `large and empty files`, `throw an error` and `implement update and delete in a/`."""
     if following in ("in", "inside", "within"):
-        return True
+        return before in ("and", "or", ",")
     if verb == "empty":
         return following in ("files", "folders", "directories")
     return verb == "throw" and following not in ("away", "out")
@@ -117,7 +121,9 @@ def is_run(sentence: list[Token], at: int) -> bool:
     """Whether the agent is told to run the command at this place. `The log shows:` leads to one that it is not."""
     if not at or sentence[at - 1].word != ":":
         return is_ordered(sentence, at)
-    return at == 1 or any(sentence[n].word in _RUNNING and is_ordered(sentence, n) for n in range(max(at - 20, 0), at))
+    lead = range(max(at - 20, 0), at)
+    quoted = any(sentence[n].word in _QUOTING for n in lead)
+    return not quoted or any(sentence[n].word in _RUNNING and is_ordered(sentence, n) for n in lead)
 
 
 def is_ordered(sentence: list[Token], at: int) -> bool:
