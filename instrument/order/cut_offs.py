@@ -15,7 +15,8 @@ _IDLING = ("Event.wait", "Condition.wait", "Queue.get", "Server.serve_forever")
 def note_if_unfinished(task: Any, strand: Strand) -> None:
     frames, coroutine = [], task.get_coro()
     while type(coroutine) is CoroutineType and coroutine.cr_frame is not None:
-        frames.append(coroutine.cr_frame)
+        if role_of(coroutine.cr_frame.f_globals) is not Role.OURS:
+            frames.append(coroutine.cr_frame)
         coroutine = coroutine.cr_await
     own = [frame for frame in frames if role_of(frame.f_globals) is Role.USER]
     awaited = frames[frames.index(own[-1]) + 1 :][:1] if own else []  # A request, too, waits for an event in the end.
