@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from leaks import files_holding
+from sandboxes import needs_bubblewrap, sandbox
 
 LOST = "lost-update store:users/ada/{}"
 
@@ -180,6 +181,12 @@ graph.compile(store=InMemoryStore()).invoke({"name": ""})"""
     evidence = result.findings[0]["evidence"]
     assert {(one["branch"], one["symbol"]) for one in evidence} == {("left", "remember"), ("right", "remember")}
     assert files_holding(workspace, "live4f9a") == files_holding(workspace, "hunter2") == []
+
+
+@needs_bubblewrap
+def test_an_item_in_memory_does_not_leave_a_sandbox(workspace):
+    result = sandbox(workspace, IN_MEMORY + UPDATE + "update(Mine())", "--allow-network")
+    assert (result.status, result.run["sandbox"]["effects"]) == (0, [])
 
 
 def test_subagents_lose_an_edit_to_a_file_that_is_kept_in_a_store(workspace):

@@ -103,6 +103,8 @@ class Recorded:
         found: Counter[tuple[str, str, int]] = Counter()
         for timeline, in_sqlite in zip(self._timelines, self._in_sqlite, strict=True):
             for access in (one for one in timeline.events if type(one) is Access and one.mode is not Mode.READ):
+                if access.traits & Trait.WATCHED:  # Memory, or a framework's store, which mostly is memory too.
+                    continue
                 if access.mode is Mode.EFFECT or not self._is_contained(in_sqlite.get(access.id, access.resource)):
                     found[access.resource, *_place(timeline, access)] += 1
         return found
