@@ -158,12 +158,14 @@ class _WatchedFinder(_Finder):
         if part == Part.MISS:
             self._misses.update(dict.fromkeys(family, read))
             return
+        for strand in family if part == Part.FETCHED else ():  # What follows is no filling of an earlier miss.
+            self._misses.pop(strand, None)
         owner, write = self._nearest(self._writes, read, family)
         is_own = False  # As opposed to the coordinator's.
-        if write is not None and watched.is_set(write) and write.id not in self._written_back and part != Part.FOUND:
+        if write is not None and watched.is_set(write) and write.id not in self._written_back:
             self._keep(self._read_backs, (write, read), owner, write)
             is_own = owner == read.strand or watched.part(write) == Part.HANDED_IN
-        if part in (Part.FETCHED, Part.FOUND) or (part == Part.HANDED_OUT and not is_own):
+        if part == Part.FETCHED or (part == Part.HANDED_OUT and not is_own):
             self._reads.update(dict.fromkeys(family, read))
 
     def _write(self, write: Access, family: tuple[int, ...]) -> None:

@@ -41,6 +41,9 @@ async def reread(key, me):
 async def returned(key, me):
     if hit := await call("get", USER, key): return hit.value
     await think(); await save(key, [await think(key)])
+async def later(key, me):
+    await asyncio.create_task(call("search", USER, limit=99))
+    await asyncio.create_task(save(key, [await think(me)]))
 async def blind(key, me): await save(key, [me])
 async def reader(key, me): await (update(key, me) if me == "a" else notes(key))
 async def cache(key, me):
@@ -51,10 +54,12 @@ async def main():
     global store
     async with contextlib.AsyncExitStack() as stack:
         store = await make(stack)
-        for key in ("seeded", "seeded_locked", "reread"): await save(key, [])
+        for key in ("seeded", "seeded_locked", "reread"):
+            if not await notes(key):
+                await save(key, [])
         await asyncio.gather(returned("returned", "a"), returned("returned", "b"))
         for case in (update, locked, own_keys, searched, batched, revived, scratch, alike, blind, reader, cache,
-                     seeded, seeded_locked, last_seen, reread):
+                     seeded, seeded_locked, last_seen, reread, later):
             async def first(): await case(case.__name__, "a"); next_turn()
             async def second(ready): await aturn(ready); await case(case.__name__, "b")
             await asyncio.gather(first(), second(_turn[0] + 1))
@@ -161,6 +166,27 @@ workers = [multiprocessing.get_context("fork").Process(target=work, args=[name])
 for one in workers: one.start()
 for one in workers: one.join()"""
     assert workspace.judge(IN_MEMORY + SQLITE + POSTGRES + UPDATE + source) == [LOST.format("notes")] * is_shared
+
+
+@pytest.mark.parametrize(
+    ("fill", "expected"),
+    [("{'facts': [*found.value['facts'], me]}", [LOST.format("~")]), ("{'facts': [me]}", [])],
+    ids=["upsert", "cache"],
+)
+def test_two_branches_that_both_find_nothing(workspace, fill, expected):
+    source = f"""
+import uuid
+store, key = Mine(), uuid.uuid4().hex
+async def remember(me):
+    found = await store.aget(("users", "ada"), uuid.UUID(key))
+    await asyncio.sleep(0)
+    if found is None:
+        await store.aput(("users", "ada"), str(uuid.UUID(key)), {{"facts": [me]}})
+    else:
+        await store.aput(("users", "ada"), str(uuid.UUID(key)), {fill})
+async def main(): await asyncio.gather(remember("a"), remember("b"))
+asyncio.run(main())"""
+    assert workspace.judge(IN_MEMORY + source) == expected
 
 
 def test_parallel_nodes_are_named_and_no_secret_is_recorded(workspace):

@@ -28,7 +28,6 @@ class Part:
     HANDED_OUT: Final = "out"  # A read whose value was returned to unwatched code.
     MISS: Final = "miss"  # Likewise, but it found nothing there.
     FETCHED: Final = "fetched"  # A read from a store. It may be written back, even if it is a read-back too.
-    FOUND: Final = "found"  # Likewise, but by a search, which is no read-back.
     #: Follows a read's part if the value has been changed since it was set, so that equal starts are no excuse.
     CHANGED: Final = " changed"
 

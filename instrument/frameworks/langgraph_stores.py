@@ -15,17 +15,15 @@ from agentsan.instrument.patching import Args, Attached, Kwargs, argument, obser
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.sites import Site, unless_housekeeping
-from agentsan.instrument.sql.values import digest
-from agentsan.instrument.strands import current
+from agentsan.instrument.sql.values import digest, digest_of_key
+from agentsan.instrument.strands import Holds, current
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import INSTANCE, STORE, Part
 
 _METHODS = ("get", "search", "put", "delete")
-_Operation = tuple[str, Any, Any, Any]  # One of those methods, a namespace, a key and a value.
+_Operation = tuple[str, Any, Any, Any]  # One of those methods, a namespace, a key, and what is got or put.
 
 _serials = Attached(log.next_id)
-#: For a strand and an item, the expressions of watched code that have what it has read there.
-_readings: Recent[Sources] = Recent(10_000)
 
 
 class _Call(NamedTuple):
@@ -33,6 +31,22 @@ class _Call(NamedTuple):
     site: Site
     step: int
     arguments: tuple[Any, Any, Any]  # A namespace or a batch, a key, and a value.
+
+
+class _Access(NamedTuple):
+    site: Site
+    since: tuple[int, Holds]
+
+    def log(self, mode: Mode, item: str, part: str) -> None:
+        record(mode, item, self.site, Trait.WATCHED, part, self.since)
+
+
+class _Reading(NamedTuple):
+    reached: Sources  # The expressions of watched code that have what was read.
+    base: _Access | None  # The read, unless the analyser will pair it with a write by itself.
+
+
+_readings: Recent[_Reading] = Recent(10_000)  # By strand and item.
 
 
 def _is_langgraphs(store: object) -> bool:
@@ -56,10 +70,13 @@ def _called(args: Args, result: Any, call: _Call | None) -> None:
         return
     strand, home = current(), _home(args[0])
     since = call.step if call.step == strand.step else 0, strand.holds  # A call that waited is part of no one step.
+    reached = callers.reach_of_result(call.method)
     for verb, namespace, key, value in _operations(call, result):
-        item, mode = _resource(home, (*namespace, key)), Mode.READ if verb in ("get", "search") else Mode.WRITE
-        part = _reading(item, verb, call) if mode is Mode.READ else _writing(item, value, call)
-        record(mode, item, call.site, Trait.WATCHED, part, since)
+        item, access = _resource(home, (*namespace, key)), _Access(call.site, since)
+        if verb in ("get", "search"):
+            _read(item, access, reached, verb, value)
+        else:
+            _write(item, access, call.method, value)
 
 
 def _operations(call: _Call, result: Any) -> Iterator[_Operation]:
@@ -76,7 +93,7 @@ def _accesses(verb: str, namespace: Any, key: Any, value: Any, result: Any) -> I
     if verb == "search":
         yield from ((verb, item.namespace, item.key, None) for item in _listed(result) if hasattr(item, "key"))
     elif verb in _METHODS and isinstance(namespace, list | tuple):
-        yield verb, namespace, key, value
+        yield verb, namespace, key, result if verb == "get" else value
 
 
 def _listed(items: Any) -> Any:
@@ -84,24 +101,33 @@ def _listed(items: Any) -> Any:
     return items if type(items) in (list, tuple) else ()
 
 
-def _reading(item: str, verb: str, call: _Call) -> str:
-    _readings.add((current().key, item), {}).update(callers.reach_of_result(call.method))
-    return Part.FETCHED if verb == "get" else Part.FOUND
+def _read(item: str, access: _Access, reached: Sources, verb: str, found: object) -> None:
+    """A search, or a miss in watched code, counts only once a write is seen to come from it."""
+    is_fetched = verb == "get" and (found is not None or not reached)
+    if verb == "get":
+        access.log(Mode.READ, item, Part.FETCHED if is_fetched else Part.MISS)
+    earlier = _readings.get(key := (current().key, item))
+    base = None if is_fetched else earlier.base if earlier and verb == "search" else access
+    _readings.put(key, _Reading(reached | (earlier.reached if earlier else {}), base))
 
 
-def _writing(item: str, value: object, call: _Call) -> str:
+def _write(item: str, access: _Access, method: str, value: object) -> None:
     """Whoever has looked, and stores something that does not come from what it saw, is filling a cache."""
-    reached = _readings.get((current().key, item))
-    if value is None or (reached and callers.passes_none_of(reached, call.method)):
-        return Part.FILL
-    return f"{Part.HANDED_IN} {digest(str(values.likeness(value)))}"
+    reading = _readings.get((current().key, item))
+    is_derived = reading and callers.passes_any_of(reading.reached, method)
+    if value is None or is_derived is False:
+        access.log(Mode.WRITE, item, Part.FILL)
+    elif is_derived and reading and reading.base:
+        reading.base.log(Mode.READ, item, Part.BASE)
+        access.log(Mode.WRITE, item, Part.UPDATE)
+    else:
+        access.log(Mode.WRITE, item, f"{Part.HANDED_IN} {digest(str(values.likeness(value)))}")
 
 
-def _resource(home: str, path: Iterable[object]) -> str:
+def _resource(home: str, path: tuple[Any, ...]) -> str:
     """The number tells apart the items that are shown alike, and is the same in every process."""
-    labels = [label if type(label) is str else repr(values.likeness(label)) for label in path]
-    name = STORE
-    for part in filter(None, "/".join(labels).split("/")):
+    labels, name = [digest_of_key(label) or values.likeness(label) for label in path], STORE
+    for part in filter(None, "/".join(label if type(label) is str else "~" for label in path).split("/")):
         name += f"{keys.shown(part, name) or '~'}/"
     return f"{name.rstrip('/')}{INSTANCE}{int(digest(repr((home, labels))), 16)}"
 

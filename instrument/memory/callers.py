@@ -1,6 +1,8 @@
 """Follows a value out of its function and into another, as through a getter and a setter."""
 
 from collections.abc import Iterator
+from itertools import takewhile
+from operator import itemgetter
 from types import FrameType
 
 from agentsan.instrument.memory.flow import ITEM, Sources, Statement
@@ -52,8 +54,8 @@ def reach(read: Point) -> tuple[Sources, bool]:
 
 
 def reach_of_result(method: str) -> Sources:
-    """The expressions that get the result of a library's method. For its hook."""
-    return _returned({}, False, _upwards(program_frame(), method))[0]
+    """The expressions that get the result of a library's method, if watched code calls it. For its hook."""
+    return _returned({}, False, takewhile(itemgetter(0), _upwards(program_frame(), method)))[0]
 
 
 def _returned(reached: Sources, computed: bool, callers: Callers) -> tuple[Sources, bool]:
@@ -76,11 +78,21 @@ def origins(write: Point) -> tuple[Sources, bool]:
     return (found, False) if computed is None else _passed(found, computed, _callers())
 
 
-def passes_none_of(reached: Sources, method: str) -> bool:
-    """Whether a function that has these values is calling a library's method with nothing from them. For its hook."""
+def passes_any_of(reached: Sources, method: str) -> bool | None:
+    """Whether the call of a library's method is made from these values, for its hook. None if that cannot be told.
+
+    A call that stands in for such a one, as where an upsert finds nothing to merge with, counts too.
+    """
     frame, functions = program_frame(), {statement.function for statement, _ in reached if statement}
-    has_them = any(statement and statement.function in functions for statement, _ in _upwards(frame, method))
-    return has_them and reached.keys().isdisjoint(_passed({}, False, _upwards(frame, method))[0])
+    calling = [statement for statement, _ in _upwards(frame, method)]
+    if not any(statement and statement.function in functions for statement in calling) or (own := calling[0]) is None:
+        return None
+    if not reached.keys().isdisjoint(_passed({}, False, _upwards(frame, method))[0]):
+        return True
+    if own.function not in functions:
+        return None if frame.f_code.co_freevars else False
+    alike = (one for one in statements.get(frame.f_code.co_filename, {}).values() if one.function is own.function)
+    return any(one.call == own.call and not reached.keys().isdisjoint(one.passed) for one in alike)
 
 
 def _passed(found: Sources, computed: bool, callers: Callers) -> tuple[Sources, bool]:
