@@ -34,7 +34,7 @@ _CONTEXTS = {
 
 _identities = Attached(lambda: os.urandom(8).hex())
 _first_seen: Attached[list[str | None]] = Attached(list)
-#: By tool: the digest of a context as the last call left it, and the digest that it counted as in that call.
+#: By tool: the digest of a context as the last failure left it, and the digest that it counted as in that call.
 _left_as: Attached[dict[str, tuple[str | None, str]]] = Attached(dict)
 
 
@@ -61,7 +61,10 @@ def of_call(arguments: Mapping[str, object]) -> str | None:
 
 
 class Contexts:
-    """The frameworks' contexts among a call's arguments, less what its tool has changed in them, such as a tally."""
+    """The frameworks' contexts among a call's arguments, less what a failed attempt has changed, such as a tally.
+
+    A call that succeeds may have moved its context on to the next thing to do.
+    """
 
     def __init__(self, tool: str, arguments: Mapping[str, object]) -> None:
         found = ((name, one, _CONTEXTS.get(type(one).__name__)) for name, one in arguments.items())
@@ -74,7 +77,7 @@ class Contexts:
         left, before = _left_as.of(part).get(self._tool, (None, now))
         return before if left == now else now
 
-    def call_ended(self) -> None:
+    def call_failed(self) -> None:
         for name, part in self._parts.items():
             _left_as.of(part)[self._tool] = of(part), self.digests[name]
 

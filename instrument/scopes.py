@@ -47,7 +47,7 @@ class Scope:
     __slots__ = (
         *("_around", "_before", "_call", "_claims", "_grips", "_importing", "_metered", "_own_span", "_spent", "_step"),
         *("branch_id", "declaring", "end", "id", "kind", "meters", "name", "owner", "parent", "parent_span_id", "run"),
-        *("closing", "site", "span_id", "start", "trace_id", "values"),
+        *("on_failure", "site", "span_id", "start", "trace_id", "values"),
     )
 
     def __init__(
@@ -60,7 +60,7 @@ class Scope:
         self.meters: tuple[meters.Meter, ...] = parent.meters if parent else ()
         #: The innermost tool call whose declared accesses are yet to be logged.
         self.declaring: Scope | None = parent.declaring if parent else None
-        self.closing: Callable[[], None] | None = None
+        self.on_failure: Callable[[], None] | None = None
         self._claims: Sequence[Claim] = ()
         self._grips: dict[str, tuple[str, int, int]] = {}
         self._spent: dict[str, float] = {}
@@ -152,9 +152,10 @@ class Scope:
             ending[attributes.IMPORT_SECONDS] = (running.importing - self._importing) / 1e6
         self.values.update(ending)
         self.end = log.wall()
-        if (closing := self.closing) is not None:
-            self.closing = None
-            closing()
+        if (on_failure := self.on_failure) is not None:
+            self.on_failure = None
+            if error is not None:
+                on_failure()
         if self.meters:
             self._settle()
         if self.id:

@@ -1,6 +1,12 @@
 """Correct programs that share memory."""
 
 SAFE = {
+    "any_fresh_token_will_do": """
+        headers = {}
+        async def work(n):
+            headers["Authorization"] = str(time.time())
+            await model()
+            return dict(headers=headers)""",
     "requests_of_their_own": """
         defaults, progress = {"model": "m"}, {}
         async def work(n):

@@ -3,7 +3,7 @@
 import pytest
 from batches import Batch
 from cancellation_cases import CLEAN, FIXES
-from programs import twins
+from programs import PRELUDE, twins
 
 BATCH = Batch(FIXES, CLEAN)
 reports = BATCH.fixture()
@@ -147,11 +147,15 @@ def test_the_sibling_that_decides_is_not_named_after_a_call_in_passing(workspace
         ("await drain(running)", [], []),
         ("await asyncio.gather(*running, return_exceptions=True)", [], []),
         ("await drain(set(running))", [], []),
+        ("while _turn[0] < 1: await asyncio.sleep(0.01)", [], []),
         ("while running and time.time(): await asyncio.sleep(0.01)", [], []),
     ],
 )
 def test_keeping_a_task_in_a_set_is_no_wait(workspace, ending, flags, expected):
+    workspace.write("prelude.py", PRELUDE)  # Its polling would pass for a wait.
     source = f"""
+        from prelude import *
+        from prelude import _turn
         running = set()
         async def save(): write("out"); next_turn()
         async def drain(tasks):
@@ -162,4 +166,6 @@ def test_keeping_a_task_in_a_set_is_no_wait(workspace, ending, flags, expected):
             {ending}
         asyncio.run(main())
     """
-    assert workspace.judge(source, flags=flags) == expected
+    workspace.write("app.py", source)
+    result = workspace.report("run", *flags, "app.py")
+    assert (result.report["exit_status"], result.summary) == (0, expected)

@@ -55,15 +55,17 @@ FIXES = {
         for _ in range(1 if SAFE else 2): serve(session=session)
         session.close()
     """),
-    "context_that_counts": ("duplicate-effect refund:1 repeat", AGENTS + """
+    "context_that_counts": ("duplicate-effect refund:1 retry", AGENTS + """
         class Desk: user, calls = "", 0
         @agents.function_tool
         @agentsan.tool(effect="refund:{order}")
         def refund(context: agents.RunContextWrapper, order: int) -> str:
-            context.context.calls += 1; return "timed out"
+            context.context.calls += 1  # After a success, this may be a cursor.
+            if not SAFE: raise TimeoutError
+            return "done"
         desk = Desk()  # What the program changes in it does count.
         for desk.user in ("ann", "bob"):
-            calls = [function_call("refund", {"order": 1}, call_id=str(n)) for n in range(1 if SAFE else 2)]
+            calls = [function_call("refund", {"order": 1}, call_id=str(n)) for n in range(2)]
             (model := Model()).turns = iter([*calls, assistant_message("ok")])
             asyncio.run(agents.Runner.run(agents.Agent(name="support", model=model, tools=[refund]), desk.user, context=desk))
     """),

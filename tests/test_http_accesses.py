@@ -85,7 +85,7 @@ together(*(lambda key=key: send("PUT", "/doc", {}, Idempotency_Key="a" if SAFE e
     "json-rpc": (
         "duplicate-effect /rpc",
         """
-for n in (1, 2): send("POST", "/rpc", {"jsonrpc": "2.0", "id": n, "method": "transfer.status" if SAFE else "sendPayment"})""",
+for n in (1, 2): send("POST", "/rpc", {"jsonrpc": "2.0", "id": n, "params": [7], "method": "transfer.status" if SAFE else "sendPayment"})""",
     ),
     "query": (
         "race /doc",

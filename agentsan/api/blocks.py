@@ -85,7 +85,7 @@ class _Scoped(Block[None]):
             if _is_same_call(parent, name):
                 values[attributes.SAME_CALL] = True
         scope = Scope(self._kind, name, parent, self._values | values)
-        scope.closing = contexts.call_ended if contexts and contexts.digests else None
+        scope.on_failure = contexts.call_failed if contexts and contexts.digests else None
         return scope.open(claims, site=site, nest=True, meter=Meter(name, self._enforced) if self._enforced else None)
 
 

@@ -72,7 +72,7 @@ def changes_nothing(body: object, document: dict[str, Any]) -> bool:
 
 def without_call_number(document: dict[str, Any]) -> dict[str, Any]:
     """A JSON-RPC client numbers a retry afresh. Only where the method acts: asking again and again is no repeat."""
-    acts = "jsonrpc" in document and _ACTING.search(str(document.get("method"))[:100])
+    acts = "jsonrpc" in document and document.get("params") and _ACTING.search(str(document.get("method"))[:100])
     return {name: value for name, value in document.items() if name != "id"} if acts else document
 
 

@@ -135,7 +135,8 @@ class Expressions:
             name_removal(node)
             node.value, node.slice = self._removing(self._visit(node.value), node), self._visit(node.slice)
             return node
-        if isinstance(node.ctx, ast.Store) and isinstance(node.slice, ast.Constant):
+        is_callers = any(statement is None for statement, _ in self._statement.stored)  # Else anyone's value will do.
+        if is_callers and isinstance(node.ctx, ast.Store) and isinstance(node.slice, ast.Constant):
             self._keys_set.setdefault(ast.unparse(node.value), {})[node.slice.value] = None
         node.value, node.slice = self._items(node.value, node, ITEM), self._visit(node.slice)
         return node
