@@ -136,8 +136,9 @@ def _burst(refused: Scope, calls: list[Scope], timeline: Timeline) -> int:
 def _finding(timeline: Timeline, call: Scope, resource: str, message: str) -> Finding:
     lineage = timeline.lineage
     evidence = (*lineage.evidence(call.enter, "call"), *lineage.start_of(call.enter))
-    fix = f"send every call at {citing.place_of(lineage, call.enter)} through one shared semaphore or rate limiter"
-    is_tool = call.kind is ScopeKind.TOOL
+    fix = f"send every call at {citing.place_of(lineage, call.enter)} through one shared semaphore or rate limiter."
+    if call.kind is ScopeKind.TOOL:
+        fix += " If the tool paces itself, declare only what follows, with agentsan.access."
     return Finding(
         rule=RULE.name,
         severity=Severity.ERROR,
@@ -149,8 +150,6 @@ def _finding(timeline: Timeline, call: Scope, resource: str, message: str) -> Fi
         explanation="The calls share no limiter, or it lets too many through.",
         failure_mode="The service refuses or throttles calls, and retries then add to the load.",
         blast_radius=f"Every caller of {resource} that shares this quota, in this program or outside it.",
-        fix=f"{fix}. If the tool paces itself, declare only what follows, with agentsan.access."
-        if is_tool
-        else f"{fix}.",
+        fix=fix,
         proof=f"Run the fan-out against a stub of {resource} that enforces the limit, and expect no refusal.",
     )

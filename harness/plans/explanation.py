@@ -24,7 +24,7 @@ def plan_of(objective: str, graph: Graph, waves: Sequence[Wave], problems: Seque
 
 def _warnings(graph: Graph, steps: precedence.Steps, earlier: Sequence[Bits]) -> Iterator[ConflictWarning]:
     """For each subtask, one conflict with an earlier one that nothing but this plan keeps apart."""
-    listed_later = precedence.earlier_than(graph, [(name,) for name in reversed(graph.listed)])
+    listed_later = precedence.earlier_than(graph, graph.listed[::-1])
     for name in (name for step in steps for name in step):
         number = graph.number[name]
         if rivals := graph.conflicts[number] & earlier[number] & ~graph.ancestors[number]:

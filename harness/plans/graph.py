@@ -43,7 +43,7 @@ class Graph:
     def __init__(self, tasks: Tasks, settings: Settings, workspace: str) -> None:
         self.subtasks = dependencies.by_urgency(tasks.subtasks)
         self.number = {one.id: number for number, one in enumerate(self.subtasks)}
-        self.listed = [one.id for one in tasks.subtasks]
+        self.listed = [(one.id,) for one in tasks.subtasks]  # The steps of running them as listed.
         self.everyone: Bits = (1 << len(self.subtasks)) - 1
         self.speller = Speller(workspace)
         self.rulebook = Rulebook(_entries(tasks, settings, self.speller))

@@ -48,7 +48,7 @@ def _made_good(graph: Graph, reader: int, deleters: Bits, earlier: Sequence[Bits
 
 def as_listed(graph: Graph, firm: Sequence[Bits]) -> list[Bits]:
     """Those waits, and as far as they allow, each reader after the writers that are listed before it."""
-    listed = earlier_than(graph, [(name,) for name in graph.listed])
+    listed = earlier_than(graph, graph.listed)
     return _without_cycles([before & graph.meeting(n, Mode.READ, Mode.WRITE) for n, before in enumerate(listed)], firm)
 
 

@@ -9,6 +9,7 @@ from operator import itemgetter
 from agentsan.analysis.conflicts import Conflict, conflicts_in
 from agentsan.analysis.events import Access, Link, Note
 from agentsan.analysis.history import History
+from agentsan.analysis.lineage import upwards
 from agentsan.analysis.timeline import Timeline
 from agentsan.analysis.traces.batches import Process
 from agentsan.analysis.traces.recordings import recordings_in
@@ -87,15 +88,9 @@ class Recorded:
 
     def _start_of(self, access: Access, process: Process, own: dict[int, Access | Link]) -> Link | None:
         """Where Python asked for the command that made this access. A pool's job may do so with no user's line."""
-        start, forks = process.starts.get(access.strand), []
-        while start is not None:
-            if (
-                isinstance(link := own.get(start.after), Link)
-                and link.how is How.FORK
-                and (link.site.line or link.name)
-            ):
-                forks.append(link)
-            start = process.starts.get(start.parent) if start.parent < start.id else None
+        starts = filter(None, map(process.starts.get, upwards(process.starts, access.strand)))
+        links = (one for start in starts if isinstance(one := own.get(start.after), Link))
+        forks = (link for link in links if link.how is How.FORK and (link.site.line or link.name))
         return min(forks, key=lambda fork: not fork.site.line, default=None)
 
     def effects(self) -> Counter[tuple[str, str, int]]:

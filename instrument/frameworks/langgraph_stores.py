@@ -69,10 +69,11 @@ def _called(args: Args, result: Any, call: _Call | None) -> None:
     if call is None:
         return
     strand, home = current(), _home(args[0])
-    since = call.step if call.step == strand.step else 0, strand.holds  # A call that waited is part of no one step.
-    reached = callers.reach_of_result(call.method)
+    step = call.step if call.step == strand.step else 0  # A call that waited is part of no one step.
+    access = _Access(call.site, (step, strand.holds))
+    reached = {} if call.method.endswith(("put", "delete")) else callers.reach_of_result(call.method)
     for verb, namespace, key, value in _operations(call, result):
-        item, access = _resource(home, (*namespace, key)), _Access(call.site, since)
+        item = _resource(home, (*namespace, key))
         if verb in ("get", "search"):
             _read(item, access, reached, verb, value)
         else:
@@ -103,12 +104,12 @@ def _listed(items: Any) -> Any:
 
 def _read(item: str, access: _Access, reached: Sources, verb: str, found: object) -> None:
     """A search, or a miss in watched code, counts only once a write is seen to come from it."""
-    is_fetched = verb == "get" and (found is not None or not reached)
+    known, base = _readings.get(key := (current().key, item)) or _Reading({}, access)
     if verb == "get":
+        is_fetched = found is not None or not reached
         access.log(Mode.READ, item, Part.FETCHED if is_fetched else Part.MISS)
-    earlier = _readings.get(key := (current().key, item))
-    base = None if is_fetched else earlier.base if earlier and verb == "search" else access
-    _readings.put(key, _Reading(reached | (earlier.reached if earlier else {}), base))
+        base = None if is_fetched else access
+    _readings.put(key, _Reading(reached | known, base))
 
 
 def _write(item: str, access: _Access, method: str, value: object) -> None:

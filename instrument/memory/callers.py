@@ -84,10 +84,10 @@ def passes_any_of(reached: Sources, method: str) -> bool | None:
     A call that stands in for such a one, as where an upsert finds nothing to merge with, counts too.
     """
     frame, functions = program_frame(), {statement.function for statement, _ in reached if statement}
-    calling = [statement for statement, _ in _upwards(frame, method)]
-    if not any(statement and statement.function in functions for statement in calling) or (own := calling[0]) is None:
+    calling = list(_upwards(frame, method))
+    if not any(one and one.function in functions for one, _ in calling) or (own := calling[0][0]) is None:
         return None
-    if not reached.keys().isdisjoint(_passed({}, False, _upwards(frame, method))[0]):
+    if not reached.keys().isdisjoint(_passed({}, False, iter(calling))[0]):
         return True
     if own.function not in functions:
         return None if frame.f_code.co_freevars else False

@@ -12,7 +12,7 @@ from typing import Any
 from agentsan.instrument import delays
 from agentsan.instrument.log import new_guard, pass_on
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.patching import Args, Attached, Kwargs, observe
+from agentsan.instrument.patching import Args, Attached, Before, Kwargs, observe
 from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import program_frame
 from agentsan.instrument.strands import UNORDERED, Mark, Strand, current
@@ -80,18 +80,17 @@ def receive_at(ends: Ends) -> None:
 
 
 def _observe(
-    owner: type, sending: tuple[str, ...], receiving: tuple[str, ...], socket_of: Callable[[Any], Any]
+    owner: type,
+    sending: tuple[str, ...],
+    receiving: tuple[str, ...],
+    socket_of: Callable[[Any], Any],
+    before_receiving: Before | None = None,
 ) -> None:
     def send(args: Args, kwargs: Kwargs) -> None:
         if not is_waking_loop():
             send_from(ends_of(socket_of(args[0])))
 
     def receive(args: Args, kwargs: Kwargs) -> Ends:
-        if owner.__name__ in ("socket", "SSLSocket"):
-            if args[0].gettimeout() != 0:
-                delays.blocking(args, kwargs)
-            elif current().reading is None or is_waking_loop():
-                return None
         return ends_of(socket_of(args[0]))  # Once the peer has closed, its name is gone.
 
     def received(args: Args, data: object, ends: Ends) -> None:
@@ -101,17 +100,24 @@ def _observe(
     for name in sending:
         observe(owner, name, send)
     for name in receiving:
-        observe(owner, name, receive, received)
+        observe(owner, name, before_receiving or receive, received)
+
+
+def _reading_socket(args: Args, kwargs: Kwargs) -> Ends:
+    if args[0].gettimeout() != 0:
+        delays.blocking(args, kwargs)
+    elif current().reading is None:
+        return None
+    return ends_of(args[0])
 
 
 def observe_sockets(socket: Any) -> None:
-    sending = tuple(name for name in ("send", "sendall", "sendmsg") if hasattr(socket.socket, name))
-    _observe(socket.socket, sending, ("recv", "recv_into"), lambda sock: sock)
+    _observe(socket.socket, ("send", "sendall", "sendmsg"), ("recv", "recv_into"), lambda sock: sock, _reading_socket)
     observe(socket, "socketpair", after=_paired)
 
 
 def observe_tls(ssl: Any) -> None:
-    _observe(ssl.SSLSocket, ("send",), ("read",), lambda sock: sock)
+    _observe(ssl.SSLSocket, ("send",), ("read",), lambda sock: sock, _reading_socket)
 
 
 def _of_transport(stream: Any) -> Any:
@@ -127,24 +133,28 @@ def observe_anyio(backend: Any) -> None:
     _observe(backend.SocketStream, ("send",), ("receive",), _of_transport)
 
 
+def handled(server: object, request: Strand) -> None:
+    _handled.of(server).add(request.mark())
+
+
 def _as_request(method: Any, server_of: Callable[[Any], Any]) -> Any:
     def leave(strand: Strand, args: Args) -> None:
         if strand.id:
-            _handled.of(server_of(args[0])).add(strand.mark())
+            handled(server_of(args[0]), strand)
 
     return as_strand(method, lambda args, kwargs: Strand(Kind.JOB, current().fork()), leave)
 
 
-def _closed(args: Args, result: object, note: object) -> None:
+def server_closed(args: Args, result: object, note: object) -> None:
     current().join(_handled.of(args[0]).mark())
 
 
 def observe_servers(socketserver: Any) -> None:
     server = socketserver.BaseServer
     server.finish_request = _as_request(server.finish_request, lambda server: server)
-    observe(server, "shutdown", after=_closed)
-    observe(server, "handle_request", after=_closed)
-    observe(socketserver.ThreadingMixIn, "server_close", after=_closed)
+    observe(server, "shutdown", after=server_closed)
+    observe(server, "handle_request", after=server_closed)
+    observe(socketserver.ThreadingMixIn, "server_close", after=server_closed)
 
 
 def observe_http_servers(http_server: Any) -> None:

@@ -3,12 +3,9 @@
 from typing import Any
 
 from agentsan.instrument.log import running
-from agentsan.instrument.order import protocols, rosters
-from agentsan.instrument.patching import Args, Attached, Kwargs, observe, observed, observed_async
-from agentsan.instrument.relays import Relay
+from agentsan.instrument.order import connections, protocols, rosters
+from agentsan.instrument.patching import Args, Kwargs, observe, observed, observed_async
 from agentsan.instrument.strands import CALLBACK, Strand, current
-
-_handled = Attached(Relay)  # By server.
 
 
 def _starting(args: Args, kwargs: Kwargs) -> None:
@@ -24,14 +21,14 @@ def _starting(args: Args, kwargs: Kwargs) -> None:
 
 def _handled_by(args: Args, outcome: object, server: object) -> None:
     if server is not None:
-        _handled.of(server).add(current().mark())
+        connections.handled(server, current())
 
 
 def observe_aiohttp(module: Any) -> None:
     handler = module.RequestHandler
     handle = observed_async(handler._handle_request, lambda args, kwargs: args[0]._manager, _handled_by, _handled_by)
     handler._handle_request = observed(handle, _starting)
-    observe(module.Server, "shutdown", after=lambda args, result, note: current().join(_handled.of(args[0]).mark()))
+    observe(module.Server, "shutdown", after=connections.server_closed)
 
 
 def observe_uvicorn(module: Any) -> None:
