@@ -41,7 +41,7 @@ PARTS = {
         "anyio==4.2.0 httpx==0.25.2 httpcore==1.0.2 aiohttp==3.9.0 requests starlette uvicorn uvloop",
         "not mcp and not store and not middleware and not (full_pool and aiohttp)",
     ),
-    "otlp": Part("export foreign_traces"),
+    "otlp": Part("export foreign_traces foreign_services foreign_tools trace_files"),
     "cost": Part("model_calls", "aiohttp httpx requests", "cost"),
     "mcp": Part("plan_propose mcp_calls", "pydantic<2.12", "over_stdio or each_server"),  # As mcp 1.10 needs.
     "postgres": Part(

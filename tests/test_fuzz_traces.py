@@ -7,10 +7,11 @@ import json
 from pathlib import Path
 
 import pytest
+from foreign_spans import ROOT, span, tool
 from fuzzing import spoilt, spoilt_bytes, survives
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from test_foreign_traces import CONVENTIONS, ROOT, span, tool
+from test_foreign_traces import CONVENTIONS
 from test_transcripts import session
 
 from agentsan.analysis.analyser import analyse

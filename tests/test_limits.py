@@ -5,8 +5,8 @@ import io
 import os
 
 import pytest
+from foreign_spans import ROOT, report_of, span, tool
 from fuzzing import no_hang
-from test_foreign_traces import ROOT, report_of, span, tool
 
 from agentsan.analysis.traces import files
 from agentsan.config import settings, sizes

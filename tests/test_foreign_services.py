@@ -1,0 +1,130 @@
+"""Other producers' spans of databases and HTTP clients."""
+
+import pytest
+from foreign_spans import found, outcome, span
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("SELECT * FROM accounts WHERE id = 1", "UPDATE accounts SET n = 5 WHERE id = 1", ["race sql:bank/accounts/1"]),
+        ("UPDATE accounts SET n = 5 WHERE id = 2", "UPDATE accounts SET n = 5 WHERE id = 1", []),
+        ("UPDATE accounts SET n = n + 1 WHERE id = 1", "UPDATE accounts SET n = n - 1 WHERE id = 1", []),
+        ("UPDATE accounts SET n = $1 WHERE id = $2", "UPDATE accounts SET n = $1 WHERE id = $2", []),
+        ("INSERT INTO log VALUES (1)", "INSERT INTO log VALUES (2)", []),
+    ],
+)
+def test_database_spans(one, other, expected):
+    spans = (
+        span(n, 1, n, 100, db__system="postgresql", db__name="bank", db__statement=text)
+        for n, text in ((2, one), (3, other))
+    )
+    assert found(*spans) == expected
+
+
+def workers(*scripts, system="postgresql", **more):
+    """Overlapping spans, each with a span for each of its lines."""
+    for worker, script in enumerate(scripts, 1):
+        yield span(100 * worker, 1, 0, 500)
+        for n, text in enumerate(script.split("\n"), 1):
+            yield span(100 * worker + n, 100 * worker, 10 * n, 10 * n + 5, db__system=system, db__name="d", db__statement=text, **more)  # fmt: skip
+
+
+READ, WRITE = "SELECT n FROM t WHERE id = 1", "UPDATE t SET n = 5 WHERE id = 1"
+LOCKED = f"{READ} FOR UPDATE\n{WRITE}"
+SAME = None
+SQL = [
+    ("INSERT INTO old SELECT * FROM t", "DELETE FROM t", ["destructive-race sql:d/t"]),
+    ("SELECT * FROM a JOIN t ON t.a = a.id", "DELETE FROM t", ["destructive-race sql:d/t", "?"]),
+    ("SELECT * FROM t", "DELETE FROM t WHERE age > 3", ["destructive-race sql:d/t/~where=", "?"]),
+    ("SELECT * FROM t WHERE age > 3 ORDER BY n", "DELETE FROM t WHERE age>3", ["destructive-race sql:d/t/~where=", "?"]),
+    ("UPDATE t SET n = 1 WHERE age > 3", "UPDATE t SET n = 2 WHERE age < 3", ["?"]),
+    ("UPDATE t SET n = 1 WHERE age > ?", SAME, ["?"]),
+    ("DELETE FROM t WHERE id IN (SELECT id FROM t LIMIT 1)", SAME, ["?"]),
+    ("DELETE FROM t WHERE status = 'done'", READ, ["?"]),
+    ("UPDATE t SET n = 5 WHERE email = 'a'", WRITE, ["?"]),
+    ("SELECT n FROM t WHERE email = 'a'", READ, []),
+    ("SELECT n FROM t WHERE age > 3\nUPDATE t SET n = 1 WHERE age > 3", SAME, ["lost-update sql:d/t/~where=", "?"]),
+    ("INSERT INTO t (id, n) VALUES (1, 2) ON CONFLICT (id) DO UPDATE SET n = excluded.n", WRITE, ["race sql:d/t/1"]),
+    ("INSERT INTO t (id) VALUES (1) ON CONFLICT DO NOTHING", SAME, []),
+    ("/* c */ UPDATE public.T SET n = 1 WHERE (id = '1');", f"SET x = 1; {WRITE}", ["race sql:d/t/1"]),
+    (f"{READ}\n{WRITE}", SAME, ["lost-update sql:d/t/1"]),
+    (f"{READ}\n{READ}", WRITE, ["race sql:d/t/1"]),
+    (LOCKED, SAME, []),
+    (f"BEGIN\n{LOCKED}\nCOMMIT", SAME, []),
+    (LOCKED, f"{READ}\n{WRITE}", ["lost-update sql:d/t/1"]),
+    (f"{READ} FOR UPDATE\nCOMMIT\n{WRITE}", SAME, ["lost-update sql:d/t/1"]),
+    (f"SELECT pg_advisory_xact_lock(7)\n{READ}\n{WRITE}", SAME, []),
+    (f"LOCK TABLE a, t\n{READ}\n{WRITE}", SAME, []),
+    (f"BEGIN\n{WRITE}\nROLLBACK", WRITE, []),
+    ('UPDATE "t" SET "n" = ("t"."n" + 1), updated_at = now() WHERE "t"."id" = 1', SAME, []),
+    ("UPDATE t SET n = 1 WHERE org = 7 AND id = 1", "UPDATE t SET n = 1 WHERE org = 7 AND id = 2", []),
+    ("UPDATE t SET n = 1 WHERE id = 1 AND org = 7", SAME, ["race sql:d/t/1"]),
+    ("UPDATE t SET n = 1 WHERE name = 'a' AND pin = '1'", SAME, ["race sql:d/t/a"]),
+    ("UPDATE t SET n = 1 WHERE id IN (2, 3)", f"{READ} ORDER BY id LIMIT 1", []),
+    ("UPDATE t SET n = 1 WHERE id IN (2, 1)", WRITE, ["race sql:d/t/1"]),
+    *((f"UPDATE t SET n = 1 WHERE (id = {mark})", SAME, ["?"]) for mark in ("?", "'?'", "%s", "%(id)s", "$1::int", ":id", "@p1")),
+    *((odd, WRITE, ["?"]) for odd in ("UPDATE t", "UPDATE t SET n = 'a", "DELETE FROM t...", "CALL p()", "no sql", "")),
+    ("SELECT " + "ARRAY[" * 40 + "1" + "]" * 40, "SELECT * FROM t" + " JOIN t" * 40, ["?"]),
+]  # fmt: skip
+OTHERS = [
+    ("mysql", "REPLACE INTO `t` (id, n) VALUES (1, 2)", WRITE, ["race sql:d/t/1"]),
+    ("sqlite", "REPLACE INTO t (id, n) VALUES (1, 2)", WRITE, ["race sql:d/t/1"]),
+    ("redis", "SET lock 1 NX EX 30\nDEL lock", SAME, []),
+    ("redis", "HSET h a 1", "HSET h b 2", []),
+    ("redis", "HSET h a 1", "HSET h b 2 a 3", ["race redis:h"]),
+    ("redis", "HSET h a 1", "HGETALL h", ["race redis:h"]),
+    ("redis", "HSET h ? ?", SAME, ["?"]),
+    ("redis", "GET b", "DEL a b", ["destructive-race redis:b"]),
+    ("redis", "GET c\nSET c 1", SAME, ["lost-update redis:c"]),
+]
+
+
+@pytest.mark.parametrize(("system", "one", "other", "expected"), [("postgresql", *row) for row in SQL] + OTHERS)
+def test_queries_of_two_workers(system, one, other, expected):
+    assert outcome(*workers(one, other or one, system=system)) == expected
+
+
+@pytest.mark.parametrize(
+    ("system", "one", "other", "expected"),
+    [
+        ("mongodb", "update", "update", ["?"]),
+        ("mongodb", "insert", "insert", []),
+        ("mongodb", "find", "drop", ["destructive-race sql:d/t", "?"]),
+        ("postgresql", "UPDATE", "UPDATE", ["race sql:d/t"]),
+        ("postgresql", "UPDATE", READ, ["race sql:d/t/1"]),
+        ("postgresql", "SELECT", "DELETE", ["destructive-race sql:d/t"]),
+    ],
+)
+def test_an_operation_with_no_filter(system, one, other, expected):
+    assert outcome(*workers(one, other, system=system, db__collection__name="t")) == expected
+
+
+def test_two_transactions_under_one_span_are_told_apart():
+    steps = (10, 12, f"{READ} FOR UPDATE"), (11, 30, f"{READ} FOR UPDATE"), (13, 20, WRITE), (31, 33, WRITE)
+    assert (
+        outcome(*(span(start, 1, start, end, db__system="pg", db__statement=text) for start, end, text in steps)) == []
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "query", "expected"),
+    [("PUT", "", ["race https://docs.example/1"]), ("PUT", "?v=2", []), ("POST", "", [])],
+)
+def test_http_spans(method, query, expected):
+    spans = (
+        span(n, 1, n, 100, http__request__method=method, url__full=f"https://docs.example/1{end}")
+        for n, end in ((2, ""), (3, query))
+    )
+    assert found(*spans) == expected
+
+
+@pytest.mark.parametrize(("version", "expected"), [('"1"', []), ("*", ["race https://a.example/pay"])])
+def test_a_conditional_request_is_atomic(version, expected):
+    values = {"http.method": "PUT", "http.url": "https://a.example/pay", "http.request.header.if-match": [version]}
+    assert found(span(2, 1, 0, 99, **values), span(3, 1, 5, 99, **values)) == expected
+
+
+def test_a_parameter_gives_the_row():
+    values = {"db.system": "pg", "db.statement": "UPDATE a SET n = ? WHERE id = ?", "db.query.parameter.1": "7"}
+    assert found(span(2, 1, 0, 99, **values), span(3, 1, 5, 99, **values)) == ["race sql:pg/a/7"]
