@@ -55,6 +55,8 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
     fix = f"give each branch its own {what}, or hold one lock {across}."
     if write.access.resource == CWD:
         fix = f"replace the chdir at {write.place} with absolute paths, or with cwd= for a child process."
+    elif write.access.resource.startswith(f"{MEMORY}headers/"):
+        fix = f"pass the header that {write.place} sets with each request, or give each branch a client of its own."
     elif write.access.resource.startswith(MEMORY):
         fix = f"keep the value that {write.place} stores in a local variable, or give each branch an object of its own."
     return Prose(

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from agentsan.instrument.frameworks import hooks
+from agentsan.instrument.memory import library_reads
 from agentsan.instrument.patching import Args, Kwargs, argument
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.instrument.sites import here
@@ -17,6 +18,7 @@ def _tool(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
 
 def _model(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     model, messages = args[0], argument(args, kwargs, 1, "messages")
+    library_reads.read(model, library_reads.OF_A_MODEL)
     name = getattr(model, "model_name", None) or getattr(model, "model", None) or getattr(model, "model_id", None)
     version = hooks.version_in(getattr(kwargs.get("run_manager"), "metadata", None))
     first = messages[0] if isinstance(messages, list) and messages else None

@@ -7,6 +7,7 @@ from typing import Any
 from agentsan.instrument import moments
 from agentsan.instrument.declared import site_of
 from agentsan.instrument.frameworks import hooks
+from agentsan.instrument.memory import library_reads
 from agentsan.instrument.patching import Args, Kwargs, argument, observe
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.instrument.sites import Site, here
@@ -69,6 +70,18 @@ def _read(result: Any, values: Values) -> None:
         hooks.add_tokens(values, getattr(usage, "input_tokens", 0), getattr(usage, "output_tokens", 0), cached)
 
 
+def _instructing(args: Args, kwargs: Kwargs) -> None:
+    """Each turn reads the model and its settings just after the instructions."""
+    library_reads.read(args[0], library_reads.OF_AN_AGENT)
+    library_reads.read(vars(args[0]).get("model_settings"), library_reads.OF_A_MODEL)
+
+
+def _observe_settings(agent: Any) -> None:
+    if hasattr(agent, "get_system_prompt") and hasattr(agent, "get_all_tools"):
+        observe(agent, "get_system_prompt", _instructing)
+        observe(agent, "get_all_tools", lambda args, kwargs: library_reads.read(args[0], ("tools",)))
+
+
 def observe_runner(run: Any) -> None:
     if (interface := sys.modules.get("agents.models.interface")) is None:
         return  # The program has a package of its own called `agents`.
@@ -77,6 +90,7 @@ def observe_runner(run: Any) -> None:
     )
     hooks.wrap(getattr(run, "AgentRunner", None), "run", _agent)
     hooks.wrap(run, "start_streaming", _agent)
+    _observe_settings(getattr(sys.modules.get("agents.agent"), "Agent", None))
     hooks.wrap(sys.modules.get("agents.run_internal.tool_execution"), "_invoke_function_tool_with_metadata", _tool)
     if (guardrail := getattr(sys.modules.get("agents.guardrail"), "InputGuardrail", None)) is not None:
         observe(guardrail, "run", _deciding, _decided, _decided)

@@ -131,6 +131,14 @@ def write(point: Point, place: Place, value: object) -> Cell:
     return cell
 
 
+def write_header(point: Point, place: Place, value: object) -> Cell | None:
+    """Watched code is not seen to read a client's headers. None for a write that any branch may redo, as of a token."""
+    cell = cells.of(place)
+    is_own = callers.is_branchs_own(point)
+    _log(Mode.WRITE, f"{Part.SET} {cell.version(values.likeness(value))}" if is_own else Part.FILL, point, cell)
+    return cell if is_own else None
+
+
 def _base(point: Point, place: Place, account: _Account, origins: Sources, strand: Strand) -> _Reading | None:
     """The latest read that this write would write back."""
     statement = point.statement

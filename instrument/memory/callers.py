@@ -1,5 +1,6 @@
 """Follows a value out of its function and into another, as through a getter and a setter."""
 
+import sys
 from collections.abc import Iterator
 from itertools import takewhile
 from operator import itemgetter
@@ -7,7 +8,7 @@ from types import FrameType
 
 from agentsan.instrument.memory.flow import ITEM, Sources, Statement
 from agentsan.instrument.memory.idioms import Guard
-from agentsan.instrument.memory.points import Point
+from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.sites import Role, program_frame, role_of
 
 #: For each watched file, the statement on each line.
@@ -123,3 +124,11 @@ def is_set_up(write: Point) -> bool:
         return True
     caller, _ = next(_callers(), (None, ""))
     return caller is not None and bool(caller.guards) and not caller.passed
+
+
+def is_branchs_own(write: Point) -> bool:
+    """Whether it stores a constant, or what the branch was given, and not because of something that it has found."""
+    guards = (statement.guards for statement, _ in _callers() if statement is not None)
+    if write.statement.guards or any(guards) or sys.exception() is not None:
+        return False
+    return write.purpose is Purpose.LITERAL or (write.statement.stores_argument and origins(write)[1])

@@ -19,7 +19,10 @@ _MOST_SOURCES = 64
 
 
 class Statement:
-    __slots__ = ("assigned", "call", "function", "guards", "line", "names", "number", "passed", "returned", "stored")
+    __slots__ = (
+        *("assigned", "call", "function", "guards", "line", "names", "number", "passed", "returned", "stored"),
+        "stores_argument",
+    )
 
     def __init__(self, function: object, number: int, line: int, guards: idioms.Guard) -> None:
         self.function, self.number, self.line, self.guards = function, number, line, guards
@@ -29,6 +32,12 @@ class Statement:
         self.names: set[str] = set()  # All that it reads or calls.
         self.assigned: tuple[str, ...] = ()
         self.call = ""  # Its outermost call.
+        self.stores_argument = False  # What it assigns comes from a parameter, other than the one that it changes.
+
+    def store(self, sources: Sources, changed: ast.expr) -> None:
+        own = {node.id for node in ast.walk(changed) if isinstance(node, ast.Name)}
+        self.stored = sources
+        self.stores_argument = any(statement is None and name not in own for statement, name in sources)
 
 
 def _merge(into: Sources, more: Sources, computed: bool = False) -> Sources:
@@ -122,8 +131,8 @@ class Flow:
             sources = _merge(_merge({}, self._of(node.target), computed=True), sources, computed=True)
         elif isinstance(node.value, ast.Name) and node.value.id in self._bounds:  # Keeps a maximum or a minimum.
             sources = _merge(dict(sources), self._bounds[node.value.id], computed=True)
-        self._now.stored = sources
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            self._now.store(sources, target)
             self._now.assigned += (ITEM, "get") if isinstance(target, ast.Subscript) else (idioms.last_name(target),)
             self._bind(target, sources)
 
@@ -182,7 +191,7 @@ class Flow:
         _merge(self._now.passed, given)
         for value in idioms.entries(node):
             self.entries[value] = entry = Statement(self._token, self._now.number, value.lineno, self._now.guards)
-            entry.stored = self._of(value)
+            entry.store(self._of(value), node.func)
         callee = node.func
         name = callee.attr if isinstance(callee, ast.Attribute) else getattr(callee, "id", "()")
         sources = _merge(self._own(name), given, computed=True)

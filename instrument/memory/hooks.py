@@ -11,10 +11,10 @@ from functools import partial
 from typing import Any
 
 from agentsan.instrument.log import log, running
-from agentsan.instrument.memory import accounts, cells, countdowns, places
+from agentsan.instrument.memory import accounts, callers, cells, countdowns, library_reads, places
 from agentsan.instrument.memory.flow import ITEM, Statement
 from agentsan.instrument.memory.points import CHANGING, Point, Purpose, changed_names
-from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, MISSING, UNKNOWN, is_atom, is_one_of
+from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, MISSING, UNKNOWN, is_atom, is_one_of, is_referable
 from agentsan.instrument.order import rosters
 from agentsan.instrument.patching import hide_frame
 from agentsan.instrument.sites import program_frame
@@ -68,7 +68,10 @@ class Attribute(Point):
             if not is_atom(value):
                 cells.confine(value)
         elif (place := places.of_attribute(owner, self.name)) is not None:
-            accounts.write(self, place, value)
+            cell = accounts.write(self, place, value)
+            if self.name in library_reads.NAMES and is_referable(owner):
+                counts = self.name not in library_reads.CREDENTIALS or callers.is_branchs_own(self)
+                library_reads.expect(owner, self.name, cell.resource if counts else None)
 
 
 class _Target(tuple[Attribute, object]):
@@ -140,10 +143,23 @@ class Item(Point):
         if self.token == "pop" and is_one_of(container, CONTAINERS):
             note(None, rosters.removing, container)
         plain = note(self, is_one_of, container, _INDEXED if self.token == ITEM else MAPPINGS)
-        return _Items((self, container, holder)) if plain else container
+        return (
+            _Items((self, container, holder))
+            if plain or (plain is False and self._sets_header(container))
+            else container
+        )
+
+    def _sets_header(self, container: object) -> bool:
+        stores = self.purpose in CHANGING or bool(self.entries)
+        return stores and any(type(container) is kind for kind in library_reads.header_kinds)
 
     def touch(self, container: object, holder: object, key: object, *value: object, defaulted: bool = False) -> None:
         if cells.is_confined(container) or (holder is not None and _is_private(holder)):
+            return
+        if not is_one_of(container, _INDEXED):
+            if value and type(key) is str:
+                cell = accounts.write_header(self, places.of_header(container, key), *value)
+                library_reads.expect(container, key.lower(), cell.resource if cell else None)
             return
         label, held = self.label, None if holder is None else places.of_attribute(holder, self.name)
         anchor: object = self.anchor
@@ -255,6 +271,12 @@ def _born(value: object) -> None:
     countdowns.forget(value)
 
 
+def _taken(value: object) -> None:
+    cells.forget(value)
+    if not is_atom(value) and not is_one_of(value, (tuple, *CONTAINERS)):
+        library_reads.borrowing()
+
+
 class Arrival(Point):
     """A value that may be new, or that a pool has just given up: nothing known of its address applies any longer."""
 
@@ -262,7 +284,9 @@ class Arrival(Point):
 
     def see(self, value: object) -> object:
         alone = sys.getrefcount(value) <= 2  # The parameter, and the argument of that call.
-        note(self, _born if alone else cells.forget if self.purpose is Purpose.CLEAR else id, value)
+        note(self, _born if alone else id, value)
+        if self.purpose is Purpose.CLEAR:
+            note(None, _taken, value)
         return value
 
     def at(self, closure: Any) -> None:

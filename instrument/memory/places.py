@@ -109,3 +109,9 @@ def of_item(container: Any, key: Any, label: str, anchor: object) -> Place | Non
     place = Place(container, slot, value, label, anchor)
     place.key = key
     return place
+
+
+def of_header(headers: object, name: str) -> Place:
+    place = Place(headers, slot_of(name.lower()), MISSING, "headers", headers)
+    place.key = name.lower()
+    return place
