@@ -8,7 +8,7 @@ from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
 from agentsan.instrument.patching import Args, Kwargs, observe
 from agentsan.instrument.sites import NOWHERE, Role, Site, here, role_of
-from agentsan.instrument.strands import Strand, scope_here
+from agentsan.instrument.strands import Strand, current, scope_here
 from agentsan.model.events import Cause, Tag
 
 #: All in microseconds.
@@ -24,6 +24,17 @@ _full_collections = [0]
 def queued(strand: Strand, since: int) -> None:
     if (waited := log.now() - since) > _NOTABLE_WAIT:
         strand.record(Tag.DELAY, _site_of_wait(strand), Cause.POOL, waited, 0, 0)
+
+
+def observe_queueing(owner: object, method: str) -> None:
+    """Counts the time spent in a library's method as queueing, if this version has that method."""
+
+    def served(args: Args, result: object, since: int | None) -> None:
+        if since is not None:
+            queued(current(), since)
+
+    if hasattr(owner, method):
+        observe(owner, method, lambda args, kwargs: log.now(), served, served)
 
 
 def _site_of_wait(strand: Strand) -> Site:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from agentsan.instrument import delays
+from agentsan.instrument import delays, limiters
 from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import watching
@@ -83,6 +83,7 @@ def install(*, children: bool = False) -> None:
     handles.install()
     process_state.install()
     delays.install()
+    limiters.install()
     uvloop_came_first = "uvloop" in sys.modules
     when_imported("queue", messages.observe_queue_module)
     when_imported("concurrent.futures._base", futures.observe_futures)

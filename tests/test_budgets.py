@@ -260,6 +260,40 @@ def test_registry_limits(workspace, limit):
     assert judge(workspace, LIMITED, "safe") == []
 
 
+PACED = {
+    "aiolimiter": """
+        from aiolimiter import AsyncLimiter
+        limiter = AsyncLimiter(1 if SAFE else 100, 0.1)
+        async def fetch(): await limiter.acquire()
+    """,
+    "langchain": """
+        from langchain_core.rate_limiters import InMemoryRateLimiter
+        limiter = InMemoryRateLimiter(requests_per_second=10 if SAFE else 1000, check_every_n_seconds=0.002, max_bucket_size=9)
+        fetch = limiter.aacquire
+    """,
+    "by_sleeping_before_a_request": """
+        import httpx
+        client, places = httpx.AsyncClient(transport=httpx.MockTransport(lambda request: httpx.Response(200))), iter(range(9))
+        async def fetch():
+            await asyncio.sleep(SAFE * next(places) / 10)
+            await client.get("http://search.test/")
+    """,
+}
+
+
+@pytest.mark.parametrize("name", PACED)
+def test_a_tool_that_paces_itself(workspace, name):
+    workspace.write("agentsan.toml", 'resources."api:search".rate_limit = "5 per 0.3s"')
+    source = f"""{PACED[name]}
+        @agentsan.tool(reads="api:search")
+        async def search(n): await fetch()
+        async def main(): await asyncio.gather(*map(search, range(8)))
+        asyncio.run(main())
+    """
+    assert judge(workspace, source) == ["rate-limit-exceeded api:search"]
+    assert judge(workspace, source, "safe") == []
+
+
 def test_each_leg_of_the_path_looks_only_at_its_own_waits(workspace, monkeypatch):
     source = """
         async def hold(lock):

@@ -15,7 +15,7 @@ from agentsan.analysis.timeline import Timeline
 from agentsan.model import attributes, patterns, urls
 from agentsan.model.events import ScopeKind
 from agentsan.model.findings import Finding, Severity
-from agentsan.model.registry import Registered, Registry
+from agentsan.model.registry import RateLimit, Registered, Registry
 
 EXPLANATION = """\
 Calls to a resource pass the `rate_limit` or `max_concurrency` that the registry gives it, or a burst of
@@ -29,9 +29,12 @@ rate_limit = "60/minute"
 ```
 
 A call is a tool call or `access()` that declares the resource, an HTTP request under its URL, or a model call
-(`model:NAME`). It counts from when it stops waiting for a lock, a semaphore or a connection, until it returns.
-Put one limiter in front of the resource, shared by all branches. If a tool paces itself, by sleeping or with a library
-such as aiolimiter, declare only the call that follows, with `agentsan.access`.
+(`model:NAME`). It counts from when it stops waiting, until it returns. It may wait for a lock, a semaphore, a
+connection, or a limiter from aiolimiter, asynciolimiter, asyncio-throttle, pyrate-limiter or LangChain. Tool calls are
+also within a rate if their first HTTP requests or model calls are.
+
+Put one limiter in front of the resource, shared by all branches. If a tool paces itself by sleeping, and then makes a
+call that agentsan cannot see, declare only that call, with `agentsan.access`.
 """
 
 RULE = Rule("rate-limit-exceeded", "A rate or concurrency limit is passed, or a burst draws 429s.", EXPLANATION)
@@ -43,6 +46,7 @@ _BURST = 1_000_000
 
 
 _DATE = re.compile(r"-\d{4}-?\d{2}-?\d{2}$")
+_Excess = tuple[float, int, str]  # By what factor, at which call, and in words.
 
 
 class _Call(NamedTuple):
@@ -55,7 +59,7 @@ def find(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, Finding]
     reported: set[tuple[int, str]] = set()
     for pattern, entry in registry.entries.items():
         if entry.max_concurrency or entry.rate_limit:
-            for run, (call, excess) in _worst(_calls_to(pattern, timeline), entry).items():
+            for run, (call, excess) in _worst(_calls_to(pattern, timeline), entry, timeline).items():
                 reported.add((run, urls.origin(str(call.values.get(attributes.URL)))))
                 yield run, _finding(timeline, call, entry.id, f"{entry.id} gets {excess}")
     for (run, host), (call, refused, burst) in _refusals(timeline).items():
@@ -89,21 +93,41 @@ def _call(scope: Scope, timeline: Timeline) -> _Call:
     return _Call(start, scope.end, scope)
 
 
-def _worst(calls: list[_Call], entry: Registered) -> dict[int, tuple[Scope, str]]:
+def _worst(calls: list[_Call], entry: Registered, timeline: Timeline) -> dict[int, tuple[Scope, str]]:
     """For each run, the call at which a limit was passed by the most."""
-    excesses: list[tuple[float, int, str]] = []
-    starts, running = [call.start for call in calls], list[int]()
+    excesses = list(_too_fast(calls, entry.rate_limit)) if entry.rate_limit else []
+    if excesses and entry.rate_limit and not any(_too_fast(_by_requests(calls, timeline), entry.rate_limit)):
+        excesses = []
+    excesses += _too_many(calls, entry.max_concurrency) if entry.max_concurrency else ()
+    return {calls[index].scope.run.id: (calls[index].scope, text) for _, index, text in sorted(excesses)}
+
+
+def _too_many(calls: list[_Call], most: int) -> Iterator[_Excess]:
+    running: list[int] = []
     for index, call in enumerate(calls):
         while running and running[0] <= call.start + _SLACK:
             heappop(running)
         heappush(running, call.end)
-        if (most := entry.max_concurrency) and len(running) > most:
-            excesses.append((len(running) / most, index, f"{len(running)} calls at once, and allows {most}"))
-        if rate := entry.rate_limit:
-            count = index + 1 - bisect_left(starts, call.start - rate.seconds * 1e6 * 0.98 + _SLACK, hi=index)
-            if count > rate.calls:
-                excesses.append((count / rate.calls, index, f"{count} calls in {rate.seconds:g} s, and allows {rate}"))
-    return {calls[index].scope.run.id: (calls[index].scope, text) for _, index, text in sorted(excesses)}
+        if len(running) > most:
+            yield len(running) / most, index, f"{len(running)} calls at once, and allows {most}"
+
+
+def _too_fast(calls: list[_Call], rate: RateLimit) -> Iterator[_Excess]:
+    starts = [call.start for call in calls]
+    for index, start in enumerate(starts):
+        count = index + 1 - bisect_left(starts, start - rate.seconds * 1e6 * 0.98 + _SLACK, hi=index)
+        if count > rate.calls:
+            yield count / rate.calls, index, f"{count} calls in {rate.seconds:g} s, and allows {rate}"
+
+
+def _by_requests(calls: list[_Call], timeline: Timeline) -> list[_Call]:
+    """A tool may pace itself unseen. Its first request then shows when it was let through."""
+    first: dict[Scope, int] = {}
+    for request in timeline.scopes.of(ScopeKind.REQUEST, ScopeKind.MODEL):
+        for above in request.upwards():
+            first.setdefault(above, request.start)
+    paced = (call._replace(start=max(call.start, first.get(call.scope, 0))) for call in calls)
+    return sorted(paced, key=lambda call: call[:2])
 
 
 def _refusals(timeline: Timeline) -> dict[tuple[int, str], tuple[Scope, int, int]]:
