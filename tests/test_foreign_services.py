@@ -32,6 +32,7 @@ def workers(*scripts, system="postgresql", **more):
 
 READ, WRITE = "SELECT n FROM t WHERE id = 1", "UPDATE t SET n = 5 WHERE id = 1"
 LOCKED = f"{READ} FOR UPDATE\n{WRITE}"
+MERGE = "MERGE INTO t USING u ON t.id = u.id WHEN MATCHED"
 SAME = None
 SQL = [
     ("INSERT INTO old SELECT * FROM t", "DELETE FROM t", ["destructive-race sql:d/t"]),
@@ -63,8 +64,41 @@ SQL = [
     ("UPDATE t SET n = 1 WHERE name = 'a' AND pin = '1'", SAME, ["race sql:d/t/a"]),
     ("UPDATE t SET n = 1 WHERE id IN (2, 3)", f"{READ} ORDER BY id LIMIT 1", []),
     ("UPDATE t SET n = 1 WHERE id IN (2, 1)", WRITE, ["race sql:d/t/1"]),
+    ("UPDATE t SET n = 1 WHERE id = 2 OR id = 1", WRITE, ["race sql:d/t/1"]),
+    ("UPDATE t SET n = 1 WHERE (id = 2 OR (id IN (3, 1))) AND org = 7", WRITE, ["race sql:d/t/1"]),
+    ("UPDATE t SET n = 1 WHERE id = 2 OR id = 3 OR id = 4", WRITE, []),
+    ("UPDATE t SET m = 1 WHERE id = 2 OR id = 1", WRITE, []),
+    ("UPDATE t SET n = n + 1 WHERE id = 2 OR id = 1", SAME, []),
+    ("UPDATE t SET s = 'mine' WHERE id = 1 AND (s = 'new' OR s = 'failed')", SAME, []),
+    ("SELECT n FROM t WHERE id = 2 OR id = 3", WRITE, []),
+    *((f"UPDATE t SET n = 1 WHERE id = 2 OR {other}", WRITE, ["?"]) for other in ("org = 1", "id > 1", "id = ?", "id = 1 AND org = 7")),
+    ("UPDATE t SET last_seen = 1 WHERE id = 1", "UPDATE t SET last_seen = 2 WHERE id = 1", []),
+    ("UPDATE t", WRITE, ["race sql:d/t/1"]),
+    ("UPDATE t", "UPDATE u", []),
+    ("INSERT t", SAME, []),
+    ("SELECT t", SAME, []),
+    ("SELECT current_user", "DELETE FROM t", []),
+    ("UPDATE t SET n = ... WHERE id = 1", WRITE, ["race sql:d/t/1"]),
+    ("UPDATE t SET n = ..., m = ... WHERE id = 2", WRITE, []),
+    ("UPDATE t SET m = ... WHERE id = 1", WRITE, []),
+    ("UPDATE t SET n = ... WHERE id = ?", WRITE, ["?"]),
+    ("UPDATE t SET n = 1 WHERE id = ...", WRITE, ["?"]),
+    ("UPDATE t SET n = 1", "UPDATE t SET n = 2 WHERE id = ?", ["race sql:d/t", "?"]),
+    ("UPDATE t SET m = 1", "UPDATE t SET n = 2 WHERE id = ?", ["?"]),
+    ("UPDATE t SET n = n + 1", "UPDATE t SET n = n + 1 WHERE id = ?", ["?"]),
+    ("UPDATE t SET seen_at = 1", "UPDATE t SET seen_at = 2 WHERE id = ?", ["?"]),
+    ("UPDATE t SET n = 2 WHERE id = ?", WRITE, ["?"]),
+    ("SELECT n FROM t WHERE id = ?\nUPDATE t SET n = 2 WHERE id = ?", SAME, ["?"]),
+    ("SELECT n FROM t WHERE age > ?\nUPDATE t SET n = 2 WHERE id = ?", SAME, ["?"]),
+    ("SELECT n FROM t WHERE id = 1\nUPDATE t SET n = 2 WHERE id = 1", "UPDATE t SET n = 2 WHERE id = ?", ["?"]),
+    (f"{MERGE} THEN UPDATE SET n = 1", "SELECT * FROM t", ["race sql:d/t", "?"]),
+    (f"{MERGE} THEN DELETE", "SELECT * FROM t", ["destructive-race sql:d/t", "?"]),
+    *((f"{MERGE} THEN UPDATE SET n = 1", other, ["?"]) for other in (SAME, WRITE, READ, "INSERT INTO t (id) VALUES (1)")),
+    (f"{MERGE} THEN UPDATE SET n = t.n + 1", "SELECT * FROM t", ["?"]),
+    (f"{MERGE} AND t.v = u.v THEN UPDATE SET v = 2", "SELECT * FROM t", ["?"]),
+    (f"{MERGE} THEN UPDATE SET n = 1", "SELECT * FROM u", ["?"]),
     *((f"UPDATE t SET n = 1 WHERE (id = {mark})", SAME, ["?"]) for mark in ("?", "'?'", "%s", "%(id)s", "$1::int", ":id", "@p1")),
-    *((odd, WRITE, ["?"]) for odd in ("UPDATE t", "UPDATE t SET n = 'a", "DELETE FROM t...", "CALL p()", "no sql", "")),
+    *((odd, WRITE, ["?"]) for odd in ("UPDATE t SET", "UPDATE t SET n = 'a", "DELETE FROM t...", "CALL p()", "no sql", "")),
     ("SELECT " + "ARRAY[" * 40 + "1" + "]" * 40, "SELECT * FROM t" + " JOIN t" * 40, ["?"]),
 ]  # fmt: skip
 OTHERS = [
@@ -89,6 +123,9 @@ def test_queries_of_two_workers(system, one, other, expected):
     ("system", "one", "other", "expected"),
     [
         ("mongodb", "update", "update", ["?"]),
+        ("mongodb", 'update {"_id": 1}', 'update {"_id": 2}', ["?"]),
+        ("mongodb", 'update {"_id":"?"}', 'find {"_id":"?"}', ["?"]),
+        ("mongodb", "find", "find", []),
         ("mongodb", "insert", "insert", []),
         ("mongodb", "find", "drop", ["destructive-race sql:d/t", "?"]),
         ("postgresql", "UPDATE", "UPDATE", ["race sql:d/t"]),
@@ -98,6 +135,26 @@ def test_queries_of_two_workers(system, one, other, expected):
 )
 def test_an_operation_with_no_filter(system, one, other, expected):
     assert outcome(*workers(one, other, system=system, db__collection__name="t")) == expected
+
+
+@pytest.mark.parametrize("system", ["postgresql", "mongodb", "dynamodb"])
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("update t", "update t", ["race sql:d/t"]),
+        ("updateOne t", "find t", ["race sql:d/t"]),
+        ("deleteMany t", "findOne t", ["destructive-race sql:d/t"]),
+        ("update t", "update u", []),
+        ("insert t", "insert t", []),
+        ("find t", "find t", []),
+    ],
+)
+def test_a_span_with_no_statement_touches_its_whole_table(system, one, other, expected):
+    spans = (
+        span(n, 1, n, 99, db__system=system, db__name="d", db__operation=operation, db__collection__name=table)
+        for n, (operation, table) in enumerate((one.split(), other.split()), 2)
+    )
+    assert outcome(*spans) == expected
 
 
 def test_two_transactions_under_one_span_are_told_apart():
@@ -128,3 +185,39 @@ def test_a_conditional_request_is_atomic(version, expected):
 def test_a_parameter_gives_the_row():
     values = {"db.system": "pg", "db.statement": "UPDATE a SET n = ? WHERE id = ?", "db.query.parameter.1": "7"}
     assert found(span(2, 1, 0, 99, **values), span(3, 1, 5, 99, **values)) == ["race sql:pg/a/7"]
+
+
+def numbered(first, *values):
+    return {f"db.query.parameter.{position}": value for position, value in enumerate(values, first)}
+
+
+def as_one(text):
+    return {"db.statement.parameters": text}
+
+
+@pytest.mark.parametrize(
+    ("marks", "one", "other", "expected"),
+    [
+        *(
+            row
+            for marks in ("? ?", "$1 $2", "%s %s")
+            for first in (0, 1)
+            for row in (
+                (marks, numbered(first, "1", "7"), numbered(first, "2", "7"), ["race sql:pg/a/7"]),
+                (marks, numbered(first, "1", "7"), numbered(first, "1", "8"), []),
+            )
+        ),
+        (":1 :2", numbered(1, "1", "7"), numbered(1, "1", "8"), []),
+        ("%s %s", as_one("(1, 7)"), as_one("[2, '7']"), ["race sql:pg/a/7"]),
+        ("%s %s", as_one("(1, 7)"), as_one("(1, 8)"), []),
+        ("%(n)s %(id)s", as_one("{'id': 7, 'n': 1}"), as_one("{'id': 7, 'n': 2}"), ["race sql:pg/a/7"]),
+        *(
+            ("%s %s", as_one(odd), as_one(odd), ["?"])
+            for odd in ("[(1, 7), (1, 8)]", "(1, None)", "(1, UUID('7'))", "(7,)", "(1, 7", "7", "(" * 999, "\0")
+        ),
+        (":1 :2", as_one("(1, 7)"), as_one("(2, 7)"), ["?"]),
+    ],
+)
+def test_the_ways_to_give_parameters(marks, one, other, expected):
+    values = {"db.system": "pg", "db.statement": "UPDATE a SET n = {} WHERE id = {}".format(*marks.split())}
+    assert outcome(span(2, 1, 0, 99, **values, **one), span(3, 1, 5, 99, **values, **other)) == expected

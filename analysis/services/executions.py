@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from agentsan.analysis.services import parsing, slots
+from agentsan.analysis.services import parameters, parsing, slots
 from agentsan.analysis.services.statements import Execution, Query, Row, Statement, Use
 from agentsan.model import services
 
@@ -13,7 +13,7 @@ _DIALECTS = {
     **dict.fromkeys(("oracle", "oracle.db"), "oracle"),
     "sqlite": "sqlite",
 }
-_ON_ROWS = ("select", "with", "insert", "update", "delete", "truncate", "drop")
+_ON_ROWS = ("select", "with", "insert", "update", "delete", "merge", "truncate", "drop")
 _HOUSEKEEPING = (
     *("begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release", "lock", "unlock"),
     *("create", "set", "show", "use", "pragma", "connect", "ping", "deallocate", "discard", "reset"),
@@ -39,7 +39,7 @@ def of_span(system: str, database: str, sql: str, given: Mapping[str, Any], *, f
 
 
 def _fill(execution: Execution, template: slots.Template, statement: Statement, given: Mapping[str, Any]) -> None:
-    values = [_value(slot, given) for slot in template.slots]
+    values = parameters.values_of(template.slots, given)
     row: Row = [None if value is None else services.digest(value, 12) for value in values]
     execution.rows = [row]
     shown = {slot for use in statement.uses for slot in _keys(use)}
@@ -53,8 +53,3 @@ def _keys(use: Use) -> Iterator[int | None]:
     inserted = {name: [row[at] for row in use.values if at < len(row)] for at, name in enumerate(use.columns)}
     for at, (name, some) in enumerate((use.pins or inserted).items()):
         yield from some if not at or f"_{name}".endswith("_id") else ()
-
-
-def _value(slot: slots.Slot, given: Mapping[str, Any]) -> str | None:
-    value = given.get(f"db.query.parameter.{slot.parameter}") if slot.parameter else slot.literal
-    return None if value is None else str(value)

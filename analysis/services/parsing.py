@@ -14,6 +14,7 @@ from agentsan.analysis.services.statements import Action, Definition, LockCall, 
 
 _SYSTEM = ("sqlite_", "pg_", "information_schema.", "pragma_", "alembic_version")
 _CHANGES = (exp.Update, exp.Delete, exp.Insert)
+_Pin = tuple[exp.Column, tuple[int, ...]]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -34,7 +35,9 @@ def parse(text: str, dialect: str) -> Statement | None:
 def _statement(tree: exp.Expr) -> Statement | None:
     if isinstance(tree, exp.Create):
         return Statement(definition=_definition(tree))
-    if isinstance(tree, exp.Command | exp.Merge) or (isinstance(tree, exp.Update) and not tree.expressions):
+    if isinstance(tree, exp.Merge):
+        return Statement(tuple(_merged(tree)), partial=True)
+    if isinstance(tree, exp.Command) or (isinstance(tree, exp.Update) and not tree.expressions):
         return None
     local = {one.alias.lower() for one in tree.find_all(exp.CTE)}
     uses = (use for use in _uses(tree) if use.table and use.table not in local and not use.table.startswith(_SYSTEM))
@@ -103,6 +106,18 @@ def _change(node: exp.Expr) -> Use:
     return replace(use, pins={key: one for key, one in pins.items() if key not in tested}, exact=exact and not tested)
 
 
+def _merged(merge: exp.Merge) -> Iterator[Use]:
+    """It changes rows that it does not name. A branch with a condition of its own may be a check of a version."""
+    for when in merge.find_all(exp.When):
+        action, table = when.args["then"], _name(merge.this)
+        if not table or when.args.get("condition"):
+            continue
+        if isinstance(action, exp.Update):
+            yield _assigning(Use(Action.UPDATE, table, exact=False), action)
+        elif action.name.lower() == "delete":
+            yield Use(Action.DELETE, table, exact=False)
+
+
 def _assigning(use: Use, node: exp.Expr) -> Use:
     fields, computed, sets = set(), set(), Pins()
     for assignment in (one for one in node.expressions if isinstance(one, exp.EQ)):
@@ -152,7 +167,9 @@ def _pins(node: exp.Expr, own: tuple[str, ...]) -> tuple[Pins, bool]:
     return pins, exact
 
 
-def _pin(condition: exp.Expr) -> tuple[exp.Column, tuple[int, ...]] | None:
+def _pin(condition: exp.Expr) -> _Pin | None:
+    if isinstance(condition, exp.Or):
+        return _either([_pin(one.unnest()) for one in condition.flatten()])
     if isinstance(condition, exp.In):
         column, values = condition.this, condition.expressions
     elif isinstance(condition, exp.EQ):
@@ -161,6 +178,14 @@ def _pin(condition: exp.Expr) -> tuple[exp.Column, tuple[int, ...]] | None:
         return None
     slots = [slot for slot in map(_slot, values) if slot is not None]
     return (column, tuple(slots)) if isinstance(column, exp.Column) and slots and len(slots) == len(values) else None
+
+
+def _either(choices: list[_Pin | None]) -> _Pin | None:
+    """`id = 1 OR id = 2` is `id IN (1, 2)`."""
+    pins = [one for one in choices if one is not None]
+    if len(pins) < len(choices) or len({(column.table.lower(), column.name.lower()) for column, _ in pins}) != 1:
+        return None
+    return pins[0][0], tuple(slot for _, slots in pins for slot in slots)
 
 
 def _slot(value: exp.Expr) -> int | None:

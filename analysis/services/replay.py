@@ -83,7 +83,7 @@ class Replay:
         session.before(execution, note.id, actor)
         transaction, database = session.transaction, self._tables.database(execution)
         own = transaction if transaction is not None and transaction.owner == actor else None
-        if statement is None and note.subject and not execution.failed:
+        if (statement is None or statement.partial) and note.subject and not execution.failed:
             self._blind_spot(
                 note, f"a {execution.text.partition(' ')[0].upper()} on {database} that could not be parsed"
             )

@@ -87,7 +87,10 @@ class RowAccesses:
             return [_access(step, mode, place, Role.PLAIN, 0, use.fields)]
         if mode is Mode.READ:
             return [_access(step, mode, anywhere, Role.FOUND, 0, use.fields)]
-        return [_access(step, mode, anywhere, Role.INSERT)]
+        found = [_access(step, mode, anywhere, Role.INSERT)]
+        if fields := _without_stamps(use.fields):  # As an atomic update it meets a write of all rows, and not its like.
+            found.append(_access(step, mode, anywhere, Role.PLAIN, Trait.ATOMIC, fields))
+        return found
 
     def _writes(self, step: Step, places: list[Place], known: Knowledge, actor: int) -> list[Access]:
         if step.execution.count != 0:
@@ -178,7 +181,7 @@ def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access
 
 def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
     use, secured = step.use, _is_secured(step, place)
-    fields = frozenset(name for name in use.fields if not _STAMP.fullmatch(name))
+    fields = _without_stamps(use.fields)
     claimed = not known.claimed.isdisjoint((place.resource, ""))
     if use.conditional or (secured and place.resource not in known.reads):
         known.claimed.add(place.resource)
@@ -228,6 +231,10 @@ def _is_secured(step: Step, place: Place) -> bool:
     if not place.by_key:
         reads = [fields for some in rows.values() for fields in some]
     return any(_meet(fields, step.use.fields) for fields in reads)
+
+
+def _without_stamps(fields: frozenset[str]) -> frozenset[str]:
+    return frozenset(name for name in fields if not _STAMP.fullmatch(name))
 
 
 def _meet(one: frozenset[str], other: frozenset[str]) -> bool:

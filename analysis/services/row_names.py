@@ -48,7 +48,7 @@ def condition_of(execution: Execution) -> str:
     text, row = execution.text.lower(), execution.rows[0]
     condition = re.split(r" (?:order by|group by|returning) ", text.partition(" where ")[2])[0]
     values = [row[int(slot)] if int(slot) < len(row) else None for slot in _SLOT.findall(condition)]
-    if not condition or None in values or re.search(r"\b(?:select|join|limit|top|fetch)\b", text[1:]):
+    if not condition or None in values or re.search(r"\b(?:select|join|using|limit|top|fetch)\b", text[1:]):
         return ""
     return digest(f"{_SLOT.sub('?', condition).replace(' ', '')} {values}", 8)
 

@@ -10,6 +10,7 @@ from sqlglot.dialects.dialect import Dialect
 from sqlglot.tokens import Token, TokenType  # type: ignore[attr-defined]  # Every version has them here.
 
 _MARK = re.compile(r"\?\d{0,6}|%(?:\(\w+\))?[sbt]|[$:@]\w{1,64}")
+_ELIDED = re.compile(r"(?<==) ?(?:\.\.\.|\u2026)(?=,| where )", re.IGNORECASE)
 _LONGEST = 20_000
 #: The parser's time doubles with each bracket, and each join, that is still open.
 _DEEPEST = 11
@@ -36,6 +37,8 @@ def templates_in(sql: str, dialect: str) -> tuple[Template, ...] | None:
     """None if it cannot be read, or not in good time."""
     if len(sql) > _LONGEST or sql.endswith(("...", "\u2026")):
         return None
+    if not _MARK.search(sql):  # Otherwise what is left out may hold parameters, and the rest would be miscounted.
+        sql = _ELIDED.sub(" '?'", sql)
     if sql[:8].lower() == "replace ":  # sqlglot parses only this spelling.
         sql = f"INSERT OR {sql}"
     try:

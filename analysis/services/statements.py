@@ -103,3 +103,4 @@ class Statement:
     uses: tuple[Use, ...] = ()
     lock_calls: tuple[LockCall, ...] = ()
     definition: Definition | None = None
+    partial: bool = False  # It does more than its uses say.

@@ -1,5 +1,6 @@
 """What a database or HTTP client's span touched."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from agentsan.analysis.traces import redis_commands
@@ -16,6 +17,8 @@ _OPERATIONS = {
     **dict.fromkeys(("insert", "insertone"), 'INSERT INTO "{}" VALUES (?)'),
     **dict.fromkeys(("delete", "del", "deleteone", "deletemany", "truncate", "drop"), 'DELETE FROM "{}"'),
 }
+#: A summary in place of the statement, as in `UPDATE accounts`.
+_SUMMARY = re.compile(r"(?i)(?:select|insert|update|delete) ([a-z_][\w.]*)")
 _MODEL_URLS = ("anthropic.com/v1/messages", "openai.com/v1/responses", "openai.com/v1/embeddings")
 _CONDITIONS = tuple(f"http.request.header.{name}" for name in ("if-match", "if-none-match", "if-unmodified-since"))
 
@@ -58,11 +61,14 @@ def _describe_sql(system: str, operation: str, text: str, given: dict[str, Any],
     from agentsan.analysis.services import executions  # Most traces have no SQL, and its parser is slow to load.
 
     table = given.get("db.collection.name") or given.get("db.sql.table") or given.get("db.mongodb.collection")
+    if not table and (summary := _SUMMARY.fullmatch(text)):
+        table = summary[1]
     database = str(given.get("db.namespace") or given.get("db.name") or system).strip("/")
     failed = attributes.ERROR_TYPE in meaning.values
     outline = _OPERATIONS.get(operation, "").format(str(table).replace('"', "").replace("`", "")) if table else ""
     if outline and (system == "mongodb" or len(text.split()) < 3):  # Some producers give only a summary.
-        filtered = system == "mongodb" and not operation.startswith(("insert", "drop"))  # It has one, unseen.
+        # A MongoDB statement has a filter, which is withheld or not read.
+        filtered = system == "mongodb" and bool(text) and not operation.startswith(("insert", "drop"))
         system, text = "postgresql", outline + " WHERE ?" * filtered
     queries = executions.of_span(system, database, text or operation, given, failed=failed)
     meaning.queries = queries or []
