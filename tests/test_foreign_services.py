@@ -221,3 +221,19 @@ def as_one(text):
 def test_the_ways_to_give_parameters(marks, one, other, expected):
     values = {"db.system": "pg", "db.statement": "UPDATE a SET n = {} WHERE id = {}".format(*marks.split())}
     assert outcome(span(2, 1, 0, 99, **values, **one), span(3, 1, 5, 99, **values, **other)) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "UPDATE t SET n = 'it''s 5', m = '' WHERE id = {}",
+        "UPDATE t SET n = 'a = 2, b' /* it's 3 */ WHERE id = {} -- or 'x' 4",
+        'UPDATE t SET n = 1.5, "it\'s 2 " = \'x\' WHERE id = {}',
+        "UPDATE t SET n = 'say '' and', m=E'a ' , k = ' b' WHERE id = {}",
+        "UPDATE t SET n = $$ 'a' 5 $$ WHERE id = '{}'",
+        "UPDATE u SET n = 3 WHERE id = 4; UPDATE t SET n = '?' WHERE id IN (0{0}9, {0})",
+    ],
+)
+def test_statements_of_one_shape_keep_their_own_literals(text):
+    assert outcome(*workers(text.format(1), WRITE)) == ["race sql:d/t/1"]
+    assert outcome(*workers(text.format(2), WRITE)) == []

@@ -11,6 +11,8 @@ from sqlglot.tokens import Token, TokenType  # type: ignore[attr-defined]  # Eve
 
 _MARK = re.compile(r"\?\d{0,6}|%(?:\(\w+\))?[sbt]|[$:@]\w{1,64}")
 _ELIDED = re.compile(r"(?<==) ?(?:\.\.\.|\u2026)(?=,| where )", re.IGNORECASE)
+_PLAIN_LITERAL = re.compile(r"(?<=[ =(,])([0-9]+|'[^'\\\r\n]*')(?![^ ,);])")
+_STAND_IN = "7305918264"
 _LONGEST = 20_000
 #: The parser's time doubles with each bracket, and each join, that is still open.
 _DEEPEST = 11
@@ -32,13 +34,36 @@ class Template(NamedTuple):
         return self.text.lstrip("( ").partition(" ")[0].lower()
 
 
-@functools.lru_cache(maxsize=4096)
 def templates_in(sql: str, dialect: str) -> tuple[Template, ...] | None:
     """None if it cannot be read, or not in good time."""
     if len(sql) > _LONGEST or sql.endswith(("...", "\u2026")):
         return None
-    if not _MARK.search(sql):  # Otherwise what is left out may hold parameters, and the rest would be miscounted.
+    # What is left out may hold parameters, and any others would then be miscounted.
+    if _ELIDED.search(sql) and not _MARK.search(sql):
         sql = _ELIDED.sub(" '?'", sql)
+    return _by_shape(sql, dialect) or _tokenized(sql, dialect)
+
+
+def _by_shape(sql: str, dialect: str) -> tuple[Template, ...] | None:
+    """Tokenizing is most of the cost of a span, and statements mostly differ only in their literals.
+
+    So each plain literal gives way to a stand-in. None unless every stand-in comes out as a slot of its own.
+    """
+    pieces, literals = _PLAIN_LITERAL.split(sql), dict[str | None, Slot]()
+    for at in range(1, len(pieces), 2):
+        value = pieces[at].strip("'")
+        # With the space, what was really the gap between two strings cannot come out as one token.
+        stand_in = f"{_STAND_IN}{at}" if value == pieces[at] else f"{_STAND_IN} {at}"
+        literals[stand_in] = Slot(None if value == "?" else value)
+        pieces[at] = stand_in if value == pieces[at] else f"'{stand_in}'"
+    if _STAND_IN in sql or (shapes := _tokenized("".join(pieces), dialect)) is None:
+        return None
+    found = tuple(Template(text, tuple([literals.pop(one.literal, one) for one in slots])) for text, slots in shapes)
+    return None if literals else found
+
+
+@functools.lru_cache(maxsize=4096)
+def _tokenized(sql: str, dialect: str) -> tuple[Template, ...] | None:
     if sql[:8].lower() == "replace ":  # sqlglot parses only this spelling.
         sql = f"INSERT OR {sql}"
     try:
