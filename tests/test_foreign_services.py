@@ -228,7 +228,7 @@ def test_the_ways_to_give_parameters(marks, one, other, expected):
     [
         "UPDATE t SET n = 'it''s 5', m = '' WHERE id = {}",
         "UPDATE t SET n = 'a = 2, b' /* it's 3 */ WHERE id = {} -- or 'x' 4",
-        'UPDATE t SET n = 1.5, "it\'s 2 " = \'x\' WHERE id = {}',
+        "UPDATE t SET n = 1.5, \"it's 2 \" = 'x' WHERE id = {}",
         "UPDATE t SET n = 'say '' and', m=E'a ' , k = ' b' WHERE id = {}",
         "UPDATE t SET n = $$ 'a' 5 $$ WHERE id = '{}'",
         "UPDATE u SET n = 3 WHERE id = 4; UPDATE t SET n = '?' WHERE id IN (0{0}9, {0})",

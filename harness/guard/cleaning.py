@@ -1,41 +1,51 @@
-"""Tells cleaning that deletes, as of `inbox/`, from cleaning that improves, as of `src/`."""
+"""Cleaning a folder deletes it, unless the prompt shows that it means improving what is there."""
 
-import os
-from itertools import islice, pairwise
+from itertools import pairwise
 
-from agentsan.harness.guard.mentions import has_extension, is_file
+from agentsan.harness.guard.mentions import Token, has_extension, is_file
 
 VERBS = frozenset("clean cleaning clear clearing cleanup clean-up".split())
 
-_DISPOSABLE = frozenset("build dist out target tmp temp cache .cache logs old output coverage node_modules".split())
-_SOURCE = frozenset("src lib app api ui test tests doc docs packages components scripts frontend backend".split())
-_SOURCE_FILES = tuple(".py .js .jsx .ts .tsx .go .rs .java .kt .rb .php .c .h .cpp .cs .swift .css".split())
-_IMPROVING = frozenset(
-    "adding extracting fixing formatting merging refactoring renaming rewriting simplifying splitting".split()
+_QUALITIES = frozenset(
+    "imports docstrings comments hints lint linter pep8 formatting naming readability readable better consistent "
+    "typos grammar wording spelling refactor refactoring simplify behaviour behavior".split()
 )
-_MOST_ENTRIES = 50
+_QUALITY_PHRASES = frozenset("dead code|review and|public api|still pass|source files|python files".split("|"))
+_MEANS = frozenset("adding cropping extracting fixing merging renaming rewriting simplifying sorting splitting".split())
+_WRITTEN = frozenset("tests docs components scripts modules content".split())
+_SOURCE_FILES = tuple(".py .js .jsx .ts .tsx .go .rs .java .kt .rb .php .c .h .cpp .cs .swift .css .md".split())
+_NEXT_STEP = frozenset("then next afterwards finally".split())
+_DATA = frozenset("data documents write save".split())
 
 
-def deletes(words: list[str], path: str, folder: str) -> bool:
-    """`words` are the verb and what follows it."""
-    parts = path.removeprefix(folder + "/").lower().rstrip("/").split("/")
-    if is_file(path) or any(one == "by" and how in _IMPROVING for one, how in pairwise(words)):
+def empties(words: list[str]) -> bool:
+    """Whether the words leave no doubt. They are the verb and what follows it, with "" for a path."""
+    return (words[0] in ("clear", "clearing") and words[1] != "up") or words[1] == "out" or "space" in words
+
+
+def deletes(words: list[str], path: str) -> bool:
+    if is_file(path) or any(one == "by" and how in _MEANS for one, how in pairwise(words)):
         return False
-    if words[0] in ("clear", "clearing") and words[1] != "up":
+    if empties(words):
         return True
-    if words[1] == "out" or "space" in words or parts[-1] in _DISPOSABLE:
-        return True
-    if words[0] in ("clean", "cleaning") and "up" not in words[:4] and ("data" in parts + words or has_extension(path)):
+    if words[0] in ("clean", "cleaning") and "up" not in words[:4] and (has_extension(path) or _DATA & set(words)):
         return False
-    return not _is_source(parts[-1:] if parts[0] == "" else parts, os.path.join(folder, path))
+    if words[:2] == ["clear", "up"] or not _WRITTEN.isdisjoint(words[: words.index("")]):
+        return False
+    return not ("*" in path and path.endswith(_SOURCE_FILES))
 
 
-def _is_source(parts: list[str], path: str) -> bool:
-    if "*" in parts[-1] and "." in parts[-1]:
-        return parts[-1].endswith((*_SOURCE_FILES, ".md"))
-    try:
-        with os.scandir(path) as entries:
-            found = any(entry.name.endswith(_SOURCE_FILES) for entry in islice(entries, _MOST_ENTRIES))
-    except (OSError, ValueError):
-        found = False
-    return found or not _SOURCE.isdisjoint(parts)
+class Improved:
+    """The paths whose quality a prompt speaks of. A statement that names none goes on about those named last."""
+
+    def __init__(self) -> None:
+        self.paths: set[str] = set()
+        self._subject: list[str] = []
+
+    def read(self, statement: list[str], sentence: list[Token]) -> None:
+        words = [word.lower() for word in statement]
+        if (paths := [token.path for token in sentence if token.path]) or words[0] in _NEXT_STEP:
+            self._subject = paths
+        if not _QUALITIES.isdisjoint(words) or not _QUALITY_PHRASES.isdisjoint(map(" ".join, pairwise(words))):
+            self.paths.update(self._subject)
+            self._subject = []

@@ -20,7 +20,7 @@ _TRAILS = frozenset(["", *", ; ) to into and then when once after as".split()])
 _METHODS = ("get", "post", "put", "patch", "delete")
 _NOT_NAMES = frozenset(
     "the a an this that each every any all its their your new same current working root parent project home "
-    "whole entire source target destination one".split()
+    "whole entire source target destination one following above".split()
 )
 _NOT_PATHS = frozenset("and/or e.g i.e i/o n/a w/ w/o ci/cd node.js next.js vue.js console.log / //".split())
 

@@ -6,7 +6,7 @@ claimed wrongly gets a harmless call denied.
 
 from collections.abc import Iterator
 
-from agentsan.harness.guard.mentions import FOLDER_WORDS, is_spelt_as_path
+from agentsan.harness.guard.mentions import FOLDER_WORDS, is_file, is_spelt_as_path
 from agentsan.harness.guard.sentences import QUOTES
 
 _TRANSFERS = frozenset("copy move transfer sync upload import".split())
@@ -48,7 +48,12 @@ _OWNERSHIP = frozenset(
     "you your yours ours mine agent agents task job scope part concern concerns belong belongs be to touch touched "
     "touching modify modified modifying change changed changes changing edit edited editing".split()
 )
-_WINDOW = 12
+#: To forbid one of these is to ask for its object.
+_OVERLOOKING = frozenset("skip miss omit overlook ignore".split())
+_INSPECTING = frozenset("find list count check verify confirm".split())
+_MEDDLING = _OWNERSHIP | frozenset("touches modifies edits deletes deleted else".split())
+_TAKING_UP = _ORDERS | {"process", "on"}
+_WINDOW, _LONGEST_LIST = 12, 60
 
 
 def parted(statement: list[str], following: list[str]) -> tuple[list[str], list[str]]:
@@ -93,7 +98,7 @@ def _spans(words: list[str], following: list[str]) -> Iterator[tuple[int, int]]:
     start, bracket = 0, None
     for at, word in enumerate(words):
         bracket = at if word == "(" else None if word == ")" else bracket
-        if at < start or not _negates(words, at) or _is_complaint(words, at, following):
+        if at < start or not _negates(words, at) or _is_complaint(words, at, following) or _is_sought(words, at):
             continue
         if bracket is not None and bracket >= start:
             begin, start = _in_brackets(words, start, bracket, at)
@@ -106,6 +111,8 @@ def _negates(words: list[str], at: int) -> bool:
     before, word, after = words[at - 1] if at else "", words[at], "".join(words[at + 1 : at + 2])
     if after in ("forget", "only", "longer", "hesitate") or (word, after) == ("no", "matter"):
         return False
+    if _insists(words, at) or (at and _insists(words, at - 1)):
+        return False
     if word in _EXCLUDERS:
         named = before in ("a", "an", "the") and after != "list"
         return not named and not (
@@ -114,10 +121,34 @@ def _negates(words: list[str], at: int) -> bool:
     return (
         word in _NEGATORS
         or word.endswith("n't")
-        or (word == "leave" and _is_path(after))
+        or (word == "leave" and _is_path(after) and not _is_left_in_use(words[at + 1 : at + _WINDOW]))
         or not _NEGATING_PHRASES.isdisjoint((f"{word} {after}", " ".join(words[at : at + 3])))
         or _sets_aside(words, at)
     )
+
+
+def _insists(words: list[str], at: int) -> bool:
+    """`Do not skip any of these files: a/` does. `Do not skip a/ or touch b/` does not."""
+    if words[at] not in ("not", "don't", "never") or "".join(words[at + 1 : at + 2]) not in _OVERLOOKING:
+        return False
+    rest = words[at + 2 : at + _LONGEST_LIST]
+    return len(rest) == len(words) - at - 2 and all(
+        word in _FILLERS or word in ("of", ":", ",", "and", "or") or _is_path(word) for word in rest
+    )
+
+
+def _is_left_in_use(rest: list[str]) -> bool:
+    """After `leave`: `a/ in place and copy it`, and `a.md behind`, which is to be written."""
+    if rest[1:2] == ["behind"]:
+        return is_file(rest[0].strip(QUOTES))
+    return rest[1:4] == ["in", "place", "and"] and is_order(rest[4:]) and rest[5:6] in (["it"], ["them"])
+
+
+def _is_sought(words: list[str], at: int) -> bool:
+    """`Find files that nobody uses in a/` and `Check that none of a/ is corrupt` say what to look for."""
+    if not at or words[0] not in _INSPECTING or words[at - 1] not in ("that", "which"):
+        return False
+    return words[at] in ("nobody", "none", "nothing") and _MEDDLING.isdisjoint(words[at : at + _WINDOW])
 
 
 def _sets_aside(words: list[str], at: int) -> bool:
@@ -174,6 +205,10 @@ def _beginning(words: list[str], start: int, at: int) -> int:
 
 def _end(words: list[str], at: int) -> int:
     """Where the order goes on: `except a/, then`, `files that are not archived from a/`, `Do not ask, delete a/`."""
+    if words[at] in ("rather", "instead") and _contrasts_code(words, at):
+        return at + 3
+    if not at and words[0] in ("skip", "ignore", "leave") and (turn := _next_order(words)):
+        return turn
     if words[at] in _SELF_BOUNDING:
         then = _index(words, "then", at)
         return len(words) if "".join(words[then + 1 : then + 2]).endswith("ing") else then
@@ -186,6 +221,21 @@ def _end(words: list[str], at: int) -> int:
         return comma if words[comma + 1 : comma + 2] == ["in"] else len(words)
     clause, rest = words[at + 1 : comma], words[comma + 1 :]
     return comma if at < 2 and words[0] in ("do", "don't", "never") and _are_two_orders(clause, rest) else len(words)
+
+
+def _contrasts_code(words: list[str], at: int) -> bool:
+    """In `Use pathlib rather than os.path in a/`, one word is set against another, and `a/` is where."""
+    if at != 2 or words[0] not in ("use", "prefer") or words[5:6] != ["in"]:
+        return False
+    return not _is_path(words[1]) and _is_path(words[4]) and "/" not in words[4]
+
+
+def _next_order(words: list[str]) -> int:
+    """Where the `and` is in `Skip the intro and read a/`. There is none in `Skip lint and format checks in a/`."""
+    turn = _index(words[:4], "and", 0)
+    order = [word for word in words[turn + 1 : turn + 4] if word != "work"]
+    is_bare = len(order) > 1 and order[0] in _TAKING_UP and _is_path(order[1])
+    return turn if 1 < turn < 4 and words[1] not in _ORDERS and is_bare else 0
 
 
 def _are_two_orders(first: list[str], second: list[str]) -> bool:

@@ -1,11 +1,11 @@
 """Reads a prompt's headings, lists and fences. An item is the end of the line that leads to it: `Delete these: a`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from agentsan.harness.guard import mentions, negation, sentences
+from agentsan.harness.guard import cautions, mentions, negation, sentences
 
 BULLET = r"[ \t]*(?:[-*+\u2022]|\d+[.)])[ \t]+(?:\[[ xX]\] )?"
 
@@ -28,9 +28,11 @@ def statements(prompt: str) -> Iterator[list[str]]:
     for line, script in _blocks(prompt):
         if script:  # Whatever was said last tells whether it is to be run.
             lead = _lead_of([*leads, last])
-            yield [*[[], *sentences.statements(lead)][-1], f"`{mentions.PROMPT}{script}`"]
+            yield [*[[], *sentences.statements(lead)][-1], f"`{mentions.PROMPT}{script}`", *_remarks(line)]
             continue
         rank, text = _ranked(line, any(lead.forbids for lead in leads) and last.rank <= 0)
+        if rank == _PROSE and _completes(leads, last, text):
+            rank = 0
         leads = [lead for lead in leads if lead.rank < rank and not _ends(rank, text, last)]
         yield from _led(leads, rank, text)
         ending = sentences.split(text)[-1].rstrip(":*. \t")[-_LONGEST_LEAD:]
@@ -43,9 +45,27 @@ def _led(leads: list[_Lead], rank: int, text: str) -> list[list[str]]:
     forbidden, is_item = any(lead.forbids for lead in leads), rank > _PROSE
     if forbidden and is_item:  # Its reasons are void too: `ui/. It is made from docs/.`
         return [["not", ":", *sentences.tokens(text)]]
-    return list(
-        sentences.statements(f"{_lead_of(leads)} {text}" if is_item or (forbidden and text[:1].islower()) else text)
-    )
+    line = f"{_lead_of(leads)} {text}" if is_item or (forbidden and text[:1].islower()) else text
+    return [statement for sentence in sentences.split(line) for statement in _parts(sentence)]
+
+
+def _parts(sentence: str) -> Iterable[list[str]]:
+    if cautions.is_caution(sentence):
+        return [["not", ":", *sentences.tokens(sentence)]]
+    return sentences.statements(sentence)
+
+
+def _remarks(comments: str) -> Iterator[str]:
+    """A script's comments name paths as a quotation does, and give no orders."""
+    for statement in (one for comment in comments.splitlines() for one in sentences.statements(comment)):
+        yield f'"# {" ".join(negation.parted(statement, [])[0])}"'
+
+
+def _completes(leads: list[_Lead], last: _Lead, text: str) -> bool:
+    """Whether the line gives its verb to a bare `Do not:`."""
+    if not leads or not leads[-1].text.lower().endswith(("not:", "never:", "n't:")):
+        return False
+    return last.text == leads[-1].text or (last.rank == 0 and text[:1].islower())
 
 
 def _lead_of(leads: list[_Lead]) -> str:
@@ -82,7 +102,7 @@ def _is_lead(rank: int, text: str) -> bool:
 
 
 def _blocks(text: str) -> Iterator[tuple[str, str]]:
-    """Each line that is not blank, or else a whole fenced script."""
+    """Each line that is not blank, or else a whole fenced script, after its comments."""
     lines = iter(_unwrapped(text.replace("\u2019", "'")))
     for line in lines:
         if not line.lstrip().startswith("```") or line.count("```") > 1:
@@ -92,9 +112,14 @@ def _blocks(text: str) -> Iterator[tuple[str, str]]:
         language, prompted = line.strip("` \t"), [one[2:] for one in body if one.startswith("$ ")]
         script = "\n".join(prompted or [one for one in body if not one.startswith("#")])
         if script and (language in _SHELLS or (not language and script.startswith(mentions.COMMANDS))):
-            yield "", script
+            yield "\n".join(one[2:] for one in body if _is_comment(one)), script
         else:
             yield from ((one, "") for one in (one.lstrip("# ") for one in body) if one)
+
+
+def _is_comment(line: str) -> bool:
+    """A command that is commented out is none."""
+    return line.startswith("# ") and not line[2:].startswith(mentions.COMMANDS)
 
 
 def _unwrapped(text: str) -> list[str]:

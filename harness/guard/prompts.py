@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from agentsan.harness.guard import dependencies, markup, mentions, negation, outline, verbs
+from agentsan.harness.guard import cleaning, dependencies, markup, mentions, negation, outline, verbs
 from agentsan.harness.guard.events import Launch
 from agentsan.harness.guard.mentions import Token
 from agentsan.model import patterns, resources
@@ -31,7 +31,8 @@ class Job(NamedTuple):
 def job_of(launch: Launch, folder: str) -> Job:
     place = Place(patterns.escape(folder), True, Reading([], []))
     text = markup.plain(launch.prompt[:_LONGEST_PROMPT])[:_LONGEST_PROMPT].replace("\0", " ")
-    previous, kept, named, doomed = list[Token](), [], dict[str, bool](), list[str]()
+    previous, kept, named, doomed = list[Token](), [], dict[str, bool](), list[verbs.Doomed]()
+    improved = cleaning.Improved()
     for statement, following in pairwise([*_statements(dependencies.without_notes(text)), []]):
         stands, negated = negation.parted(statement, following)
         sentence = mentions.classify(stands, folder)
@@ -39,9 +40,10 @@ def job_of(launch: Launch, folder: str) -> Job:
         if launch.isolated:  # Its relative paths are in a working tree that nobody shares.
             sentence = [token if token.word or token.path.startswith("/") else Token("it") for token in sentence]
         _note(sentence, named, place)
-        doomed += verbs.doomed(sentence, previous, folder)
+        doomed += verbs.doomed(sentence, previous)
+        improved.read(statement, sentence)
         previous = [*previous[-_REMEMBERED:], Token(";"), *(sentence or [Token("negated")])]
-    _touch(named, doomed, place)
+    _touch(named, [path for path, sure in doomed if sure or path not in improved.paths], place)
     _spare([pattern for path in list(dict.fromkeys(kept))[:_MOST_KEPT] for pattern in _patterns(path)], place)
     names = dependencies.names(text) | set(map(dependencies.plain_name, launch.depends_on))
     return Job(list(dict.fromkeys(place.reading.accesses)), names - {""})

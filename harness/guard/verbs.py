@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 from itertools import dropwhile, pairwise
+from typing import NamedTuple
 
 from agentsan.harness.guard import cleaning, negation
 from agentsan.harness.guard.mentions import FOLDER_WORDS, Token, has_extension, is_file
@@ -51,11 +52,20 @@ _ASIDES = frozenset(
     "when once after afterwards finally now please you you're are is that it it's them the have has done finished "
     "copied verify verified check copy".split()
 )
+#: `Delete these: read a/` has gone on to another order.
+_LOOKING = frozenset("read review summarise summarize analyse analyze fix update edit".split())
+#: These are in the files that a pattern such as `*.csv` names.
+_CONTENTS = frozenset("data items stuff emails".split())
 _ON_DISK = frozenset("disk repo repository project workspace filesystem tree here server".split())
 _LONGEST_PHRASE, _LONGEST_CLAUSE = 8, 100
 
 
-def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterator[str]:
+class Doomed(NamedTuple):
+    path: str
+    sure: bool = True  # If not, the verb may as well mean improving it.
+
+
+def doomed(sentence: list[Token], previous: list[Token]) -> Iterator[Doomed]:
     about_code = any(token.word in _CODE for token in sentence)
     for at, token in enumerate(sentence):
         verb = token.word
@@ -76,9 +86,10 @@ def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterato
                 [*previous[-_LONGEST_CLAUSE:], Token(";"), *sentence[max(at - _LONGEST_CLAUSE, 0) : at]]
             )
         if verb in _DESTRUCTIVE:
-            yield from paths
-        elif not about_code:
-            yield from (path for path in paths if cleaning.deletes([verb, *(one.word for one in rest)], path, folder))
+            yield from map(Doomed, paths)
+        elif paths and not about_code:
+            words = [verb, *(one.word for one in rest)]
+            yield from (Doomed(path, cleaning.empties(words)) for path in paths if cleaning.deletes(words, path))
 
 
 def _has_other_sense(before: str, verb: str, following: str) -> bool:
@@ -95,6 +106,10 @@ def _refers_back(rest: list[Token], moving: bool) -> bool:
     words = [token.word for token in rest[:8] if token.word not in ("the", "all", "of")]
     if words[:1] and words[0] in _FILES and words[1:2] and words[1] in _WITHIN:
         words = words[2:]
+    if words[:2] in (["it", "forward"], ["it", "along"]):
+        return False
+    if words[:1] == ["original"] and words[1:2] and words[1] not in _FILES | _ENDS | _ASIDES | _WITHIN:
+        return False  # `the original draft` is another thing.
     return bool(words) and words[0] in _PRONOUNS and (moving or not _is_narrowed(words))
 
 
@@ -129,14 +144,14 @@ def is_run(sentence: list[Token], at: int) -> bool:
 def is_ordered(sentence: list[Token], at: int) -> bool:
     """Whether the agent is told to do what stands at this place."""
     if sentence[0].word in ("when", "once", "after") and all(token.word != "," for token in sentence[: min(at, 40)]):
-        return not at or sentence[at - 1].word not in _SUBJECTS  # The comma before the order was left out.
+        return not at or not _is_spoken_of([token.word for token in sentence[max(at - 3, 0) : at]])
     for token in reversed(sentence[max(at - 12, 0) : at]):
         if token.word in (",", ";", ":", "then", "and", "you"):
             break
         if token.word in _REPORTED:
             return False
     before = sentence[at - 1].word if at else ":"
-    if at > 1 and before in ("will", "can"):
+    if at > 1 and before in ("will", "can", "may"):
         return sentence[at - 2].word == "you"
     if at > 1 and before == "to":  # `List the files to delete` is no order, and the heading `Files to delete:` is.
         noun, heads = sentence[at - 2].word, at == 2 and sentence[at + 1 : at + 2] == [Token(":")]
@@ -144,12 +159,19 @@ def is_ordered(sentence: list[Token], at: int) -> bool:
     return before in _BEFORE_A_VERB or before.endswith("ly") or before in ("execute", "with", "using")
 
 
+def _is_spoken_of(before: list[str]) -> bool:
+    """For a verb after a condition whose comma was left out: `When done tell me how to delete a/`."""
+    asked = not {"whether", "why", "how"}.isdisjoint(before)
+    return asked or before[-1] in _SUBJECTS or before[-2:] == ["script", "to"]
+
+
 def _objects(rest: list[Token], moving: bool) -> list[str]:
     """`the old files in a/` leads to a path. `the unused imports in a/` does not."""
     phrase: list[str] = []
     for at, token in enumerate(rest):
         if token.path:
-            return _listed(rest[at:], moving)
+            is_next_order = len(phrase) == 1 and at > 1 and rest[at - 2].word == ":" and phrase[0] in _LOOKING
+            return [] if is_next_order else _listed(rest[at:], moving)
         if token.word in _WITHIN:
             noun = next((one for one, word in pairwise(phrase) if word in _QUALIFIERS), phrase[-1] if phrase else "")
             if phrase and not _are_files(noun, token.word, rest[at + 1 : at + 3]):
@@ -166,6 +188,8 @@ def _are_files(noun: str, preposition: str, following: list[Token]) -> bool:
     """`the logs in logs/` are. `the images in README.md` are not."""
     place = next((token.path for token in following if token.path), "")
     if preposition != ":" and is_file(place):
+        return False
+    if preposition in ("in", "from") and noun in _CONTENTS and has_extension(place):
         return False
     return noun in _FILES or noun in ("up", "out") or noun == posixpath.basename(place.rstrip("/")).lower()
 
