@@ -32,7 +32,7 @@ _VERBS: dict[str, tuple[Mode, ...]] = {
     **dict.fromkeys(("edit", "multiedit", "update", "modify", "patch", "replace", "insert"), _EDIT),
     **dict.fromkeys(("write", "save", "create", "put", "store", "overwrite", "dump"), (Mode.WRITE,)),
     **dict.fromkeys(
-        ("delete", "remove", "rm", "rmdir", "unlink", "erase", "purge", "cleanup", "clean"), (Mode.DELETE,)
+        ("delete", "remove", "rm", "rmdir", "unlink", "erase", "wipe", "purge", "cleanup", "clean"), (Mode.DELETE,)
     ),
     "append": (Mode.APPEND,),
     "mkdir": (),

@@ -1,6 +1,7 @@
-"""Cleaning a folder deletes it, unless the prompt shows that it means improving what is there."""
+"""Cleaning a folder deletes it, unless it is source code or the prompt shows that it means improving what is there."""
 
-from itertools import pairwise
+import os
+from itertools import islice, pairwise
 
 from agentsan.harness.guard.mentions import Token, has_extension, is_file
 
@@ -13,7 +14,12 @@ _QUALITIES = frozenset(
 _QUALITY_PHRASES = frozenset("dead code|review and|public api|still pass|source files|python files".split("|"))
 _MEANS = frozenset("adding cropping extracting fixing merging renaming rewriting simplifying sorting splitting".split())
 _WRITTEN = frozenset("tests docs components scripts modules content".split())
-_SOURCE_FILES = tuple(".py .js .jsx .ts .tsx .go .rs .java .kt .rb .php .c .h .cpp .cs .swift .css .md".split())
+_SOURCE_FILES = tuple(".py .js .jsx .ts .tsx .go .rs .java .kt .rb .php .c .h .cpp .cs .swift .css".split())
+_SOURCE = frozenset("src lib app test tests packages components scripts frontend backend".split())
+_DISPOSABLE = frozenset(
+    "build dist out output target gen generated legacy old tmp temp cache .cache logs coverage node_modules".split()
+)
+_MOST_ENTRIES = 50
 _NEXT_STEP = frozenset("then next afterwards finally".split())
 _DATA = frozenset("data documents write save".split())
 
@@ -23,7 +29,7 @@ def empties(words: list[str]) -> bool:
     return (words[0] in ("clear", "clearing") and words[1] != "up") or words[1] == "out" or "space" in words
 
 
-def deletes(words: list[str], path: str) -> bool:
+def deletes(words: list[str], path: str, folder: str) -> bool:
     if is_file(path) or any(one == "by" and how in _MEANS for one, how in pairwise(words)):
         return False
     if empties(words):
@@ -32,7 +38,21 @@ def deletes(words: list[str], path: str) -> bool:
         return False
     if words[:2] == ["clear", "up"] or not _WRITTEN.isdisjoint(words[: words.index("")]):
         return False
-    return not ("*" in path and path.endswith(_SOURCE_FILES))
+    return not _is_source(path, folder)
+
+
+def _is_source(path: str, folder: str) -> bool:
+    parts = path.removeprefix(folder + "/").lower().rstrip("/").split("/")
+    if "*" in parts[-1] and "." in parts[-1]:
+        return parts[-1].endswith((*_SOURCE_FILES, ".md"))
+    if parts[-1] in _DISPOSABLE:
+        return False
+    try:
+        with os.scandir(os.path.join(folder, path)) as entries:
+            found = any(entry.name.endswith(_SOURCE_FILES) for entry in islice(entries, _MOST_ENTRIES))
+    except (OSError, ValueError):
+        found = False
+    return found or not _SOURCE.isdisjoint(parts if parts[0] else parts[-1:])
 
 
 class Improved:

@@ -40,7 +40,7 @@ def job_of(launch: Launch, folder: str) -> Job:
         if launch.isolated:  # Its relative paths are in a working tree that nobody shares.
             sentence = [token if token.word or token.path.startswith("/") else Token("it") for token in sentence]
         _note(sentence, named, place)
-        doomed += verbs.doomed(sentence, previous)
+        doomed += verbs.doomed(sentence, previous, folder)
         improved.read(statement, sentence)
         previous = [*previous[-_REMEMBERED:], Token(";"), *(sentence or [Token("negated")])]
     _touch(named, [path for path, sure in doomed if sure or path not in improved.paths], place)

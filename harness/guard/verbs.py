@@ -65,7 +65,7 @@ class Doomed(NamedTuple):
     sure: bool = True  # If not, the verb may as well mean improving it.
 
 
-def doomed(sentence: list[Token], previous: list[Token]) -> Iterator[Doomed]:
+def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterator[Doomed]:
     about_code = any(token.word in _CODE for token in sentence)
     for at, token in enumerate(sentence):
         verb = token.word
@@ -89,7 +89,8 @@ def doomed(sentence: list[Token], previous: list[Token]) -> Iterator[Doomed]:
             yield from map(Doomed, paths)
         elif paths and not about_code:
             words = [verb, *(one.word for one in rest)]
-            yield from (Doomed(path, cleaning.empties(words)) for path in paths if cleaning.deletes(words, path))
+            deleted = (path for path in paths if cleaning.deletes(words, path, folder))
+            yield from (Doomed(path, cleaning.empties(words)) for path in deleted)
 
 
 def _has_other_sense(before: str, verb: str, following: str) -> bool:
