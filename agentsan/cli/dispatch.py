@@ -10,6 +10,7 @@ from importlib import import_module
 import agentsan
 from agentsan.cli.output import USAGE, warn, write
 from agentsan.model.errors import UsageError, suggestion
+from agentsan.store import urls
 
 _FIRST_STEPS = """\
 first steps:
@@ -43,6 +44,8 @@ def main(words: Sequence[str], modules: Sequence[str], commands: Collection[str]
         return USAGE
     try:
         options = _parse(parser, words, commands)
+        if hasattr(options, "store"):
+            urls.check(options.store)
         return int(options.handle(options))
     except UsageError as error:
         warn(f"error: {error}")

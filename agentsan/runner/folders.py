@@ -1,10 +1,12 @@
 """Where a run's traces go."""
 
+import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from agentsan.store import location
+from agentsan.model.errors import UsageError
+from agentsan.store import location, urls
 
 
 def new_run_id() -> str:
@@ -13,6 +15,14 @@ def new_run_id() -> str:
 
 def store_path(given: str | None) -> Path:
     return location.locate(given).folder
+
+
+def warn_of_bad_url(given: str | None, warn: Callable[[str], None]) -> None:
+    """The command refuses one. A program that opens its own runs must go on."""
+    try:
+        urls.check(given and os.fspath(given), "store")
+    except UsageError as error:
+        warn(str(error))
 
 
 def trace_folder(store: Path, run_id: str, warn: Callable[[str], None]) -> Path | None:

@@ -121,6 +121,7 @@ def _recorder(request: Request, workspace: str, config: settings.Settings) -> Re
     if recorder is None:
         session = folders.new_run_id()
         with own_work():
+            folders.warn_of_bad_url(request.store, _warn)
             folder = folders.trace_folder(folders.store_path(request.store), session, _warn)
         identity = {attributes.RUN_ID: session, attributes.WORKSPACE: workspace}
         recorder = Recorder(str(folder) if folder else None, identity, config.tools)

@@ -13,7 +13,7 @@ from sqlalchemy import URL, ColumnElement, Connection, Engine, Select, func, sel
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from agentsan.model.errors import UsageError, installing
-from agentsan.store import tables
+from agentsan.store import tables, urls
 from agentsan.store.location import INDEX, Location
 
 _FILE = "agentsan.db"
@@ -86,13 +86,12 @@ def _url(location: Location) -> URL:
         if absent and not location.folder.is_file():
             return URL.create("sqlite")
         return URL.create("sqlite", database=str(location.make(INDEX) / _FILE))
+    if fault := urls.fault_in(location.url):
+        raise UsageError(fault)
     try:
-        url = sqlalchemy.make_url(re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", location.url))
+        return sqlalchemy.make_url(re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", location.url))
     except (ArgumentError, ValueError):
         raise UsageError("the store's URL cannot be read; write it as postgresql://USER@HOST:PORT/DATABASE") from None
-    if url.get_backend_name() not in ("sqlite", "postgresql"):
-        raise UsageError(f"a store is a folder, or a sqlite:// or postgresql:// URL, not {url.drivername}://")
-    return url
 
 
 def _engine(url: URL) -> Engine:
