@@ -7,13 +7,14 @@ from operator import attrgetter
 from typing import Any
 
 from agentsan.analysis import loop_turns, provisos
-from agentsan.analysis.events import Acquire, Delay, Enter, Exit, Join, Spend, Start
+from agentsan.analysis.events import Acquire, Delay, Enter, Exit, Join, Note, Spend, Start
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.scopes import Scopes
 from agentsan.analysis.services import mcp_sessions, outcomes
 from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes
+from agentsan.model.services import STATEMENT
 
 _TIMED = frozenset({Enter, Exit, Spend, Delay, Acquire})
 
@@ -21,6 +22,8 @@ _TIMED = frozenset({Enter, Exit, Spend, Delay, Acquire})
 class Timeline:
     def __init__(self, process: Process, labels: dict[str, Any]) -> None:
         self.process = process
+        notes = (note for stretch in process.stretches for note in stretch.of(Note))
+        self.statements = [note for note in notes if note.what == STATEMENT]  # Settling blanks them.
         outcomes.settle(process)
         loop_turns.merge(process.stretches)
         provisos.judge(process.stretches)
