@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import nlargest
 from itertools import pairwise
 from operator import attrgetter
@@ -13,9 +14,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentsan.analysis.aftermath.record import is_users
+from agentsan.analysis.database_waits import Wait, waits_by_strand
 from agentsan.analysis.events import Acquire, Delay, End, Join, Sited, Start
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
+from agentsan.model import attributes
 from agentsan.model.events import Cause, Kind
 
 #: Microseconds. A strand that takes a message this soon after it was sent had been waiting for it.
@@ -23,9 +26,12 @@ _PROMPT = 50_000
 #: Each suspected straggler is compared with all the siblings that ran beside it, and those may be thousands.
 _MOST_SUSPECTS = 20
 _MAKING_A_POOL = (".Pool", "Pool.__init__")
+#: Calls whose purpose is to run something beside the caller. `to_thread` or `wait_for` in a loop is plain serial code.
+_STARTING = (".submit", ".apply_async", ".create_task", ".ensure_future", ".gather", ".start_soon")
 
 LOCK_WAIT, FULL_POOL, BLOCKED_LOOP = "lock wait", "full pool", "blocked loop"
 HIDDEN_DEPENDENCY, STRAGGLER, SLOWER_WORK = "hidden dependency", "straggler", "slower work"
+SERIAL_BRANCHES = "serial branches"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +47,7 @@ class Holdup:
     length: int
     strand: int
     event: Sited | None = None
+    count: int = 1  # How many branches it stands for.
 
 
 class _Life(Struct, gc=False):
@@ -57,7 +64,7 @@ class Paths:
         self._ends = {end.strand: end.time for end in timeline.events.of(End)}
         self._strand_of = {event.id: event.strand for event in timeline.events}
         self._workers = _worker_processes(self._starts)
-        for join in self._past_workers(timeline.events.of(Join)):
+        for join in self._past_workers(_without_repeats(timeline)):
             self._joins[join.strand].append(join)
         untimed = {self._strand_of.get(join.after, 0) for join in timeline.events.of(Join) if not join.sent}
         #: A pool joins its own threads with no time. Their jobs are strands apart, so they are never what took long.
@@ -128,9 +135,13 @@ class Paths:
         start = self._starts.get(strand)
         return start is None or start.kind not in (Kind.CALLBACK, Kind.RELAY)
 
-    def holdups(self, legs: list[Leg]) -> list[Holdup]:
+    def holdups(self, legs: list[Leg], *, deduced: bool = True) -> list[Holdup]:
+        """Waits for a database and serial branches have no events of their own, and are `deduced` from others."""
         found = [holdup for leg in legs for holdup in (*self._waits(leg), *self._blocks(leg))]
         found += self._dependencies(legs)
+        if deduced:
+            found += [holdup for leg in legs for holdup in self._locked_out(leg)]
+            found += self._one_by_one(legs, found)
         explained = sum(holdup.length for holdup in found)
         starts = self._starts
         # A pool may kill its worker after a job's result, and before the job's end is logged.
@@ -150,6 +161,45 @@ class Paths:
                 break
             if (shared := _shared(leg, wait.time, wait.length)) > 0:
                 yield Holdup(cause_of(wait), shared, leg.strand, wait)
+
+    @cached_property
+    def database_waits(self) -> dict[int, list[Wait]]:
+        return waits_by_strand(self._timeline)
+
+    def _locked_out(self, leg: Leg) -> Iterator[Holdup]:
+        waits = self.database_waits.get(leg.strand, [])
+        for index in range(bisect_right(waits, leg.start, key=attrgetter("end")), len(waits)):
+            if (wait := waits[index]).start >= leg.end:
+                break
+            yield Holdup(LOCK_WAIT, _shared(leg, wait.end, wait.end - wait.start), leg.strand, wait.statement)
+
+    def _one_by_one(self, legs: list[Leg], others: list[Holdup]) -> list[Holdup]:
+        """A line started branches, and the path leads back to it from each before the next. All but one are excess."""
+        ends = {leg.strand: leg.end for leg in legs}
+        held: dict[int, int] = defaultdict(int)
+        for holdup in others:
+            held[holdup.strand] += holdup.length
+        groups: dict[object, dict[int, int]] = defaultdict(dict)
+        for earlier, later in pairwise(legs):
+            if (start := self._starts.get(later.strand)) and start.parent == earlier.strand and self._is_branch(start):
+                length = max(ends[start.id] - later.start - held[start.id], 0)
+                groups[start.parent, start.site].setdefault(start.id, length)
+        found = []
+        for key, lengths in groups.items():
+            beside = (one for one in self._siblings[key] if legs[0].start <= one.start < legs[-1].end)
+            first = self._starts[next(iter(lengths))]
+            alike = (one.strand for one in beside if self._starts[one.strand].kind is first.kind)  # No pool's worker.
+            if len(lengths) > 1 and all(strand in lengths for strand in alike):
+                excess = sum(lengths.values()) - max(lengths.values())
+                found.append(Holdup(SERIAL_BRANCHES, excess, first.id, count=len(lengths)))
+        return found
+
+    def _is_branch(self, start: Start) -> bool:
+        site = start.site
+        if attributes.PLAN_ID in self._timeline.scopes[start.scope].values:
+            return False  # A plan's prediction allows for the subtasks that it runs in turn.
+        by_hand = site.via.endswith(_STARTING) or (not site.via and (start.kind is not Kind.PROCESS or start.name))
+        return bool(by_hand and site.file and not site.library_file) and not self._only_serves(start)
 
     def _blocks(self, leg: Leg) -> Iterator[Holdup]:
         start = self._starts.get(leg.strand)
@@ -192,6 +242,16 @@ class Paths:
     def _only_serves(self, start: Start) -> bool:
         """Such as a pool's worker, or the thread that collects its results. It is no branch, and waiting is its job."""
         return start.id in self._workers or (start.kind is Kind.THREAD and not is_users(start))
+
+
+def _without_repeats(timeline: Timeline) -> Iterator[Join]:
+    """At exit a program reaps its children again, and waits for none that it has seen end."""
+    ends, seen = {end.id for end in timeline.events.of(End)}, set[tuple[int, int]]()
+    for join in timeline.events.of(Join):
+        if (join.strand, join.after) not in seen:
+            yield join
+        if join.sent and join.after in ends:
+            seen.add((join.strand, join.after))
 
 
 def _worker_processes(starts: dict[int, Start]) -> set[int]:

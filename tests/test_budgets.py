@@ -112,6 +112,36 @@ SLOW = {
             await asyncio.gather(*map(work, events, events[1:]))
         asyncio.run(main())
     """,
+    "lock wait (in SQLite)": """
+        import sqlite3
+        def work():
+            with sqlite3.connect("d.db") as db: db.execute("insert into t values (1)"); time.sleep(0.25)
+        sqlite3.connect("d.db").execute("create table t (n)")
+        together(*[work] * 3)
+    """,
+    "straggler (in a statement that waits for nobody)": """
+        import sqlite3
+        def work(name, seconds):
+            db = sqlite3.connect(name); db.create_function("nap", 1, time.sleep); db.execute("create table t (n)")
+            with db: db.execute("insert into t values (nap(?))", [seconds]); time.sleep(0.2)
+        together(lambda: work("a.db", 0), lambda: work("b.db", 0.6))
+    """,
+    "serial branches": """
+        with futures.ThreadPoolExecutor(4) as pool: [pool.submit(time.sleep, 0.2).result() for _ in range(3)]
+    """,
+    "serial branches (tasks)": """
+        async def main():
+            for _ in range(3): await asyncio.create_task(asyncio.sleep(0.2))
+        asyncio.run(main())
+    """,
+    "slower work (in rounds)": """
+        for _ in range(3): together(*[lambda: time.sleep(0.2)] * 2)
+    """,
+    "slower work (in steps that only leave the loop)": """
+        async def main():
+            for _ in range(3): await asyncio.to_thread(time.sleep, 0.2)
+        asyncio.run(main())
+    """,
     "straggler": """
         async def work(seconds): await asyncio.sleep(seconds)
         async def main(): await asyncio.gather(*map(work, [0.2, 1, 0.2, 0.2]))
@@ -152,6 +182,22 @@ def test_a_whole_programs_path_goes_through_jobs_and_not_idle_workers(workspace,
     assert details["cause"] == cause
     assert {step["branch"] for step in details["critical_path"]} == {"main", "agent"}
     assert judge(workspace, source, flags=["--predict", "60"]) == []
+
+
+def test_serial_branches_cite_their_line_and_keep_the_fingerprint_of_slower_work(workspace):
+    serial = only(workspace, "\ndef nap(): time.sleep(0.1)\nfor _ in range(4): thread(nap).join()", "--predict", "0.1")
+    assert serial["explanation"].startswith("4 branches run one after another")
+    assert (serial["details"]["cause"], serial["evidence"][0]["symbol"]) == ("serial branches", "thread")
+    assert serial["fingerprint"] == only(workspace, "\ntime.sleep(0.3)", "--predict", "0.1")["fingerprint"]
+
+
+def test_a_child_that_has_ended_is_not_waited_for_again_at_exit(workspace):
+    source = """
+        import multiprocessing
+        child = multiprocessing.Process(target=next_turn); child.start(); child.join(); time.sleep(0.5)
+    """
+    path = only(workspace, source, "--predict", "0.1")["details"]["critical_path"]
+    assert max(path, key=lambda step: step["seconds"])["branch"] == "main"
 
 
 POOLS = {
@@ -320,7 +366,7 @@ MISLEADING = {
         async def turn_of_model(): await asyncio.sleep(0.004)
         async def loop():
             time.sleep(0.03)
-            for _ in range(150): await asyncio.create_task(turn_of_model())
+            for _ in range(150): await asyncio.shield(turn_of_model())
         asyncio.run(loop())
     """,
 }

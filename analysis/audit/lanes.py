@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import islice
+from itertools import chain, islice
 
 from agentsan.analysis import charges
-from agentsan.analysis.critical_path import Leg, Paths, cause_of
+from agentsan.analysis.critical_path import LOCK_WAIT, Leg, Paths, cause_of
 from agentsan.analysis.events import Acquire, End, Join, Sited, Start
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
@@ -64,8 +64,9 @@ class Lanes:
         self._add_branches()
         self._add_strands(nested)
         self._add_calls()
-        self._add_waits()
-        for leg in Paths(timeline).of(run):
+        paths = Paths(timeline)
+        self._add_waits(paths)
+        for leg in paths.of(run):
             self._add_leg(leg)
         for charge in charges.charges_in(timeline):
             if charge.scope.run is run:
@@ -134,7 +135,10 @@ class Lanes:
             if scope.run is self._run and (activity := _CALLS.get(scope.kind)):
                 self.at(scope.strand, scope.id).bars.append(self._bar(activity, scope.name, scope.start, scope.end))
 
-    def _add_waits(self) -> None:
+    def _add_waits(self, paths: Paths) -> None:
+        for statement, start, end in chain.from_iterable(paths.database_waits.values()):
+            if self._timeline.lineage.run_at(statement) == self._run.id:
+                self.of(statement).bars.append(self._bar(Activity.WAIT, LOCK_WAIT, start, end))
         for strand, waits in self._timeline.waits.items():
             for wait in waits:
                 if self._timeline.lineage.run_at(wait) == self._run.id:

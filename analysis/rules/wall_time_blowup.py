@@ -10,6 +10,7 @@ from typing import NamedTuple
 from agentsan.analysis import critical_path as causes
 from agentsan.analysis import phrases
 from agentsan.analysis.critical_path import Holdup, Leg, Paths
+from agentsan.analysis.events import Access, Note
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.rules.rule import Rule
@@ -22,12 +23,15 @@ EXPLANATION = """\
 A run or a branch takes more than twice its predicted time. Importing libraries is not counted.
 The finding gives the critical path, and splits the excess, in seconds, among:
 
-- **lock wait**: a strand on the path queued for a lock;
+- **lock wait**: a strand on the path queued for a lock, or its INSERT, UPDATE or DELETE for SQLite's write lock;
 - **full pool**: it queued for a worker, a semaphore or a connection of httpx or aiohttp;
 - **blocked loop**: other tasks kept its event loop busy;
 - **hidden dependency**: it waited for a branch that was meant to run beside it;
+- **serial branches**: one line started several, but waited for each before the next, as in `pool.submit(f).result()`;
 - **straggler**: it took longer than the median of its siblings;
 - **slower work**: the rest, which is put down to the branch or tool that has the most of the path in all.
+
+A wait in `BEGIN IMMEDIATE`, or in another database, is not seen, and counts as the branch's own work.
 
 Give a prediction with `--predict SECONDS`, or `predicted_seconds=` on a run or a branch.
 """
@@ -41,9 +45,11 @@ _FIXES = {
     causes.FULL_POOL: "give the pool or semaphore at {place} more room, or predict for the queueing.",
     causes.BLOCKED_LOOP: "use an async call at {place}, or move the work to asyncio.to_thread.",
     causes.HIDDEN_DEPENDENCY: "remove the wait of {branch} for its sibling, or plan the two in sequence.",
+    causes.SERIAL_BRANCHES: "start all the branches at {place} before waiting for any, or predict for them in turn.",
     causes.STRAGGLER: "split the work of {branch}, or give it a time limit.",
     causes.SLOWER_WORK: "speed up {branch}, or correct the prediction.",
 }
+_COMMIT_SOONER = "commit right after the write at {place}, with no slow work between, or give each branch a database."
 
 
 class _Stint(NamedTuple):
@@ -65,7 +71,7 @@ def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
     for scope in worst.values() if paths else ():
         assert paths is not None
         legs = paths.of(scope)
-        yield scope.run.id, _finding(scope, legs, paths.holdups(legs), timeline.lineage)
+        yield scope.run.id, _finding(scope, legs, paths, timeline.lineage)
 
 
 def _predicted(scope: Scope) -> float:
@@ -96,7 +102,15 @@ def _stints(scope: Scope, legs: list[Leg], lineage: Lineage) -> Iterator[_Stint]
         for unit, length in lineage.scopes.in_turn(leg.strand, leg.start, leg.end):
             importing = min(imports, length) if leg.strand == scope.strand else 0
             imports -= importing
+            unit = unit or _subtask(leg.strand, lineage)
             yield _Stint(unit.name if unit else lineage.name(leg.strand), length - importing, leg.strand, unit)
+
+
+def _subtask(strand: int, lineage: Lineage) -> Scope | None:
+    """The subtask of a plan that a nameless strand works for: its handler's thread, or the wait for its command."""
+    start = lineage.starts.get(strand)
+    unit = lineage.scopes[start.scope].unit() if start and not start.name else None
+    return unit if unit and unit.parent and attributes.PLAN_ID in unit.parent.values else None
 
 
 def _path(steps: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
@@ -131,8 +145,7 @@ def _slowest(scope: Scope, stints: list[_Stint], path: list[tuple[str, float]]) 
     return max((stint for stint in stints if stint.name == chief), key=lambda stint: stint.length)
 
 
-def _culprit(cause: str, scope: Scope, slowest: _Stint, holdups: list[Holdup], lineage: Lineage) -> list[Evidence]:
-    worst = max((holdup for holdup in holdups if holdup.cause == cause), key=lambda one: one.length, default=None)
+def _culprit(worst: Holdup | None, scope: Scope, slowest: _Stint, lineage: Lineage) -> list[Evidence]:
     if worst is None:
         name, strand = slowest.name, slowest.strand
         call = lineage.evidence(slowest.unit.enter, "slow") if slowest.unit and slowest.unit is not scope else ()
@@ -140,32 +153,48 @@ def _culprit(cause: str, scope: Scope, slowest: _Stint, holdups: list[Holdup], l
     else:
         name, strand = lineage.name_at(worst.strand, scope.start, scope.end), worst.strand
         lines = list(lineage.evidence(worst.event, "wait") if worst.event is not None else ())
-    lines += [*lineage.started(strand, name), *lineage.evidence(scope.enter, "predict")]
+    predicts = lineage.evidence(scope.enter, "predict")
+    if attributes.PLAN_ID in scope.values:
+        predicts = tuple(replace(line, branch=scope.name) for line in predicts)
+    lines += [*lineage.started(strand, name), *predicts]
     return [line for line in lines if line.file] or [
         Evidence(name, "slow", lineage.script, int(bool(lineage.script)), name)
     ]
 
 
-def _finding(scope: Scope, legs: list[Leg], holdups: list[Holdup], lineage: Lineage) -> Finding:
-    seconds, predicted = _seconds(scope), _predicted(scope)
+def _advice(cause: str, worst: Holdup | None, line: Evidence) -> tuple[str, str]:
+    """What the explanation says before the path, and the fix."""
+    why, fix, place = "", _FIXES[cause], phrases.place(line)
+    if worst is not None and cause == causes.SERIAL_BRANCHES:
+        why = f"{worst.count:,} branches run one after another: each is waited for before {place} starts the next. "
+    elif worst is not None and isinstance(worst.event, Access | Note):
+        why, fix = "SQLite lets one transaction write at a time, from its first change to its commit. ", _COMMIT_SOONER
+    return why, fix.format(place=place, branch=line.branch)
+
+
+def _finding(scope: Scope, legs: list[Leg], paths: Paths, lineage: Lineage) -> Finding:
+    seconds, predicted, holdups = _seconds(scope), _predicted(scope), paths.holdups(legs)
     split, stints = _split(seconds - predicted, holdups), list(_stints(scope, legs, lineage))
     path = _path((stint.name, stint.length / 1e6) for stint in stints)
     cause, factor = next(iter(split)), seconds / predicted
-    evidence = tuple(dict.fromkeys(_culprit(cause, scope, _slowest(scope, stints, path), holdups, lineage)))
+    worst = max((holdup for holdup in holdups if holdup.cause == cause), key=lambda one: one.length, default=None)
+    evidence = tuple(dict.fromkeys(_culprit(worst, scope, _slowest(scope, stints, path), lineage)))
     shares = ", ".join(f"{name} {length:.2f} s" for name, length in split.items())
-    place = phrases.place(evidence[0])
+    why, fix = _advice(cause, worst, evidence[0])
+    # Baselines know a blowup by the chief of the causes that need no deducing.
+    known_as = next(iter(_split(seconds - predicted, paths.holdups(legs, deduced=False))))
     return Finding(
         rule=RULE.name,
         severity=Severity.WARNING,
         confidence=lineage.confidence,
         resource=None,
         message=f"{scope.title} takes {seconds:.2f} s, {factor:.1f}x the predicted {predicted:g} s: {shares}",
-        fingerprint=fingerprint(RULE.name, lineage.evidence(scope.enter, ""), cause),
+        fingerprint=fingerprint(RULE.name, lineage.evidence(scope.enter, ""), known_as),
         evidence=evidence,
-        explanation=f"Critical path: {_route(path, seconds) or scope.name}.",
+        explanation=f"{why}Critical path: {_route(path, seconds) or scope.name}.",
         failure_mode="The parallel plan costs as much as ever without its speed, and deadlines are missed.",
         blast_radius=f"Everything that waits for {scope.title}.",
-        fix=_FIXES[cause].format(place=place, branch=evidence[0].branch),
+        fix=fix,
         proof=f"Run it again with the same prediction, and check that it ends within {FACTOR * predicted:g} s.",
         details={
             "seconds": round(seconds, 3),
