@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from agentsan.analysis import phrases
+from agentsan.analysis import phrases, subtask_races
 from agentsan.analysis.conflicts import Conflict
 from agentsan.analysis.events import Access
 from agentsan.analysis.fingerprints import fingerprint
@@ -74,7 +74,8 @@ def _finding(cause: list[Conflict]) -> Finding:
     prose = chief.rule.describe(what, [Party(lineage.branch(one), lineage.place(one), one) for one in witness])
     in_turn = (*sorted(witness[:-1], key=lambda access: access.id), witness[-1])
     evidence = tuple(line for access in in_turn for line in lineage.evidence(access, access.mode.value))
-    explanation = lineage.why_unordered(*witness[-2:])
+    in_plan = subtask_races.words(lineage, witness[-2], witness[-1], what)
+    explanation = in_plan.explanation or lineage.why_unordered(*witness[-2:])
     if chief.is_unsure:
         explanation += " If the program gives each row one owner in Python, which is not seen, this is no fault."
     elif chief.severity is Severity.WARNING:
@@ -93,7 +94,7 @@ def _finding(cause: list[Conflict]) -> Finding:
         explanation=explanation,
         failure_mode=prose.failure_mode,
         blast_radius=f"{what}, as used by {phrases.listed(branches)}.",
-        fix=prose.fix,
+        fix=in_plan.fix or prose.fix,
         proof=prose.proof,
         resources=tuple(resources.shown(one, lineage.workspace) for one in hit[:_LISTED_RESOURCES]),
         resource_count=len(hit),

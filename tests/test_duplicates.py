@@ -398,3 +398,16 @@ def test_a_name_that_only_sounds_like_a_state_is_none():
     adding = [("twitter:me", "update_status"), ("email:ops", "update_ticket_status"), ("email:status", "tell")]
     adding += [("slack:channels/status", "post_message"), ("crm:7", "update_estate"), ("deal:7", "settle_state")]
     assert [names for names in setting + adding if states.is_set_by(*names)] == setting
+
+
+def test_a_repeat_by_another_branch_names_both(workspace):
+    source = """
+        import agentsan
+        @agentsan.tool(effect="refund:{order}")
+        def refund(order): pass
+        for name in ("triage", "billing"):
+            with agentsan.branch(name): refund(1)
+    """
+    (finding,) = workspace.run(source).findings
+    assert finding["message"].endswith("twice, by triage and then by billing")
+    assert finding["details"]["cause"] == "repeat"

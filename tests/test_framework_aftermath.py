@@ -69,6 +69,12 @@ FIXES = {
             (model := Model()).turns = iter([*calls, assistant_message("ok")])
             asyncio.run(agents.Runner.run(agents.Agent(name="support", model=model, tools=[refund]), desk.user, context=desk))
     """),
+    "handoff": ("duplicate-effect email:ann repeat", AGENTS + """
+        billing = agents.Agent(name="billing", model=Model(), tools=[refund])
+        calls = function_call("refund", {"order": 2 if SAFE else 1}, call_id="a"), function_call("transfer_to_billing", {}, call_id="b")
+        (model := Model()).turns = iter(calls)
+        asyncio.run(agents.Runner.run(agents.Agent(name="triage", model=model, tools=[refund], handoffs=[billing]), "go"))
+    """),
     "resumed_node": ("duplicate-effect pay:1 resume", GRAPH + """
         def deposit(state): asyncio.run(pay(key="k" if SAFE else None)); return {"done": interrupt("Ship?")}
         graph = graph_of(deposit); graph.invoke({}, THREAD); graph.invoke(Command(resume=True), THREAD)
@@ -151,6 +157,11 @@ reports = BATCH.fixture("in-process")
 @pytest.mark.parametrize("name", BATCH.sources)
 def test_program(reports, name):
     BATCH.check(reports, name)
+
+
+def test_a_repeat_after_a_handoff_is_not_in_a_row(reports):
+    (finding,) = (one for one in reports["handoff-racy"]["findings"] if one["rule"] == "duplicate-effect")
+    assert finding["message"].endswith("in separate turns") and "handed off" in finding["explanation"]
 
 
 def test_a_thread_is_a_workflow_for_as_long_as_its_checkpointer_lasts(workspace):

@@ -9,13 +9,15 @@ from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.repeats import Cause, Repeat
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
-from agentsan.model.events import Mode
+from agentsan.analysis.scopes import Scope
+from agentsan.model.events import Mode, ScopeKind
 from agentsan.model.findings import Confidence, Deed, Evidence, Finding, Severity
 from agentsan.model.workflows import Done
 
 EXPLANATION = """\
 The same effect is made twice with the same arguments, and the two share no idempotency key. The finding names the
-likely cause: a `retry`, a `resume`, a `queue` that held it twice, a second `coordinator`, or a plain `repeat`.
+likely cause: a `retry`, a `resume`, a `queue` that held it twice, a second `coordinator`, or a plain `repeat`,
+which may be in a later turn of an agent or after a handoff.
 
 ```python
 for attempt in range(3):
@@ -71,7 +73,28 @@ def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
                 severity = Severity.NOTE
             confidence = facts.lineage.confidence if known else Confidence.INFERRED
             subject = citing.subject((one.second.resource for one in found), facts.lineage.workspace)
-            yield run, _finding(subject, cause, first, second, severity, confidence, {"times": chief.count})
+            words = _words(chief, facts)
+            yield run, _finding(subject, cause, words, first, second, severity, confidence, {"times": chief.count})
+
+
+def _words(repeat: Repeat, facts: Facts) -> tuple[str, str]:
+    """How it came to be made again. A framework's handoff may show only as a further model call of one agent."""
+    first, second = repeat.first.call, repeat.second.call
+    one, other = _agent(first), _agent(second)
+    if repeat.cause is not Cause.REPEAT or one is None or other is None:
+        return _CAUSES[repeat.cause]
+    if one.name != other.name:
+        return f"by {one.name} and then by {other.name}", f"The first succeeded, and {other.name} made it again."
+    models = facts.lineage.scopes.of(ScopeKind.MODEL)
+    if one is other and any(first.end <= call.start <= second.start and _agent(call) is one for call in models):
+        asker = f"{one.name}, or an agent that it handed off to,"
+        return "in separate turns", f"The first succeeded. After another model call, {asker} made it again."
+    return _CAUSES[repeat.cause]
+
+
+def _agent(call: Scope) -> Scope | None:
+    around = call.parent.upwards() if call.parent else ()
+    return next((scope for scope in around if scope.kind in (ScopeKind.AGENT, ScopeKind.BRANCH)), None)
 
 
 def across_runs(run: Done, found: Sequence[tuple[Done, Deed, Deed]], workspace: str) -> Finding:
@@ -86,19 +109,20 @@ def across_runs(run: Done, found: Sequence[tuple[Done, Deed, Deed]], workspace: 
     known = second.arguments is not None
     severity, confidence = (Severity.ERROR, Confidence.HIGH) if known else (Severity.WARNING, Confidence.INFERRED)
     details = {"times": 2, "workflow_id": second.workflow, "earlier_run": earlier.run_id}
-    return _finding(subject, cause, theirs, second.evidence, severity, confidence, details)
+    return _finding(subject, cause, _CAUSES[cause], theirs, second.evidence, severity, confidence, details)
 
 
 def _finding(
     subject: tuple[str, dict[str, Any]],
     cause: Cause,
+    words: tuple[str, str],
     first: Iterable[Evidence],
     second: Sequence[Evidence],
     severity: Severity,
     confidence: Confidence,
     details: dict[str, Any],
 ) -> Finding:
-    (what, fields), (how, explanation) = subject, _CAUSES[cause]
+    (what, fields), (how, explanation) = subject, words
     place = citing.place(citing.without_start(second))  # The request, or the decorator that takes the key.
     times = "twice" if details["times"] == 2 else f"{details['times']} times"
     if "workflow_id" in details:
