@@ -11,8 +11,10 @@ from agentsan.analysis.audit.products import Product, products_of
 from agentsan.analysis.audit.races import Race, races_on
 from agentsan.analysis.audit.safe_paths import SafePath, SafePaths
 from agentsan.analysis.audit.speculations import Speculation, speculations_of
+from agentsan.analysis.events import Access
 from agentsan.analysis.timeline import Timeline
 from agentsan.analysis.traces.files import TraceFile
+from agentsan.analysis.watched import is_watched
 from agentsan.config.settings import Settings
 from agentsan.model.findings import Report, RunReport, Verdict
 
@@ -30,6 +32,7 @@ class Audit:
     races: list[Race] = field(default_factory=list)
     speculations: list[Speculation] = field(default_factory=list)
     branch_on: dict[Lane, Branch] = field(default_factory=dict)
+    numbered: set[str] = field(default_factory=set)  # Resources whose names hold a number of the recorder's.
     inferred: bool = False
 
     @property
@@ -61,5 +64,6 @@ def _mapped(audit: Audit, part: Part) -> Map:
     audit.races += races
     audit.speculations += speculations_of(found, lanes)
     audit.branch_on |= {lane: found.branch_on(lane) for lane in lanes.all()}
+    audit.numbered.update(one.resource for one in part.timeline.events.of(Access) if is_watched(one))
     audit.inferred |= part.timeline.process.inferred
     return found

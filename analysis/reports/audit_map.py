@@ -28,6 +28,7 @@ from agentsan.analysis.reports.document import (
 from agentsan.analysis.reports.source_lines import place
 from agentsan.model import attributes, spending
 from agentsan.model.events import Mode
+from agentsan.model.memory import without_instance
 
 _MOST_ROWS, _ALIKE_APART, _FILES_UNFOLDED = 200, 6, 15
 _STATE = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.APPEND: "appends to", Mode.DELETE: "deletes"}
@@ -90,13 +91,13 @@ def _groups(roots: list[Branch]) -> Iterator[tuple[int, list[Branch]]]:
 def _row(group: list[Branch], depth: int, audit: Audit, register: Register) -> list[Text]:
     first, report = group[0], audit.report
     name = first.name if len(group) == 1 else f"{first.name} and {len(group) - 1:,} like it"
-    state = [(f"{verb} ", found) for mode, verb in _STATE.items() if (found := _touched(group, mode, report.workspace))]
+    state = [(f"{verb} ", found) for mode, verb in _STATE.items() if (found := _touched(group, mode, audit))]
     cited = register.links(one for one in report.findings if any(branch.is_cited_by(one) for branch in group))
     return [
         Indented(depth, Strong(name)),
         lines([str(first.values.get(attributes.PURPOSE) or ""), _candidacy(group, audit)]),
         lines(state),
-        _touched(group, Mode.EFFECT, report.workspace),
+        _touched(group, Mode.EFFECT, audit),
         lines(list(_spent(group, report.budget if first.parent is None else _budget(first)))),
         lines(list(_cancellation(group, audit))),
         lines([Code(place(first.origin)) if first.origin else "", cited]),
@@ -112,13 +113,14 @@ def _candidacy(group: list[Branch], audit: Audit) -> str:
     return ""
 
 
-def coded(recorded: set[str], workspace: str, most: int = 4) -> Text:
-    found = phrases.resource_names(recorded, workspace)
+def coded(recorded: set[str], audit: Audit, most: int = 4) -> Text:
+    named = (without_instance(one) if one in audit.numbered else one for one in recorded)
+    found = phrases.resource_names(named, audit.report.workspace)
     return joined([*map(Code, found[:most]), *([f"and {len(found) - most:,} more"] if len(found) > most else [])])
 
 
-def _touched(group: list[Branch], mode: Mode, workspace: str) -> Text:
-    return coded(set().union(*(branch.touched(mode) for branch in group)), workspace)
+def _touched(group: list[Branch], mode: Mode, audit: Audit) -> Text:
+    return coded(set().union(*(branch.touched(mode) for branch in group)), audit)
 
 
 def _budget(branch: Branch) -> dict[str, float]:

@@ -26,7 +26,7 @@ def blocks(audit: Audit, register: Register) -> Iterator[Block]:
     safe = [path for path in audit.paths if path.safe]
     for path in safe[:_MOST_FAN_OUTS]:
         head = Strong(names(path.safe)), f", in a fan-out from {path.fan_out.parent.name}"
-        yield Card("clean", [Paragraph(head), Bullets(list(_reasons(path, audit.report.workspace)))])
+        yield Card("clean", [Paragraph(head), Bullets(list(_reasons(path, audit)))])
     yield from rest(len(safe), "fan-out", _MOST_FAN_OUTS)
     yield from audit_speculations.safe(audit)
     yield from _unsafe(audit, register)
@@ -49,15 +49,15 @@ def _limits(audit: Audit) -> Iterator[str]:
         yield "It says nothing about the blind spots above."
 
 
-def _reasons(path: SafePath, workspace: str) -> Iterator[Text]:
+def _reasons(path: SafePath, audit: Audit) -> Iterator[Text]:
     if path.own:
-        yield coded(path.own, workspace), ": changed by one branch, and touched by no other in the fan-out."
+        yield coded(path.own, audit), ": changed by one branch, and touched by no other in the fan-out."
     for guarantee, resources in path.shared.items():
-        yield coded(resources, workspace), f": {guarantee.value}."
+        yield coded(resources, audit), f": {guarantee.value}."
     if not path.own and not path.shared:
         yield "No access to shared state was recorded."
     if effects := set().union(*(one.touched(Mode.EFFECT) for member in path.safe for one in member.tree())):
-        yield coded(effects, workspace), ": effects that no rule found early, late or repeated."
+        yield coded(effects, audit), ": effects that no rule found early, late or repeated."
 
 
 def _doubt(path: SafePath, audit: Audit, register: Register) -> Text:
@@ -71,7 +71,7 @@ def _doubt(path: SafePath, audit: Audit, register: Register) -> Text:
     if loose := [branch for branch in inside if not branch.waited_for]:
         why.append(f"the branch that starts {names(loose)} does not wait for the end")
     if path.unproved:
-        unproved = coded(path.unproved, audit.report.workspace)
+        unproved = coded(path.unproved, audit)
         why.append((unproved, f" is {Guarantee.NONE.value}, though no rule objects"))
     otherwise = "a finding, perhaps a suppressed one, names the branch or something that it touches"
     return Strong(names(left)), ": ", joined(why, "; ") or otherwise, "."
