@@ -88,7 +88,7 @@ def judge(tasks: Tasks, policy: OnConflict, settings: Settings, workspace: str) 
         problems=tuple(problems),
         plan=explanation.plan_of(tasks.objective, graph, waves, problems),
         predicted_seconds=profiles.predicted_seconds(graph, waves, cost),
-        suggestions=tuple(profiles.batches(graph, safe, cost)),
+        suggestions=(*profiles.batches(graph, safe, cost), *validation.of_empty_registry(tasks, graph)),
         tasks=tasks,
         graph=graph,
     )

@@ -14,7 +14,7 @@ from agentsan.model.registry import Registered
 
 Source = Tasks | Mapping[str, Any] | str | os.PathLike[str]
 
-_TASK_KEYS = tuple(one.name for one in dataclasses.fields(Tasks))
+_TASK_KEYS = tuple(one.name for one in dataclasses.fields(Tasks) if one.compare)
 _SUBTASK_KEYS = tuple(one.name for one in dataclasses.fields(Subtask))
 _ACCESS_KEYS = ("reads", "writes", "deletes")
 _CONTRACT_LISTS = ("exclusive_files", "read_only_files", "reserved_ids", "authorization", "required_evidence")
@@ -52,6 +52,7 @@ def _tasks(document: object) -> Tasks:
         model=values.optional(entry, "model", "", values.name),
         shared_resources=values.items(entry.get("shared_resources"), "shared_resources", _registered),
         plan=entry.get("plan"),
+        has_empty_registry=entry.get("shared_resources") in ([], ()),
     )
 
 
@@ -103,14 +104,17 @@ def _contract(value: object, where: str) -> Contract:
 
 def as_document(tasks: Tasks) -> dict[str, Any]:
     """The one spelling of the tasks, which `load` reads back. It leaves out the proposal."""
-    document = _stated(tasks, skip=("plan", "subtasks", "shared_resources"))
+    document = _stated(tasks, skip=("plan", "subtasks", "shared_resources", "has_empty_registry"))
     document["shared_resources"] = [registered_document(entry) for entry in tasks.shared_resources]
     return document | {"subtasks": [_subtask_document(one) for one in tasks.subtasks]}
 
 
 def as_file(tasks: Tasks) -> str:
     """A task file with the proposal in it. Checking it gives the same plan id."""
-    return json.dumps(as_document(tasks) | {"plan": tasks.plan}, indent=2) + "\n"
+    document = as_document(tasks) | {"plan": tasks.plan}
+    if not tasks.shared_resources:
+        del document["shared_resources"]
+    return json.dumps(document, indent=2) + "\n"
 
 
 def registered_document(entry: Registered) -> dict[str, Any]:

@@ -67,6 +67,8 @@ class Tasks:
     model: str | None = None
     shared_resources: tuple[Registered, ...] = ()
     plan: object = None  # The proposal, unread: a fault in it is a problem to report, not bad input.
+    #: `shared_resources` is there and empty. That registers nothing and changes no id, and may deserve a word.
+    has_empty_registry: bool = field(default=False, repr=False, compare=False)
 
     @property
     def risk(self) -> Risk:

@@ -26,6 +26,12 @@ def against_registry(tasks: Tasks, graph: Graph) -> Iterator[Problem]:
         yield from _unregistered(graph)
 
 
+def of_empty_registry(tasks: Tasks, graph: Graph) -> Iterator[str]:
+    """Saved plans and recorded decisions spell "no registry" as `[]`, under the same id, so it cannot reject a plan."""
+    if tasks.has_empty_registry and (strays := [str(one.resource) for one in _unregistered(graph)]):
+        yield f"shared_resources is empty, so no name is checked against it; to have that check, list {named(strays)}"
+
+
 def _unregistered(graph: Graph) -> Iterator[Problem]:
     strays: dict[str, Bits] = {}
     for (_, pattern), claimants in graph.claimants.items():
