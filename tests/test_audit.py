@@ -1,6 +1,7 @@
 """The audit report, and the blast radius that every format shares."""
 
 import json
+import re
 import shutil
 import sys
 import textwrap
@@ -15,6 +16,7 @@ from programs import WarmWorkspace
 from agentsan.analysis.audit.runs import audits_of
 from agentsan.analysis.audit.sections import SECTIONS
 from agentsan.analysis.reports import as_markdown
+from agentsan.analysis.reports.audit import blocks
 from agentsan.analysis.rules.catalogue import RULES
 from agentsan.config.settings import Settings
 from agentsan.model.findings import Cancellation, Report, RunReport
@@ -90,6 +92,18 @@ def test_the_blast_radius_has_no_name_that_changes_from_run_to_run(workspace):
     """
     (finding,) = workspace.run(source).findings
     assert finding["details"]["downstream"]["resources"] == ["memory:queue#12/first", "memory:totals/text", "summary"]
+
+
+def test_the_audit_shows_none_of_the_recorders_numbers(workspace):
+    source = """
+        totals, tickets = {}, agentsan.shared({}, "queue#12")
+        def one(): totals["a"] = read(); tickets["first"] = 1
+        def two(): totals["b"] = read()
+        together(one, two)
+    """
+    _, found = audit(workspace, source)
+    assert "`memory:totals/a`" in found["A"] and "`memory:totals/a`" in found["B"]
+    assert set(re.findall(r"\w+#\d+", "".join(found.values()))) == {"queue#12"}
 
 
 def test_the_blast_radius_keeps_the_files_of_a_temporary_workspace(workspace):
@@ -206,7 +220,7 @@ def test_nothing_is_safe_in_a_damaged_or_missing_record(workspace):
     found = sections(workspace.agentsan("report", "last", "--format", "markdown").stdout)
     assert ("Incomplete:" in found[""], "Nothing is shown to be safe" in found["B"]) == (True, True)
     elsewhere = Report((RunReport(id="1", name="r"),))
-    found = sections(as_markdown.render(elsewhere, audits_of(elsewhere, [], Settings())))
+    found = sections(as_markdown.page(blocks(elsewhere, audits_of(elsewhere, [], Settings()))))
     assert ("There is no map" in found["A"], "Nothing is shown to be safe" in found["B"]) == (True, True)
 
 
@@ -266,7 +280,7 @@ def test_each_level_of_a_cancellation_is_proved_or_not():
     late = Cancellation(
         branch="job", file="a.py", line=3, task_stopped=True, call_stopped=False, no_effect=False, reason="it went on"
     )
-    found = sections(as_markdown.render(Report((RunReport(id="1", name="r", cancellations=(late,)),)), []))
+    found = sections(as_markdown.page(blocks(Report((RunReport(id="1", name="r", cancellations=(late,)),)), [])))
     assert (
         row(found["D"], "job")
         == "job | `a.py:3` | **proved** | **proved** | **not proved** | **not proved** | it went on"

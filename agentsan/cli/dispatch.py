@@ -54,12 +54,24 @@ def main(words: Sequence[str], modules: Sequence[str], commands: Collection[str]
         return 130
 
 
+def _check_action(word: str) -> None:
+    from agentsan.cli.plan import ACTIONS
+
+    if word and word not in ACTIONS and not word.startswith("-"):
+        meant = f"did you mean `agentsan plan check {shlex.quote(word)}`?"
+        raise UsageError(
+            f"`plan` has no action `{word}`; {meant if os.path.isfile(word) else suggestion(word, ACTIONS)}"
+        )
+
+
 def _parse(parser: argparse.ArgumentParser, words: Sequence[str], commands: Collection[str]) -> argparse.Namespace:
     first = words[0]
     if first not in commands and not first.startswith("-"):
         is_program = os.path.isfile(first) or first.startswith("python")
         hint = f"did you mean `agentsan run {shlex.quote(first)} ...`?" if is_program else suggestion(first, commands)
         raise UsageError(f"there is no command `{first}`; {hint}")
+    if first == "plan":
+        _check_action(words[1] if len(words) > 1 else "")
     options, unknown = parser.parse_known_args(words)
     if unknown:
         command = " ".join(words[: 2 if first == "plan" else 1]) + " " if first in commands else ""

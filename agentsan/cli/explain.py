@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Collection
 from typing import Any
 
 from agentsan.cli import output
@@ -10,7 +11,7 @@ from agentsan.model.errors import UsageError, suggestion
 
 def add_to(subcommands: Any) -> None:
     parser = subcommands.add_parser("explain", help="say what a rule means and how to put it right")
-    parser.add_argument("rule", nargs="?", metavar="RULE", help="without one, list the rules")
+    parser.add_argument("rule", nargs="?", metavar="RULE", help="or a plan's problem; without one, list the rules")
     parser.set_defaults(handle=_handle)
 
 
@@ -23,5 +24,14 @@ def _handle(options: argparse.Namespace) -> int:
     elif options.rule in RULES:
         output.write(sys.stdout, page(RULES[options.rule]))
     else:
-        raise UsageError(f"there is no rule `{options.rule}`; {suggestion(options.rule, RULES)}")
+        output.write(sys.stdout, _problem_of_a_plan(options.rule, RULES))
     return 0
+
+
+def _problem_of_a_plan(name: str, rules: Collection[str]) -> str:
+    from agentsan.harness.plans.summaries import PREFIX, SUMMARIES
+
+    if (code := name.removeprefix(PREFIX)) not in SUMMARIES:
+        known = [PREFIX + one for one in SUMMARIES] if name.startswith(PREFIX) else rules
+        raise UsageError(f"there is no rule `{name}`; {suggestion(name, known)}")
+    return f"{PREFIX}{code}: {SUMMARIES[code]}\nIt comes from `agentsan plan`, which docs/plans.md describes.\n"

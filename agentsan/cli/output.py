@@ -13,21 +13,28 @@ from agentsan.model.findings import Report, Severity
 
 USAGE, FINDINGS, UNDECIDED = 2, 66, 67
 
+_BY_SUFFIX = {".json": "json", ".sarif": "sarif", ".html": "html", ".md": "markdown"}
 _FAILING = {"error": (Severity.ERROR,), "warning": (Severity.ERROR, Severity.WARNING), "never": ()}
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """For a command that reports findings. It calls `check_destination` first, and returns what `deliver` does."""
-    add_format_options(parser, rendering.FORMATS)
+    add_format_options(parser)
     add_store_option(parser)
+    add_gate_options(parser)
+
+
+def add_gate_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--baseline", metavar="FILE", help="known findings, which are counted but do not fail")
     parser.add_argument("--update-baseline", action="store_true", help="write the findings to the baseline")
     least = "the least severity that gives status 66; default: warning"
     parser.add_argument("--fail-on", choices=tuple(_FAILING), default="warning", help=least)
 
 
-def add_format_options(parser: argparse.ArgumentParser, formats: tuple[str, ...]) -> None:
-    parser.add_argument("--format", choices=formats, default="text", help="the report's format; default: text")
+def add_format_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--format", choices=rendering.FORMATS, default="text", help="the report's format; default: text"
+    )
     parser.add_argument("--output", metavar="FILE", help="write the report to this file; - for standard output")
 
 
@@ -40,7 +47,13 @@ def check_destination(options: argparse.Namespace) -> None:
     """Better to fail before a long run than after it."""
     if options.output not in (None, "-"):
         _check_file("--output", options.output)
-        if options.format == "text" and (named := options.output.rpartition(".")[2]) in ("json", "sarif", "html"):
+        if os.path.isfile(options.output) and os.path.realpath(options.output) in map(
+            os.path.realpath, _inputs(options)
+        ):
+            raise UsageError(
+                f"--output {options.output}: the report would replace this command's input; name another file"
+            )
+        if options.format == "text" and (named := _BY_SUFFIX.get(os.path.splitext(options.output)[1].lower())):
             warn(f"{options.output} will hold plain text; for {named}, add --format {named}")
     if getattr(options, "baseline", None) is not None:
         from agentsan.runner import baseline
@@ -51,6 +64,18 @@ def check_destination(options: argparse.Namespace) -> None:
         options.known = baseline.load(options.baseline, updating=options.update_baseline)
     elif getattr(options, "update_baseline", False):
         raise UsageError("--update-baseline needs --baseline FILE")
+
+
+def _inputs(options: argparse.Namespace) -> list[str]:
+    """Of a command line, only the program and its scripts: any other word may name what it writes."""
+    words = [word for word in getattr(options, "command", ()) if word != "--"]
+    files = (getattr(options, name, None) for name in ("file", "plan", "prompt", "replay"))
+    return [
+        *filter(None, files),
+        *getattr(options, "paths", ()),
+        *words[:1],
+        *(one for one in words if one.endswith(".py")),
+    ]
 
 
 def _check_file(flag: str, path: str) -> None:
@@ -70,21 +95,25 @@ def deliver(
     traces: "rendering.Traces | None" = None,
 ) -> int:
     """Sends the report, and gives the exit status. With no finding, the program's own failure (`passing`) is that."""
-    failure = None
-    if options.baseline is not None:
-        report, failure = _against_baseline(report, options)
+    report, failure = against_baseline(report, options)
     filed = send(rendering.renderer(report, options, traces), options, stream)
     if filed and sys.stderr is not None and sys.stderr.isatty():
         warn(f"{report.verdict}; the report is in {options.output}")
     if failure is not None:
         raise failure
+    return status(report, options, passing)
+
+
+def status(report: Report, options: argparse.Namespace, passing: int) -> int:
     if any(finding.severity in _FAILING[options.fail_on] for run in report.runs for finding in run.findings):
         return FINDINGS
     return passing or (UNDECIDED if not report.runs or any(run.losses for run in report.runs) else 0)
 
 
-def _against_baseline(report: Report, options: argparse.Namespace) -> tuple[Report, UsageError | None]:
+def against_baseline(report: Report, options: argparse.Namespace) -> tuple[Report, UsageError | None]:
     """A baseline that cannot be written must not cost the report."""
+    if options.baseline is None:
+        return report, None
     from agentsan.runner import baseline
 
     if not options.update_baseline:

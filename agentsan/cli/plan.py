@@ -9,6 +9,8 @@ from agentsan.cli import labels, output
 
 Parser = argparse.ArgumentParser
 
+ACTIONS = ("check", "propose", "approve", "reject", "run", "integrate")
+
 
 def add_to(subcommands: Any) -> None:
     parser = subcommands.add_parser("plan", help="check, approve, run and integrate a parallel plan")
@@ -35,7 +37,7 @@ def _action(actions: Any, name: str, summary: str, module: str) -> Parser:
 
 def _file_and_report(parser: Parser) -> None:
     parser.add_argument("file", metavar="FILE", help="a task file, JSON or YAML; - for standard input")
-    output.add_format_options(parser, ("text", "json"))
+    output.add_format_options(parser)
 
 
 def _policy(parser: Parser) -> None:
@@ -82,6 +84,7 @@ def _answer(parser: Parser) -> None:
 
 def _run(parser: Parser) -> None:
     _proposal(parser)
+    output.add_gate_options(parser)
     labels.add_options(parser)
     parser.add_argument("--eager", action="store_true", help="start each subtask as soon as it is safe, not by waves")
     parser.add_argument("--no-trace", action="store_true", help="judge commands by their text, without strace")

@@ -11,7 +11,7 @@ from typing import Any
 from agentsan import __version__, plan
 from agentsan.cli import output, plan_output
 from agentsan.config import fields
-from agentsan.harness.plans import as_text, documents, task_files
+from agentsan.harness.plans import documents, task_files
 from agentsan.harness.plans.proposer import Model
 from agentsan.model.errors import UsageError, installing
 
@@ -29,7 +29,7 @@ def checked(options: argparse.Namespace) -> plan.Check:
 
 
 def report(result: plan.Check, options: argparse.Namespace) -> int:
-    plan_output.deliver(result, as_text.check, options)
+    plan_output.deliver(result, options)
     return plan_output.STATUS[result.decision]
 
 

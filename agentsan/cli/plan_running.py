@@ -4,36 +4,58 @@ import argparse
 import asyncio
 import os
 import signal
+import sys
 from dataclasses import replace
 
 from agentsan import plan
 from agentsan.cli import labels, output, plan_deciding, plan_output
-from agentsan.harness.plans import as_text, executor
-from agentsan.model.findings import Verdict
-from agentsan.runner import children
+from agentsan.config import fields
+from agentsan.harness.plans import executor
+from agentsan.model.findings import Report, RunReport, Verdict
+from agentsan.runner import children, in_process
 
 _STDERR = 2
 
 
 def run(options: argparse.Namespace) -> int:
-    json_on_stdout = options.format == "json" and options.output in (None, "-")
+    document_on_stdout = options.format != "text" and options.output in (None, "-")
+    width = options.max_parallel
     chosen = executor.Options(
         eager=options.eager,
-        max_parallel=executor.MAX_PARALLEL if options.max_parallel is None else options.max_parallel,
+        max_parallel=executor.MAX_PARALLEL if width is None else fields.count(width, "--max-parallel"),
         store=options.store,
-        stdout=_STDERR if json_on_stdout else None,
+        stdout=_STDERR if document_on_stdout else None,
         labels=labels.as_attributes(options),
     )
     if not (check := plan_deciding.checked(options)).may_run:
         return plan_deciding.report(check, options)
+    heard: list[RunReport] = []  # Findings are shown once the baseline has been applied.
+    in_process.listeners.append(heard.append)
     try:
         with children.provided(trace=not options.no_trace) as tracing:
             children.try_tracer_now(tracing)
             done = asyncio.run(_interruptible(check, replace(chosen, tracing=tracing), options.file))
-    except asyncio.CancelledError:
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        output.write(sys.stderr, plan_output.findings_as_text(*heard))
         raise KeyboardInterrupt from None
-    plan_output.deliver(done, as_text.execution, options)
-    return _status(done)
+    finally:
+        in_process.listeners.pop()
+    return _report(done, options)
+
+
+def _report(done: plan.Execution, options: argparse.Namespace) -> int:
+    # A run that failed or paused has not shown that a known finding is gone.
+    ending = 0 if done.succeeded else done.exit_status or output.UNDECIDED
+    runs = (replace(done.report, exit_status=ending),) if done.report else ()
+    report, failure = output.against_baseline(Report(runs), options)
+    if done.report is not None:
+        done = replace(done, report=replace(report.runs[0], exit_status=done.report.exit_status))
+    if done.report is not None and (done.report.verdict is not Verdict.CLEAN or done.report.ignored):
+        output.write(sys.stderr, plan_output.findings_as_text(done.report))
+    plan_output.deliver(done, options)
+    if failure is not None:
+        raise failure
+    return output.UNDECIDED if done.remainder is not None else output.status(report, options, done.exit_status)
 
 
 async def _interruptible(check: plan.Check, options: executor.Options, file: str) -> plan.Execution:
@@ -46,17 +68,8 @@ async def _interruptible(check: plan.Check, options: executor.Options, file: str
     return await task
 
 
-def _status(done: plan.Execution) -> int:
-    verdict = done.report.verdict if done.report else Verdict.INCOMPLETE
-    if done.remainder is not None:
-        return output.UNDECIDED
-    if verdict is Verdict.FINDINGS:
-        return output.FINDINGS
-    return done.exit_status or (output.UNDECIDED if verdict is Verdict.INCOMPLETE else 0)
-
-
 def integrate(options: argparse.Namespace) -> int:
     output.check_destination(options)
     result = plan.integrate(options.file, repository=options.repo, verify=options.verify, onto=options.onto)
-    plan_output.deliver(result, as_text.integration, options)
+    plan_output.deliver(result, options)
     return plan_output.STATUS[result.decision]

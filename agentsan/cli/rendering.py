@@ -1,7 +1,7 @@
 """A report in the format that was asked for. Each format is imported, and paid for, only when it is."""
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from agentsan.model.errors import UsageError
 from agentsan.model.findings import Report
 
 if TYPE_CHECKING:
+    from agentsan.analysis.reports.document import Block
     from agentsan.analysis.traces.files import TraceFile
     from agentsan.config.settings import Settings
 
@@ -24,11 +25,13 @@ FORMATS = ("text", "json", "sarif", *AUDITS)
 def renderer(report: Report, options: argparse.Namespace, traces: "Traces | None") -> Callable[[bool], str]:
     """The function is told whether it may use colour."""
     if options.format in AUDITS:
-        text = _audit(report, options, traces)
+        from agentsan.analysis.reports.audit import title
+
+        text = page(title(report), audit_blocks(report, options, traces), options)
     elif options.format == "sarif":
         from agentsan.analysis.reports import as_sarif
 
-        text = as_sarif.render(report, __version__, has_baseline=options.baseline is not None)
+        text = as_sarif.render(report, __version__, has_baseline=getattr(options, "baseline", None) is not None)
     elif options.format == "json":
         from agentsan.analysis.reports import as_json
 
@@ -40,17 +43,22 @@ def renderer(report: Report, options: argparse.Namespace, traces: "Traces | None
     return lambda colour: text
 
 
-def _audit(report: Report, options: argparse.Namespace, traces: "Traces | None") -> str:
-    from agentsan.analysis.audit import parts, runs
+def page(title: str, blocks: "Iterable[Block]", options: argparse.Namespace) -> str:
     from agentsan.analysis.reports import as_html, as_markdown
+
+    return as_html.page(title, blocks) if options.format == "html" else as_markdown.page(blocks)
+
+
+def audit_blocks(report: Report, options: argparse.Namespace, traces: "Traces | None" = None) -> "Iterator[Block]":
+    from agentsan.analysis.audit import parts, runs
+    from agentsan.analysis.reports import audit
     from agentsan.store import sources
 
     if traces is None:
         folders = [Path(report.folder)] if report.folder else sorted(set(_stored(report, options.store)))
         files = sources.read(path for folder in folders for path in sources.trace_files(folder))
         traces = files, parts.settings_of(next((run.workspace for run in report.runs), ""))
-    render = as_html.render if options.format == "html" else as_markdown.render
-    return render(report, runs.audits_of(report, *traces))
+    return audit.blocks(report, runs.audits_of(report, *traces))
 
 
 def _stored(report: Report, store: str | None) -> Iterator[Path]:

@@ -16,13 +16,16 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def add_to(subcommands: Any) -> None:
-    _add_runs(subcommands.add_parser("runs", help="list the stored runs, newest first"))
-    _add_report(subcommands.add_parser("report", help="show the report of a stored run"))
-    _add_prune(subcommands.add_parser("prune", help="delete old runs and their traces"))
+    for name, summary, add_options in (
+        ("runs", "list the stored runs, newest first", _add_runs),
+        ("report", "show the report of a stored run", _add_report),
+        ("prune", "delete old runs and their traces", _add_prune),
+    ):
+        add_options(subcommands.add_parser(name, help=summary, description=f"{summary.capitalize()}."))
 
 
 def _add_runs(parser: argparse.ArgumentParser) -> None:
-    output.add_format_options(parser, ("text", "json"))
+    output.add_format_options(parser)
     output.add_store_option(parser)
     for column, flag in _FILTERS.items():
         parser.add_argument(flag, help=f"only runs with this {column.replace('_', ' ')}")
@@ -55,6 +58,12 @@ def _runs(options: argparse.Namespace) -> int:
     where = {column: getattr(options, column) for column in _FILTERS if getattr(options, column) is not None}
     with index.opened(options.store, afresh=options.reindex) as database:
         found = runs.newest(database, limit=_TABLE_ROWS + 1 if abridged else limit, where=where)
+    if options.format in rendering.AUDITS:
+        from agentsan.analysis.reports import audit, document
+
+        blocks = document.Heading(1, "Stored runs"), audit.table_of_runs(found)
+        output.send(lambda colour: rendering.page("Stored runs", blocks, options), options, sys.stdout)
+        return 0
     if options.format != "text":
         output.send(rendering.renderer(Report(tuple(found)), options, None), options, sys.stdout)
         return 0
@@ -74,9 +83,11 @@ def _report(options: argparse.Namespace) -> int:
     with index.opened(options.store) as database:
         try:
             run = runs.find(database, options.run)
-        except UsageError:
+        except UsageError as error:
             if not (named := runs.newest(database, limit=1, where={"name": options.run})):
-                raise
+                raise UsageError(
+                    str(error) + "; `agentsan runs` lists ids and names" * (options.run != "last")
+                ) from None
             run = named[0]
         folder = database.location.traces / runs.source_of(database, run.id)
     return output.deliver(Report((run,), str(folder)), options, sys.stdout)

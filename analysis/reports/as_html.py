@@ -1,13 +1,11 @@
-"""The audit report as one HTML file, with no script and nothing to fetch."""
+"""A document, such as the audit report, as one HTML file, with no script and nothing to fetch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from importlib.resources import files
 
-from agentsan.analysis.audit.runs import Audit
-from agentsan.analysis.reports import audit, timeline_picture
 from agentsan.analysis.reports import document as doc
+from agentsan.analysis.reports import timeline_picture
 from agentsan.analysis.reports.markup import Markup, tag, together
-from agentsan.model.findings import Report
 
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -16,10 +14,10 @@ _HEAD = Markup(
 _DEEPEST, _SHORT = 8, 24
 
 
-def render(report: Report, audits: Sequence[Audit]) -> str:
+def page(title: str, blocks: Iterable[doc.Block]) -> str:
     style = Markup(files(__package__).joinpath("audit.css").read_text(encoding="utf-8"))
-    head = tag("head", _HEAD, tag("title", audit.title(report)), tag("style", style))
-    body = tag("body", tag("main", _blocks(audit.blocks(report, audits))))
+    head = tag("head", _HEAD, tag("title", title), tag("style", style))
+    body = tag("body", tag("main", _blocks(blocks)))
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 

@@ -1,13 +1,10 @@
-"""The audit report as Markdown, for a pull request or a job's summary."""
+"""A document, such as the audit report, as Markdown, for a pull request or a job's summary."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from agentsan.analysis.audit.runs import Audit
 from agentsan.analysis.phrases import printable
-from agentsan.analysis.reports import audit
 from agentsan.analysis.reports import document as doc
-from agentsan.model.findings import Report
 
 _SYNTAX = re.compile(r"[\\*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^(\s*\d*)([-+=]|(?<=\d)[.)](?=\s|$))")
@@ -19,8 +16,8 @@ _BREAKS_A_SPAN = re.compile(r"[`|<]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "&#96;"})
 
 
-def render(report: Report, audits: Sequence[Audit]) -> str:
-    return "\n\n".join(_blocks(audit.blocks(report, audits))) + "\n"
+def page(blocks: Iterable[doc.Block]) -> str:
+    return "\n\n".join(_blocks(blocks)) + "\n"
 
 
 def _blocks(blocks: Iterable[doc.Block]) -> Iterator[str]:

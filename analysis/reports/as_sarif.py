@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -10,7 +11,8 @@ from urllib.parse import quote
 from agentsan.analysis.phrases import printable
 from agentsan.analysis.reports.cases import Case, cases_in
 from agentsan.analysis.rules.catalogue import RULES
-from agentsan.model.findings import IN_BASELINE, IN_SOURCE, Evidence, Report
+from agentsan.analysis.rules.rule import Rule
+from agentsan.model.findings import IN_BASELINE, IN_SOURCE, Evidence, Report, Severity
 
 Json = dict[str, Any]
 
@@ -20,16 +22,37 @@ _ROOT = "SRCROOT"
 _LITERAL = str.maketrans({"[": "\\[", "]": "\\]", "\\": "\\\\", "{": "{{", "}": "}}"})
 
 
-def render(report: Report, version: str, *, has_baseline: bool = False) -> str:
-    cases = cases_in(report)
-    root = _repository(next((run.workspace for run in report.runs if run.workspace), ""))
-    rules = list(dict.fromkeys([*RULES, *(case.finding.rule for case in cases)]))
-    driver = {"name": "agentsan", "version": version, "rules": [_rule(name) for name in rules]}
+@dataclass(frozen=True, slots=True)
+class Alert:
+    """A result that is no finding of a run, such as a plan's problem."""
+
+    rule: Rule
+    severity: Severity
+    message: str
+    fingerprint: str
+    evidence: Sequence[Evidence]
+
+
+@dataclass(frozen=True, slots=True)
+class Supplement:
+    workspace: str
+    alerts: Sequence[Alert]
+    properties: Json
+
+
+def render(report: Report, version: str, *, has_baseline: bool = False, more: Supplement | None = None) -> str:
+    cases, alerts = cases_in(report), more.alerts if more else ()
+    workspace = next((run.workspace for run in report.runs if run.workspace), more.workspace if more else "")
+    root, known = _repository(workspace), RULES | {one.rule.name: one.rule for one in alerts}
+    rules = list(dict.fromkeys([*known, *(case.finding.rule for case in cases)]))
+    driver = {"name": "agentsan", "version": version, "rules": [_rule(name, known.get(name)) for name in rules]}
+    results = [_result(case, rules, root) | (_novelty(case) if has_baseline else {}) for case in cases]
+    verdict = {"verdict": report.verdict} if report.runs or not more else {}
     run: Json = {
         "tool": {"driver": driver},
         "invocations": [_invocation(report)],
-        "results": [_result(case, rules, root) | (_novelty(case) if has_baseline else {}) for case in cases],
-        "properties": {"verdict": report.verdict},
+        "results": [*(_alert(one, rules, workspace, root) for one in alerts), *results],
+        "properties": verdict | (more.properties if more else {}),
     }
     if os.path.isabs(root):
         run["originalUriBaseIds"] = {_ROOT: {"uri": f"file://{_quoted(root.rstrip('/'))}/"}}
@@ -42,12 +65,12 @@ def _repository(workspace: str) -> str:
     return next((str(folder) for folder in folders if os.path.exists(folder / ".git")), workspace)
 
 
-def _rule(name: str) -> Json:
-    if (rule := RULES.get(name)) is None:  # From a run that another version stored.
+def _rule(name: str, rule: Rule | None) -> Json:
+    if rule is None:  # From a run that another version stored.
         return {"id": name}
     return {
         "id": name,
-        "name": name.title().replace("-", ""),
+        "name": name.title().replace("-", "").replace("/", ""),
         "shortDescription": {"text": rule.summary},
         "fullDescription": {"text": " ".join(rule.explanation.partition("\n\n")[0].split())},
         "help": {"text": rule.explanation, "markdown": rule.explanation},
@@ -65,25 +88,32 @@ def _invocation(report: Report) -> Json:
 
 def _result(case: Case, rules: list[str], root: str) -> Json:
     finding = case.finding
-    places = [_location(line, case.runs[0].workspace, root) for line in finding.evidence]
-    chief = min(places, key=_remoteness, default=None)
-    others = [place for place in places if place is not chief]
     text = f"{finding.message}. {finding.explanation} Blast radius: {finding.blast_radius} Fix: {finding.fix}"
     facts = ("resource", "confidence", "failure_mode", "blast_radius", "fix", "proof")
+    alert = Alert(Rule(finding.rule, "", ""), finding.severity, text, finding.fingerprint, finding.evidence)
     return {
-        "ruleId": finding.rule,
-        "ruleIndex": rules.index(finding.rule),
-        "level": finding.severity,
-        "message": _message(text),
-        "locations": [chief] if chief else [],
-        "relatedLocations": [{"id": number, **place} for number, place in enumerate(others, 1)],
-        "fingerprints": {"agentsan/v1": finding.fingerprint},
-        "partialFingerprints": {"agentsan/v1": finding.fingerprint},
+        **_alert(alert, rules, case.runs[0].workspace, root),
         "suppressions": list(_suppressions(case)),
         "properties": {
             **{name: printable(value) for name in facts if (value := getattr(finding, name))},
             "runs": [printable(run.id) for run in case.runs],
         },
+    }
+
+
+def _alert(alert: Alert, rules: list[str], workspace: str, root: str) -> Json:
+    places = [_location(line, workspace, root) for line in alert.evidence]
+    chief = min(places, key=_remoteness, default=None)
+    others = [place for place in places if place is not chief]
+    return {
+        "ruleId": alert.rule.name,
+        "ruleIndex": rules.index(alert.rule.name),
+        "level": alert.severity,
+        "message": _message(alert.message),
+        "locations": [chief] if chief else [],
+        "relatedLocations": [{"id": number, **place} for number, place in enumerate(others, 1)],
+        "fingerprints": {"agentsan/v1": alert.fingerprint},
+        "partialFingerprints": {"agentsan/v1": alert.fingerprint},
     }
 
 

@@ -74,7 +74,7 @@ def _summary(report: Report, register: Register, changes: list[Change]) -> Itera
     yield Paragraph(joined(list(_contents(register)), " · "))
     index = [_index_row(case.finding, register) for case in register.open]
     yield Table(("Finding", "Severity", "Rule", "What can happen"), index)
-    yield Table(_RUN_HEADS, [_run_row(run) for run in report.runs])
+    yield table_of_runs(report.runs)
     losses = dict.fromkeys(loss for run in report.runs for loss in run.losses)
     spots = dict.fromkeys(spot for run in report.runs for spot in run.blind_spots)
     gaps = [*((Strong("Incomplete: "), one) for one in losses), *((Strong("Blind spot: "), one) for one in spots)]
@@ -90,6 +90,10 @@ def _contents(register: Register) -> Iterator[Text]:
 
 
 _RUN_HEADS = ("Run", "Id", "Verdict", "Started (UTC)", "Wall time", "Prompt", "Model", "Exit status")
+
+
+def table_of_runs(runs: Sequence[RunReport]) -> Table:
+    return Table(_RUN_HEADS, [_run_row(run) for run in runs])
 
 
 def _run_row(run: RunReport) -> list[Text]:

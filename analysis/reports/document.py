@@ -1,4 +1,4 @@
-"""The audit report before it has a syntax. Every string in it is text, and each format makes that inert."""
+"""A report before it has a syntax. Every string in it is text, and each format makes that inert."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from agentsan.analysis.phrases import printable
+from agentsan.analysis.phrases import counted, printable
 from agentsan.harness.plans.checker import Answer, Check
 from agentsan.harness.plans.problems import Decision, named
 
@@ -44,11 +44,15 @@ def answer(given: Answer) -> str:
     return f"{'Approved' if given.approved else 'Refused'} by {given.who} on {when}{given.why and ': '}{given.why}"
 
 
-def check(result: Check) -> str:
+def facts(result: Check) -> str:
     tasks = result.tasks
-    facts = [f"{len(tasks.subtasks)} subtask(s)", f"profile {tasks.profile}", f"risk {tasks.risk}"]
-    facts += [] if result.predicted_seconds is None else [f"predicted {result.predicted_seconds:g} s"]
-    lines = [f"Plan {result.id}: {result.decision}", *filter(None, [tasks.objective]), ", ".join(facts)]
+    known = [counted(len(tasks.subtasks), "subtask"), f"profile {tasks.profile}", f"risk {tasks.risk}"]
+    known += [] if result.predicted_seconds is None else [f"predicted {result.predicted_seconds:g} s"]
+    return ", ".join(known)
+
+
+def check(result: Check) -> str:
+    lines = [f"Plan {result.id}: {result.decision}", *filter(None, [result.tasks.objective]), facts(result)]
     lines += [answer(result.answer)] if result.answer else []
     lines += [
         *_problems(result.problems),
@@ -92,8 +96,7 @@ def terms_of(subtask: Mapping[str, Any]) -> dict[str, str]:
 
 
 def execution(done: "Execution") -> str:
-    counts = Counter(one.status for one in done.outcomes.values())
-    lines = [*_section("Dispatch log", map(_entry, done.log)), "", ", ".join(f"{n} {how}" for how, n in counts.items())]
+    lines = [*_section("Dispatch log", map(_entry, done.log)), "", tally(done)]
     if report := done.report:
         lines += [f"Run {report.id}: {report.verdict}", *_section("Blind spots", report.blind_spots)]
     if rest := done.remainder:
@@ -102,15 +105,26 @@ def execution(done: "Execution") -> str:
     return check(done.check) + _page(lines)
 
 
-def _entry(entry: "Entry") -> str:
+def tally(done: "Execution") -> str:
+    counts = Counter(one.status for one in done.outcomes.values())
+    return ", ".join(f"{count} {how}" for how, count in counts.items())
+
+
+def circumstances(entry: "Entry") -> str:
     lists = {"beside": entry.alongside, "locks:": entry.locks}
     parts = [f"{word} {named(names)}" for word, names in lists.items() if names]
-    details = "; ".join(filter(None, [*parts, entry.reason]))
+    return "; ".join(filter(None, [*parts, entry.reason]))
+
+
+def _entry(entry: "Entry") -> str:
+    details = circumstances(entry)
     return f"{entry.seconds:8.2f} s  {entry.event:10} {entry.subtask or 'the rest'}{details and f' ({details})'}"
 
 
 def integration(result: "Integration") -> str:
-    lanes = (f"{n}. {one.id}: {one.workspace}, {len(one.files)} file(s)" for n, one in enumerate(result.lanes, 1))
+    lanes = (
+        f"{n}. {one.id}: {one.workspace}, {counted(len(one.files), 'file')}" for n, one in enumerate(result.lanes, 1)
+    )
     overlaps = (f"{file}: {', '.join(ids)}" for file, ids in result.overlaps.items())
     lines = [f"Integration: {result.decision}", *_section("Merge order", lanes), *_problems(result.problems)]
     lines += _section("Changed by more than one lane", overlaps)
