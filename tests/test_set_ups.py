@@ -60,6 +60,19 @@ def ensure(name="g"):
             finally: pass
             found = cache[name] = Path(name)"""
     + USE,
+    "a-cached-function-under-a-lock": """
+import functools
+@functools.lru_cache(maxsize=1)
+def make(): write("g")
+def ensure():
+    with maybe(lock): make()"""
+    + USE,
+    "a-cached-function-of-another-module-in-tasks": """
+Path("shared.py").write_text("import functools, pathlib\\n@functools.cache\\ndef make(): pathlib.Path('g').write_text('x')")
+from shared import make
+async def afresh(): SAFE or make.cache_clear(); await use()
+async def use(): make(); await asyncio.sleep(0); read("g")
+in_tasks(use, use, afresh)""",
     "a-file": """
 def ensure():
     with maybe(lock):

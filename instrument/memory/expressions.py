@@ -1,6 +1,7 @@
 """Rewrites the accesses in one function, so that each passes through a point."""
 
 import ast
+import builtins
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -200,6 +201,8 @@ class Expressions:
         name_removal(callee)
         if not isinstance(callee, ast.Attribute):
             node.func = self._visit(callee)
+            if isinstance(callee, ast.Name) and not (node.args or node.keywords or callee.id in vars(builtins)):
+                return self._orderings.cached(node, f"{callee.id}()")
         elif method in idioms.LOOKING_UP and _is_simple(node):
             self._purposes[callee.value] = Purpose.USE if method == "pop" else Purpose.PROBE
             callee.value = self._items(callee.value, node, method)

@@ -112,6 +112,11 @@ def is_compiled(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     return any(last_name(decorator).endswith(_COMPILERS) for decorator in function.decorator_list)
 
 
+def runs_once(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    is_cached = any(last_name(decorator) in ("cache", "lru_cache") for decorator in function.decorator_list)
+    return is_cached and isinstance(function, ast.FunctionDef) and not parameters(function.args)
+
+
 def parameters(arguments: ast.arguments) -> set[str]:
     every = (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, arguments.vararg, arguments.kwarg)
     return {one.arg for one in every if one is not None}

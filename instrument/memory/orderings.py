@@ -13,7 +13,7 @@ from agentsan.instrument.memory.draining import Census, Roster, Waited
 from agentsan.instrument.memory.flow import Flow
 from agentsan.instrument.memory.hooks import End
 from agentsan.instrument.memory.points import Point, Purpose
-from agentsan.instrument.memory.set_ups import Done, Look, Part, as_key, as_path
+from agentsan.instrument.memory.set_ups import Cached, Done, Look, Part, as_key, as_path
 from agentsan.instrument.memory.variables import Function, Variables
 from agentsan.instrument.order import rosters
 
@@ -55,6 +55,16 @@ class Orderings:
             done = self._point(Done, "", test.last)
             done.test, done.publishes = look, test.publishes
             self._set_ups.setdefault(test.last, []).insert(0, (done, None))
+
+    def cached(self, call: ast.Call, name: str) -> ast.expr:
+        """The function may be in a module that is yet to be imported, so the points rest until one has its name."""
+        look, done = self._point(Cached, name, call), self._point(Done, name, call)
+        look.missing = look.awaited = look.first = look.of_path = done.publishes = False
+        look.parts, done.test = [], look
+        look.wait_for_a_writer()
+        done.wait_for_a_writer()
+        call.func = self._calls.around(look, call.func)
+        return self._calls.around(done, call)
 
     def around(self, node: Any, new: Any, end: tuple[Step, bool] | None) -> Any:
         """`new` is the node as it has been rewritten. `end` is the count whose end it tests, if any."""

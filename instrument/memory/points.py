@@ -45,6 +45,12 @@ class Purpose(Enum):
 CHANGING = frozenset({Purpose.CLEAR, Purpose.STORE, Purpose.LITERAL, Purpose.RESET, Purpose.MEMO, Purpose.AUGMENT})
 
 
+def awaken(name: str) -> None:
+    changed_names.add(name)
+    for point in _waiting.pop(name, ()):
+        point.live = True
+
+
 class Point:
     __slots__ = (
         *("_passes", "counts", "fills", "label", "line", "live", "name", "purpose", "resting", "running", "same"),
@@ -63,9 +69,7 @@ class Point:
     def wait_for_a_writer(self) -> None:
         """Reading a name costs next to nothing until some watched code is known to assign it."""
         if self.purpose in CHANGING:
-            changed_names.add(self.name)
-            for point in _waiting.pop(self.name, ()):
-                point.live = True
+            awaken(self.name)
         elif self.name not in changed_names:
             self.live = False
             _waiting[self.name].append(self)

@@ -11,7 +11,7 @@ from agentsan.instrument.memory.calls import Calls
 from agentsan.instrument.memory.expressions import Expressions, Home
 from agentsan.instrument.memory.flow import Flow, Statement
 from agentsan.instrument.memory.hooks import Arrival
-from agentsan.instrument.memory.points import Purpose
+from agentsan.instrument.memory.points import Purpose, awaken
 from agentsan.instrument.memory.variables import BLOCKS, Function, Variables
 
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "__setstate__", "model_post_init")
@@ -29,6 +29,8 @@ class Rewriter:
     def _search(self, body: Iterable[ast.AST], variables: Variables, prefix: str, owner: str) -> None:
         for node in body:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                if idioms.runs_once(node):
+                    awaken(f"{node.name}()")
                 if not idioms.is_compiled(node):
                     self._function(node, variables, prefix + node.name, owner)
             elif isinstance(node, ast.ClassDef):

@@ -5,7 +5,7 @@ a set-up's, and who has passed it.
 """
 
 import os
-from functools import partial
+from functools import _lru_cache_wrapper, partial
 from typing import Any, NamedTuple
 
 from agentsan.instrument import moments
@@ -123,15 +123,30 @@ class Look(Point):
             moments.note(Moment.FOUND_SET_UP, under=under, first=self.first, **subject.said)  # type: ignore[arg-type]
 
 
+class Cached(Look):
+    """It is given a function that is about to be called with no arguments, and that `functools` may have cached."""
+
+    __slots__ = ()
+
+    def see(self, outcome: object, cell: object = None) -> object:
+        if type(outcome) is _lru_cache_wrapper:
+            note(self, self._look, bool(_lru_cache_wrapper.cache_info(outcome).currsize), outcome)
+        return outcome
+
+    def _subject(self, parts: tuple[object, ...]) -> _Subject:
+        return _Subject("", self.name.removesuffix("()"), "", parts)
+
+
 class Done(Point):
-    """It follows the last statement of the work."""
+    """It follows the last statement of the work, or is given the result of a cached function."""
 
     __slots__ = ("publishes", "test")
     test: Look
     publishes: bool
 
-    def see(self, nothing: None) -> None:
+    def see(self, result: object) -> object:
         note(None, self._finish)
+        return result
 
     def _finish(self) -> None:
         strand = current()
