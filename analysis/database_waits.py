@@ -34,7 +34,6 @@ class _Hold(NamedTuple):
 
 
 def waits_by_strand(timeline: Timeline) -> dict[int, list[Wait]]:
-    """The start of a BEGIN is not recorded, so one that takes the lock counts as a holder, and never as waiting."""
     databases: dict[str, list[Note]] = defaultdict(list)
     for note in timeline.statements:
         if note.values.get("dialect") == "sqlite" and not timeline.process.inferred:
@@ -47,10 +46,17 @@ def waits_by_strand(timeline: Timeline) -> dict[int, list[Wait]]:
         shared = sorted((note for note in notes if _connection(note) not in apart), key=attrgetter("time"))
         holds = sorted(_holds(shared))
         for note in shared:
-            if _CHANGES.match(_text(note)) and (begun := starts.get(note.subject)) is not None:
-                if (end := _kept_out_until(note, holds)) > begun.time:
-                    found[note.strand].append(Wait(begun, begun.time, note.time if note.time - end <= _RETRY else end))
+            if (asked := _asking(note, starts)) is not None and (end := _kept_out_until(note, holds)) > asked.start:
+                found[note.strand].append(asked if note.time - end <= _RETRY else asked._replace(end=end))
     return {strand: sorted(waits, key=attrgetter("end")) for strand, waits in found.items()}
+
+
+def _asking(note: Note, starts: dict[int, Access | Note]) -> Wait | None:
+    """All the time that a statement took, if it needs the lock."""
+    if isinstance(took := note.values.get("took"), int):
+        return Wait(note, note.time - took, note.time)
+    begun = starts.get(note.subject) if _CHANGES.match(_text(note)) else None
+    return None if begun is None else Wait(begun, begun.time, note.time)
 
 
 def _holds(notes: Iterable[Note]) -> Iterator[_Hold]:

@@ -119,6 +119,12 @@ SLOW = {
         sqlite3.connect("d.db").execute("create table t (n)")
         together(*[work] * 3)
     """,
+    "lock wait (in BEGIN IMMEDIATE)": """
+        import sqlite3
+        def work():
+            with sqlite3.connect("d.db") as db: db.execute("begin immediate"); time.sleep(0.25)
+        together(*[work] * 3)
+    """,
     "straggler (in a statement that waits for nobody)": """
         import sqlite3
         def work(name, seconds):

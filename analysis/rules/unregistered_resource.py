@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from agentsan.analysis import subtask_races
 from agentsan.analysis.events import Access
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.history import History
@@ -57,7 +58,7 @@ def _finding(shared: dict[str, tuple[Access, Access]], lineage: Lineage) -> Find
         message=f"{what} is shared and changed by parallel branches, but is not in the registry",
         fingerprint=fingerprint(RULE.name, lineage.evidence(pair[0], "")),
         evidence=evidence,
-        explanation=lineage.why_unordered(*pair),
+        explanation=subtask_races.words(lineage, *pair, what).explanation or lineage.why_unordered(*pair),
         failure_mode="Plans and limits that rely on the registry do not know that this resource is shared.",
         blast_radius=f"{what}, as used by {' and '.join(dict.fromkeys(map(lineage.branch, pair)))}.",
         fix=f'add [[resources]] with id = "{name}" to agentsan.toml, or give each branch its own.',

@@ -23,7 +23,7 @@ EXPLANATION = """\
 A run or a branch takes more than twice its predicted time. Importing libraries is not counted.
 The finding gives the critical path, and splits the excess, in seconds, among:
 
-- **lock wait**: a strand on the path queued for a lock, or its INSERT, UPDATE or DELETE for SQLite's write lock;
+- **lock wait**: a strand on the path queued for a lock, SQLite's write lock among them;
 - **full pool**: it queued for a worker, a semaphore or a connection of httpx or aiohttp;
 - **blocked loop**: other tasks kept its event loop busy;
 - **hidden dependency**: it waited for a branch that was meant to run beside it;
@@ -31,7 +31,7 @@ The finding gives the critical path, and splits the excess, in seconds, among:
 - **straggler**: it took longer than the median of its siblings;
 - **slower work**: the rest, which is put down to the branch or tool that has the most of the path in all.
 
-A wait in `BEGIN IMMEDIATE`, or in another database, is not seen, and counts as the branch's own work.
+A wait in any other database is not seen, and counts as the branch's own work.
 
 Give a prediction with `--predict SECONDS`, or `predicted_seconds=` on a run or a branch.
 """

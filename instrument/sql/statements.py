@@ -8,7 +8,7 @@ from typing import Any
 from agentsan.instrument.log import log
 from agentsan.instrument.resources import attempts
 from agentsan.instrument.scopes import Values, current_scope
-from agentsan.instrument.sites import Site
+from agentsan.instrument.sites import NOWHERE, Site
 from agentsan.instrument.sql import values
 from agentsan.instrument.sql.results import Deletes
 from agentsan.instrument.sql.templates import Template, templates_in
@@ -24,6 +24,8 @@ _MODES = {
 _CONTROL = ("begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release", "lock")
 _DEFINITION = re.compile(r"create (\w+ )?table |create unique index |set (local )?transaction ", re.IGNORECASE)
 _CERTAIN_INSERT = re.compile(r"insert into (?!.* on conflict ).* values .*returning .*", re.IGNORECASE)
+_LOCKING = re.compile(r"begin (immediate|exclusive)", re.IGNORECASE)
+_ASKED = "asked"  # Where and when, for a statement that may wait for a lock and has no access to say so.
 _OPAQUE = ("call", "do", "copy", "execute")
 _LONGEST_TEXT = 20_000
 
@@ -55,7 +57,8 @@ class Connection:
                 access = attempts.log_here(site, mode, resource, 0, services.Role.PENDING)
                 call.append((access, _described(template, rows)))
             elif template.verb in _CONTROL or _DEFINITION.match(template.text):
-                call.append((0, {"text": template.text[:_LONGEST_TEXT]}))
+                asked = {_ASKED: (site, log.now())} if _LOCKING.match(template.text) else {}
+                call.append((0, {"text": template.text[:_LONGEST_TEXT], **asked}))
         return call
 
     def await_count(self, call: Call, cursor: object) -> None:
@@ -84,7 +87,9 @@ class Connection:
     def _note(self, access: int, described: Values) -> None:
         self.noted = True
         where = {"connection": self.name, "dialect": self.dialect, "database": self.database}
-        attempts.note(services.STATEMENT, access, where | self.settings | described)
+        site, asked = described.pop(_ASKED, (NOWHERE, 0))
+        took = {"took": log.now() - asked} if asked else {}
+        attempts.note(services.STATEMENT, access, where | self.settings | described | took, site)
 
 
 def _rows_made(text: str, count: int) -> int:
