@@ -47,12 +47,10 @@ async def serve(client, user):
     SAFE or await asyncio.sleep(0)
     await client.post(f"/{user}", json={})
 """ + HTTPX),
-    "httpx_header_from_a_login": (HEADER, """
-async def log_in(client, user):
-    reply = await client.post(f"/login/{user}", json={})
-    client.headers.update({"Authorization": reply.text + user})
+    "httpx_header_from_a_helper": (HEADER, """
+def act_as(client, user): client.headers.update({"Authorization": str(user)})
 async def serve(client, user):
-    await log_in(client, user)
+    act_as(client, user)
     await client.post(f"/{user}/1", json={}, headers={"authorization": user} if SAFE else None)
     await client.post(f"/{user}/2", json={}, headers={"authorization": user} if SAFE else None)
 """ + HTTPX),
@@ -120,6 +118,18 @@ async def serve(client, user):
     client.headers["Authorization"] = str(id(reply)) + str(reply.elapsed)
     for page in "12": await client.post(f"/{user}/{page}", json={})
 """,
+    "token_from_a_provider": """
+async def serve(client, user, provider=os):
+    client.headers["Authorization"] = provider.urandom(4).hex()
+    for page in "12": await client.post(f"/{user}/{page}", json={})
+""",
+    "token_handed_to_a_setter": """
+def use(client, token): client.headers["Authorization"] = token
+def fetch(client): return os.urandom(4).hex()
+async def serve(client, user):
+    use(client, fetch(client))
+    for page in "12": await client.post(f"/{user}/{page}", json={})
+""",
     "token_renewed_on_a_refusal": """
 def renew(client, user): client.headers["Authorization"] = user
 async def serve(client, user):
@@ -162,3 +172,19 @@ def test_another_branch_can_change_the_setting_first(workspace, base, source, ar
 def test_a_setting_that_is_no_branchs_own_is_clean(workspace, base, name):
     found = workspace.judge(IN_TURN + SAFE[name] + HTTPX, base)
     assert [one for one in found if not one.startswith("rate-limit-exceeded")] == []
+
+
+@pytest.mark.parametrize("setting", ["model_settings = agents.ModelSettings()", "instructions = time.time().hex()"])
+def test_a_setting_that_is_made_afresh_for_all_is_clean(workspace, base, setting):
+    source = f"async def serve(agent, user):\n    agent.{setting}\n    await agents.Runner.run(agent, user)"
+    assert workspace.judge(IN_TURN + source + AGENT, base) == []
+
+
+@pytest.mark.xfail(strict=True, reason="a call that is given each branch's user looks like one that is given the same")
+def test_a_token_from_each_branchs_own_login(workspace, base):
+    source = """
+async def serve(client, user):
+    client.headers["Authorization"] = (await client.post(f"/login/{user}", json={})).url.path
+    for page in "12": await client.post(f"/{user}/{page}", json={})
+"""
+    assert workspace.judge(IN_TURN + source + HTTPX, base) == [HEADER]

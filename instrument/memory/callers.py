@@ -9,12 +9,14 @@ from types import FrameType
 from agentsan.instrument.memory.flow import ITEM, Sources, Statement
 from agentsan.instrument.memory.idioms import Guard
 from agentsan.instrument.memory.points import Point, Purpose
+from agentsan.instrument.memory.values import is_atom
 from agentsan.instrument.sites import Role, program_frame, role_of
 
 #: For each watched file, the statement on each line.
 statements: dict[str, dict[int, Statement]] = {}
 
 _MOST_FRAMES = 8
+_FORMATTING = ("str", "format")
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 #: Each calling statement, with its name for the call. None stands for code that is not watched.
 Callers = Iterator[tuple[Statement | None, str]]
@@ -128,7 +130,20 @@ def is_set_up(write: Point) -> bool:
 
 def is_branchs_own(write: Point) -> bool:
     """Whether it stores a constant, or what the branch was given, and not because of something that it has found."""
-    guards = (statement.guards for statement, _ in _callers() if statement is not None)
-    if write.statement.guards or any(guards) or sys.exception() is not None:
+    callers = [statement for statement, _ in _callers()]
+    if any(one and one.guards for one in (write.statement, *callers)) or sys.exception() is not None:
         return False
-    return write.purpose is Purpose.LITERAL or (write.statement.stores_argument and origins(write)[1])
+    if write.purpose is Purpose.LITERAL:
+        return True
+    passed = (one.passed for one in takewhile(bool, callers) if one)
+    is_called = any(map(_from_a_call, (write.statement.stored, *passed)))
+    return write.statement.stores_argument and not is_called and origins(write)[1]
+
+
+def is_made_afresh(write: Point, value: object) -> bool:
+    """Whether a call may give each branch a value that differs and yet does for all: a new object, or the time."""
+    return _from_a_call(write.statement.stored) and not (write.statement.stores_argument and is_atom(value))
+
+
+def _from_a_call(sources: Sources) -> bool:
+    return any(statement and name in statement.called and name not in _FORMATTING for statement, name in sources)

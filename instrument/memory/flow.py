@@ -21,7 +21,7 @@ _MOST_SOURCES = 64
 class Statement:
     __slots__ = (
         *("assigned", "call", "function", "guards", "line", "names", "number", "passed", "returned", "stored"),
-        "stores_argument",
+        *("called", "stores_argument"),
     )
 
     def __init__(self, function: object, number: int, line: int, guards: idioms.Guard) -> None:
@@ -30,6 +30,7 @@ class Statement:
         self.passed: Sources = {}  # Of the arguments of its calls.
         self.returned: dict[str, bool] = {}  # Which of its own reads and calls reach the function's result.
         self.names: set[str] = set()  # All that it reads or calls.
+        self.called: set[str] = set()
         self.assigned: tuple[str, ...] = ()
         self.call = ""  # Its outermost call.
         self.stores_argument = False  # What it assigns comes from a parameter, other than the one that it changes.
@@ -199,4 +200,5 @@ class Flow:
         if isinstance(callee, ast.Attribute) and name in idioms.ADDING:
             self._change(callee.value, given)
         self._now.call = name
+        self._now.called.add(name)
         return sources

@@ -70,7 +70,8 @@ class Attribute(Point):
         elif (place := places.of_attribute(owner, self.name)) is not None:
             cell = accounts.write(self, place, value)
             if self.name in library_reads.NAMES and is_referable(owner):
-                counts = self.name not in library_reads.CREDENTIALS or callers.is_branchs_own(self)
+                is_credential = self.name in library_reads.CREDENTIALS
+                counts = callers.is_branchs_own(self) if is_credential else not callers.is_made_afresh(self, value)
                 library_reads.expect(owner, self.name, cell.resource if counts else None)
 
 
