@@ -151,6 +151,30 @@ async def serve(client, user):
     for page in "12": await mine.post(f"/{user}/{page}", json={})
     idle.append(mine)
 """,
+    "named_clients_from_a_pool": """
+idle = []
+async def serve(client, user):
+    idle or idle.append(("first", client))
+    name, mine = idle.pop()
+    mine.headers["Authorization"] = user
+    for page in "12": await mine.post(f"/{user}/{page}", json={})
+    idle.append((name, mine))
+""",
+    **{
+        f"header_removed_by_{name}": f"""
+lock = asyncio.Lock()
+async def serve(client, user):
+    async with lock:
+        client.headers["Authorization"] = user
+        await client.post(f"/{{user}}/own", json={{}})
+        {removal}
+    async with lock: await client.post(f"/{{user}}/public", json={{}})
+"""
+        for name, removal in (
+            ("del", 'del client.headers["Authorization"]'),
+            ("pop", 'client.headers.pop("Authorization")'),
+        )
+    },
     "token_renewed_in_the_background": """
 async def renew(client):
     await asyncio.sleep(0); client.headers["Authorization"] = os.urandom(4).hex()
@@ -188,3 +212,18 @@ async def serve(client, user):
     for page in "12": await client.post(f"/{user}/{page}", json={})
 """
     assert workspace.judge(IN_TURN + source + HTTPX, base) == [HEADER]
+
+
+def test_a_header_that_is_set_to_none_is_removed(workspace, base):
+    source = """
+import requests
+session, lock = requests.Session(), threading.Lock()
+def serve(user):
+    with lock:
+        session.headers["Authorization"] = user
+        session.post(f"{BASE}/{user}/own", json={})
+        session.headers["Authorization"] = None
+    with lock: session.post(f"{BASE}/{user}/public", json={})
+in_pool()
+"""
+    assert workspace.judge(IN_TURN + source, base) == []

@@ -134,7 +134,7 @@ def write(point: Point, place: Place, value: object) -> Cell:
 def write_header(point: Point, place: Place, value: object) -> Cell | None:
     """Watched code is not seen to read a client's headers. None for a write that any branch may redo, as of a token."""
     cell = cells.of(place)
-    is_own = callers.is_branchs_own(point)
+    is_own = value is not None and callers.is_branchs_own(point)  # None tells requests to send no such header.
     _log(Mode.WRITE, f"{Part.SET} {cell.version(values.likeness(value))}" if is_own else Part.FILL, point, cell)
     return cell if is_own else None
 

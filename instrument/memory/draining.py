@@ -4,7 +4,7 @@ import ast
 from types import CoroutineType
 from typing import Any
 
-from agentsan.instrument.memory import idioms
+from agentsan.instrument.memory import idioms, library_reads
 from agentsan.instrument.memory.hooks import note
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.values import CONTAINERS, is_one_of, is_referable
@@ -93,13 +93,15 @@ def _is_over(outcome: Any) -> bool:
 
 
 class Removal(Point):
-    """It is given what may be a roster, as something is about to be taken out of it."""
+    """It is given what may be a roster or a client's headers, as something is about to be taken out of it."""
 
     __slots__ = ()
 
     def see(self, roster: object) -> object:
         if is_one_of(roster, CONTAINERS):
             note(self, rosters.removing, roster)
+        else:
+            note(None, library_reads.removing, roster)
         return roster
 
 

@@ -141,8 +141,8 @@ class Item(Point):
         return partial(self.see, holder=holder)
 
     def see(self, container: object, holder: object = None) -> object:
-        if self.token == "pop" and is_one_of(container, CONTAINERS):
-            note(None, rosters.removing, container)
+        if self.token == "pop":
+            note(None, rosters.removing if is_one_of(container, CONTAINERS) else library_reads.removing, container)
         plain = note(self, is_one_of, container, _INDEXED if self.token == ITEM else MAPPINGS)
         return (
             _Items((self, container, holder))
@@ -274,7 +274,8 @@ def _born(value: object) -> None:
 
 def _taken(value: object) -> None:
     cells.forget(value)
-    if not is_atom(value) and not is_one_of(value, (tuple, *CONTAINERS)):
+    parts = value[:2] if type(value) is tuple else (value,)  # A pool may keep a name or a time with each object.
+    if not all(is_atom(part) or is_one_of(part, (tuple, *CONTAINERS)) for part in parts):
         library_reads.borrowing()
 
 

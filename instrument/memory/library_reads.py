@@ -53,6 +53,12 @@ def expect(owner: object, name: str, resource: str | None) -> None:
         settings.resources[name] = resource
 
 
+def removing(headers: object) -> None:
+    """A branch that takes its header away again expects nothing of it. Which header is not seen."""
+    if any(type(headers) is kind for kind in header_kinds) and (settings := _settings.get(headers)) is not None:
+        settings.resources.clear()
+
+
 def read(owner: object, names: Iterable[str]) -> None:
     if (settings := _settings.get(owner)) is None or not log.keeping:
         return
