@@ -156,11 +156,13 @@ def _pins(node: exp.Expr, own: tuple[str, ...]) -> tuple[Pins, bool]:
     """The columns that the statement holds to given values, and whether it has no other condition."""
     where = node.args.get("where")
     pins, exact, waiting = {}, True, [where.this] if where else []
+    # Beside another condition, which may tell the rows apart, an OR is as often of kinds or states as of keys.
+    read = _either if where and isinstance(where.this.unnest(), exp.Or) else _pin
     while waiting:
         condition = waiting.pop().unnest()
         if isinstance(condition, exp.And):
             waiting += [condition.right, condition.left]
-        elif (pin := _pin(condition)) is not None and pin[0].table.lower() in own:
+        elif (pin := read(condition)) is not None and pin[0].table.lower() in own:
             pins[pin[0].name.lower()] = pin[1]
         else:
             exact = False
@@ -168,8 +170,6 @@ def _pins(node: exp.Expr, own: tuple[str, ...]) -> tuple[Pins, bool]:
 
 
 def _pin(condition: exp.Expr) -> _Pin | None:
-    if isinstance(condition, exp.Or):
-        return _either([_pin(one.unnest()) for one in condition.flatten()])
     if isinstance(condition, exp.In):
         column, values = condition.this, condition.expressions
     elif isinstance(condition, exp.EQ):
@@ -180,8 +180,9 @@ def _pin(condition: exp.Expr) -> _Pin | None:
     return (column, tuple(slots)) if isinstance(column, exp.Column) and slots and len(slots) == len(values) else None
 
 
-def _either(choices: list[_Pin | None]) -> _Pin | None:
+def _either(condition: exp.Expr) -> _Pin | None:
     """`id = 1 OR id = 2` is `id IN (1, 2)`."""
+    choices = [_pin(one.unnest()) for one in condition.flatten()]
     pins = [one for one in choices if one is not None]
     if len(pins) < len(choices) or len({(column.table.lower(), column.name.lower()) for column, _ in pins}) != 1:
         return None
