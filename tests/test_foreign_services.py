@@ -143,8 +143,8 @@ def test_an_operation_with_no_filter(system, one, other, expected):
     ("one", "other", "expected"),
     [
         ("update t", "update t", ["race sql:d/t"]),
-        ("updateOne t", "find t", ["race sql:d/t"]),
-        ("deleteMany t", "findOne t", ["destructive-race sql:d/t"]),
+        ("update t", "find t", ["race sql:d/t"]),
+        ("deleteMany t", "find t", ["destructive-race sql:d/t"]),
         ("update t", "update u", []),
         ("insert t", "insert t", []),
         ("find t", "find t", []),
@@ -156,6 +156,15 @@ def test_a_span_with_no_statement_touches_its_whole_table(system, one, other, ex
         for n, (operation, table) in enumerate((one.split(), other.split()), 2)
     )
     assert outcome(*spans) == expected
+
+
+@pytest.mark.parametrize("other", ["updateOne", "deleteOne", "findOne"])
+def test_operations_on_one_document_each_may_not_meet(other):
+    spans = (
+        span(n, 1, n, 99, db__system="mongodb", db__name="d", db__operation=operation, db__collection__name="t")
+        for n, operation in enumerate(("updateOne", other), 2)
+    )
+    assert outcome(*spans) == ["?"]
 
 
 def test_two_transactions_under_one_span_are_told_apart():

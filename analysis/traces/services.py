@@ -67,8 +67,9 @@ def _describe_sql(system: str, operation: str, text: str, given: dict[str, Any],
     failed = attributes.ERROR_TYPE in meaning.values
     outline = _OPERATIONS.get(operation, "").format(str(table).replace('"', "").replace("`", "")) if table else ""
     if outline and (system == "mongodb" or len(text.split()) < 3):  # Some producers give only a summary.
-        # A MongoDB statement has a filter, which is withheld or not read.
-        filtered = system == "mongodb" and bool(text) and not operation.startswith(("insert", "drop"))
+        # A MongoDB statement has a filter, which is withheld or not read. So has an operation on one document.
+        narrowed = bool(text) or operation.endswith("one")
+        filtered = system == "mongodb" and narrowed and not operation.startswith(("insert", "drop"))
         system, text = "postgresql", outline + " WHERE ?" * filtered
     queries = executions.of_span(system, database, text or operation, given, failed=failed)
     meaning.queries = queries or []
