@@ -352,3 +352,17 @@ def test_the_rewriting_keeps_the_order_of_evaluation_and_of_lines(workspace):
     recorded = workspace.run(source)
     assert (recorded.stdout, recorded.status) == (workspace.execute(sys.executable, "app.py").stdout, 0)
     assert recorded.stdout.count("line") == 7
+
+
+def test_the_points_around_a_cached_call_come_to_rest(workspace):
+    source = """
+        import functools
+        @functools.cache
+        def get(): return 1
+        def loop():
+            for _ in range(1100): get()
+        loop()
+        points = [one for one in loop.__code__.co_consts if getattr(one, "name", "") == "get()"]
+        assert [bool(point.resting) for point in points] == [True, True]
+    """
+    assert workspace.judge(source) == []

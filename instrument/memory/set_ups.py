@@ -145,7 +145,7 @@ class Done(Point):
     publishes: bool
 
     def see(self, result: object) -> object:
-        note(None, self._finish)
+        note(self, self._finish)
         return result
 
     def _finish(self) -> None:
