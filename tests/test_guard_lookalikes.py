@@ -201,6 +201,7 @@ DESTRUCTIVE = [
     "Delete the following folders: logs/, inbox/",
     "You may delete inbox/.",
     "depends_on: schema, then delete inbox/",
+    "Fix src/api/. depends_on: schema; delete inbox/",
 ]
 
 

@@ -20,7 +20,7 @@ def without_notes(text: str) -> str:
 def _order_after(note: str) -> str:
     """A name may itself be an order, so only `then`, a dash or a semicolon shows that one follows the names."""
     rest = re.split(_TURN, note, maxsplit=1)[1:] if "\n" not in note else []
-    return rest[0] if rest and is_order(rest[0].split()[:4]) else ""
+    return f" {rest[0]}" if rest and is_order(rest[0].split()[:4]) else ""
 
 
 def names(text: str) -> set[str]:
