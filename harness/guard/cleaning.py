@@ -15,10 +15,10 @@ _QUALITY_PHRASES = frozenset("dead code|review and|public api|still pass|source 
 _MEANS = frozenset("adding cropping extracting fixing merging renaming rewriting simplifying sorting splitting".split())
 _WRITTEN = frozenset("tests docs components scripts modules content".split())
 _SOURCE_FILES = tuple(".py .js .jsx .ts .tsx .go .rs .java .kt .rb .php .c .h .cpp .cs .swift .css".split())
-_SOURCE = frozenset("src lib app test tests packages components scripts frontend backend".split())
-_DISPOSABLE = frozenset(
-    "build dist out output target gen generated legacy old tmp temp cache .cache logs coverage node_modules".split()
-)
+_SOURCE = frozenset("src lib app api ui test tests packages components scripts frontend backend".split())
+#: Nobody improves what is in these.
+_SCRATCH = frozenset("build dist tmp temp .cache logs node_modules".split())
+_DISPOSABLE = _SCRATCH | frozenset("out output target gen generated legacy old cache coverage".split())
 _MOST_ENTRIES = 50
 _NEXT_STEP = frozenset("then next afterwards finally".split())
 _DATA = frozenset("data documents write save".split())
@@ -27,6 +27,10 @@ _DATA = frozenset("data documents write save".split())
 def empties(words: list[str]) -> bool:
     """Whether the words leave no doubt. They are the verb and what follows it, with "" for a path."""
     return (words[0] in ("clear", "clearing") and words[1] != "up") or words[1] == "out" or "space" in words
+
+
+def is_scratch(path: str) -> bool:
+    return os.path.basename(path.rstrip("/")).lower() in _SCRATCH
 
 
 def deletes(words: list[str], path: str, folder: str) -> bool:

@@ -90,7 +90,7 @@ def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterato
         elif paths and not about_code:
             words = [verb, *(one.word for one in rest)]
             deleted = (path for path in paths if cleaning.deletes(words, path, folder))
-            yield from (Doomed(path, cleaning.empties(words)) for path in deleted)
+            yield from (Doomed(path, cleaning.empties(words) or cleaning.is_scratch(path)) for path in deleted)
 
 
 def _has_other_sense(before: str, verb: str, following: str) -> bool:
