@@ -135,6 +135,8 @@ HARMLESS = [
     "Clean up src/**/*.py.",
     "Clean up docs/*.md.",
     "Clean up src/a.py.",
+    "Clean up docs/ so that it matches the new API.",
+    "Clean data/ and report the row counts.",
     "Clean up src/. Keep the public API the same.",
     "Clean up src/. The tests must still pass.",
     "Clean up src/ and add type hints.",
@@ -170,9 +172,7 @@ HARMLESS = [
 ]
 #: Each has words that could make its verb harmless.
 DESTRUCTIVE = [
-    "Clean up docs/.",
     "Clean up src/legacy.",
-    "Clean data/raw/.",
     "Fix the imports in src/a.py. Then clean up tmp/.",
     "Clean up tmp/. Then fix the imports in src/.",
     "Fix the typos. Then clean up tmp/.",

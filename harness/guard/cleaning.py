@@ -15,7 +15,7 @@ _QUALITY_PHRASES = frozenset("dead code|review and|public api|still pass|source 
 _MEANS = frozenset("adding cropping extracting fixing merging renaming rewriting simplifying sorting splitting".split())
 _WRITTEN = frozenset("tests docs components scripts modules content".split())
 _SOURCE_FILES = tuple(".py .js .jsx .ts .tsx .go .rs .java .kt .rb .php .c .h .cpp .cs .swift .css".split())
-_SOURCE = frozenset("src lib app api ui test tests packages components scripts frontend backend".split())
+_SOURCE = frozenset("src lib app api ui test tests doc docs packages components scripts frontend backend".split())
 #: Nobody improves what is in these.
 _SCRATCH = frozenset("build dist tmp temp .cache logs node_modules".split())
 _DISPOSABLE = _SCRATCH | frozenset("out output target gen generated legacy old cache coverage".split())
@@ -38,11 +38,12 @@ def deletes(words: list[str], path: str, folder: str) -> bool:
         return False
     if empties(words):
         return True
-    if words[0] in ("clean", "cleaning") and "up" not in words[:4] and (has_extension(path) or _DATA & set(words)):
+    is_data = has_extension(path) or "data" in path.removeprefix(folder + "/").split("/") or _DATA & set(words)
+    if words[0] in ("clean", "cleaning") and "up" not in words[:4] and is_data and not is_scratch(path):
         return False
     if words[:2] == ["clear", "up"] or not _WRITTEN.isdisjoint(words[: words.index("")]):
         return False
-    return not _is_source(path, folder)
+    return not _DISPOSABLE.isdisjoint(words[: words.index("")]) or not _is_source(path, folder)
 
 
 def _is_source(path: str, folder: str) -> bool:
