@@ -31,7 +31,7 @@ rate_limit = "60/minute"
 A call is a tool call or `access()` that declares the resource, an HTTP request under its URL, or a model call
 (`model:NAME`). It counts from when it stops waiting, until it returns. It may wait for a lock, a semaphore, a
 connection, or a limiter from aiolimiter, asynciolimiter, asyncio-throttle, pyrate-limiter or LangChain. Tool calls are
-also within a rate if their first HTTP requests or model calls are.
+also within a rate if their first HTTP requests, other than model calls, are.
 
 Put one limiter in front of the resource, shared by all branches. If a tool paces itself by sleeping, and then makes a
 call that agentsan cannot see, declare only that call, with `agentsan.access`.
@@ -123,7 +123,7 @@ def _too_fast(calls: list[_Call], rate: RateLimit) -> Iterator[_Excess]:
 def _by_requests(calls: list[_Call], timeline: Timeline) -> list[_Call]:
     """A tool may pace itself unseen. Its first request then shows when it was let through."""
     first: dict[Scope, int] = {}
-    for request in timeline.scopes.of(ScopeKind.REQUEST, ScopeKind.MODEL):
+    for request in timeline.scopes.of(ScopeKind.REQUEST):
         for above in request.upwards():
             first.setdefault(above, request.start)
     paced = (call._replace(start=max(call.start, first.get(call.scope, 0))) for call in calls)

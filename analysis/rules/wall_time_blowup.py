@@ -24,7 +24,7 @@ A run or a branch takes more than twice its predicted time. Importing libraries 
 The finding gives the critical path, and splits the excess, in seconds, among:
 
 - **lock wait**: a strand on the path queued for a lock, SQLite's write lock among them;
-- **full pool**: it queued for a worker, a semaphore or a connection of httpx or aiohttp;
+- **full pool**: it queued for a worker, a semaphore, a rate limiter or a connection of httpx or aiohttp;
 - **blocked loop**: other tasks kept its event loop busy;
 - **hidden dependency**: it waited for a branch that was meant to run beside it;
 - **serial branches**: one line started several, but waited for each before the next, as in `pool.submit(f).result()`;
@@ -42,7 +42,7 @@ FACTOR = 2
 _SHOWN_STEPS, _SHOWN_NAMES = 8, 3
 _FIXES = {
     causes.LOCK_WAIT: "hold the lock at {place} only around the shared step, or give each branch its own resource.",
-    causes.FULL_POOL: "give the pool or semaphore at {place} more room, or predict for the queueing.",
+    causes.FULL_POOL: "give the pool, semaphore or limiter at {place} more room, or predict for the queueing.",
     causes.BLOCKED_LOOP: "use an async call at {place}, or move the work to asyncio.to_thread.",
     causes.HIDDEN_DEPENDENCY: "remove the wait of {branch} for its sibling, or plan the two in sequence.",
     causes.SERIAL_BRANCHES: "start all the branches at {place} before waiting for any, or predict for them in turn.",
