@@ -156,3 +156,12 @@ def test_a_closed_pipe_does_not_change_the_status(workspace):
     done = workspace.agentsan("analyze", workspace.store, capture_output=False, stdout=reader.stdin)
     reader.stdin.close()
     assert done.returncode == 66
+
+
+def test_a_recorder_that_fails_halfway_through_starting_is_never_clean(workspace):
+    workspace.write("broken/ctypes.py", "raise RuntimeError('no ctypes today')")
+    workspace.write("app.py", "open('f', 'w').close(); print('ran')")
+    workspace.environment["PYTHONPATH"] = str(workspace.path / "broken")
+    done = workspace.agentsan("run", "app.py")
+    assert (done.returncode, done.stdout) == (67, "ran\n")
+    assert "no ctypes today" in done.stderr

@@ -35,6 +35,7 @@ def _load_agentsan(folder: str) -> None:
 def _record() -> None:
     before = set(sys.modules)
     session = _restore_environment()
+    is_child = "family" in session  # Starting to record adds the key.
     try:
         if sys.version_info < (3, 11):  # noqa: UP036
             raise RuntimeError("it is Python " + sys.version.split()[0] + ", and agentsan needs 3.11 or later")
@@ -43,7 +44,7 @@ def _record() -> None:
 
         startup.record(session, before)
     except Exception as error:
-        if "family" in session:  # Whoever started this Python traces it, or lists it as a blind spot.
+        if is_child:  # Whoever started this Python traces it, or lists it as a blind spot.
             return
         with open(os.path.join(session["folder"], str(os.getpid()) + ".failed"), "w") as note:
             note.write(os.path.basename(sys.executable) + " could not be recorded: " + str(error))
