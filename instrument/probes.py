@@ -47,6 +47,8 @@ _LIBRARIES = (
     ("langgraph.store.base.batch", "frameworks.langgraph_stores", "observe_batched_stores"),
     ("agents.run", "frameworks.openai_agents", "observe_runner"),
     ("pydantic_ai.agent", "frameworks.pydantic_ai", "observe_agents"),
+    ("diskcache", "frameworks.diskcache", "observe_diskcache"),
+    ("joblib.parallel", "order.joblib", "observe_parallel"),
 )
 #: A probe that is loaded later may add to it.
 AUDITED: dict[str, Callable[..., None]] = {}
@@ -92,6 +94,7 @@ def install(*, children: bool = False) -> None:
     if not children:
         when_imported("multiprocessing.util", unseen.observe_spawning)
         when_imported("uvloop", unseen.observe_uvloop)
+        when_imported("joblib.externals.loky.backend.fork_exec", unseen.observe_loky)
     when_imported("fcntl", file_locks.observe_fcntl)
     when_imported("asyncio", later("order.loops", "observe_asyncio"))
     when_imported("uvloop", later("order.loops", "observe_uvloop"))

@@ -20,6 +20,9 @@ _MODULES = (
     ("multiprocessing.managers", "process_locks", "observe_managers"),
     ("multiprocessing.pool", "process_pools", "observe_pool"),
     ("concurrent.futures.process", "process_pools", "observe_executor"),
+    ("joblib.externals.loky.process_executor", "process_pools", "observe_executor"),
+    ("loky.process_executor", "process_pools", "observe_executor"),
+    ("joblib.pool", "process_pools", "observe_joblib_pool"),
 )
 
 

@@ -11,12 +11,13 @@ from agentsan.instrument.children import links
 from agentsan.instrument.children.links import link
 from agentsan.instrument.log import log, running
 from agentsan.instrument.order import collectors
-from agentsan.instrument.patching import Args, Kwargs, caller, guarded, observe
+from agentsan.instrument.patching import Args, Kwargs, caller, guarded, observe, observed
 from agentsan.instrument.sites import here, name_of
 from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import How, Kind
 
-_WORKERS = ("concurrent.futures.process", "multiprocessing.pool")
+_LOKY = ("joblib.externals.loky.process_executor", "loky.process_executor")
+_WORKERS = ("concurrent.futures.process", "multiprocessing.pool", *_LOKY)
 
 
 class _Duty(_thread._local):
@@ -127,3 +128,13 @@ def observe_pool(module: Any) -> None:
     observe(module.ApplyResult, "__init__", after=_result_made)
     observe(module.IMapIterator, "__init__", after=_result_made)
     pool._guarded_task_generation = _generating(pool._guarded_task_generation)
+
+
+def observe_joblib_pool(module: Any) -> None:
+    """Its queues make their own `get`."""
+
+    def made(args: Args, result: object, note: object) -> None:
+        inbox = args[0]
+        inbox.get = observed(inbox.get, between_jobs, lambda args, item, is_worker: took((inbox,), item, is_worker))
+
+    observe(module.CustomizablePicklingQueue, "_make_methods", after=made)

@@ -13,7 +13,7 @@ from agentsan.instrument.children.links import family, link, new_token
 from agentsan.instrument.children.preparing import Rewrite, Rewritten, prepare, rewriting
 from agentsan.instrument.log import own_work, running
 from agentsan.instrument.patching import Args, Function, Kwargs, as_builtin, guarded, hide_frame
-from agentsan.instrument.resources import untouched
+from agentsan.instrument.resources import unseen, untouched
 from agentsan.instrument.sites import here
 from agentsan.model.events import How
 
@@ -145,15 +145,16 @@ def _executing(real: Function, finish: Callable[[], None]) -> Function:
 
 
 def _spawn_python(args: Args, kwargs: Kwargs) -> Rewritten:
-    """multiprocessing's own route to `fork_exec`. Its fork server is started by whoever happens to need it first."""
+    """How multiprocessing and loky call `fork_exec`. A fork server is started by whoever happens to need it first."""
     untouched.forget_all()
-    if args[5] is not None or len(args[0]) < 2 or "multiprocessing.resource_tracker" in os.fsdecode(args[0][-1]):
+    if len(args[0]) < 2 or ".resource_tracker import " in os.fsdecode(args[0][-1]):
         return None
     family.crowded, origin = True, "server"
     if "multiprocessing.forkserver" not in os.fsdecode(args[0][-1]):
         link(How.FORK, origin := new_token(), here())
     with own_work():
-        environment = launching.with_recorder(os.environ, {**family.session, "origin": origin})
+        given = os.environ if args[5] is None else dict(os.fsdecode(entry).split("=", 1) for entry in args[5])
+        environment = launching.with_recorder(given, {**family.session, "origin": origin})
     return (*args[:5], _entries(environment), *args[6:]), kwargs, lambda pid: None
 
 
@@ -163,7 +164,10 @@ def observe_multiprocessing(util: Any) -> None:
     fork_exec, spawn = _posixsubprocess.fork_exec, util.spawnv_passfds
 
     def rewrite(args: Args, kwargs: Kwargs) -> Any:
-        return _spawn_python(args, kwargs) if sys._getframe(3).f_code is spawn.__code__ else None
+        frame = sys._getframe(3)
+        if frame.f_code is spawn.__code__ or str(frame.f_globals.get("__name__")).endswith("loky.backend.fork_exec"):
+            return _spawn_python(args, kwargs)
+        return unseen.child_process(args[0])
 
     _posixsubprocess.fork_exec = as_builtin(rewriting(fork_exec, rewrite), "_posixsubprocess:fork_exec")
 

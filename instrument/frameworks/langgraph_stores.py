@@ -6,19 +6,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from agentsan.instrument.frameworks import hooks
+from agentsan.instrument.frameworks import hooks, store_items
 from agentsan.instrument.log import log
-from agentsan.instrument.memory import callers, keys, values
-from agentsan.instrument.memory.flow import Sources
+from agentsan.instrument.memory import callers
 from agentsan.instrument.order.messages import channels
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe, observed_alike
-from agentsan.instrument.recent import Recent
-from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.sites import Site, unless_housekeeping
-from agentsan.instrument.sql.values import digest, digest_of_key
-from agentsan.instrument.strands import Holds, current
-from agentsan.model.events import Mode, Trait
-from agentsan.model.memory import INSTANCE, STORE, Part
+from agentsan.instrument.strands import current
 
 _METHODS = ("get", "search", "put", "delete")
 _Operation = tuple[str, Any, Any, Any]  # One of those methods, a namespace, a key, and what is got or put.
@@ -31,22 +25,6 @@ class _Call(NamedTuple):
     site: Site
     step: int
     arguments: tuple[Any, Any, Any]  # A namespace or a batch, a key, and a value.
-
-
-class _Access(NamedTuple):
-    site: Site
-    since: tuple[int, Holds]
-
-    def log(self, mode: Mode, item: str, part: str) -> None:
-        record(mode, item, self.site, Trait.WATCHED, part, self.since)
-
-
-class _Reading(NamedTuple):
-    reached: Sources  # The expressions of watched code that have what was read.
-    base: _Access | None  # The read, unless the analyser will pair it with a write by itself.
-
-
-_readings: Recent[_Reading] = Recent(10_000)  # By strand and item.
 
 
 def _is_langgraphs(store: object) -> bool:
@@ -70,14 +48,14 @@ def _called(args: Args, result: Any, call: _Call | None) -> None:
         return
     strand, home = current(), _home(args[0])
     step = call.step if call.step == strand.step else 0  # A call that waited is part of no one step.
-    access = _Access(call.site, (step, strand.holds))
+    access = store_items.Access(call.site, (step, strand.holds))
     reached = {} if call.method.endswith(("put", "delete")) else callers.reach_of_result(call.method)
     for verb, namespace, key, value in _operations(call, result):
-        item = _resource(home, (*namespace, key))
+        item = store_items.resource(home, (*namespace, key))
         if verb in ("get", "search"):
-            _read(item, access, reached, verb, value)
+            store_items.read(item, access, reached, verb, value)
         else:
-            _write(item, access, call.method, value)
+            store_items.write(item, access, call.method, value)
 
 
 def _operations(call: _Call, result: Any) -> Iterator[_Operation]:
@@ -100,37 +78,6 @@ def _accesses(verb: str, namespace: Any, key: Any, value: Any, result: Any) -> I
 def _listed(items: Any) -> Any:
     """An iterator would be used up."""
     return items if type(items) in (list, tuple) else ()
-
-
-def _read(item: str, access: _Access, reached: Sources, verb: str, found: object) -> None:
-    """A search, or a miss in watched code, counts only once a write is seen to come from it."""
-    known, base = _readings.get(key := (current().key, item)) or _Reading({}, access)
-    if verb == "get":
-        is_fetched = found is not None or not reached
-        access.log(Mode.READ, item, Part.FETCHED if is_fetched else Part.MISS)
-        base = None if is_fetched else access
-    _readings.put(key, _Reading(reached | known, base))
-
-
-def _write(item: str, access: _Access, method: str, value: object) -> None:
-    """Whoever has looked, and stores something that does not come from what it saw, is filling a cache."""
-    reading = _readings.get((current().key, item))
-    is_derived = reading and callers.passes_any_of(reading.reached, method)
-    if value is None or is_derived is False:
-        access.log(Mode.WRITE, item, Part.FILL)
-    elif is_derived and reading and reading.base:
-        reading.base.log(Mode.READ, item, Part.BASE)
-        access.log(Mode.WRITE, item, Part.UPDATE)
-    else:
-        access.log(Mode.WRITE, item, f"{Part.HANDED_IN} {digest(str(values.likeness(value)))}")
-
-
-def _resource(home: str, path: tuple[Any, ...]) -> str:
-    """The number tells apart the items that are shown alike, and is the same in every process."""
-    labels, name = [digest_of_key(label) or values.likeness(label) for label in path], STORE
-    for part in filter(None, "/".join(label if type(label) is str else "~" for label in path).split("/")):
-        name += f"{keys.shown(part, name) or '~'}/"
-    return f"{name.rstrip('/')}{INSTANCE}{int(digest(repr((home, labels))), 16)}"
 
 
 def _home(store: Any) -> str:

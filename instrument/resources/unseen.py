@@ -13,7 +13,7 @@ from agentsan.instrument.sites import unless_housekeeping
 accounted_for: ContextVar[bool] = ContextVar("agentsan.accounted_for", default=False)
 
 
-def _child_process(command: Any) -> None:
+def child_process(command: Any) -> None:
     untouched.forget_all()
     if not accounted_for.get() and unless_housekeeping() is not None:
         from agentsan.instrument.children.commands import program_of
@@ -29,12 +29,16 @@ def _forked() -> None:
 
 def observe_spawning(util: Any) -> None:
     """multiprocessing starts fresh interpreters by a route that raises no audit event."""
-    observe(util, "spawnv_passfds", lambda args, kwargs: _child_process(args[:1]))
+    observe(util, "spawnv_passfds", lambda args, kwargs: child_process(args[:1]))
+
+
+def observe_loky(module: Any) -> None:
+    observe(module, "fork_exec", lambda args, kwargs: child_process(args[0][:1]))
 
 
 def observe_uvloop(uvloop: Any) -> None:
     for name in ("subprocess_exec", "subprocess_shell"):  # Nor do these.
-        observe(uvloop.Loop, name, lambda args, kwargs: _child_process(args[2:]))
+        observe(uvloop.Loop, name, lambda args, kwargs: child_process(args[2:]))
 
 
 def scheduler(library: str, owner: Any, entry: str) -> None:
@@ -43,9 +47,9 @@ def scheduler(library: str, owner: Any, entry: str) -> None:
 
 
 CHILDREN = {
-    "subprocess.Popen": lambda executable, args, cwd, env: _child_process(args),
-    "os.system": _child_process,
-    "os.posix_spawn": lambda path, args, env: _child_process(args),
+    "subprocess.Popen": lambda executable, args, cwd, env: child_process(args),
+    "os.system": child_process,
+    "os.posix_spawn": lambda path, args, env: child_process(args),
     "os.fork": _forked,
     "os.forkpty": _forked,
 }

@@ -1,0 +1,74 @@
+"""diskcache. Its SQL is housekeeping; what counts is an update that watched code makes, and the locks that it takes."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from agentsan.instrument.frameworks import store_items
+from agentsan.instrument.log import log
+from agentsan.instrument.memory import callers
+from agentsan.instrument.order import locks
+from agentsan.instrument.patching import Args, Attached, Function, Kwargs, argument, guarded, hide_frame, observe
+from agentsan.instrument.sites import unless_housekeeping
+from agentsan.instrument.sql.values import digest, digest_of_key
+from agentsan.instrument.strands import Hold, current
+
+_READS, _WRITES = ("get", "__getitem__"), ("set", "__setitem__")
+_TRANSACTION = "diskcache transaction"
+
+_holds: Attached[list[Hold]] = Attached(list)
+
+
+def _using(method: str, args: Args, kwargs: Kwargs) -> None:
+    if not log.keeping or (site := unless_housekeeping()) is None:
+        return
+    strand = current()
+    access = store_items.Access(site, (strand.step, strand.holds))
+    item = store_items.resource(args[0].directory, ("diskcache", argument(args, kwargs, 1, "key")))
+    if method in _WRITES:
+        store_items.write(item, access, method, argument(args, kwargs, 2, "value"), is_cache=True)
+    elif not any(hold.lock.startswith(_TRANSACTION) for hold in strand.holds):  # That keeps out every writer.
+        store_items.read(item, access, callers.reach_of_result(method), "search", None)
+
+
+def _hold(name: str, cache: Any, key: object = "") -> Hold:
+    return locks.acquired(f"{name} {digest(f'{cache.directory} {digest_of_key(key)}')}#named", None)
+
+
+def _locked(args: Args, result: object, note: object) -> None:
+    _holds.of(args[0]).append(_hold("diskcache lock", args[0]._cache, args[0]._key))
+
+
+def _unlocking(args: Args, kwargs: Kwargs) -> None:
+    if holds := _holds.get(args[0]):
+        current().release(holds.pop())
+
+
+def _as_critical_section(transact: Function) -> Function:
+    @functools.wraps(transact)
+    @contextmanager
+    def method(self: Any, *args: Any, **kwargs: Any) -> Iterator[None]:
+        try:
+            with transact(self, *args, **kwargs):
+                hold = guarded(_hold, _TRANSACTION, self)
+                try:
+                    yield
+                finally:
+                    if hold is not None:
+                        guarded(current().release, hold)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    return method
+
+
+def observe_diskcache(diskcache: Any) -> None:
+    for kind in (diskcache.Cache, diskcache.FanoutCache, diskcache.Index):
+        for method in vars(kind).keys() & {*_READS, *_WRITES}:
+            observe(kind, method, functools.partial(_using, method))
+    diskcache.Cache.transact = _as_critical_section(diskcache.Cache.transact)
+    for lock in (diskcache.Lock, diskcache.RLock):
+        observe(lock, "acquire", after=_locked)
+        observe(lock, "release", _unlocking)

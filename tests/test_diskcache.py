@@ -1,0 +1,43 @@
+"""A diskcache's items are judged by key, and what it does to keep them is its own business."""
+
+import pytest
+
+#: Each case works on a key of its own name, from two threads that take turns by luck.
+CASES = """
+import diskcache
+cache, other = diskcache.{0}, diskcache.Cache("locks")
+def think(about): return f"{{about}} {{time.time()}}"
+def by_item(key, me): cache[key] = cache[key] + 1
+def by_get(key, me):
+    seen = cache.get(key, 0)
+    cache[key] = seen + 1
+def overwritten(key, me):
+    if me == "a": cache[key] += 1
+    else: cache[key] = 5
+def in_a_transaction(key, me):
+    with cache.transact():
+        cache[key] += 1
+        write("journal")
+    cache[key] = 5
+def under_its_lock(key, me):
+    with diskcache.Lock(other, "mine"):
+        cache[key] += 1
+        write("ledger")
+def filled(key, me):
+    if cache.get("answer") is None or me == "b":
+        cache["answer"] = think(me)
+    return cache["answer"]
+memoized = other.memoize()(lambda key, me: think(me))
+def shared_call(key, me): memoized(key, "")
+def own_keys(key, me): cache[key + me] = cache.get(key + me, 0) + 1
+
+for case in (by_item, by_get, overwritten, in_a_transaction, under_its_lock, filled, shared_call, own_keys):
+    cache[case.__name__], ready = 0, _turn[0] + 1
+    together(lambda: (case(case.__name__, "a"), next_turn()), lambda: (turn(ready), case(case.__name__, "b")))
+"""
+
+
+@pytest.mark.parametrize("kind", ["Cache('c')", "FanoutCache('c', shards=2, timeout=9)"])
+def test_only_lost_updates_are_reported(workspace, kind):
+    lost = ["by_get", "by_item", "overwritten"]
+    assert workspace.judge(CASES.format(kind)) == [f"lost-update store:diskcache/{key}" for key in lost]
