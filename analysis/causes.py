@@ -113,7 +113,7 @@ def _twin_locks(one: Access, other: Access, spaces: dict[int, int]) -> str:
 
 
 def _made_at(locks: set[str]) -> set[str]:
-    return {made[1] for made in map(_MADE_AT.match, locks) if made}
+    return {made[1] for made in map(_MADE_AT.match, map(str, locks)) if made}  # A loop's step has a number.
 
 
 def _only_pair(chief: Conflict, cause: list[Conflict]) -> list[str]:

@@ -233,3 +233,16 @@ async def ensure(place):
 async def main(): await asyncio.gather(ensure(0), ensure(1)); await engine.dispose()
 asyncio.run(main())"""
     assert workspace.judge(BANK + ORM + source) == ["race sql:bank.db/accounts/9"]
+
+
+def test_a_race_with_an_update_within_one_step_is_reported(workspace):
+    source = """
+        import sqlite3
+        db = sqlite3.connect("d.db", isolation_level=None)
+        db.execute("create table t (id integer primary key, n)")
+        async def look(): await asyncio.sleep(0); db.execute("select n from t where id = 1")
+        async def fill(): db.execute("select id from t where id = 1"); db.execute("insert into t values (1, 0)")
+        async def main(): await asyncio.gather(look(), fill())
+        asyncio.run(main())
+    """
+    assert workspace.judge(source) == ["race sql:d.db/t/1"]
