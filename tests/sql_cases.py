@@ -78,6 +78,11 @@ SQLITE = {
     "deferred": (None, f"BEGIN; {EDIT}; COMMIT"),
     "immediate_beside_increment": (None, f"BEGIN IMMEDIATE; {EDIT}; COMMIT", ADD),
     "immediate_too_late": ("lost-update", f"{READ}; BEGIN IMMEDIATE; {WRITE}; COMMIT"),
+    "first_look_before_a_locked_insert": (
+        None,
+        "SELECT n FROM T WHERE id = 9; BEGIN IMMEDIATE; SELECT id FROM T WHERE id = 9; INSERT INTO T (id) VALUES (9); COMMIT",
+        "SELECT n FROM T WHERE id = 9; BEGIN IMMEDIATE; SELECT id FROM T WHERE id = 9; COMMIT",
+    ),
     "immediate_on_one_side": ("lost-update", f"BEGIN IMMEDIATE; {EDIT}; COMMIT", EDIT),
     "id_handed_out_again": (
         None,

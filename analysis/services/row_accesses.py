@@ -172,6 +172,7 @@ def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access
                 rows.setdefault(place.resource if place.by_key else "", []).append(use.fields)
             if held or transaction.isolation == "serializable":
                 role = Role.FOUND
+                _excuse_look(known, place)  # That was a first look, made again now that no insert can come between.
         access = known.reads[place.resource] = _access(step, Mode.READ, place, role, 0, use.fields)
         if not place.by_key:
             known.search = access, use.fields
@@ -258,8 +259,13 @@ def _inserting(step: Step, places: list[Place], known: Knowledge) -> None:
             step.table.generate(rowid, step.use)
     for place in places if step.execution.failed or step.use.conditional else ():
         known.ensured.add(place.resource)
-        if (read := known.reads.get(place.resource)) is not None:
-            read.pattern = detail(Role.FOUND, read.pattern.split()[1:])
+        _excuse_look(known, place)
+
+
+def _excuse_look(known: Knowledge, place: Place) -> None:
+    """The branch's last read of the row does not mind an insert."""
+    if (read := known.reads.get(place.resource)) is not None:
+        read.pattern = detail(Role.FOUND, read.pattern.split()[1:])
 
 
 def expose_skew(transaction: Transaction) -> None:
