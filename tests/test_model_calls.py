@@ -304,3 +304,18 @@ async def main(): await asyncio.gather(subagent(0), subagent(1))
 def test_subagents_are_not_ordered_by_reusing_a_connection_to_their_model(workspace, base, framework):
     found = workspace.judge(EDIT + textwrap.dedent(EDITORS[framework]) + "asyncio.run(main())", base)
     assert [one for one in found if one != "duplicate-work"] == ["lost-update f"]
+
+
+def test_a_call_that_one_client_sends_through_another_repeats_once(workspace, base):
+    source = """
+        import aiohttp, httpx
+        async def relay(request):
+            async with aiohttp.request("POST", str(request.url), data=request.content) as reply:
+                return httpx.Response(200, content=await reply.read(), headers={"Content-Type": "application/json"})
+        async def ask():
+            await httpx.AsyncClient(transport=httpx.MockTransport(relay)).post(sys.argv[1] + "/v1/chat/completions", json={"model": "m"})
+        async def main(): await asyncio.gather(ask(), ask())
+        asyncio.run(main())
+    """
+    (finding,) = workspace.run(source, base).findings
+    assert "made 2 times" in finding["message"]

@@ -45,6 +45,8 @@ def find(facts: Facts, spending_in: Sequence[Scope]) -> Iterator[tuple[int, Find
     causes: dict[object, list[list[Scope]]] = defaultdict(list)
     for calls in groups:  # Outer calls come first, and stand for those inside them.
         costly = [call for call in calls if _is_costly(call, spenders) and repeated.isdisjoint(call.upwards())]
+        outer = set(costly)  # One client may send through another, as LiteLLM's httpx does through aiohttp.
+        costly = [call for call in costly if call.parent not in outer]
         if len(apart := _in_other_branches(facts, costly)) > 1:
             repeated.update(apart)
             causes[apart[0].run, apart[0].name, facts.lineage.line(apart[0].enter)].append(apart)
