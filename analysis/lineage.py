@@ -17,6 +17,8 @@ from agentsan.model.services import SQL
 Line = tuple[str, int, str, int]
 
 _NO_SITE = Site()
+#: Every component of a framework has such a method, so its class says more.
+_ENTRY_METHODS = ("run", "run_async", "forward", "aforward", "__call__")
 #: How many generations of strands one branch may span.
 _GENERATIONS = 40
 
@@ -174,4 +176,6 @@ class Lineage:
 
 def _function(site: Site) -> str:
     names = [part for part in site.symbol.split(".") if not part.startswith("<")]
+    if len(names) > 1 and names[-1] in _ENTRY_METHODS and site.symbol.endswith(".".join(names[-2:])):
+        return names[-2]
     return names[-1] if names else ""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agentsan.instrument import delays, limiters
+from agentsan.instrument.frameworks import others
 from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import watching
@@ -47,6 +48,11 @@ _LIBRARIES = (
     ("langgraph.store.base.batch", "frameworks.langgraph_stores", "observe_batched_stores"),
     ("agents.run", "frameworks.openai_agents", "observe_runner"),
     ("pydantic_ai.agent", "frameworks.pydantic_ai", "observe_agents"),
+    ("autogen_core._single_threaded_agent_runtime", "frameworks.autogen", "observe_runtime"),
+    ("autogen_agentchat.teams._group_chat._base_group_chat_manager", "frameworks.autogen", "observe_teams"),
+    ("crewai.flow.runtime", "frameworks.crewai", "observe_flows"),
+    ("crewai.events.event_bus", "frameworks.crewai", "observe_bus"),
+    ("workflows.context.state_store", "frameworks.llama_index", "observe_stores"),
     ("diskcache", "frameworks.diskcache", "observe_diskcache"),
     ("joblib.parallel", "order.joblib", "observe_parallel"),
 )
@@ -102,6 +108,7 @@ def install(*, children: bool = False) -> None:
         when_imported("uvloop", later("order.loops", "rebind_uvloop"))
     for library, module, function in _LIBRARIES:
         when_imported(library, later(module, function))
+    others.install()
     when_imported("anyio._backends._asyncio", later("order.anyio_backend", "observe_backend"))
     when_imported("anyio._core._synchronization", later("order.anyio_backend", "observe_common"))
     when_imported("anyio.streams.memory", later("order.anyio_backend", "observe_streams"))

@@ -25,7 +25,8 @@ _HOUSEKEEPERS = (
     *("agents.tracing.processors", "logfire._internal.exporters", "langgraph.checkpoint"),
     *("langgraph.store", "langgraph.cache", "agents.memory", "agents.extensions.memory"),
     *("joblib._memmapping_reducer", "joblib._store_backends"),
-    *("diskcache", "google.adk.sessions.database_session_service", "google.adk.sessions.sqlite_session_service"),
+    *("google.adk.sessions.database_session_service", "google.adk.sessions.sqlite_session_service"),
+    *("crewai.memory.storage.kickoff_task_outputs_storage", "diskcache"),
 )
 _HOUSEKEEPING = tuple(f"{package}." for package in _HOUSEKEEPERS)
 #: Their frames mark where a strand begins: what lies above belongs to the loop or the pool.

@@ -25,7 +25,19 @@ NEIGHBOURS = {
     "pydantic-ai": "pydantic-ai",
     "old-langgraph": "langgraph==0.6.* langchain-core==0.3.*",
 }
-WAYS = ("wheel", "sdist", "git", *NEIGHBOURS)
+#: Each has its programs in `other_frameworks/`.
+OTHERS = {
+    "agno": "agno",
+    "autogen": "autogen-agentchat",
+    "crewai": "crewai",
+    "dspy": "dspy",
+    "google-adk": "google-adk",
+    "haystack": "haystack-ai",
+    "llama-index": "llama-index-core",
+    "smolagents": "smolagents",
+    "strands": "strands-agents",
+}
+WAYS = ("wheel", "sdist", "git", *NEIGHBOURS, *OTHERS)
 
 RACY = """\
 import subprocess
@@ -175,7 +187,10 @@ def check_framework(install, name):
 
 def check(way, folder):
     source = source_for(way, folder)
-    if way not in NEIGHBOURS:
+    if way in OTHERS:
+        install = Install(folder, OTHERS[way], f"agentsan @ {source}", "pytest", "pytest-asyncio")
+        install.run("pytest", "-q", CHECKOUT / "tests/other_frameworks/test_programs.py", "-k", way.replace("-", "_"))
+    elif way not in NEIGHBOURS:
         check_whole(folder, source)
     elif tracer := {"logfire": check_beside_logfire, "langfuse": check_beside_langfuse}.get(way):
         tracer(beside(folder, source, way))

@@ -320,3 +320,19 @@ CASES = {
 @twins(CASES)
 def test_order(workspace, source, arguments, expected):
     assert workspace.judge(source, *arguments) == expected
+
+
+def test_a_scheduler_that_hides_races_is_a_blind_spot(workspace):
+    result = workspace.run("import dask; dask.compute(dask.delayed(write)(), scheduler='threads')")
+    assert [spot.partition(" that")[0] for spot in result.run["blind_spots"]] == ["races between Dask's tasks"]
+
+
+def test_a_component_is_named_by_its_class(workspace):
+    source = """
+        class Writer:
+            def run(self): Path("f").write_text("x")
+        class Reader:
+            def forward(self): Path("f").read_text()
+        together(lambda: Writer().run(), lambda: Reader().forward())
+    """
+    assert {one["branch"] for one in workspace.run(source).findings[0]["evidence"]} == {"Writer", "Reader"}

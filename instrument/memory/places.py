@@ -8,6 +8,8 @@ from agentsan.instrument.memory.values import MISSING, bases_of, members_of, nam
 
 #: The ids of the objects that were passed to `shared`, which records them by itself.
 declared: dict[int, Any] = {}
+#: Libraries' mappings that keep their items in a plain dict, and the attribute that has it.
+wrappers: dict[type, str] = {}
 
 _module_names = vars(ModuleType)["__dict__"].__get__
 
@@ -109,6 +111,11 @@ def of_item(container: Any, key: Any, label: str, anchor: object) -> Place | Non
     place = Place(container, slot, value, label, anchor)
     place.key = key
     return place
+
+
+def inside(container: object) -> object:
+    """The dict of one of the `wrappers`, or None."""
+    return next((vars(container).get(name) for kind, name in wrappers.items() if type(container) is kind), None)
 
 
 def of_header(headers: object, name: str) -> Place:

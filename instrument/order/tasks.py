@@ -14,7 +14,18 @@ from agentsan.instrument.order import callbacks, cancels, cut_offs, done_callbac
 from agentsan.instrument.order.done_callbacks import OWED, TURNS
 from agentsan.instrument.order.jobs import as_strand
 from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, MARK, REGISTERED, SEEN_BY, STRAND, outcome
-from agentsan.instrument.patching import Args, Function, Kwargs, address, argument, closure_of, hide_frame, observe
+from agentsan.instrument.patching import (
+    Args,
+    Attached,
+    Function,
+    Kwargs,
+    address,
+    argument,
+    closure_of,
+    hide_frame,
+    observe,
+)
+from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import Role, here, name_of, role_of
 from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import Kind
@@ -33,6 +44,9 @@ cancellers: dict[str, Callable[[FrameType, Any, Strand], None]] = {
     "Timeout._on_timeout": lambda frame, task, strand: None,  # Seen already, even for a task older than the probes.
 }
 
+#: By coroutine: whom its task follows, in place of the dispatcher that starts it and has heard from everyone.
+errands = Attached(Relay)
+
 #: These wake a waiter when it may go on, which is not a message from whoever happened to wake it.
 _WAKERS = frozenset({"asyncio.locks", "asyncio.queues", "aiohttp.connector"})
 _WAKING_FUNCTIONS = frozenset({"Lock.release", "Semaphore.release"})
@@ -47,7 +61,8 @@ def strand_of(task: Any, coroutine: Any = None, ours: int = 1) -> Strand:
         parent = running.strand or current()
         if rosters.census.wanted:
             parent.start()  # Or a timer's task would seem to date from when the timer was set.
-        strand = Strand(_TASK, parent.fork(), name_of(coroutine or task.get_coro()), here(ours)).start()
+        errand = errands.get(coroutine := coroutine or task.get_coro())
+        strand = Strand(_TASK, (errand and errand.mark()) or parent.fork(), name_of(coroutine), here(ours)).start()
         strand.entered = parent.entered
         setattr(task, STRAND, strand)
     return strand

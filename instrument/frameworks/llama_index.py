@@ -1,0 +1,41 @@
+"""`ctx.store` of LlamaIndex's workflows, whose paths are judged as the items of a LangGraph store are."""
+
+import functools
+import os
+from typing import Any
+
+from agentsan.instrument.frameworks import store_items
+from agentsan.instrument.log import log
+from agentsan.instrument.memory import callers
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.sites import here
+from agentsan.instrument.strands import current
+
+_serials = Attached(log.next_id)
+_Call = tuple[store_items.Access, str, object]  # With the item, and the value that is set.
+
+
+def _calling(args: Args, kwargs: Kwargs) -> _Call | None:
+    if not log.keeping or not (site := here())[0] or site[4]:  # A library's own keys are its own to guard.
+        return None
+    path = str(argument(args, kwargs, 1, "path")).split(".")
+    item = store_items.resource(f"{os.getpid()} {_serials.of(args[0])}", ("ctx", *path))
+    return store_items.Access(site, (current().step, current().holds)), item, argument(args, kwargs, 2, "value")
+
+
+def _called(method: str, args: Args, result: object, call: _Call | None) -> None:
+    if call is None:
+        return
+    access, item, value = call
+    if access.since[0] != current().step:  # A call that waited is part of no one step.
+        access = access._replace(since=(0, access.since[1]))
+    if method == "get":
+        store_items.read(item, access, callers.reach_of_result(method), method, result)
+    else:
+        store_items.write(item, access, method, value, is_cache=True)
+
+
+def observe_stores(module: Any) -> None:
+    if (store := getattr(module, "StateStoreFacade", getattr(module, "InMemoryStateStore", None))) is not None:
+        for method in ("get", "set"):
+            observe(store, method, _calling, functools.partial(_called, method))

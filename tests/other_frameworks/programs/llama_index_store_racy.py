@@ -1,0 +1,45 @@
+"""Two workers get a count, wait, and set it. Their other updates are under the store's lock, or within one step.
+
+expect: lost-update store:ctx/careless
+"""
+
+import asyncio
+
+from workflows import Context, Workflow, step
+from workflows.events import Event, StartEvent, StopEvent
+
+
+class Job(Event):
+    pass
+
+
+class Done(Event):
+    pass
+
+
+class Counting(Workflow):
+    @step
+    async def begin(self, ctx: Context, ev: StartEvent) -> Job | None:
+        for _ in range(2):
+            ctx.send_event(Job())
+
+    @step(num_workers=2)
+    async def work(self, ctx: Context, ev: Job) -> Done:
+        await ctx.store.set("prompt", await ctx.store.get("prompt", default=0) + 1)
+        async with ctx.store.edit_state() as state:
+            state["locked"] = state.get("locked", 0) + 1
+        seen = await ctx.store.get("careless", default=0)
+        await asyncio.sleep(0.01)
+        await ctx.store.set("careless", seen + 1)
+        return Done()
+
+    @step
+    async def join(self, ctx: Context, ev: Done) -> StopEvent | None:
+        return StopEvent() if ctx.collect_events(ev, [Done] * 2) else None
+
+
+async def main():
+    await Counting().run()
+
+
+asyncio.run(main())
