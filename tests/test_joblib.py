@@ -35,3 +35,14 @@ def test_without_the_command_its_workers_are_a_blind_spot(workspace):
         print(run.report.blind_spots)
     """
     assert "child process" in workspace.execute(sys.executable, workspace.write("app.py", source)).stdout
+
+
+def test_a_result_orders_its_job_while_others_are_submitted(workspace):
+    workspace.write("jobs.py", JOBS)
+    source = """
+        import jobs
+        from joblib import Parallel, delayed
+        Parallel(2, batch_size=1)(delayed(jobs.make)(n) for n in range(100))
+        for n in range(100): Path(f"part{n}").read_text()
+    """
+    assert workspace.judge(source) == []

@@ -66,7 +66,8 @@ def _channel(descriptor: int) -> int:
 
 
 def _received(args: Args, data: Any, note: object) -> None:
-    if data is not None:
+    """An executor wakes its collector with empty messages, which may come between a result and its handling."""
+    if data is not None and (data.tell() or not collectors.is_collecting()):
         collectors.receiving()
         link(How.TAKE, _message(args[0], data.getvalue()))
 
