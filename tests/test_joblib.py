@@ -46,3 +46,15 @@ def test_a_result_orders_its_job_while_others_are_submitted(workspace):
         for n in range(100): Path(f"part{n}").read_text()
     """
     assert workspace.judge(source) == []
+
+
+def test_a_call_ends_after_the_generator_of_its_jobs(workspace):
+    source = """
+        from joblib import Parallel, delayed
+        def jobs():
+            yield from (delayed(time.sleep)(0.02) for _ in range(12))
+            write()
+        Parallel(2, backend="threading")(jobs())
+        write()
+    """
+    assert workspace.judge(source) == []
