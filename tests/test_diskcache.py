@@ -41,3 +41,10 @@ for case in (by_item, by_get, overwritten, in_a_transaction, under_its_lock, fil
 def test_only_lost_updates_are_reported(workspace, kind):
     lost = ["by_get", "by_item", "overwritten"]
     assert workspace.judge(CASES.format(kind)) == [f"lost-update store:diskcache/{key}" for key in lost]
+
+
+def test_a_programs_own_modules_may_have_the_names_of_libraries(workspace):
+    workspace.write("diskcache.py", "")
+    workspace.write("workflows/workflow.py", "class Workflow:\n    run = staticmethod(lambda: None)")
+    result = workspace.run("import diskcache, workflows.workflow; workflows.workflow.Workflow().run(); write()")
+    assert (result.report["verdict"], result.report["exit_status"], result.run["blind_spots"]) == ("clean", 0, [])

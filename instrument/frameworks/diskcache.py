@@ -65,6 +65,8 @@ def _as_critical_section(transact: Function) -> Function:
 
 
 def observe_diskcache(diskcache: Any) -> None:
+    if not hasattr(diskcache, "FanoutCache"):  # A program's own module of that name.
+        return
     for kind in (diskcache.Cache, diskcache.FanoutCache, diskcache.Index):
         for method in vars(kind).keys() & {*_READS, *_WRITES}:
             observe(kind, method, functools.partial(_using, method))

@@ -74,6 +74,8 @@ def _observe_tools(module: Any) -> None:
 
 
 def _observe_scheduler(module: Any) -> None:
+    if module.__name__ == "workflows.workflow" and not hasattr(module, "WorkflowMeta"):  # The program's own.
+        return
     kind, method, work = _SCHEDULERS[module.__name__]
     text = f"races between {work} that did not overlap in this run, since its scheduler seems to order them"
     if hasattr(owner := getattr(module, kind, None) if kind else module, method):
