@@ -30,8 +30,17 @@ def filled(key, me):
 memoized = other.memoize()(lambda key, me: think(me))
 def shared_call(key, me): memoized(key, "")
 def own_keys(key, me): cache[key + me] = cache.get(key + me, 0) + 1
+def under_a_semaphore(key, me):
+    with diskcache.BoundedSemaphore(other, "one"):
+        cache[key] += 1
+def own_paths(key, me):
+    for path in (Path(me, str(n)) for n in range(20)):
+        cache[path] = cache.get(path, 0) + 1
 
-for case in (by_item, by_get, overwritten, in_a_transaction, under_its_lock, filled, shared_call, own_keys):
+for case in (
+    by_item, by_get, overwritten, in_a_transaction, under_its_lock, filled, shared_call, own_keys,
+    under_a_semaphore, own_paths,
+):
     cache[case.__name__], ready = 0, _turn[0] + 1
     together(lambda: (case(case.__name__, "a"), next_turn()), lambda: (turn(ready), case(case.__name__, "b")))
 """

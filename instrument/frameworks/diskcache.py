@@ -7,7 +7,7 @@ from typing import Any
 
 from agentsan.instrument.frameworks import store_items
 from agentsan.instrument.log import log
-from agentsan.instrument.memory import callers
+from agentsan.instrument.memory import callers, values
 from agentsan.instrument.order import locks
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, argument, guarded, hide_frame, observe
 from agentsan.instrument.sites import unless_housekeeping
@@ -21,11 +21,13 @@ _holds: Attached[list[Hold]] = Attached(list)
 
 
 def _using(method: str, args: Args, kwargs: Kwargs) -> None:
-    if not log.keeping or (site := unless_housekeeping()) is None:
+    key = argument(args, kwargs, 1, "key")
+    # Any other key would be known by its address, which a different key may have next.
+    if not log.keeping or (slot := values.slot_of(key)) is None or (site := unless_housekeeping()) is None:
         return
     strand = current()
     access = store_items.Access(site, (strand.step, strand.holds))
-    item = store_items.resource(args[0].directory, ("diskcache", argument(args, kwargs, 1, "key")))
+    item = store_items.resource(args[0].directory, ("diskcache", slot if type(key) is tuple else key))
     if method in _WRITES:
         store_items.write(item, access, method, argument(args, kwargs, 2, "value"), is_cache=True)
     elif not any(hold.lock.startswith(_TRANSACTION) for hold in strand.holds):  # That keeps out every writer.
@@ -37,7 +39,9 @@ def _hold(name: str, cache: Any, key: object = "") -> Hold:
 
 
 def _locked(args: Args, result: object, note: object) -> None:
-    _holds.of(args[0]).append(_hold("diskcache lock", args[0]._cache, args[0]._key))
+    lock = args[0]
+    if getattr(lock, "_value", 1) == 1:  # A larger semaphore only limits.
+        _holds.of(lock).append(_hold("diskcache lock", lock._cache, lock._key))
 
 
 def _unlocking(args: Args, kwargs: Kwargs) -> None:
@@ -71,6 +75,6 @@ def observe_diskcache(diskcache: Any) -> None:
         for method in vars(kind).keys() & {*_READS, *_WRITES}:
             observe(kind, method, functools.partial(_using, method))
     diskcache.Cache.transact = _as_critical_section(diskcache.Cache.transact)
-    for lock in (diskcache.Lock, diskcache.RLock):
+    for lock in (diskcache.Lock, diskcache.RLock, diskcache.BoundedSemaphore):
         observe(lock, "acquire", after=_locked)
         observe(lock, "release", _unlocking)
