@@ -33,13 +33,20 @@ def own_keys(key, me): cache[key + me] = cache.get(key + me, 0) + 1
 def under_a_semaphore(key, me):
     with diskcache.BoundedSemaphore(other, "one"):
         cache[key] += 1
+def got_or_made(key, me):
+    answer = cache.get("reply") or think(me)[:-1]
+    cache.set("reply", answer, expire=60)
+def taken_from(key, me):
+    jobs = cache.get("taken_from") or [1, 2]
+    jobs.pop()
+    cache["taken_from"] = jobs
 def own_paths(key, me):
     for path in (Path(me, str(n)) for n in range(20)):
         cache[path] = cache.get(path, 0) + 1
 
 for case in (
     by_item, by_get, overwritten, in_a_transaction, under_its_lock, filled, shared_call, own_keys,
-    under_a_semaphore, own_paths,
+    under_a_semaphore, own_paths, got_or_made, taken_from,
 ):
     cache[case.__name__], ready = 0, _turn[0] + 1
     together(lambda: (case(case.__name__, "a"), next_turn()), lambda: (turn(ready), case(case.__name__, "b")))
@@ -48,7 +55,7 @@ for case in (
 
 @pytest.mark.parametrize("kind", ["Cache('c')", "FanoutCache('c', shards=2, timeout=9)"])
 def test_only_lost_updates_are_reported(workspace, kind):
-    lost = ["by_get", "by_item", "overwritten"]
+    lost = ["by_get", "by_item", "overwritten", "taken_from"]
     assert workspace.judge(CASES.format(kind)) == [f"lost-update store:diskcache/{key}" for key in lost]
 
 

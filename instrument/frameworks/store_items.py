@@ -43,7 +43,9 @@ def write(item: str, access: Access, method: str, value: object, *, is_cache: bo
     """Whoever has looked, and stores something that does not come from what it saw, is filling a cache."""
     reading = _readings.get((current().key, item))
     is_derived = reading and callers.passes_any_of(reading.reached, method)
-    if value is None or is_derived is False or (is_cache and not is_derived):
+    if is_cache and (not reading or not is_derived or callers.passes_or_replaces(reading.reached, method)):
+        is_derived = False
+    if value is None or is_derived is False:
         access.log(Mode.WRITE, item, Part.FILL)
     elif is_derived and reading and reading.base:
         reading.base.log(Mode.READ, item, Part.BASE)

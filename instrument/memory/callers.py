@@ -98,6 +98,14 @@ def passes_any_of(reached: Sources, method: str) -> bool | None:
     return any(one.call == own.call and not reached.keys().isdisjoint(one.passed) for one in alike)
 
 
+def passes_or_replaces(reached: Sources, method: str) -> bool:
+    """Whether the call gets these values unchanged or else another call's result, as from `get(key) or fetch()`."""
+    given = _passed({}, False, _upwards(program_frame(), method))[0]
+    if any(reached[source] or given[source] for source in reached.keys() & given):
+        return False
+    return _from_a_call({source: computed for source, computed in given.items() if source not in reached})
+
+
 def _passed(found: Sources, computed: bool, callers: Callers) -> tuple[Sources, bool]:
     outside = False
     for statement, _ in callers:
