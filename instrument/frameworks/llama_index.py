@@ -6,13 +6,16 @@ from typing import Any
 
 from agentsan.instrument.frameworks import store_items
 from agentsan.instrument.log import log
-from agentsan.instrument.memory import callers
+from agentsan.instrument.memory import callers, values
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.recent import Recent
 from agentsan.instrument.sites import here
 from agentsan.instrument.strands import current
 
 _serials = Attached(log.next_id)
-_Call = tuple[store_items.Access, str, object]  # With the item, and the value that is set.
+_Call = tuple[store_items.Access, str, object]  # With the item, and the value that is set or the default.
+#: By strand and item: the id of the store's own object that was got. To change it and set it again loses nothing.
+_lent: Recent[int] = Recent(10_000)
 
 
 def _calling(args: Args, kwargs: Kwargs) -> _Call | None:
@@ -20,7 +23,8 @@ def _calling(args: Args, kwargs: Kwargs) -> _Call | None:
         return None
     path = str(argument(args, kwargs, 1, "path")).split(".")
     item = store_items.resource(f"{os.getpid()} {_serials.of(args[0])}", ("ctx", *path))
-    return store_items.Access(site, (current().step, current().holds)), item, argument(args, kwargs, 2, "value")
+    value = argument(args, kwargs, 2, "value", kwargs.get("default"))
+    return store_items.Access(site, (current().step, current().holds)), item, value
 
 
 def _called(method: str, args: Args, result: object, call: _Call | None) -> None:
@@ -29,10 +33,13 @@ def _called(method: str, args: Args, result: object, call: _Call | None) -> None
     access, item, value = call
     if access.since[0] != current().step:  # A call that waited is part of no one step.
         access = access._replace(since=(0, access.since[1]))
+    key = current().key, item
     if method == "get":
+        is_shared = type(args[0]).__name__ == "InMemoryStateStore" and not (result is value or values.is_atom(result))
+        _lent.put(key, id(result) if is_shared else 0)
         store_items.read(item, access, callers.reach_of_result(method), method, result)
     else:
-        store_items.write(item, access, method, value, is_cache=True)
+        store_items.write(item, access, method, None if _lent.get(key) == id(value) else value, is_cache=True)
 
 
 def observe_stores(module: Any) -> None:

@@ -1,4 +1,4 @@
-"""Two workers get a count, wait, and set it. Their other updates are under the store's lock, or within one step.
+"""Two workers get a count, wait, and set it. Their other updates are locked, within one step, or made in place.
 
 expect: lost-update store:ctx/careless
 """
@@ -20,6 +20,7 @@ class Done(Event):
 class Counting(Workflow):
     @step
     async def begin(self, ctx: Context, ev: StartEvent) -> Job | None:
+        await ctx.store.set("results", [])
         for _ in range(2):
             ctx.send_event(Job())
 
@@ -29,7 +30,10 @@ class Counting(Workflow):
         async with ctx.store.edit_state() as state:
             state["locked"] = state.get("locked", 0) + 1
         seen = await ctx.store.get("careless", default=0)
+        results = await ctx.store.get("results")
         await asyncio.sleep(0.01)
+        results.append(seen)
+        await ctx.store.set("results", results)
         await ctx.store.set("careless", seen + 1)
         return Done()
 
