@@ -49,6 +49,7 @@ _LIBRARIES = (
     ("agents.run", "frameworks.openai_agents", "observe_runner"),
     ("pydantic_ai.agent", "frameworks.pydantic_ai", "observe_agents"),
     ("autogen_core._single_threaded_agent_runtime", "frameworks.autogen", "observe_runtime"),
+    ("autogen_core._base_agent", "frameworks.autogen", "observe_agents"),
     ("autogen_agentchat.teams._group_chat._base_group_chat_manager", "frameworks.autogen", "observe_teams"),
     ("crewai.flow.runtime", "frameworks.crewai", "observe_flows"),
     ("crewai.events.event_bus", "frameworks.crewai", "observe_bus"),

@@ -9,7 +9,7 @@ from agentsan.instrument.strands import current
 
 _HANDLING = ("_process_send", "_process_publish", "_process_response")
 
-#: By envelope, its sender. By runtime, whoever started it. By a team's manager, all who have answered.
+#: By envelope, its sender. By runtime, whoever started it. By agent, all who have written to it.
 _heard = Attached(Relay)
 
 
@@ -41,9 +41,13 @@ def observe_runtime(module: Any) -> None:
 
 
 def _hearing(args: Args, kwargs: Kwargs) -> None:
-    """A team's manager goes on only when every speaker has answered, which it counts in a plain list."""
+    """An agent may wait for all its senders, and count them in its own way, as a team's manager does."""
     _telling(args, kwargs)
     current().join(_heard.of(args[0]).mark())
+
+
+def observe_agents(module: Any) -> None:
+    observe(module.BaseAgent, "on_message", _hearing)
 
 
 def observe_teams(module: Any) -> None:
