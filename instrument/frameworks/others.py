@@ -6,10 +6,11 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from agentsan.instrument.frameworks import hooks
-from agentsan.instrument.imports import when_imported
+from agentsan.instrument.imports import Probe, when_imported
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Kwargs, argument, observe
 from agentsan.instrument.scopes import FRAMEWORK, Scope
+from agentsan.instrument.sites import Role, role_of
 from agentsan.model.events import ScopeKind
 
 
@@ -74,8 +75,6 @@ def _observe_tools(module: Any) -> None:
 
 
 def _observe_scheduler(module: Any) -> None:
-    if module.__name__ == "workflows.workflow" and not hasattr(module, "WorkflowMeta"):  # The program's own.
-        return
     kind, method, work = _SCHEDULERS[module.__name__]
     text = f"races between {work} that did not overlap in this run, since its scheduler seems to order them"
     if hasattr(owner := getattr(module, kind, None) if kind else module, method):
@@ -88,8 +87,14 @@ def _observe_state(module: Any) -> None:
     places.wrappers[module.State] = "_value"
 
 
+def _if_installed(probe: Probe, module: Any) -> None:
+    """A program may well have a package of its own called `workflows` or `strands`."""
+    if role_of(vars(module)) is not Role.USER:
+        probe(module)
+
+
 def install() -> None:
-    when_imported("google.adk.sessions.state", _observe_state)
-    for modules, probe in ((_TOOLS, _observe_tools), (_SCHEDULERS, _observe_scheduler)):
+    state = ("google.adk.sessions.state",)
+    for modules, probe in ((_TOOLS, _observe_tools), (_SCHEDULERS, _observe_scheduler), (state, _observe_state)):
         for module in modules:
-            when_imported(module, probe)
+            when_imported(module, functools.partial(_if_installed, probe))
