@@ -1,6 +1,7 @@
 """A diskcache's items are judged by key, and what it does to keep them is its own business."""
 
 import pytest
+from leaks import files_holding
 
 #: Each case works on a key of its own name, from two threads that take turns by luck.
 CASES = """
@@ -23,6 +24,10 @@ def under_its_lock(key, me):
     with diskcache.Lock(other, "mine"):
         cache[key] += 1
         write("ledger")
+def under_a_lock_by_hand(key, me):
+    assert cache.add("lock", me)
+    cache[key] += 1
+    cache.delete("lock")
 def filled(key, me):
     if cache.get("answer") is None or me == "b":
         cache["answer"] = think(me)
@@ -45,7 +50,7 @@ def own_paths(key, me):
         cache[path] = cache.get(path, 0) + 1
 
 for case in (
-    by_item, by_get, overwritten, in_a_transaction, under_its_lock, filled, shared_call, own_keys,
+    by_item, by_get, overwritten, in_a_transaction, under_its_lock, under_a_lock_by_hand, filled, shared_call, own_keys,
     under_a_semaphore, own_paths, got_or_made, taken_from,
 ):
     cache[case.__name__], ready = 0, _turn[0] + 1
@@ -64,3 +69,14 @@ def test_a_programs_own_modules_may_have_the_names_of_libraries(workspace):
     workspace.write("workflows/workflow.py", "class Workflow:\n    run = staticmethod(lambda: None)")
     result = workspace.run("import diskcache, workflows.workflow; workflows.workflow.Workflow().run(); write()")
     assert (result.report["verdict"], result.report["exit_status"], result.run["blind_spots"]) == ("clean", 0, [])
+
+
+def test_a_prompt_that_is_a_key_is_not_recorded(workspace):
+    source = """
+        import diskcache
+        cache, key = diskcache.Cache("c"), "who is " + "ada"
+        def count(): cache[key] = cache.get(key, 0) + 1
+        together(count, count)
+    """
+    assert workspace.judge(source) == ["lost-update store:diskcache/~"]
+    assert files_holding(workspace, "who is ada") == []

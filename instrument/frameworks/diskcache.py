@@ -10,14 +10,17 @@ from agentsan.instrument.log import log
 from agentsan.instrument.memory import callers, values
 from agentsan.instrument.order import locks
 from agentsan.instrument.patching import Args, Attached, Function, Kwargs, argument, guarded, hide_frame, observe
+from agentsan.instrument.recent import Recent
 from agentsan.instrument.sites import unless_housekeeping
 from agentsan.instrument.sql.values import digest, digest_of_key
 from agentsan.instrument.strands import Hold, current
 
 _READS, _WRITES = ("get", "__getitem__"), ("set", "__setitem__")
-_TRANSACTION = "diskcache transaction"
+_TRANSACTION = "diskcache transaction"  # It keeps out every writer.
 
 _holds: Attached[list[Hold]] = Attached(list)
+#: The strands that have won a key by `add`, which is how a lock is made by hand.
+_adders: Recent[bool] = Recent(2000)
 
 
 def _using(method: str, args: Args, kwargs: Kwargs) -> None:
@@ -27,11 +30,18 @@ def _using(method: str, args: Args, kwargs: Kwargs) -> None:
         return
     strand = current()
     access = store_items.Access(site, (strand.step, strand.holds))
+    if type(key) is str and " " in key:  # It may be a prompt, and bytes are not shown.
+        key = key.encode(errors="replace")
     item = store_items.resource(args[0].directory, ("diskcache", slot if type(key) is tuple else key))
     if method in _WRITES:
         store_items.write(item, access, method, argument(args, kwargs, 2, "value"), is_cache=True)
-    elif not any(hold.lock.startswith(_TRANSACTION) for hold in strand.holds):  # That keeps out every writer.
+    elif not (_adders.get(strand.key) or any(hold.lock.startswith(_TRANSACTION) for hold in strand.holds)):
         store_items.read(item, access, callers.reach_of_result(method), "search", None)
+
+
+def _added(args: Args, has_won: bool, note: object) -> None:
+    if has_won and unless_housekeeping() is not None:
+        _adders.put(current().key, True)
 
 
 def _hold(name: str, cache: Any, key: object = "") -> Hold:
@@ -74,6 +84,8 @@ def observe_diskcache(diskcache: Any) -> None:
     for kind in (diskcache.Cache, diskcache.FanoutCache, diskcache.Index):
         for method in vars(kind).keys() & {*_READS, *_WRITES}:
             observe(kind, method, functools.partial(_using, method))
+    for kind in (diskcache.Cache, diskcache.FanoutCache):
+        observe(kind, "add", after=_added)
     diskcache.Cache.transact = _as_critical_section(diskcache.Cache.transact)
     for lock in (diskcache.Lock, diskcache.RLock, diskcache.BoundedSemaphore):
         observe(lock, "acquire", after=_locked)
