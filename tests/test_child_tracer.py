@@ -1,6 +1,8 @@
 """When strace is tried, and how its log is read."""
 
+import os
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -82,3 +84,16 @@ def test_a_damaged_log_is_read_as_far_as_it_goes(tmp_path):
         Tree(journal, str(tmp_path), 0, (), 0).follow(lines.calls_in(damaged)).survivors()
         accesses += sum(f"file:{tmp_path}/b" in event for event in journal.events)
     assert accesses
+
+
+@needs_strace
+def test_a_tracer_that_is_slow_to_start_is_not_the_programs_time(workspace):
+    tracer = workspace.write("bin/strace", f'#!/bin/sh\nsleep 0.2\nexec {shutil.which("strace")} "$@"\n')
+    tracer.chmod(0o755)
+    workspace.environment["PATH"] = f"{tracer.parent}:{os.environ['PATH']}"
+    source = """
+        async def one(n): await (await asyncio.create_subprocess_shell(f"echo x > out{n}")).wait()
+        async def main(): await asyncio.gather(*map(one, range(8)))
+        asyncio.run(main())
+    """
+    assert workspace.judge(source) == []

@@ -1,5 +1,6 @@
 """Every way in which Python starts another program."""
 
+import _thread
 import functools
 import os
 import posix
@@ -11,14 +12,21 @@ from agentsan.instrument.children import commands, launching, pipes
 from agentsan.instrument.children.launching import Launch
 from agentsan.instrument.children.links import family, link, new_token
 from agentsan.instrument.children.preparing import Rewrite, Rewritten, prepare, rewriting
-from agentsan.instrument.log import own_work, running
-from agentsan.instrument.patching import Args, Function, Kwargs, as_builtin, guarded, hide_frame
+from agentsan.instrument.log import log, own_work, running
+from agentsan.instrument.patching import Args, Function, Kwargs, as_builtin, guarded, hide_frame, observe
 from agentsan.instrument.resources import unseen, untouched
 from agentsan.instrument.sites import here
 from agentsan.model.events import How
 
 _HARMLESS_PREPARATIONS = (None, os.setsid, os.setpgrp)
 _SPAWNS = [name for name in ("posix_spawn", "posix_spawnp") if hasattr(os, name)]
+
+
+class _Launch(_thread._local):
+    began = 0
+
+
+_launch = _Launch()
 
 
 def _entries(environment: Mapping[str, str]) -> list[bytes]:
@@ -65,6 +73,7 @@ def _fork_exec(opened: list[int], args: Args, kwargs: Kwargs) -> Rewritten:
     if launch.launched:
         changed[0], changed[1] = launch.words, (os.fsencode(launch.executable),)
         changed[3] = tuple(sorted({*kept, report}))
+        _launch.began = log.now()
 
     def then(pid: int | None) -> None:
         if pid is not None:
@@ -83,7 +92,14 @@ def _called_from(*functions: str) -> bool:
     return False
 
 
+def _launched(args: Args, outcome: object, note: object) -> None:
+    """`Popen` has waited for the launcher and the tracer to start. That time is ours, and blocks no loop of theirs."""
+    if began := vars(_launch).pop("began", 0):
+        running.importing += log.now() - began
+
+
 def observe_subprocess(subprocess: Any) -> None:
+    observe(subprocess.Popen, "_execute_child", after=_launched, failed=_launched)
     subprocess._USE_POSIX_SPAWN = False  # So that there is one route. Both start the same child.
     subprocess._fork_exec = _starting(subprocess._fork_exec)
     pipes.observe_popen(subprocess.Popen)
