@@ -10,8 +10,8 @@ cache, other = diskcache.{0}, diskcache.Cache("locks")
 def think(about): return f"{{about}} {{time.time()}}"
 def by_item(key, me): cache[key] = cache[key] + 1
 def by_get(key, me):
-    seen = cache.get(key, 0)
-    cache[key] = seen + 1
+    seen = cache.get(key, 0); think(me)
+    cache[key] = seen + 1; think(me)
 def overwritten(key, me):
     if me == "a": cache[key] += 1
     else: cache[key] = 5

@@ -9,11 +9,12 @@ from types import FrameType
 from agentsan.instrument.memory.flow import ITEM, Sources, Statement
 from agentsan.instrument.memory.idioms import Guard
 from agentsan.instrument.memory.points import Point, Purpose
+from agentsan.instrument.memory.statement_lines import Lines
 from agentsan.instrument.memory.values import is_atom
 from agentsan.instrument.sites import Role, program_frame, role_of
 
-#: For each watched file, the statement on each line.
-statements: dict[str, dict[int, Statement]] = {}
+#: By watched file.
+statements: dict[str, Lines] = {}
 
 _MOST_FRAMES = 8
 _FORMATTING = ("str", "format")
@@ -37,7 +38,7 @@ def _upwards(above: FrameType | None, callee: str) -> Callers:
             continue
         if code.co_name == "<module>":
             return
-        statement = statements.get(code.co_filename, {}).get(frame.f_lineno)
+        statement = lines.at(frame) if (lines := statements.get(code.co_filename)) else None
         if statement is None:
             yield None, ""
             if role is Role.BOUNDARY:
@@ -94,7 +95,7 @@ def passes_any_of(reached: Sources, method: str) -> bool | None:
         return True
     if own.function not in functions:
         return None if frame.f_code.co_freevars else False
-    alike = (one for one in statements.get(frame.f_code.co_filename, {}).values() if one.function is own.function)
+    alike = (one for one in statements.get(frame.f_code.co_filename, ()) if one.function is own.function)
     return any(one.call == own.call and not reached.keys().isdisjoint(one.passed) for one in alike)
 
 

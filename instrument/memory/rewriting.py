@@ -12,6 +12,7 @@ from agentsan.instrument.memory.expressions import Expressions, Home
 from agentsan.instrument.memory.flow import Flow, Statement
 from agentsan.instrument.memory.hooks import Arrival
 from agentsan.instrument.memory.points import Purpose, awaken
+from agentsan.instrument.memory.statement_lines import Lines
 from agentsan.instrument.memory.variables import BLOCKS, Function, Variables
 
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "__setstate__", "model_post_init")
@@ -20,7 +21,7 @@ _CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "__setstate__", "model_
 class Rewriter:
     def __init__(self, file: str, module: str) -> None:
         self.calls = Calls()
-        self.lines: dict[int, Statement] = {}
+        self.lines = Lines()
         self._file, self._module = file, module
 
     def rewrite(self, tree: ast.Module) -> None:
@@ -43,7 +44,7 @@ class Rewriter:
         variables = around.inside(node)
         flow = Flow(node, set(variables.watched))
         for one, statement in flow.statements.items():
-            self._index(one, statement)
+            self.lines.add(one, statement)
 
         def nested(inner: ast.AST, visible: Variables) -> None:
             if isinstance(inner, ast.Lambda):
@@ -64,10 +65,3 @@ class Rewriter:
         point = Arrival("", Purpose.USE, statement, (self._file, first.lineno, ""))
         closure = self.calls.closure(names, body[after_docstring])
         body.insert(after_docstring, self.calls.announce(point, closure))
-
-    def _index(self, node: ast.AST, statement: Statement) -> None:
-        """A compound statement has the lines of its head. A lambda leaves its line to the statement around it."""
-        if isinstance(node, ast.stmt):
-            body = getattr(node, "body", None)
-            last = body[0].lineno - 1 if body else node.end_lineno or node.lineno
-            self.lines.update(dict.fromkeys(range(node.lineno, max(last, node.lineno) + 1), statement))
