@@ -5,7 +5,6 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from agentsan.instrument.frameworks import hooks
 from agentsan.instrument.imports import Probe, when_imported
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Kwargs, argument, observe
@@ -59,19 +58,20 @@ _SCHEDULERS = {
 }
 
 
-def _tool(tools: _Tools, parent: Scope, args: Args, kwargs: Kwargs) -> Scope | None:
-    name = str(attrgetter(tools.name)(args[0]))
-    if parent.kind is ScopeKind.TOOL and parent.owner is FRAMEWORK and parent.name == name:  # One method calls another.
-        return None
-    return hooks.tool(parent, name, tools.arguments(args, kwargs))
-
-
 def _observe_tools(module: Any) -> None:
+    from agentsan.instrument.frameworks import hooks  # Every recorded program loads this file, and few need that one.
+
+    def describe(tools: _Tools, parent: Scope, args: Args, kwargs: Kwargs) -> Scope | None:
+        name = str(attrgetter(tools.name)(args[0]))
+        if parent.kind is ScopeKind.TOOL and parent.owner is FRAMEWORK and parent.name == name:
+            return None  # One of the tool's methods calls another.
+        return hooks.tool(parent, name, tools.arguments(args, kwargs))
+
     for tools in _TOOLS[module.__name__]:
         kind = getattr(module, tools.kind, None)
         first, *others = tools.methods
         for method in (first, *(one for one in others if hasattr(kind, one))):
-            hooks.wrap(kind, method, functools.partial(_tool, tools))
+            hooks.wrap(kind, method, functools.partial(describe, tools))
 
 
 def _observe_scheduler(module: Any) -> None:

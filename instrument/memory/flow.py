@@ -36,9 +36,9 @@ class Statement:
         self.stores_argument = False  # What it assigns comes from a parameter, other than the one that it changes.
 
     def store(self, sources: Sources, changed: ast.expr) -> None:
-        own = {node.id for node in ast.walk(changed) if isinstance(node, ast.Name)}
-        self.stored = sources
-        self.stores_argument = any(statement is None and name not in own for statement, name in sources)
+        given = {name for statement, name in sources if statement is None}
+        own = (node.id for node in ast.walk(changed) if isinstance(node, ast.Name))
+        self.stored, self.stores_argument = sources, bool(given and given.difference(own))
 
 
 def _merge(into: Sources, more: Sources, computed: bool = False) -> Sources:
