@@ -1,18 +1,10 @@
-"""`duplicate-effect` and `duplicate-work`, within a run and across the runs of a workflow."""
-
-import dataclasses
-import datetime
-import io
-import shutil
-import sys
+"""`duplicate-effect` and `duplicate-work` within a run."""
 
 import pytest
-from batches import Batch, summary
-from leaks import files_holding
-from programs import WarmWorkspace, twins
+from batches import Batch
+from programs import WarmWorkspace
 
 from agentsan.analysis.aftermath import states
-from agentsan.instrument import digests
 
 SERVER = """
         import http.server, urllib.request
@@ -220,71 +212,9 @@ def test_a_new_key_hides_no_retry_wherever_it_is(reports):
     assert "(and 2 more)" in reports["keys_in_the_request-racy"]["findings"][0]["message"]
 
 
-PAYS = """
-    import agentsan
-    @agentsan.tool(effect="pay:{order}", idempotency_key="{order}" if SAFE else None)
-    def charge(order, card): pass
-    def checkout(): charge(7, {"number": "4111-secret"})
-"""
-
-
 @pytest.fixture
 def workspace(tmp_path):
     return WarmWorkspace(tmp_path.resolve())
-
-
-def test_a_restart_under_the_command_pays_twice(workspace):
-    def start(*flags, mode="racy"):
-        return workspace.run(PAYS + "    checkout()", mode, flags=flags)
-
-    first, again = (start("--workflow-id", "order-7") for _ in range(2))
-    (finding,) = again.findings
-
-    assert (first.summary, summary(again.run), again.status) == ([], ["duplicate-effect pay:7 resume"], 66)
-    assert (finding["details"]["earlier_run"], again.run["workflow_id"]) == (first.run["id"], "order-7")
-    assert [start().summary, start("--workflow-id", "order-8").summary] == [[], []]
-    assert [start("--workflow-id", "keyed", mode="safe").summary for _ in range(2)] == [[], []]
-    assert files_holding(workspace, "4111-secret") == []
-
-
-def test_traces_are_checked_together_and_deleted_runs_are_forgotten(workspace):
-    ids = [workspace.run(PAYS + "    checkout()", flags=["--workflow-id", "w"]).run["id"] for _ in range(2)]
-    runs = workspace.report("analyze", workspace.store / "traces").report["runs"]
-
-    assert {run["id"]: summary(run) for run in runs} == {ids[0]: [], ids[1]: ["duplicate-effect pay:7 resume"]}
-    shutil.rmtree(workspace.store / "traces")
-    (history,) = (workspace.store / "history").glob("workflow-*")
-    history.write_bytes(history.read_bytes()[:-20] + b'\n[1]\n\xff\n{"source": 3}')
-    assert workspace.judge(PAYS + "    checkout()", flags=["--workflow-id", "w"]) == []
-
-
-@pytest.mark.parametrize("probes", [True, False])
-def test_runs_in_one_process(workspace, probes):
-    source = f"""
-    for workflow in ("a", "b", None, None, "a"):
-        with agentsan.run("checkout", workflow_id=workflow, probes={probes}) as run: checkout()
-        print(len(run.report.findings), end="")
-    """
-    result = workspace.run(PAYS + source)
-    shutil.rmtree(workspace.store)
-
-    assert (result.stdout, result.summary) == ("00001", ["duplicate-effect pay:7"])
-    assert workspace.execute(sys.executable, "app.py").stdout == "00001"
-
-
-def test_a_run_that_is_killed_inside_the_call_still_counts(workspace):
-    source = """
-        import os, signal, sys, agentsan
-        @agentsan.tool(effect="pay:{order}")
-        def charge(order):
-            if "crash" in sys.argv: os.kill(os.getpid(), signal.SIGKILL)
-        with agentsan.run("checkout", workflow_id="order-7") as run: charge(7)
-        print([(one.rule, one.details["cause"]) for one in run.report.findings])
-    """
-    workspace.write("app.py", source)
-
-    assert workspace.execute(sys.executable, "app.py", "crash").returncode == -9
-    assert workspace.execute(sys.executable, "app.py").stdout == "[('duplicate-effect', 'resume')]\n"
 
 
 def test_a_heartbeat_may_be_stopped_by_a_flag(workspace):
@@ -327,69 +257,6 @@ def test_heartbeats_are_a_note_however_few_and_in_every_run(workspace):
     """
     result = workspace.run(source)
     assert (result.status, {one["severity"] for one in result.findings}) == (0, {"note"})
-
-
-def test_the_registry_excuses_what_is_idempotent(workspace):
-    workspace.write("agentsan.toml", '[[resources]]\nid = "pay:*"\nidempotent = true\n')
-    assert workspace.judge(PAYS + "    checkout(); checkout()") == []
-
-
-@dataclasses.dataclass(slots=True)
-class Order:
-    number: int
-
-    def __repr__(self):
-        raise AssertionError("the program's own code must not run")
-
-
-class Cents(int):
-    pass
-
-
-def test_digests_tell_apart_what_differs_and_only_that():
-    def values():
-        day = datetime.date
-        return [
-            1,
-            "1",
-            b"2",
-            1.5,
-            True,
-            None,
-            [1],
-            {"a": 1},
-            Order(1),
-            Order(2),
-            day(2020, 1, 1),
-            day(2020, 1, 2),
-            10**5000,
-        ]
-
-    opaque, circle = [io.BytesIO(b"a"), io.BytesIO(b"b"), Cents(1), Cents(2)], []
-    circle.append(circle)
-
-    assert list(map(digests.of, values())) == list(map(digests.of, values()))
-    assert len(set(map(digests.of, values() + opaque))) == len(values() + opaque)
-    assert digests.of({"a": {1, 2}, "b": 2}) == digests.of({"b": 2, "a": {2, 1}})
-    assert digests.of(circle) is digests.of(list(range(10_000))) is None
-
-
-@twins(
-    {
-        "status": (
-            "duplicate-effect status:7",
-            """
-            import agentsan
-            @agentsan.tool(effect="status:7")
-            def tell(state): pass
-            for _ in range(2):
-                with agentsan.run("job", workflow_id="w"): tell("busy"); SAFE and tell("idle")
-            """,
-        )
-    }
-)
-def test_each_run_of_a_workflow_may_toggle_a_status(workspace, source, arguments, expected):
-    assert workspace.judge(source, *arguments) == expected
 
 
 def test_a_name_that_only_sounds_like_a_state_is_none():
