@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from agentsan.analysis.events import Access, Note
 from agentsan.analysis.timeline import Timeline
+from agentsan.model.services import LOCKING
 
 #: A table with a schema's name before it may be in another file.
 _CHANGES = re.compile(r"((insert|replace)( or \w+)? into|update( or \w+)?+|delete from) (?!\S+ ?\.)", re.IGNORECASE)
-_LOCKS = re.compile(r"begin (immediate|exclusive)", re.IGNORECASE)
 _TEMPORARY = re.compile(r"create temp", re.IGNORECASE)
 #: Microseconds. SQLite sleeps for up to a tenth of a second between two tries.
 _RETRY = 110_000
@@ -64,7 +64,7 @@ def _holds(notes: Iterable[Note]) -> Iterator[_Hold]:
     since: dict[str, int] = {}
     for note in notes:
         connection, text = _connection(note), _text(note)
-        if "open" in note.values and not note.values.get("failed") and (_CHANGES.match(text) or _LOCKS.match(text)):
+        if "open" in note.values and not note.values.get("failed") and (_CHANGES.match(text) or LOCKING.match(text)):
             since.setdefault(connection, note.time)
         if note.values.get("open") is False and connection in since:
             yield _Hold(since.pop(connection), note.time, connection)

@@ -1,6 +1,7 @@
 """What the recorder tells the analyser about requests and SQL statements. docs/services.md describes both."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import Final
@@ -13,6 +14,8 @@ SCHEMES: Final = (SQL, MCP, "http:", "https:")
 VOID: Final = "void"
 #: This note holds a SQL statement and its outcome. Its subject, if any, is the access that was logged beforehand.
 STATEMENT: Final = "statement"
+#: A statement that takes SQLite's write lock and touches nothing. Its note says how long it `took`.
+LOCKING: Final = re.compile(r"begin (immediate|exclusive)", re.IGNORECASE)
 #: This note adds to a statement's: more rows that it `fetched`, or that the program has `counted` those it deleted.
 RESULT: Final = "result"
 

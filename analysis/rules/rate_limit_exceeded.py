@@ -95,10 +95,9 @@ def _call(scope: Scope, timeline: Timeline) -> _Call:
 
 def _worst(calls: list[_Call], entry: Registered, timeline: Timeline) -> dict[int, tuple[Scope, str]]:
     """For each run, the call at which a limit was passed by the most."""
-    excesses = list(_too_fast(calls, entry.rate_limit)) if entry.rate_limit else []
-    if excesses and entry.rate_limit and not any(_too_fast(_by_requests(calls, timeline), entry.rate_limit)):
-        excesses = []
-    excesses += _too_many(calls, entry.max_concurrency) if entry.max_concurrency else ()
+    excesses = list(_too_many(calls, entry.max_concurrency)) if entry.max_concurrency else []
+    if (rate := entry.rate_limit) and (fast := list(_too_fast(calls, rate))):
+        excesses += fast if any(_too_fast(_by_requests(calls, timeline), rate)) else ()
     return {calls[index].scope.run.id: (calls[index].scope, text) for _, index, text in sorted(excesses)}
 
 

@@ -41,9 +41,9 @@ def deletes(words: list[str], path: str, folder: str) -> bool:
     is_data = has_extension(path) or "data" in path.removeprefix(folder + "/").split("/") or _DATA & set(words)
     if words[0] in ("clean", "cleaning") and "up" not in words[:4] and is_data and not is_scratch(path):
         return False
-    if words[:2] == ["clear", "up"] or not _WRITTEN.isdisjoint(words[: words.index("")]):
+    if words[:2] == ["clear", "up"] or not _WRITTEN.isdisjoint(before_path := words[: words.index("")]):
         return False
-    return not _DISPOSABLE.isdisjoint(words[: words.index("")]) or not _is_source(path, folder)
+    return not _DISPOSABLE.isdisjoint(before_path) or not _is_source(path, folder)
 
 
 def _is_source(path: str, folder: str) -> bool:

@@ -1,7 +1,6 @@
 """LangGraph's stores. Their items count as watched memory, and what keeps them, such as SQL, is housekeeping."""
 
 import functools
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -10,14 +9,12 @@ from agentsan.instrument.frameworks import hooks, store_items
 from agentsan.instrument.log import log
 from agentsan.instrument.memory import callers
 from agentsan.instrument.order.messages import channels
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe, observed_alike
+from agentsan.instrument.patching import Args, Kwargs, argument, observe, observed_alike
 from agentsan.instrument.sites import Site, unless_housekeeping
 from agentsan.instrument.strands import current
 
 _METHODS = ("get", "search", "put", "delete")
 _Operation = tuple[str, Any, Any, Any]  # One of those methods, a namespace, a key, and what is got or put.
-
-_serials = Attached(log.next_id)
 
 
 class _Call(NamedTuple):
@@ -46,9 +43,7 @@ def _calling(method: str, args: Args, kwargs: Kwargs) -> _Call | None:
 def _called(args: Args, result: Any, call: _Call | None) -> None:
     if call is None:
         return
-    strand, home = current(), _home(args[0])
-    step = call.step if call.step == strand.step else 0  # A call that waited is part of no one step.
-    access = store_items.Access(call.site, (step, strand.holds))
+    home, access = _home(args[0]), store_items.ending_now(call.site, call.step)
     reached = {} if call.method.endswith(("put", "delete")) else callers.reach_of_result(call.method)
     for verb, namespace, key, value in _operations(call, result):
         item = store_items.resource(home, (*namespace, key))
@@ -92,7 +87,7 @@ def _home(store: Any) -> str:
         return str(connection.info.dsn)
     if isinstance(address := getattr(connection, "conninfo", None), str) and address:  # A pool's.
         return f"{address} {getattr(connection, 'kwargs', None)}"
-    return f"{os.getpid()} {_serials.of(store)}"
+    return store_items.home_in_memory(store)
 
 
 def _observe(kind: type, methods: Iterable[str]) -> None:

@@ -1,19 +1,17 @@
 """`ctx.store` of LlamaIndex's workflows, whose paths are judged as the items of a LangGraph store are."""
 
 import functools
-import os
 from typing import Any
 
 from agentsan.instrument.frameworks import store_items
 from agentsan.instrument.log import log
 from agentsan.instrument.memory import callers, values
-from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.patching import Args, Kwargs, argument, observe
 from agentsan.instrument.recent import Recent
-from agentsan.instrument.sites import here
+from agentsan.instrument.sites import Site, here
 from agentsan.instrument.strands import current
 
-_serials = Attached(log.next_id)
-_Call = tuple[store_items.Access, str, object]  # With the item, and the value that is set or the default.
+_Call = tuple[Site, int, str, object]  # With its step, the item, and the value that is set or the default.
 #: By strand and item: the id of the store's own object that was got. To change it and set it again loses nothing.
 _lent: Recent[int] = Recent(10_000)
 
@@ -22,18 +20,16 @@ def _calling(args: Args, kwargs: Kwargs) -> _Call | None:
     if not log.keeping or not (site := here())[0] or site[4]:  # A library's own keys are its own to guard.
         return None
     path = str(argument(args, kwargs, 1, "path")).split(".")
-    item = store_items.resource(f"{os.getpid()} {_serials.of(args[0])}", ("ctx", *path))
+    item = store_items.resource(store_items.home_in_memory(args[0]), ("ctx", *path))
     value = argument(args, kwargs, 2, "value", kwargs.get("default"))
-    return store_items.Access(site, (current().step, current().holds)), item, value
+    return site, current().step, item, value
 
 
 def _called(method: str, args: Args, result: object, call: _Call | None) -> None:
     if call is None:
         return
-    access, item, value = call
-    if access.since[0] != current().step:  # A call that waited is part of no one step.
-        access = access._replace(since=(0, access.since[1]))
-    key = current().key, item
+    site, step, item, value = call
+    access, key = store_items.ending_now(site, step), (current().key, item)
     if method == "get":
         is_shared = type(args[0]).__name__ == "InMemoryStateStore" and not (result is value or values.is_atom(result))
         _lent.put(key, id(result) if is_shared else 0)

@@ -1,9 +1,12 @@
 """The items of a library's key-value store, which count as watched memory."""
 
+import os
 from typing import Any, NamedTuple
 
+from agentsan.instrument.log import log
 from agentsan.instrument.memory import callers, keys, values
 from agentsan.instrument.memory.flow import Sources
+from agentsan.instrument.patching import Attached
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.sites import Site
@@ -27,6 +30,17 @@ class _Reading(NamedTuple):
 
 
 _readings: Recent[_Reading] = Recent(10_000)  # By strand and item.
+_serials = Attached(log.next_id)
+
+
+def ending_now(site: Site, step: int) -> Access:
+    """For a call that began in this step of its loop. One that has waited since is part of no one step."""
+    strand = current()
+    return Access(site, (step if step == strand.step else 0, strand.holds))
+
+
+def home_in_memory(store: object) -> str:
+    return f"{os.getpid()} {_serials.of(store)}"
 
 
 def read(item: str, access: Access, reached: Sources, verb: str, found: object) -> None:

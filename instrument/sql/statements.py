@@ -24,7 +24,6 @@ _MODES = {
 _CONTROL = ("begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release", "lock")
 _DEFINITION = re.compile(r"create (\w+ )?table |create unique index |set (local )?transaction ", re.IGNORECASE)
 _CERTAIN_INSERT = re.compile(r"insert into (?!.* on conflict ).* values .*returning .*", re.IGNORECASE)
-_LOCKING = re.compile(r"begin (immediate|exclusive)", re.IGNORECASE)
 _ASKED = "asked"  # Where and when, for a statement that may wait for a lock and has no access to say so.
 _OPAQUE = ("call", "do", "copy", "execute")
 _LONGEST_TEXT = 20_000
@@ -57,7 +56,7 @@ class Connection:
                 access = attempts.log_here(site, mode, resource, 0, services.Role.PENDING)
                 call.append((access, _described(template, rows)))
             elif template.verb in _CONTROL or _DEFINITION.match(template.text):
-                asked = {_ASKED: (site, log.now())} if _LOCKING.match(template.text) else {}
+                asked = {_ASKED: (site, log.now())} if services.LOCKING.match(template.text) else {}
                 call.append((0, {"text": template.text[:_LONGEST_TEXT], **asked}))
         return call
 
