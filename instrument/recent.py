@@ -11,6 +11,9 @@ class Recent(Generic[Entry]):
         self._new: dict[object, Entry] = {}
         self._old: dict[object, Entry] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._new or self._old)
+
     def get(self, key: object) -> Entry | None:
         if (entry := self._new.get(key)) is None and (entry := self._old.pop(key, None)) is not None:
             return self.add(key, entry)

@@ -227,3 +227,145 @@ def serve(user):
 in_pool()
 """
     assert workspace.judge(IN_TURN + source, base) == []
+
+
+#: Each case has a header of its own. The users take turns with a pool of one, by luck.
+POOLS = """
+import contextlib, enum, httpx, requests
+class State(enum.Enum): IDLE, BUSY = 1, 2
+class Slot:
+    def __init__(self):
+        self.client = httpx.AsyncClient(transport=httpx.MockTransport(lambda request: httpx.Response(200)))
+        self.busy, self.free, self.owner, self.state, self.word, self.load = False, True, None, State.IDLE, "idle", 0
+        self.flags, self.table, self.in_use, self.lock = [False], {"busy": False}, set(), asyncio.Lock()
+async def get(slot):
+    await asyncio.sleep(0)
+    await slot.client.get("http://api.test/")
+async def work(slot, name, user):
+    slot.client.headers[name] = user
+    await get(slot)
+def take(slots):
+    slot = next(one for one in slots if not one.busy)
+    slot.busy = True
+    return slot
+@contextlib.asynccontextmanager
+async def leased(slot):
+    async with slot.lock: take([slot])
+    try: yield
+    finally: slot.busy = False
+
+async def by_busy(slot, name, user):
+    take([slot]); await work(slot, name, user); slot.busy = False
+async def by_free(slot, name, user):
+    while not slot.free: await asyncio.sleep(0)
+    slot.free = False; await work(slot, name, user); slot.free = True
+async def by_owner(slot, name, user):
+    while slot.owner is not None: await asyncio.sleep(0)
+    slot.owner = user; await work(slot, name, user); slot.owner = None
+async def by_state(slot, name, user):
+    while slot.state is not State.IDLE: await asyncio.sleep(0)
+    slot.state = State.BUSY; await work(slot, name, user); slot.state = State.IDLE
+async def by_word(slot, name, user):
+    while slot.word != "idle": await asyncio.sleep(0)
+    slot.word = "busy"; await work(slot, name, user); slot.word = "idle"
+async def by_list(slot, name, user):
+    at = slot.flags.index(False)
+    slot.flags[at] = True; await work(slot, name, user); slot.flags[at] = False
+async def by_set(slot, name, user):
+    while slot in slot.in_use: await asyncio.sleep(0)
+    slot.in_use.add(slot); await work(slot, name, user); slot.in_use.discard(slot)
+async def by_lease(slot, name, user):
+    async with leased(slot): await work(slot, name, user)
+async def by_helper_tasks(slot, name, user):
+    async def acquire(): return take([slot])
+    await asyncio.create_task(acquire()); await work(slot, name, user)
+    await asyncio.gather(get(slot), get(slot)); slot.busy = False
+async def by_busy_and_set_twice(slot, name, user):
+    take([slot]); await work(slot, name, user); await work(slot, name, user + "2"); slot.busy = False
+async def by_busy_and_blanked(slot, name, user):
+    await by_busy(slot, name, user); slot.client.headers["by_busy_and_blanked"] = ""
+async def by_dispatcher(slot, name, user):
+    async def worker(user): await work(slot, name, user); slot.busy = False
+    take([slot]); await asyncio.create_task(worker(user))
+async def by_busy_with_a_guest(slot, name, user):
+    await by_busy(slot, name, user)
+    async def guest(): await get(take([slot])); slot.busy = False
+    await guests.put(guest); await aturn(_turn[0] + 1)
+
+async def used_after_release(slot, name, user):
+    take([slot]); await work(slot, name, user); slot.busy = False; await get(slot)
+async def set_before_the_claim(slot, name, user):
+    slot.client.headers[name] = user
+    await asyncio.sleep(0); await get(take([slot])); slot.busy = False
+async def never_tested(slot, name, user):
+    slot.busy = True; await work(slot, name, user); slot.busy = False
+async def item_never_tested(slot, name, user):
+    slot.table["busy"] = True; await work(slot, name, user); slot.table["busy"] = False
+async def tested_before_a_wait(slot, name, user):
+    while not slot.free: await asyncio.sleep(0)
+    await asyncio.sleep(0); slot.free = False; await work(slot, name, user); slot.free = True
+async def flags_of_their_own(slot, name, user):
+    mine = take([Slot()]); await work(slot, name, user); mine.busy = False
+async def only_counted(slot, name, user):
+    slot.load += 1; await work(slot, name, user); slot.load -= 1
+async def only_set_up(slot, name, user):
+    if not slot.busy: slot.busy = True
+    await work(slot, name, user)
+async def only_seen(slot, name, user):
+    if user not in slot.in_use: slot.in_use.add(user)
+    await work(slot, name, user)
+async def shared_within_a_turn(slot, name, user):
+    take([slot])
+    await asyncio.gather(work(slot, name, user), work(slot, name, user + "2")); slot.busy = False
+async def not_taken_by_all(slot, name, user):
+    await (work if user == "b" else by_busy)(slot, name, user)
+
+async def as_user(n, case, slot, user):
+    await aturn(n); await case(slot, case.__name__, user); next_turn()
+async def host():
+    while guest := await guests.get():
+        await asyncio.create_task(guest()); next_turn()
+async def main():
+    hosting = asyncio.create_task(host())
+    for name in sys.argv[1:]:
+        slot, first, stride = Slot(), _turn[0], 1 + name.endswith("guest")
+        await asyncio.gather(*(as_user(first + n * stride, globals()[name], slot, user) for n, user in enumerate("abc")))
+    await guests.put(None); await hosting
+    slots, room = [Slot() for _ in range(3)], asyncio.Semaphore(3)
+    async def crowd(user):
+        async with room:
+            slot = take(slots)
+            slot.client.headers["crowd"] = f"user {user}"
+            for _ in range(1 + user % 4): await get(slot)
+            slot.busy = False
+    await asyncio.gather(*map(crowd, range(30)))
+    async def barging(user):  # Each frees the flag for itself, and so does use the other's setting.
+        slots[0].busy = False; take(slots); await work(slots[0], "barging", user)
+    await asyncio.gather(barging("a"), barging("b"))
+guests = asyncio.Queue()
+asyncio.run(main())
+
+class Desk:
+    def __init__(self): self.busy, self.session = False, requests.Session()
+desks, lock = [Desk(), Desk()], threading.Lock()
+def job(user):
+    with lock: desk = take(desks)
+    desk.session.auth = user, "password"
+    desk.session.prepare_request(requests.Request("GET", "http://api.test/"))
+    desk.busy = False
+first = _turn[0]
+def in_turn(n, user): turn(first + n); job(user); next_turn()
+for one in [thread(in_turn, n, user) for n, user in enumerate("abc")]: one.join()
+"""
+POOLED = ["busy", "free", "owner", "state", "word", "list", "set", "lease", "helper_tasks", "dispatcher"]
+POOLED += ["busy_and_set_twice", "busy_with_a_guest", "busy_and_blanked"]
+NOT_POOLED = ["used_after_release", "set_before_the_claim", "never_tested", "item_never_tested", "tested_before_a_wait"]
+NOT_POOLED += ["flags_of_their_own", "only_counted", "only_set_up", "only_seen", "shared_within_a_turn"]
+NOT_POOLED += ["not_taken_by_all"]
+
+
+def test_a_busy_flag_excuses_only_those_whom_it_keeps_apart(workspace):
+    result = workspace.run(POOLS, *(f"by_{name}" for name in POOLED), *NOT_POOLED)
+    assert result.report["exit_status"] == 0, result.stderr
+    found = {resource for finding in result.findings for resource in finding["resources"]}
+    assert found == {f"memory:headers/{name}" for name in (*NOT_POOLED, "barging")}

@@ -7,13 +7,13 @@ the locks that it had at the time.
 from collections import deque
 from typing import NamedTuple
 
-from agentsan.instrument.memory import callers, cells, countdowns, flags, values
+from agentsan.instrument.memory import callers, cells, countdowns, flags, turns, values
 from agentsan.instrument.memory.cells import Cell
 from agentsan.instrument.memory.flow import Sources
 from agentsan.instrument.memory.idioms import Guard
 from agentsan.instrument.memory.places import Place
 from agentsan.instrument.memory.points import Point, Purpose
-from agentsan.instrument.memory.values import CONTAINERS, UNKNOWN, is_one_of
+from agentsan.instrument.memory.values import CONTAINERS, MISSING, UNKNOWN, is_one_of
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.sites import unless_housekeeping
@@ -114,6 +114,8 @@ def write(point: Point, place: Place, value: object) -> Cell:
     if type(value) is bool and value is not place.value:
         flags.flip(cell, strand, value)
     account = _account(strand, place)
+    if point.purpose is Purpose.LITERAL or values.is_flag(value) or place.value is None:
+        _switch(point, place, value, cell, account)
     origins, outside = callers.origins(point)
     if (base := _base(point, place, account, origins, strand)) is not None:
         account.readings.pop(base.point, None)
@@ -131,9 +133,24 @@ def write(point: Point, place: Place, value: object) -> Cell:
     return cell
 
 
+def _switch(point: Point, place: Place, value: object, cell: Cell, account: _Account) -> None:
+    """The place may be the busy flag of a pooled object."""
+    old, new = None if place.value is MISSING else values.identity(place.value), values.identity(value)
+    if old == new or turns.change(cell.resource, new, is_cleared=value is False or value is None):
+        return
+    strand = current()
+    if (reading := next(reversed(account.readings.values()), None)) is not None and reading.writes == account.writes:
+        is_tested = reading.step == strand.step != 0 or any(hold in strand.holds for hold in reading.holds)
+    else:  # The search of a container for a free item is not seen.
+        is_tested = point.picks
+    if is_tested:
+        turns.take(cell.resource, old)
+
+
 def write_header(point: Point, place: Place, value: object) -> Cell | None:
     """Watched code is not seen to read a client's headers. None for a write that any branch may redo, as of a token."""
     cell = cells.of(place)
+    cell.take_turn()
     is_own = value is not None and callers.is_branchs_own(point)  # None tells requests to send no such header.
     _log(Mode.WRITE, f"{Part.SET} {cell.version(values.likeness(value))}" if is_own else Part.FILL, point, cell)
     return cell if is_own else None
@@ -186,11 +203,12 @@ def _fills(point: Point, account: _Account, value: object, strand: Strand) -> bo
 
 def _log(mode: Mode, part: str, point: Point, cell: Cell, base: _Reading | None = None) -> None:
     strand = current()
-    now = point, part, strand.key, strand.step, strand.holds, strand.marks, strand.joined, base and base[2:4]
+    under = cell.use()
+    now = point, part, strand.key, strand.step, strand.holds, strand.marks, strand.joined, base and base[2:4], under
     if now == cell.last or (here := unless_housekeeping()) is None:
         return
     cell.last = now
     if base is not None:
         site = base.point.site(here)
         record(Mode.READ, cell.resource, site, Trait.WATCHED, Part.BASE, since=(base.step, base.holds))
-    record(mode, cell.resource, point.site(here), Trait.WATCHED, part)
+    record(mode, cell.resource, point.site(here), Trait.WATCHED, part, under=under)

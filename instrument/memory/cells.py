@@ -11,6 +11,7 @@ from weakref import ref
 
 from agentsan.instrument.log import log
 from agentsan.instrument.memory.places import Place
+from agentsan.instrument.memory.turns import Grips, Turn
 from agentsan.instrument.memory.values import identity, is_referable
 from agentsan.instrument.patching import Attached
 from agentsan.instrument.recent import Recent
@@ -21,7 +22,7 @@ _MOST_SLOTS = 10_000
 
 
 class Cell:
-    __slots__ = ("anchor", "first", "flipped", "holds", "last", "resource", "versions", "written")
+    __slots__ = ("anchor", "first", "flipped", "holds", "last", "resource", "turn", "versions", "written")
 
     def __init__(self, place: Place) -> None:
         self.resource = f"{MEMORY}{place.name}{INSTANCE}{log.next_id()}"
@@ -31,11 +32,20 @@ class Cell:
         self.flipped: tuple[bool | None, int, int] = None, 0, 0  # To what, by which strand, and as of which id.
         self.versions: dict[object, int] = {}  # A number for each value that it was set to.
         self.last: object = None  # The circumstances of the last access that was logged.
+        self.turn: Turn | None = None  # Only the settings of agents and clients have one.
 
     def version(self, likeness: object) -> int:
         if len(self.versions) >= _MOST_VERSIONS and likeness not in self.versions:
             self.versions = {}
         return self.versions.setdefault(likeness, log.next_id())
+
+    def take_turn(self) -> None:
+        """It is a setting that is about to be written, perhaps by the object's next user."""
+        self.turn = self.turn or Turn()
+        self.turn.set()
+
+    def use(self) -> Grips:
+        return self.turn.use() if self.turn else ()
 
     def is_at(self, place: Place, owner: object) -> bool:
         anchor = self.anchor() if type(self.anchor) is ref else self.anchor

@@ -4,7 +4,7 @@ import ast
 from types import CoroutineType
 from typing import Any
 
-from agentsan.instrument.memory import idioms, library_reads
+from agentsan.instrument.memory import idioms, library_reads, turns
 from agentsan.instrument.memory.hooks import note
 from agentsan.instrument.memory.points import Point, Purpose
 from agentsan.instrument.memory.values import CONTAINERS, is_one_of, is_referable
@@ -99,10 +99,16 @@ class Removal(Point):
 
     def see(self, roster: object) -> object:
         if is_one_of(roster, CONTAINERS):
-            note(self, rosters.removing, roster)
+            note(self, _removing, roster)
         else:
             note(None, library_reads.removing, roster)
         return roster
+
+
+def _removing(roster: object) -> None:
+    rosters.removing(roster)
+    if type(roster) is set:
+        turns.discard(roster)
 
 
 class Emptying(Point):

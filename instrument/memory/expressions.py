@@ -180,6 +180,7 @@ class Expressions:
     ) -> tuple[_Item, ast.expr]:
         point = self._point(kind, idioms.last_name(container), node, purpose)
         point.token, point.label, point.anchor, holder = token, _label(container), None, None
+        point.picks = isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Constant)
         if isinstance(container, ast.Name) and self._variables.watched.get(container.id) == "":
             point.anchor = f"{self._home.file}:{container.id}"
             point.label = self._home.module + container.id

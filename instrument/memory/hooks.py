@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from agentsan.instrument.log import log, running
-from agentsan.instrument.memory import accounts, callers, cells, countdowns, library_reads, places
+from agentsan.instrument.memory import accounts, callers, cells, countdowns, library_reads, places, turns
 from agentsan.instrument.memory.flow import ITEM, Statement
 from agentsan.instrument.memory.points import CHANGING, Point, Purpose, changed_names
 from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, MISSING, UNKNOWN, is_atom, is_one_of, is_referable
@@ -68,11 +68,13 @@ class Attribute(Point):
             if not is_atom(value):
                 cells.confine(value)
         elif (place := places.of_attribute(owner, self.name)) is not None:
+            if is_setting := self.name in library_reads.NAMES and is_referable(owner):
+                cells.of(place).take_turn()
             cell = accounts.write(self, place, value)
-            if self.name in library_reads.NAMES and is_referable(owner):
+            if is_setting:
                 is_credential = self.name in library_reads.CREDENTIALS
                 counts = callers.is_branchs_own(self) if is_credential else not callers.is_made_afresh(self, value)
-                library_reads.expect(owner, self.name, cell.resource if counts else None)
+                library_reads.expect(owner, self.name, cell if counts else None)
 
 
 class _Target(tuple[Attribute, object]):
@@ -143,6 +145,9 @@ class Item(Point):
     def see(self, container: object, holder: object = None) -> object:
         if self.token == "pop":
             note(None, rosters.removing if is_one_of(container, CONTAINERS) else library_reads.removing, container)
+        elif type(container) is set and self.token == "in":
+            note(self, turns.ask, container)
+            return container
         return _Items((self, container, holder)) if note(self, self._is_watched, container) else container
 
     def _is_watched(self, container: object) -> bool:
@@ -160,7 +165,7 @@ class Item(Point):
         if not is_one_of(container, _INDEXED):
             if value and type(key) is str:
                 cell = accounts.write_header(self, places.of_header(container, key), *value)
-                library_reads.expect(container, key.lower(), cell.resource if cell else None)
+                library_reads.expect(container, key.lower(), cell)
             return
         label, held = self.label, None if holder is None else places.of_attribute(holder, self.name)
         anchor: object = self.anchor

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from agentsan.instrument.log import log
+from agentsan.instrument.memory.cells import Cell
 from agentsan.instrument.patching import Attached
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.accesses import record
@@ -29,7 +30,7 @@ header_kinds: list[type] = []
 
 @dataclass(slots=True)
 class _Settings:
-    resources: dict[str, str] = field(default_factory=dict)
+    cells: dict[str, Cell] = field(default_factory=dict)
     thread: int = field(default_factory=_thread.get_ident)  # 0 once a second thread has set anything.
 
 
@@ -42,21 +43,21 @@ def borrowing() -> None:
     _borrowers.add(current().key, True)
 
 
-def expect(owner: object, name: str, resource: str | None) -> None:
-    """From now on the library's reads of this setting count, as reads of that resource; with None, they do not."""
+def expect(owner: object, name: str, cell: Cell | None) -> None:
+    """From now on the library's reads of this setting count, as reads of that cell; with None, they do not."""
     settings = _settings.of(owner)
     if settings.thread != _thread.get_ident():
         settings.thread = 0
-    if resource is None or _borrowers.get(current().key):
-        settings.resources.pop(name, None)
+    if cell is None or _borrowers.get(current().key):
+        settings.cells.pop(name, None)
     else:
-        settings.resources[name] = resource
+        settings.cells[name] = cell
 
 
 def removing(headers: object) -> None:
     """A branch that takes its header away again expects nothing of it. Which header is not seen."""
     if any(type(headers) is kind for kind in header_kinds) and (settings := _settings.get(headers)) is not None:
-        settings.resources.clear()
+        settings.cells.clear()
 
 
 def read(owner: object, names: Iterable[str]) -> None:
@@ -64,14 +65,14 @@ def read(owner: object, names: Iterable[str]) -> None:
         return
     if settings.thread and current().kind is Kind.JOB:  # Each of a pool's threads may have such an object of its own.
         return
-    resources = [resource for name in names if (resource := settings.resources.get(name))]
-    if resources and (site := unless_housekeeping()) is not None:
-        for resource in resources:
-            record(Mode.READ, resource, site, Trait.WATCHED, Part.USE)
+    cells = [cell for name in names if (cell := settings.cells.get(name))]
+    if cells and (site := unless_housekeeping()) is not None:
+        for cell in cells:
+            record(Mode.READ, cell.resource, site, Trait.WATCHED, Part.USE, under=cell.use())
 
 
 def read_headers(defaults: object, given: object) -> None:
     """`given` are the request's own headers, which win. Any other sort than these may be an iterator."""
     if (settings := _settings.get(defaults)) is not None and (given is None or type(given) in (dict, *header_kinds)):
         own = {str.lower(name) for name in given or () if isinstance(name, str)}  # type: ignore[attr-defined]
-        read(defaults, [name for name in tuple(settings.resources) if name not in own])
+        read(defaults, [name for name in tuple(settings.cells) if name not in own])

@@ -9,11 +9,18 @@ from agentsan.model.resources import FILE
 
 
 def record(
-    mode: Mode, resource: str, site: Site, traits: int = 0, pattern: str = "", since: tuple[int, Holds] | None = None
+    mode: Mode,
+    resource: str,
+    site: Site,
+    traits: int = 0,
+    pattern: str = "",
+    since: tuple[int, Holds] | None = None,
+    under: tuple[tuple[str, int, int], ...] = (),
 ) -> None:
     """`pattern` is a regular expression for the only names that a listing looks at.
 
-    For an access that is logged late, `since` has the strand's step and holds at the time.
+    For an access that is logged late, `since` has the strand's step and holds at the time. `under` are grips that cover
+    this access alone.
     """
     strand = current().start()
     grips = strand.grips() if strand.holds else ()
@@ -23,6 +30,8 @@ def record(
         grips = [grip for grip in grips if grip[1] in held]
     elif not strand.loop and strand.kind in thread_files.IN_TURN and resource.startswith(FILE):
         grips = [*grips, *own] if (own := thread_files.grips(resource, strand)) else grips
+    if under:
+        grips = [*grips, *under]
     scope = scope_here()
     if scope is not None and scope.declaring:
         scope.note_access(resource)
