@@ -64,6 +64,90 @@ def test_only_lost_updates_are_reported(workspace, kind):
     assert workspace.judge(CASES.format(kind)) == [f"lost-update store:diskcache/{key}" for key in lost]
 
 
+#: Each case has a key of its own name, and its two threads are given different arguments.
+READ_BACKS = """
+import diskcache
+cache, other, lock = diskcache.{0}, diskcache.Cache("locks"), threading.Lock()
+def think(about=""): return f"{{about}} {{time.time()}}"
+def put(key, value): cache[key] = value
+def save(value): cache["by_helpers"] = value
+def load(): return cache.get("by_helpers")
+def by_item(key, me):
+    cache[key] = me
+    return cache[key]
+def by_get(key, me):
+    draft = {{"text": [think(me)]}}
+    cache.set(key, value=draft, expire=60)
+    print(cache.get(key))
+def by_pop(key, me):
+    cache.set(key, me)
+    return cache.pop(key)
+def by_helpers(key, me):
+    save(think(me))
+    return load()
+def in_two_sections(key, me):
+    with lock: cache[key] = me
+    with lock: return cache[key]
+
+def under_a_lock(key, me):
+    with diskcache.Lock(other, "mine"): by_item(key, me)
+def in_a_transaction(key, me):
+    with cache.transact(): by_item(key, me)
+def under_a_lock_by_hand(key, me):
+    assert cache.add("lock", me)
+    by_item(key, me)
+    cache.delete("lock")
+def never_read(key, me): cache[key] = me
+def own_keys(key, me): by_item(key + me, me)
+def equal(key, me): by_item(key, [{{"name": me[1:]}}, object(), 10**5000])
+def refreshed(key, me):
+    cache[key] = think(key) + me
+    return cache[key]
+def renewed_for_all(key, me):
+    cache[key] = think()
+    return cache[key]
+def renewed_by_a_setter(key, me):
+    put(key, think())
+    return cache[key]
+def filled_after_a_probe(key, me):
+    missing = key not in cache
+    by_item(key, me)
+def filled_in_a_handler(key, me):
+    try: other[key]
+    except KeyError: by_item(key, me)
+def filled_if_stale(key, me):
+    if time.time() > 0: by_item(key, me)
+def still_the_latest(key, me):
+    cache[key] = me
+    if cache[key] == me: think()
+def removed(key, me):
+    with lock: cache[key] = me; del cache[key]
+    return cache.get(key)
+def only_probed(key, me):
+    cache[key] = me
+    return key in cache
+def circular(key, me):
+    value = [me[1:]]
+    value += [value, value]
+    by_item(key, value)
+
+for case in map(globals().get, sys.argv[1:]):
+    ready = _turn[0] + 1
+    together(lambda: (case(case.__name__, "a"), next_turn()), lambda: (turn(ready), case(case.__name__, "b")))
+"""
+CLOBBERED = ["by_item", "by_get", "by_pop", "by_helpers", "in_two_sections"]
+KEPT = ["under_a_lock", "in_a_transaction", "under_a_lock_by_hand", "never_read", "own_keys", "equal", "refreshed"]
+KEPT += ["renewed_for_all", "renewed_by_a_setter", "filled_after_a_probe", "filled_in_a_handler", "filled_if_stale"]
+KEPT += ["still_the_latest", "removed", "only_probed", "circular"]
+
+
+def test_a_branchs_own_value_can_be_clobbered(workspace):
+    result = workspace.run(READ_BACKS.format("FanoutCache('c', shards=2, timeout=9)"), *CLOBBERED, *KEPT)
+    assert (result.report["exit_status"], result.run["blind_spots"]) == (0, []), result.stderr
+    found = {(finding["rule"], resource) for finding in result.findings for resource in finding["resources"]}
+    assert found == {("clobbered-state", f"store:diskcache/{key}") for key in CLOBBERED}
+
+
 def test_a_programs_own_modules_may_have_the_names_of_libraries(workspace):
     workspace.write("diskcache.py", "")
     workspace.write("workflows/workflow.py", "class Workflow:\n    run = staticmethod(lambda: None)")

@@ -1,11 +1,11 @@
-"""diskcache. Its SQL is housekeeping; what counts is an update that watched code makes, and the locks that it takes."""
+"""diskcache. Its SQL is housekeeping; what counts is watched code's updates, read-backs and locks."""
 
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agentsan.instrument.frameworks import store_items
+from agentsan.instrument.frameworks import own_items, store_items
 from agentsan.instrument.log import log
 from agentsan.instrument.memory import callers, values
 from agentsan.instrument.order import locks
@@ -14,8 +14,11 @@ from agentsan.instrument.recent import Recent
 from agentsan.instrument.sites import unless_housekeeping
 from agentsan.instrument.sql.values import digest, digest_of_key
 from agentsan.instrument.strands import Hold, current
+from agentsan.model.events import Mode
+from agentsan.model.memory import Part
 
 _READS, _WRITES = ("get", "__getitem__"), ("set", "__setitem__")
+_DELETES, _POP, _PROBE = ("delete", "__delitem__"), "pop", "__contains__"
 _TRANSACTION = "diskcache transaction"  # It keeps out every writer.
 
 _holds: Attached[list[Hold]] = Attached(list)
@@ -34,8 +37,17 @@ def _using(method: str, args: Args, kwargs: Kwargs) -> None:
         key = key.encode(errors="replace")
     item = store_items.resource(args[0].directory, ("diskcache", slot if type(key) is tuple else key))
     if method in _WRITES:
-        store_items.write(item, access, method, argument(args, kwargs, 2, "value"), is_cache=True)
-    elif not (_adders.get(strand.key) or any(hold.lock.startswith(_TRANSACTION) for hold in strand.holds)):
+        value = argument(args, kwargs, 2, "value")
+        store_items.write(item, access, method, value, is_cache=True, own=own_items.store(item, method, value))
+        return
+    is_read_back = method not in _DELETES and own_items.look(item, method) and method != _PROBE
+    if method in (*_DELETES, _POP):
+        own_items.remove(item)
+    if _adders.get(strand.key) or any(hold.lock.startswith(_TRANSACTION) for hold in strand.holds):
+        return
+    if is_read_back:
+        access.log(Mode.READ, item, Part.USE)
+    if method in _READS:
         store_items.read(item, access, callers.reach_of_result(method), "search", None)
 
 
@@ -82,7 +94,7 @@ def observe_diskcache(diskcache: Any) -> None:
     if not hasattr(diskcache, "FanoutCache"):  # A program's own module of that name.
         return
     for kind in (diskcache.Cache, diskcache.FanoutCache, diskcache.Index):
-        for method in vars(kind).keys() & {*_READS, *_WRITES}:
+        for method in vars(kind).keys() & {*_READS, *_WRITES, *_DELETES, _POP, _PROBE}:
             observe(kind, method, functools.partial(_using, method))
     for kind in (diskcache.Cache, diskcache.FanoutCache):
         observe(kind, "add", after=_added)

@@ -53,14 +53,17 @@ def read(item: str, access: Access, reached: Sources, verb: str, found: object) 
     _readings.put(key, _Reading(reached | known, base))
 
 
-def write(item: str, access: Access, method: str, value: object, *, is_cache: bool = False) -> None:
-    """Whoever has looked, and stores something that does not come from what it saw, is filling a cache."""
+def write(item: str, access: Access, method: str, value: object, *, is_cache: bool = False, own: str = "") -> None:
+    """Whoever has looked, and stores something that does not come from what it saw, is filling a cache.
+
+    `own` is the digest of a value that the branch may read back.
+    """
     reading = _readings.get((current().key, item))
     is_derived = reading and callers.passes_any_of(reading.reached, method)
     if is_cache and (not reading or not is_derived or callers.passes_or_replaces(reading.reached, method)):
         is_derived = False
     if value is None or is_derived is False:
-        access.log(Mode.WRITE, item, Part.FILL)
+        access.log(Mode.WRITE, item, f"{Part.SET} {own}" if own else Part.FILL)
     elif is_derived and reading and reading.base:
         reading.base.log(Mode.READ, item, Part.BASE)
         access.log(Mode.WRITE, item, Part.UPDATE)

@@ -107,6 +107,32 @@ def passes_or_replaces(reached: Sources, method: str) -> bool:
     return _from_a_call({source: computed for source, computed in given.items() if source not in reached})
 
 
+def owners_of_item(method: str) -> frozenset[object]:
+    """The functions whose arguments a library's method is storing, under a key that they do not decide. For its hook.
+
+    There are none if a condition leads to the call. A setter with a key of its own stores what its caller gives it.
+    """
+    calling = [one for one, _ in takewhile(itemgetter(0), _upwards(program_frame(), method)) if one]
+    if not calling or calling[0].item is None or any(one.guards for one in calling) or sys.exception() is not None:
+        return frozenset()
+    key, value = calling[0].item
+    if _from_parameters(value) is None or not key.keys().isdisjoint(value):
+        return frozenset()
+    above = calling[1:] if _from_parameters(key) is None else []
+    passing = takewhile(lambda one: _from_parameters(one.passed) is not None, above)
+    return frozenset(one.function for one in (calling[0], *passing))
+
+
+def is_relied_on(functions: frozenset[object], method: str) -> bool:
+    """Whether one of them is getting that method's result, and not just to ask what has become of it. For its hook."""
+    for statement, _ in _upwards(program_frame(), method):
+        if statement is None or statement.is_test:
+            break
+        if statement.function in functions:
+            return True
+    return False
+
+
 def _passed(found: Sources, computed: bool, callers: Callers) -> tuple[Sources, bool]:
     outside = False
     for statement, _ in callers:

@@ -21,7 +21,7 @@ _MOST_SOURCES = 64
 class Statement:
     __slots__ = (
         *("assigned", "call", "function", "guards", "line", "names", "number", "passed", "returned", "stored"),
-        *("called", "stores_argument"),
+        *("called", "is_test", "item", "stores_argument"),
     )
 
     def __init__(self, function: object, number: int, line: int, guards: idioms.Guard) -> None:
@@ -34,6 +34,8 @@ class Statement:
         self.assigned: tuple[str, ...] = ()
         self.call = ""  # Its outermost call.
         self.stores_argument = False  # What it assigns comes from a parameter, other than the one that it changes.
+        self.item: tuple[Sources, Sources] | None = None  # Of the key and the value that it assigns, or gives to `set`.
+        self.is_test = False  # It is the head of an `if` or a `while`.
 
     def store(self, sources: Sources, changed: ast.expr) -> None:
         given = {name for statement, name in sources if statement is None}
@@ -85,7 +87,7 @@ class Flow:
 
     def _conditional(self, node: ast.If | ast.While, guards: idioms.Guard) -> idioms.Guard:
         """Returns the guard that holds for whatever follows it."""
-        tested, bounds = self._of(node.test), self._bounds
+        tested, bounds, self._now.is_test = self._of(node.test), self._bounds, True
         self.tested |= idioms.flags_in(node.test)
         guard = idioms.guard_of(node.test, any(statement for statement, _ in tested), self._locals)
         self._bounds = bounds | dict.fromkeys(idioms.bounds_in(node.test), tested)
@@ -145,9 +147,10 @@ class Flow:
                 self._bind(part, sources)
         elif isinstance(target, ast.Subscript | ast.Attribute):
             if isinstance(target, ast.Subscript):
-                given = {source for source in sources if source[0] is None}
-                if given and given <= self._of(target.slice).keys():
-                    self.memos.add(target)
+                if given := {source for source in sources if source[0] is None}:
+                    self._now.item = (key := self._of(target.slice)), sources
+                    if given <= key.keys():
+                        self.memos.add(target)
             self._change(target.value, sources)
 
     def _change(self, changed: ast.expr, sources: Sources) -> None:
@@ -187,8 +190,10 @@ class Flow:
 
     def _of_call(self, node: ast.Call) -> Sources:
         given: Sources = {}
-        for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
-            _merge(given, self._of(argument))
+        arguments: dict[int | str | None, Sources] = {}
+        for at, argument in (*enumerate(node.args), *((keyword.arg, keyword.value) for keyword in node.keywords)):
+            arguments[at] = self._of(argument)
+            _merge(given, arguments[at])
         _merge(self._now.passed, given)
         for value in idioms.entries(node):
             self.entries[value] = entry = Statement(self._token, self._now.number, value.lineno, self._now.guards)
@@ -199,6 +204,8 @@ class Flow:
         _merge(sources, self._of(callee.value if isinstance(callee, ast.Attribute) else callee), computed=True)
         if isinstance(callee, ast.Attribute) and name in idioms.ADDING:
             self._change(callee.value, given)
+        if name == "set" and (stored := arguments.get(1) or arguments.get("value")):
+            self._now.item = arguments.get(0) or arguments.get("key", {}), stored
         self._now.call = name
         self._now.called.add(name)
         return sources
