@@ -346,6 +346,20 @@ def test_a_tool_that_paces_itself(workspace, name):
     assert judge(workspace, source, "safe") == []
 
 
+def test_a_rate_that_only_the_requests_keep_is_a_blind_spot(workspace):
+    workspace.write("agentsan.toml", 'resources."api:search".rate_limit = "5 per 0.3s"')
+    source = f"""{PACED["by_sleeping_before_a_request"]}
+        import agentsan
+        @agentsan.tool(reads="api:search")
+        async def search(n): await fetch()  # Whether it has called the service before it sleeps cannot be seen.
+        async def main(): await asyncio.gather(*map(search, range(8)))
+        asyncio.run(main())
+    """
+    result = workspace.run(source, "safe")
+    (spot,) = result.run["blind_spots"]
+    assert (result.summary, spot.startswith("whether calls to api:search keep to 5")) == ([], True)
+
+
 def test_each_leg_of_the_path_looks_only_at_its_own_waits(workspace, monkeypatch):
     source = """
         async def hold(lock):

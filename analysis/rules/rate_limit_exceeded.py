@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from agentsan.analysis.aftermath import citing
+from agentsan.analysis.events import BlindSpot
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
@@ -31,7 +32,8 @@ rate_limit = "60/minute"
 A call is a tool call or `access()` that declares the resource, an HTTP request under its URL, or a model call
 (`model:NAME`). It counts from when it stops waiting, until it returns. It may wait for a lock, a semaphore, a
 connection, or a limiter from aiolimiter, asynciolimiter, asyncio-throttle, pyrate-limiter or LangChain. Tool calls are
-also within a rate if their first HTTP requests, other than model calls, are.
+also within a rate if their first HTTP requests, other than model calls, are. The report then lists a blind spot, since
+a tool may have made an unseen call before that request.
 
 Put one limiter in front of the resource, shared by all branches. If a tool paces itself by sleeping, and then makes a
 call that agentsan cannot see, declare only that call, with `agentsan.access`.
@@ -44,7 +46,7 @@ _SLACK = 3000
 _PROMPT = 20_000
 _BURST = 1_000_000
 
-
+_IN_DOUBT = "whether calls to {} keep to {}: they begin too fast, though their first HTTP requests do not"
 _DATE = re.compile(r"-\d{4}-?\d{2}-?\d{2}$")
 _Excess = tuple[float, int, str]  # By what factor, at which call, and in words.
 
@@ -97,7 +99,12 @@ def _worst(calls: list[_Call], entry: Registered, timeline: Timeline) -> dict[in
     """For each run, the call at which a limit was passed by the most."""
     excesses = list(_too_many(calls, entry.max_concurrency)) if entry.max_concurrency else []
     if (rate := entry.rate_limit) and (fast := list(_too_fast(calls, rate))):
-        excesses += fast if any(_too_fast(_by_requests(calls, timeline), rate)) else ()
+        if any(_too_fast(_by_requests(calls, timeline), rate)):
+            excesses += fast
+        else:
+            text = _IN_DOUBT.format(entry.id, rate)
+            last_of_run = {calls[index].scope.run: calls[index].start for _, index, _ in fast}
+            timeline.process.blind_spots += [BlindSpot(0, 0, time, text, False) for time in last_of_run.values()]
     return {calls[index].scope.run.id: (calls[index].scope, text) for _, index, text in sorted(excesses)}
 
 
