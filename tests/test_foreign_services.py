@@ -74,6 +74,21 @@ SQL = [
     ("SELECT n FROM t WHERE id = 2 OR id = 3", WRITE, []),
     *((f"UPDATE t SET n = 1 WHERE id = 2 OR {other}", WRITE, ["?"]) for other in ("org = 1", "id > 1", "id = ?", "id = 1 AND org = 7")),
     ("UPDATE t SET last_seen = 1 WHERE id = 1", "UPDATE t SET last_seen = 2 WHERE id = 1", []),
+    *(
+        (f"DELETE FROM t WHERE {inside}", other, ["destructive-race sql:d/t/1", "?"])
+        for inside in ("id < 2", "id <= 1", "id > 0", "(t.id >= 1) AND id < 9", "id BETWEEN 1 AND 1", "id < 2 RETURNING n")
+        for other in (READ, WRITE)
+    ),
+    *(
+        (f"DELETE FROM t WHERE {unsure}", WRITE, ["?"])
+        for unsure in (
+            *("id < 1", "id > 1", "id BETWEEN 2 AND 9", "id NOT BETWEEN 0 AND 9", "id > 0 AND id < 1", "id < -5", "id < 0.5"),
+            *("id < ?", "id < '2'", "2 < id", "id < 2 AND done", "id < 2 AND age > 3", "age > 0", "org_id < 2", "id < 2 LIMIT 1"),
+        )
+    ),
+    *(("DELETE FROM t WHERE id < 2", other, ["?"]) for other in ("DELETE FROM t WHERE id = 1", "INSERT INTO t (id) VALUES (1)")),
+    (f"{READ}\nDELETE FROM t WHERE id < 2", "SELECT n FROM t WHERE id = 2\nDELETE FROM t WHERE id > 1", ["?"]),
+    (f"{READ}\nDELETE FROM t WHERE id < 2", "DELETE FROM t WHERE id < 3", ["destructive-race sql:d/t/1", "?"]),
     ("UPDATE t", WRITE, ["race sql:d/t/1"]),
     ("UPDATE t", "UPDATE u", []),
     ("INSERT t", SAME, []),

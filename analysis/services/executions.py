@@ -53,3 +53,4 @@ def _keys(use: Use) -> Iterator[int | None]:
     inserted = {name: [row[at] for row in use.values if at < len(row)] for at, name in enumerate(use.columns)}
     for at, (name, some) in enumerate((use.pins or inserted).items()):
         yield from some if not at or f"_{name}".endswith("_id") else ()
+    yield from (bound.slot for bound in use.bounds if f"_{bound.column}".endswith("_id"))

@@ -10,10 +10,17 @@ from dataclasses import replace
 import sqlglot
 from sqlglot import exp
 
-from agentsan.analysis.services.statements import Action, Definition, LockCall, Pins, Statement, Use
+from agentsan.analysis.services.statements import Action, Bound, Definition, LockCall, Pins, Statement, Use
 
 _SYSTEM = ("sqlite_", "pg_", "information_schema.", "pragma_", "alembic_version")
 _CHANGES = (exp.Update, exp.Delete, exp.Insert)
+#: With the column on the left: whether the value is a lower bound, and whether it is itself inside.
+_ENDS: dict[type, tuple[bool, bool]] = {
+    exp.GT: (True, False),
+    exp.GTE: (True, True),
+    exp.LT: (False, False),
+    exp.LTE: (False, True),
+}
 _Pin = tuple[exp.Column, tuple[int, ...]]
 
 
@@ -99,7 +106,7 @@ def _change(node: exp.Expr) -> Use:
     table = node.this
     pins, exact = _pins(node, ("", table.alias_or_name.lower()) if table else ())
     if isinstance(node, exp.Delete):
-        return Use(Action.DELETE, _name(table), pins, exact)
+        return Use(Action.DELETE, _name(table), pins, exact, bounds=_bounds(node))
     use = _assigning(Use(Action.UPDATE, _name(table), pins, exact), node)
     # The columns that it tests and sets say on what condition it writes, and not which row.
     tested = {column for column in pins if column in use.fields and column != "id"}
@@ -187,6 +194,26 @@ def _either(condition: exp.Expr) -> _Pin | None:
     if len(pins) < len(choices) or len({(column.table.lower(), column.name.lower()) for column, _ in pins}) != 1:
         return None
     return pins[0][0], tuple(slot for _, slots in pins for slot in slots)
+
+
+def _bounds(delete: exp.Delete) -> tuple[Bound, ...]:
+    if {name for name, part in delete.args.items() if part} - {"returning"} != {"this", "where"}:
+        return ()
+    condition = delete.args["where"].this.unnest()
+    ends: list[tuple[exp.Expr, exp.Expr, type]] = []
+    for one in condition.flatten() if isinstance(condition, exp.And) else [condition]:
+        if isinstance(one, exp.Between) and not one.args.get("symmetric"):
+            ends += [(one.this, one.args["low"], exp.GTE), (one.this, one.args["high"], exp.LTE)]
+        elif type(one) in _ENDS:
+            ends.append((one.this, one.expression, type(one)))
+        else:
+            return ()
+    bounds = tuple(
+        Bound(column.name.lower(), int(value.name), *_ENDS[kind])
+        for column, value, kind in ends
+        if isinstance(column, exp.Column) and isinstance(value, exp.Literal) and value.is_int  # Text has another order.
+    )
+    return bounds if len(bounds) == len(ends) else ()
 
 
 def _slot(value: exp.Expr) -> int | None:

@@ -8,6 +8,7 @@ import msgspec
 from agentsan.analysis.events import Access, BlindSpot, Note, Start
 from agentsan.analysis.services import claims, parsing, row_accesses
 from agentsan.analysis.services.database_locks import DatabaseLocks
+from agentsan.analysis.services.key_ranges import KeyRanges
 from agentsan.analysis.services.row_names import RowNames
 from agentsan.analysis.services.statements import Execution, Result, Statement
 from agentsan.analysis.services.tables import Tables
@@ -27,7 +28,8 @@ class Replay:
         self._executed = dict(self._parsed([note for note in notes if note.what == STATEMENT]))
         self._add_results(notes)
         self._tables = Tables(self._executed.values(), workspace)
-        self._locks, self._rows = DatabaseLocks(self._tables, process.starts), row_accesses.RowAccesses(self._names)
+        self._locks = DatabaseLocks(self._tables, process.starts)
+        self._rows = row_accesses.RowAccesses(KeyRanges(self._executed.values(), self._tables), self._names)
         self._sessions: dict[str, Session] = defaultdict(Session)
         self._pending: dict[int, Access] = {}
         self._made: list[Access] = []

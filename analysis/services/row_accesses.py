@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from agentsan.analysis.events import Access
+from agentsan.analysis.services.key_ranges import KeyRanges
 from agentsan.analysis.services.picks import Pick, Picks
 from agentsan.analysis.services.row_names import RowNames, condition_of
 from agentsan.analysis.services.statements import Action, Execution, Use
@@ -48,9 +49,9 @@ class Knowledge:
 
 
 class RowAccesses:
-    def __init__(self, names: RowNames | None = None) -> None:
+    def __init__(self, ranges: KeyRanges, names: RowNames | None = None) -> None:
         """`names` is for another producer's trace, where many statements do not say which rows they mean."""
-        self._names = names
+        self._ranges, self._names = ranges, names
         self._known: dict[tuple[int, str], Knowledge] = defaultdict(Knowledge)
         self.picks = Picks()
         self.unplaced: set[str] = set()  # The tables in which some statement changed rows unknown.
@@ -83,8 +84,9 @@ class RowAccesses:
             return []
         mode = {Action.READ: Mode.READ, Action.DELETE: Mode.DELETE}.get(use.action, Mode.WRITE)
         if condition := condition_of(step.execution):
-            place = Place(f"{step.table.resource}/~where={condition}", by_key=False)
-            return [_access(step, mode, place, Role.PLAIN, 0, use.fields)]
+            alike = Place(f"{step.table.resource}/~where={condition}", by_key=False)
+            in_range = self._ranges.rows_of(step.table, use, step.execution)
+            return [_access(step, mode, place, Role.PLAIN, 0, use.fields) for place in (alike, *in_range)]
         if mode is Mode.READ:
             return [_access(step, mode, anywhere, Role.FOUND, 0, use.fields)]
         found = [_access(step, mode, anywhere, Role.INSERT)]

@@ -61,6 +61,15 @@ class Action(Enum):
     DELETE = auto()
 
 
+class Bound(NamedTuple):
+    """One end of a range."""
+
+    column: str
+    slot: int
+    is_lower: bool
+    is_inside: bool
+
+
 @dataclass(frozen=True, slots=True)
 class Use:
     """What a statement does to one table."""
@@ -82,6 +91,7 @@ class Use:
     columns: tuple[str, ...] = ()  # Of an insert, with the slots of each row and the key of its ON CONFLICT.
     values: tuple[tuple[int | None, ...], ...] = ()
     key: tuple[str, ...] = ()
+    bounds: tuple[Bound, ...] = ()  # Of a delete whose rows nothing else picks.
 
 
 @dataclass(frozen=True, slots=True)
