@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from agentsan.model.findings import Evidence, Finding, Severity
@@ -17,13 +17,17 @@ def fingerprint(rule: str, evidence: Iterable[Evidence], *more: str) -> str:
 
 def distinct(findings: Sequence[Finding]) -> list[Finding]:
     """Findings within the same functions are told apart by the order of their lines."""
+    ordered = sorted(findings, key=_position)
+    own = ranked(finding.fingerprint for finding in ordered)
+    return [replace(finding, fingerprint=one) for finding, one in zip(ordered, own, strict=True)]
+
+
+def ranked(fingerprints: Iterable[str]) -> Iterator[str]:
+    """The first of each stays as it is, and each repeat gives way to a digest of it and its rank."""
     seen: Counter[str] = Counter()
-    result = []
-    for finding in sorted(findings, key=_position):
-        rank = seen[finding.fingerprint]
-        seen[finding.fingerprint] += 1
-        result.append(replace(finding, fingerprint=_digest(finding.fingerprint, str(rank))) if rank else finding)
-    return result
+    for one in fingerprints:
+        yield _digest(one, str(seen[one])) if seen[one] else one
+        seen[one] += 1
 
 
 def _position(finding: Finding) -> tuple[object, ...]:

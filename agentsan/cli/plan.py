@@ -9,18 +9,12 @@ from agentsan.cli import labels, output
 
 Parser = argparse.ArgumentParser
 
-ACTIONS = ("check", "propose", "approve", "reject", "run", "integrate")
-
 
 def add_to(subcommands: Any) -> None:
     parser = subcommands.add_parser("plan", help="check, approve, run and integrate a parallel plan")
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    _check(_action(actions, "check", "validate a plan, or make one", "plan_deciding"))
-    _propose(_action(actions, "propose", "ask a model for a plan, and check it", "plan_deciding"))
-    _answer(_action(actions, "approve", "show a plan, and let it run", "plan_answering"))
-    _answer(_action(actions, "reject", "show a plan, and stop it from running", "plan_answering"))
-    _run(_action(actions, "run", "check a plan, and run its commands", "plan_running"))
-    _integrate(_action(actions, "integrate", "check finished lanes against their contracts", "plan_running"))
+    for name, (add_options, summary, module) in ACTIONS.items():
+        add_options(_action(actions, name, summary, module))
     _mcp(_action(subcommands, "mcp", "serve the submit_parallel_plan tool over stdio", "plan_deciding"))
 
 
@@ -102,3 +96,14 @@ def _mcp(parser: Parser) -> None:
     parser.add_argument("--tasks", metavar="FILE", help="fix the subtasks, so that the model submits only a plan")
     _policy(parser)
     _versions(parser)
+
+
+#: By name: what adds its options, its summary, and the module that has a function of that name.
+ACTIONS = {
+    "check": (_check, "validate a plan, or make one", "plan_deciding"),
+    "propose": (_propose, "ask a model for a plan, and check it", "plan_deciding"),
+    "approve": (_answer, "show a plan, and let it run", "plan_answering"),
+    "reject": (_answer, "show a plan, and stop it from running", "plan_answering"),
+    "run": (_run, "check a plan, and run its commands", "plan_running"),
+    "integrate": (_integrate, "check finished lanes against their contracts", "plan_running"),
+}

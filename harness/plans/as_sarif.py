@@ -1,11 +1,10 @@
 """A plan's problems, and the findings of its run, as SARIF that points into the task file."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.fingerprints import fingerprint, ranked
 from agentsan.analysis.phrases import printable
 from agentsan.analysis.reports import as_sarif
 from agentsan.analysis.reports.as_sarif import Alert, Supplement
@@ -92,13 +91,8 @@ def _alert(code: str, severity: Severity, message: str, lines: list[Evidence], i
 
 
 def _distinct(alerts: Sequence[Alert]) -> list[Alert]:
-    seen: Counter[str] = Counter()
-    found = []
-    for alert in alerts:
-        rank = seen[alert.fingerprint]
-        seen[alert.fingerprint] += 1
-        found.append(replace(alert, fingerprint=fingerprint(alert.fingerprint, (), str(rank))) if rank else alert)
-    return found
+    own = ranked(alert.fingerprint for alert in alerts)
+    return [replace(alert, fingerprint=one) for alert, one in zip(alerts, own, strict=True)]
 
 
 def _with_lines(run: RunReport, tasks: Places) -> RunReport:
