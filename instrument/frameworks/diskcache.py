@@ -91,7 +91,8 @@ def _as_critical_section(transact: Function) -> Function:
 
 
 def observe_diskcache(diskcache: Any) -> None:
-    if not hasattr(diskcache, "FanoutCache"):  # A program's own module of that name.
+    # A program's own module of that name. Its role would not do: a vendored copy has the same, and its locks count.
+    if not hasattr(diskcache, "FanoutCache"):
         return
     for kind in (diskcache.Cache, diskcache.FanoutCache, diskcache.Index):
         for method in vars(kind).keys() & {*_READS, *_WRITES, *_DELETES, _POP, _PROBE}:
