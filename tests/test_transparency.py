@@ -57,6 +57,24 @@ PROGRAMS = {
         try: copy.deepcopy(threading.Lock())
         except TypeError as error: print(error)
     """,
+    "the_type_of_a_lock": """
+        import _thread, abc, copy, copyreg, pickle, queue, threading
+        plain, reentrant = type(threading.Lock()), type(threading.RLock())
+        locks = threading.Lock(), threading.RLock(), queue.Queue().mutex
+        for kind in plain, reentrant:
+            print(kind, kind.__module__, kind.__name__, [isinstance(lock, kind) for lock in locks])
+            print(kind == _thread.LockType, kind != _thread.RLock, issubclass(reentrant, kind), kind == threading.Lock)
+            try: print(kind().acquire())
+            except TypeError as error: print(error)
+            try:
+                class Own(kind, abc.ABC):
+                    def __init__(self, state): super().__init__(); self._state = state
+                with (own := Own(1)): print(own._state, own.__class__, isinstance(own, kind), type(Own))
+            except TypeError as error: print(error)
+        copyreg.pickle(_thread.LockType, lambda lock: (threading.Lock, ()))
+        print(copy.deepcopy(locks[0]).locked(), pickle.loads(pickle.dumps(locks[0])).locked())
+        print(pickle.loads(pickle.dumps(threading.RLock)) is threading.RLock)
+    """,
     "lifetimes": """
         import asyncio, gc, queue, weakref
         from concurrent.futures import ThreadPoolExecutor

@@ -5,6 +5,7 @@ the locks inside its queues, events and futures protect nothing of the program's
 """
 
 import _thread
+import abc
 import opcode
 import operator
 import sys
@@ -62,11 +63,43 @@ def _uninterrupted(function: Any) -> Any:
     return function
 
 
-class _StandIn:
+class _Twin(abc.ABCMeta):
+    """A class that passes for `_twin_of`, a built-in type of lock or the function that makes one, in all but `is`."""
+
+    _twin_of: Any
+
+    def __new__(mcs, name: str, bases: tuple[type, ...], body: dict[str, Any], **options: Any) -> Any:
+        if (real := body.get("_twin_of")) is None:  # The program's subclass, as loky has. It gets the real base.
+            return type(name, tuple(vars(base).get("_twin_of", base) for base in bases), body, **options)
+        names = {key: getattr(real, key) for key in ("__module__", "__qualname__", "__doc__")}
+        return super().__new__(mcs, real.__name__, bases, body | names)
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        real = cls._twin_of(*args, **kwargs)
+        return guarded(_stand_in, real) or real
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, cls._twin_of)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(subclass._twin_of if type(subclass) is _Twin else subclass, cls._twin_of)
+
+    def __eq__(cls, other: object) -> bool:  # Picklers, such as dill's, look a type up in a table.
+        return (other._twin_of if type(other) is _Twin else other) is cls._twin_of
+
+    def __hash__(cls) -> int:
+        return hash(cls._twin_of)
+
+    def __repr__(cls) -> str:
+        return repr(cls._twin_of)
+
+
+class _StandIn(metaclass=_Twin):
     __slots__ = ("__weakref__", "_real", "_state")
 
-    def __init__(self, real: Any, state: locks.LockState) -> None:
-        self._real, self._state = real, state
+    _twin_of: Any = _thread.LockType
+    _real: Any
+    _state: locks.LockState
 
     acquire = observed(_forward("acquire"), locks.asking, _taken)
     release = observed(_forward("release"), _releasing)
@@ -112,14 +145,16 @@ class _StandIn:
 class _ReentrantStandIn(_StandIn):
     __slots__ = ()
 
+    _twin_of = _thread.RLock
     _release_save = observed(_forward("_release_save"), _releasing_all)
     _acquire_restore = observed(_forward("_acquire_restore"), None, _restored)
 
 
 def stand_in_for(real: Any) -> Any:
-    return (_StandIn if type(real) is _thread.LockType else _ReentrantStandIn)(
-        real, locks.LockState(reentrant=type(real) is not _thread.LockType)
-    )
+    reentrant = type(real) is not _thread.LockType
+    lock = object.__new__(_ReentrantStandIn if reentrant else _StandIn)
+    lock._real, lock._state = real, locks.LockState(reentrant=reentrant)
+    return lock
 
 
 def rewire(condition: Any, lock: Any) -> None:
@@ -135,21 +170,9 @@ def _stand_in(real: Any) -> Any:
 
 
 def _factory(make: Any, name: str) -> type:
-    class Factory(type):
-        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-            real = make(*args, **kwargs)
-            return guarded(_stand_in, real) or real
-
-        def __instancecheck__(cls, instance: Any) -> bool:
-            return isinstance(instance, make)
-
-        def __subclasscheck__(cls, subclass: type) -> bool:
-            return subclass is cls or issubclass(subclass, make)
-
-        def __repr__(cls) -> str:
-            return repr(make)
-
-    return Factory(name, (), {"__module__": "threading", "__doc__": make.__doc__, "_twin_of": make})
+    factory = _Twin(name, (), {"_twin_of": make})
+    factory.__module__, factory.__qualname__ = "threading", name  # Where pickle finds it.
+    return factory
 
 
 def state_of(lock: Any) -> locks.LockState | None:
