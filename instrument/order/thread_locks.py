@@ -170,7 +170,7 @@ def _stand_in(real: Any) -> Any:
 
 
 def _factory(make: Any, name: str) -> type:
-    factory = _Twin(name, (), {"_twin_of": make})
+    factory: type = _Twin(name, (), {"_twin_of": make})
     factory.__module__, factory.__qualname__ = "threading", name  # Where pickle finds it.
     return factory
 
