@@ -200,7 +200,7 @@ def test_serial_branches_cite_their_line_and_keep_the_fingerprint_of_slower_work
 def test_a_child_that_has_ended_is_not_waited_for_again_at_exit(workspace):
     source = """
         import multiprocessing
-        child = multiprocessing.Process(target=next_turn); child.start(); child.join(); time.sleep(0.5)
+        child = multiprocessing.get_context("fork").Process(target=next_turn); child.start(); child.join(); time.sleep(0.5)
     """
     path = only(workspace, source, "--predict", "0.1")["details"]["critical_path"]
     assert max(path, key=lambda step: step["seconds"])["branch"] == "main"
@@ -221,6 +221,7 @@ POOLS = {
 def test_every_pool_has_its_cause_and_its_jobs_names(workspace, cause, workers, jobs, pool):
     source = f"""
         import multiprocessing.pool
+        multiprocessing.set_start_method("fork")
         def agent(seconds): time.sleep(seconds)
         workers, jobs = {workers}, {jobs}
         {POOLS[pool]}

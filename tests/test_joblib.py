@@ -13,8 +13,9 @@ def count(n):
     if n in (0, 19): Path("f").write_text(Path("f").read_text() + "x")
 """
 STAGES = """
-import jobs
+import jobs, multiprocessing
 from joblib import Memory, Parallel, delayed
+multiprocessing.set_start_method("fork")
 with Parallel(2, backend=sys.argv[1]) as parallel:
     for stage in (jobs.make, jobs.use): parallel(delayed(stage)(n) for n in range(4))
     parallel(delayed(Memory("memo", verbose=0).cache(jobs.use))(0) for _ in range(2))

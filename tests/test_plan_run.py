@@ -97,7 +97,8 @@ def test_writes_that_the_registry_excuses_are_no_finding(workspace):
     document = tasks(
         *(subtask(name, writes=["n"]) for name in "ab"), shared_resources=[{"id": "n", "commutative": True}]
     )
-    result = execute(workspace, document, "handlers = lambda one: write('n')")
+    source = "handlers = {'a': lambda one: (write('n'), turn()), 'b': lambda one: (write('n'), next_turn())}"
+    result = execute(workspace, document, source)
     assert (of(result, "ran_with")["a"], rules(result)) == (["b"], set())
     assert json.loads(workspace.agentsan("runs", "--format", "json").stdout)["verdict"] == "clean"
 

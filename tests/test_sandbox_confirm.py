@@ -82,7 +82,8 @@ COUNTERS = {
         def add(_):
             n = int(read("n") or 0)
             Path(f"{_}.tmp").write_text(str(n + 1)); os.replace(f"{_}.tmp", "n")
-        with futures.ProcessPoolExecutor(2) as pool: list(pool.map(add, "ab"))
+        if __name__ == "__main__":
+            with futures.ProcessPoolExecutor(2) as pool: list(pool.map(add, "ab"))
         """,
     "memory-of-tasks": """
         total = 0

@@ -266,6 +266,7 @@ CASES = {
     **{
         f"the_end_of_imap_follows_no_other_submitter_in_a_{kind}": ("race f", f"""
             from multiprocessing.pool import {kind}
+            __import__("multiprocessing").set_start_method("fork")
             with {kind}(2) as pool:
                 other = thread(lambda: (write(), pool.apply(int), next_turn()))
                 other.join() if SAFE else turn()
