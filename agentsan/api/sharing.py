@@ -1,12 +1,12 @@
 """`shared`: memory that is checked under all the rules, with or without the command."""
 
-import sys
 from numbers import Number
 from types import ModuleType
 from typing import Any, TypeVar
 
 from agentsan.instrument.memory import views
 from agentsan.instrument.memory.sharing import Sharing
+from agentsan.instrument.memory.values import is_alone
 from agentsan.model import patterns
 from agentsan.model.memory import MEMORY
 
@@ -20,7 +20,9 @@ def shared(value: Value, name: str) -> Value:
 
     Each key, index or attribute is a resource below that name. A name with no scheme gets `memory:`.
     """
-    alone = sys.getrefcount(value) <= 2  # The parameter, and the argument of that call.
+    box = [value]
+    del value
+    alone, value = is_alone(box), box[0]
     if isinstance(value, (*_UNCHANGING, type, ModuleType)):
         kind = type(value).__name__
         raise TypeError(f"shared() takes a mapping, a list, a set or an object with attributes, not {kind!r}")

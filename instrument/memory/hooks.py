@@ -4,7 +4,6 @@ A stand-in sits on the interpreter's stack in place of its object, so it needs n
 """
 
 import _thread
-import sys
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +13,16 @@ from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import accounts, callers, cells, countdowns, library_reads, places, turns
 from agentsan.instrument.memory.flow import ITEM, Statement
 from agentsan.instrument.memory.points import CHANGING, Point, Purpose, changed_names
-from agentsan.instrument.memory.values import CONTAINERS, MAPPINGS, MISSING, UNKNOWN, is_atom, is_one_of, is_referable
+from agentsan.instrument.memory.values import (
+    CONTAINERS,
+    MAPPINGS,
+    MISSING,
+    UNKNOWN,
+    is_alone,
+    is_atom,
+    is_one_of,
+    is_referable,
+)
 from agentsan.instrument.order import rosters
 from agentsan.instrument.patching import hide_frame
 from agentsan.instrument.sites import program_frame
@@ -290,7 +298,9 @@ class Arrival(Point):
     __slots__ = ()
 
     def see(self, value: object) -> object:
-        alone = sys.getrefcount(value) <= 2  # The parameter, and the argument of that call.
+        box = [value]
+        del value
+        alone, value = is_alone(box), box[0]
         note(self, _born if alone else id, value)
         if self.purpose is Purpose.CLEAR:
             note(None, _taken, value)

@@ -1,5 +1,6 @@
 """Looks at the program's values without keeping them, and without running any of its code."""
 
+import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from enum import Enum
 from itertools import islice
@@ -16,6 +17,14 @@ _LOOKED_AT = 16
 bases_of, members_of, name_of_class, _weak_offset = (
     vars(type)[name].__get__ for name in ("__mro__", "__dict__", "__name__", "__weakrefoffset__")
 )
+
+
+def is_alone(box: list[Any]) -> bool:
+    """Whether nothing else refers to the list's one item. The caller must first delete its own name for it.
+
+    A parameter will not do: from Python 3.14 it may only borrow the reference of its caller's variable.
+    """
+    return sys.getrefcount(box[0]) <= 2  # The list, and the argument of that call.
 
 
 def is_referable(value: object) -> bool:
