@@ -10,6 +10,7 @@ from agentsan.analysis.events import Access, Acquire, Site, Sited, Start
 from agentsan.analysis.scopes import Scopes
 from agentsan.model.events import TRACED, Kind
 from agentsan.model.findings import Confidence, Evidence
+from agentsan.model.memory import STORE
 from agentsan.model.resources import relative_path
 from agentsan.model.services import SQL
 
@@ -148,9 +149,9 @@ class Lineage:
         return relative_path(os.path.normpath(file), self.workspace) if file else ""
 
     def place(self, event: Sited) -> str:
-        """The line that made the call, even if it is a library's. A database driver's would say nothing."""
-        is_statement = isinstance(event, Access) and event.resource.startswith(SQL)
-        return phrases.place(self.evidence(event, "")[0 if is_statement else -1])
+        """The line that made the call, even if it is a library's. A driver's or a store's would say nothing."""
+        is_plumbing = isinstance(event, Access) and event.resource.startswith((SQL, STORE))
+        return phrases.place(self.evidence(event, "")[0 if is_plumbing else -1])
 
     def why_unordered(self, one: Sited, other: Sited) -> str:
         if self.inferred:

@@ -44,6 +44,8 @@ _LIBRARIES = (
     ("langchain_core.language_models.chat_models", "frameworks.langchain", "observe_chat_models"),
     ("langchain_core.language_models.llms", "frameworks.langchain", "observe_text_models"),
     ("langgraph.pregel", "frameworks.langchain", "observe_graphs"),
+    ("langgraph.pregel", "frameworks.langgraph_threads", "observe_updates"),
+    ("langgraph.pregel._loop", "frameworks.langgraph_threads", "observe_loops"),
     ("langgraph.store.base", "frameworks.langgraph_stores", "observe_stores"),
     ("langgraph.store.base.batch", "frameworks.langgraph_stores", "observe_batched_stores"),
     ("agents.run", "frameworks.openai_agents", "observe_runner"),

@@ -54,10 +54,15 @@ def _graph(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
     return hooks.agent(parent, name, version, thread=_thread(args[0], config))
 
 
-def _thread(graph: Any, config: Any) -> Values:
+def thread_settings(graph: Any, config: Any) -> tuple[object, dict[str, Any]]:
+    """The checkpointer, and what names the thread."""
     bound = getattr(graph, "config", None) or {}
     settings = {**(bound.get("configurable") or {}), **config, **(config.get("configurable") or {})}
-    saver = settings.get("__pregel_checkpointer") or getattr(graph, "checkpointer", None)
+    return settings.get("__pregel_checkpointer") or getattr(graph, "checkpointer", None), settings
+
+
+def _thread(graph: Any, config: Any) -> Values:
+    saver, settings = thread_settings(graph, config)
     in_memory = any(base.__name__ == "InMemorySaver" for base in type(saver).__mro__)
     return hooks.thread(settings.get("thread_id"), saver if in_memory else None)
 

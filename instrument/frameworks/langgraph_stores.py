@@ -43,7 +43,7 @@ def _calling(method: str, args: Args, kwargs: Kwargs) -> _Call | None:
 def _called(args: Args, result: Any, call: _Call | None) -> None:
     if call is None:
         return
-    home, access = _home(args[0]), store_items.ending_now(call.site, call.step)
+    home, access = home_of(args[0]), store_items.ending_now(call.site, call.step)
     reached = {} if call.method.endswith(("put", "delete")) else callers.reach_of_result(call.method)
     for verb, namespace, key, value in _operations(call, result):
         item = store_items.resource(home, (*namespace, key))
@@ -75,7 +75,7 @@ def _listed(items: Any) -> Any:
     return items if type(items) in (list, tuple) else ()
 
 
-def _home(store: Any) -> str:
+def home_of(store: Any) -> str:
     """Two stores on one database have the same items."""
     connection = getattr(store, "__dict__", {}).get("conn")
     connection = getattr(connection, "_connection", connection)  # aiosqlite's has a plain one inside.

@@ -1,0 +1,77 @@
+"""LangGraph's threads. A run of a graph loads its thread's last checkpoint, and saves new ones that derive from it.
+
+Of two such runs at once, the one that saves last erases the other. How the checkpointer stores them is housekeeping.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentsan.instrument.frameworks import store_items
+from agentsan.instrument.frameworks.langchain import thread_settings
+from agentsan.instrument.frameworks.langgraph_stores import home_of
+from agentsan.instrument.log import log
+from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.sites import here
+from agentsan.instrument.strands import current
+from agentsan.model.events import Mode
+from agentsan.model.memory import Part
+
+
+@dataclass(frozen=True)
+class _Load:
+    item: str
+    access: store_items.Access
+
+    def write_back(self) -> None:
+        self.access.log(Mode.READ, self.item, Part.BASE)
+        self.access.log(Mode.WRITE, self.item, Part.UPDATE)
+
+
+_loads: Attached[list[_Load]] = Attached(list)
+
+
+def _load(saver: object, settings: Mapping[str, Any]) -> _Load | None:
+    """Naming a checkpoint makes a fork on purpose. A namespace with a task's id in it is that task's alone."""
+    thread, namespace = settings.get("thread_id"), settings.get("checkpoint_ns") or ""
+    if not log.keeping or saver is None or type(saver) is bool:
+        return None
+    if thread is None or settings.get("checkpoint_id") or ":" in namespace:
+        return None
+    item = store_items.resource(f"{home_of(saver)} checkpoints", ("checkpoints", str(thread), namespace))
+    return _Load(item, store_items.Access(here(), (0, current().holds)))
+
+
+def _entering(args: Args, kwargs: Kwargs) -> None:
+    if (loop := args[0]).checkpointer is not None:
+        if (load := _load(loop.checkpointer, loop.checkpoint_config["configurable"])) is not None:
+            _loads.of(loop).append(load)
+
+
+def _saving(args: Args, kwargs: Kwargs) -> None:
+    for load in _loads.get(args[0]) or ():
+        load.write_back()
+
+
+def _updating(args: Args, kwargs: Kwargs) -> _Load | None:
+    config = argument(args, kwargs, 1, "config")
+    return _load(*thread_settings(args[0], config)) if isinstance(config, Mapping) else None
+
+
+def _updated(args: Args, result: object, load: _Load | None) -> None:
+    if load is not None:
+        load.write_back()
+
+
+def observe_loops(module: Any) -> None:
+    if not hasattr(getattr(module, "PregelLoop", None), "_put_checkpoint"):
+        log.blind_spot("runs of a graph that share a thread, in this version of LangGraph")
+        return
+    observe(module.PregelLoop, "_put_checkpoint", _saving)
+    observe(module.SyncPregelLoop, "__enter__", _entering)
+    observe(module.AsyncPregelLoop, "__aenter__", _entering)
+
+
+def observe_updates(pregel: Any) -> None:
+    for name in vars(pregel.Pregel).keys() & {"bulk_update_state", "abulk_update_state"}:
+        observe(pregel.Pregel, name, _updating, _updated)

@@ -1,0 +1,116 @@
+"""Two runs of a graph on one thread erase each other's messages, unless something keeps them apart."""
+
+import pytest
+
+#: Each case has a thread of its own name.
+GRAPHS = """
+import contextlib, operator, typing
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, Send, interrupt
+class State(typing.TypedDict): said: typing.Annotated[list, operator.add]
+def answer(state): return {"said": [interrupt("sure?") if state["said"][-1] == "ask" else "ok"]}
+def build(saver, node=answer): return StateGraph(State).add_node("n", node).add_edge(START, "n").compile(saver)
+def on(name): return {"configurable": {"thread_id": name}}
+HELLO = {"said": ["hello"]}
+"""
+TASKS = """
+lock = asyncio.Lock()
+async def invoked(config, me): await graph.ainvoke(HELLO, config)
+async def saved_at_exit(config, me): await graph.ainvoke(HELLO, config, durability="exit")
+async def streamed_as_events(config, me): [_ async for _ in graph.astream_events(HELLO, config)]
+async def bound(config, me): await graph.with_config(config).ainvoke(HELLO)
+async def two_graphs(config, me): await build(saver).ainvoke(HELLO, config)
+async def updated(config, me): await (invoked(config, me) if me == "a" else graph.aupdate_state(config, HELLO))
+async def locked_for_each_chunk(config, me):
+    chunks = graph.astream(HELLO, config, stream_mode="values")
+    while True:
+        async with lock:
+            if await anext(chunks, None) is None: return
+RACY = invoked, saved_at_exit, streamed_as_events, bound, two_graphs, updated, locked_for_each_chunk
+
+def under_lock(case):
+    async def locked(config, me):
+        async with lock: await case(config, me)
+    locked.__name__ = "locked_" + case.__name__
+    return locked
+async def own_threads(config, me): await graph.ainvoke(HELLO, on(me))
+async def own_savers(config, me): await build(InMemorySaver()).ainvoke(HELLO, config)
+async def no_saver(config, me): await build(None).ainvoke(HELLO, config)
+async def watched(config, me):
+    if me == "a": return await invoked(config, me)
+    await graph.aget_state(config); [_ async for _ in graph.aget_state_history(config)]
+async def forked(config, me):
+    fork = await graph.aupdate_state(seed, HELLO)
+    await graph.ainvoke(HELLO, fork); await graph.ainvoke(HELLO, seed)
+async def left_and_resumed(config, me):
+    async for _ in graph.astream({"said": ["ask"]}, on("left" + me)): break
+    await graph.ainvoke(Command(resume="yes"), on("left" + me))
+async def subgraphs(config, me):
+    inner = build(None)
+    async def both(state, config): await asyncio.gather(inner.ainvoke(HELLO, config), inner.ainvoke(HELLO, config))
+    outer = StateGraph(State).add_node("both", both).add_node("inner", inner)
+    outer.add_conditional_edges(START, lambda state: [Send(name, HELLO) for name in ("both", "both", "inner", "inner")])
+    await outer.compile(saver).ainvoke(HELLO, on("outer" + me))
+CLEAN = *map(under_lock, RACY[:-1]), own_threads, own_savers, no_saver, watched, forked, left_and_resumed, subgraphs
+
+async def main():
+    global saver, graph, seed
+    async with contextlib.AsyncExitStack() as stack:
+        graph = build(saver := await make(stack))
+        await graph.ainvoke(HELLO, on("forked"))
+        seed = (await graph.aget_state(on("forked"))).config
+        for case in (*RACY, *CLEAN):
+            async def first(): await case(on(case.__name__), "a"); next_turn()
+            async def second(ready): await aturn(ready); await case(on(case.__name__), "b")
+            await asyncio.gather(first(), second(_turn[0] + 1))
+        await asyncio.gather(invoked(on("at_once"), "a"), invoked(on("at_once"), "b"))
+        print((await graph.aget_state(on("at_once"))).values["said"].count("hello"))
+asyncio.run(main())
+"""
+RACY = ["invoked", "saved_at_exit", "streamed_as_events", "bound", "two_graphs", "updated", "locked_for_each_chunk"]
+SAVERS = {
+    "memory": "async def make(stack): return InMemorySaver()",
+    "sqlite": """from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+async def make(stack): return await stack.enter_async_context(AsyncSqliteSaver.from_conn_string("threads.db"))""",
+}
+
+
+def lost(result):
+    assert (result.report["exit_status"], result.run["losses"]) == (0, []), result.stderr
+    assert {one["rule"] for one in result.findings} == {"lost-update"}
+    assert all(one["evidence"][0]["file"] == "app.py" and "app.py:" in one["fix"] for one in result.findings)
+    return {name.removeprefix("store:checkpoints/") for one in result.findings for name in one["resources"]}
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+def test_tasks(workspace, saver):
+    result = workspace.run(GRAPHS + SAVERS[saver] + TASKS)
+    assert lost(result) == {*RACY, "at_once"}
+    assert result.stdout == "1\n"
+
+
+def test_threads_and_processes(workspace):
+    source = """
+import multiprocessing
+from langgraph.checkpoint.sqlite import SqliteSaver
+def talk(name, file="threads.db"):
+    with SqliteSaver.from_conn_string(file) as saver: build(saver).invoke(HELLO, on(name))
+lock, graph = threading.Lock(), build(InMemorySaver())
+def locked():
+    with lock: talk("locked"); graph.update_state(on("locked"), HELLO, "n")
+async def streamed_by_jobs(guard):
+    async with guard:
+        chunks = graph.stream(HELLO, on("jobs"), stream_mode="values")
+        while await asyncio.to_thread(next, chunks, None): pass
+async def main(guard): await asyncio.gather(streamed_by_jobs(guard), streamed_by_jobs(guard))
+talk("threads")
+children = [multiprocessing.get_context("fork").Process(target=talk, args=["processes"]) for _ in "ab"]
+[one.start() for one in children]; [one.join() for one in children]
+together(*[lambda: talk("threads")] * 2)
+together(*[lambda: talk("private", ":memory:")] * 2)
+together(locked, locked)
+graph.batch([HELLO] * 2, on("batch")); graph.batch([HELLO] * 2, [on("one"), on("other")])
+asyncio.run(main(asyncio.Lock()))
+"""
+    assert lost(workspace.run(GRAPHS + source)) == {"threads", "processes", "batch"}
