@@ -64,7 +64,9 @@ async def main():
             async def first(): await case(on(case.__name__), "a"); next_turn()
             async def second(ready): await aturn(ready); await case(on(case.__name__), "b")
             await asyncio.gather(first(), second(_turn[0] + 1))
-        await asyncio.gather(invoked(on("at_once"), "a"), invoked(on("at_once"), "b"))
+        async def slow(state): next_turn(); await aturn(_turn[0] + 1)
+        async def meanwhile(ready): await aturn(ready); await invoked(on("at_once"), "b"); next_turn()
+        await asyncio.gather(build(saver, slow).ainvoke(HELLO, on("at_once")), meanwhile(_turn[0] + 1))
         print((await graph.aget_state(on("at_once"))).values["said"].count("hello"))
 asyncio.run(main())
 """
@@ -87,7 +89,7 @@ def lost(result):
 def test_tasks(workspace, saver):
     result = workspace.run(GRAPHS + SAVERS[saver] + TASKS)
     assert lost(result) == {*RACY, "at_once"}
-    assert result.stdout == "1\n"
+    assert result.stdout == "1\n"  # Of two messages.
 
 
 def test_threads_and_processes(workspace):

@@ -61,7 +61,7 @@ def test_sync_and_async_handlers_run_together_as_branches_with_their_contracts(w
 SHARING = """
     def handlers(one):
         write(one.id)
-        if one.id in "ab": write("cache")
+        if one.id in "ab": write("cache"); turn() if one.id == "a" else next_turn()
 """
 TWO_WAVES = [subtask(name, writes=[name], after="ab" * (name in "cd"), command=f"touch {name}") for name in "abcd"]
 

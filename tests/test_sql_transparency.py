@@ -68,7 +68,7 @@ for _ in range(2):  # By default, one shows only in `__main__`, and once for eac
     db.executescript("SELECT old()")
     cursor = db.execute("SELECT 1 LIMIT 1"); cursor.row_factory = old; cursor.fetchall()
     db.execute("SELECT :day" if sys.version_info < (3, 14) else "SELECT ?", [datetime.date.today()])
-    sqlite3.connect(":memory:", 5).close()
+    sys.version_info < (3, 15) and sqlite3.connect(":memory:", 5).close()
 warnings.filterwarnings("always", module="aiosqlite")
 async def main():
     async with aiosqlite.connect(":memory:") as db: await db.execute("SELECT ?", [Old()])
