@@ -1,7 +1,9 @@
 """What `run`, `branch`, `tool` and `access` return: a context manager that is also a decorator."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
+from types import FunctionType, MethodType
 from typing import Any, Generic, TypeVar
 
 from agentsan.instrument.patching import Args, Kwargs
@@ -83,8 +85,28 @@ def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", "call"))
 
 
+def signature_of(function: Any) -> inspect.Signature:
+    """Leaves deferred annotations alone: they may name what is not defined yet, or set off a lazy import."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(_unannotated(function), annotation_format=Format.STRING)
+    return inspect.signature(function)
+
+
+def _unannotated(function: Any) -> Any:
+    inner = inspect.unwrap(function, stop=lambda one: hasattr(one, "__signature__") or type(one) is MethodType)
+    if type(inner) is MethodType:
+        return MethodType(_unannotated(inner.__func__), inner.__self__)
+    if type(inner) is not FunctionType:
+        return inner
+    bare = FunctionType(inner.__code__, {}, None, inner.__defaults__, inner.__closure__)
+    bare.__kwdefaults__, bare.__dict__ = inner.__kwdefaults__, inner.__dict__
+    return bare
+
+
 def binder(function: Any) -> Callable[[Args, Kwargs], Mapping[str, object] | None]:
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     rest = next((name for name, one in signature.parameters.items() if one.kind is one.VAR_KEYWORD), None)
     names = list(signature.parameters)
     is_plain = all(one.kind is one.POSITIONAL_OR_KEYWORD for one in signature.parameters.values())

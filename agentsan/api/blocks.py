@@ -1,11 +1,10 @@
 """`branch`, `tool` and `access`."""
 
-import inspect
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, overload
 
-from agentsan.api.block import Block, Decorated, binder, is_bare, limits, name_of
+from agentsan.api.block import Block, Decorated, binder, is_bare, limits, name_of, signature_of
 from agentsan.instrument import declared
 from agentsan.instrument.digests import Contexts
 from agentsan.instrument.log import log
@@ -122,7 +121,7 @@ def _is_same_call(parent: Scope, name: str) -> bool:
 
 def _check_arguments(declarations: Declarations, function: Any) -> None:
     if wanted := declarations.arguments():
-        parameters = inspect.signature(function).parameters
+        parameters = signature_of(function).parameters
         if not any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
             for name in sorted(wanted - parameters.keys()):
                 hint = suggestion(name, parameters) if parameters else "it takes none"
