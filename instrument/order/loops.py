@@ -110,9 +110,10 @@ def _task_behind(function: Any) -> Any:
     return task if hasattr(task := function.__self__, "get_coro") else None
 
 
-def _observe_handles(handle: Any) -> None:
+def _observe_handles(events: Any) -> None:
     """Every step of every task passes here, so the wrapper is made to measure."""
-    make = handle.__init__
+    handle = events.Handle
+    make, thread_safe = handle.__init__, getattr(events, "_ThreadSafeHandle", handle)  # From Python 3.14.
 
     @functools.wraps(make)
     def __init__(self: Any, callback: Any, args: Any, loop: Any, context: Any = None) -> None:
@@ -121,7 +122,8 @@ def _observe_handles(handle: Any) -> None:
             if log.on and not running.muted:
                 try:
                     callback = self._callback  # Someone else's wrapper may have put in another.
-                    self._callback = scheduled(callback, self._args, type(self) is handle) or callback
+                    in_turn = type(self) is handle or type(self) is thread_safe
+                    self._callback = scheduled(callback, self._args, in_turn) or callback
                     if self._source_traceback:
                         del self._source_traceback[-1]
                 except Exception as fault:
@@ -163,7 +165,7 @@ def observe_asyncio(asyncio: Any) -> None:
     tasks.install(asyncio)
     task_groups.observe_group(asyncio.TaskGroup)
     tasks.observe_cancellation(asyncio)
-    _observe_handles(asyncio.Handle)
+    _observe_handles(asyncio.events)
     _observe_running(asyncio.BaseEventLoop)
     _observe_unknown_loops(asyncio)
     messages.observe_event(asyncio.Event)
