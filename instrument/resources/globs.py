@@ -15,7 +15,8 @@ def pattern_behind(frame: FrameType | None) -> str:
         if frame is None or not (module in ("glob", "os") or module.startswith("pathlib")):
             break
         if (pattern := _pattern_of(frame)) is not None:
-            return pattern
+            # Python 3.14 ends it with `\z`, which the analyser's Python may be too old to read.
+            return pattern[:-1] + "Z" if pattern.endswith(r"\z") else pattern
         frame = frame.f_back
     return ""
 
