@@ -37,6 +37,12 @@ def _changed_variable(name: Any, value: object = None) -> None:
         _touch(Mode.WRITE, ENV + os.fsdecode(name))
 
 
+def _cleared_variables() -> None:
+    """From Python 3.15, `os.environ.clear` does not remove them one by one."""
+    for name in os.environ:
+        _touch(Mode.WRITE, ENV + name)
+
+
 def _reading_cwd(args: Args, kwargs: Kwargs) -> None:
     _touch(Mode.READ, CWD)
 
@@ -45,6 +51,7 @@ AUDITED = {
     "os.chdir": lambda path: _touch(Mode.WRITE, CWD),
     "os.putenv": _changed_variable,
     "os.unsetenv": _changed_variable,
+    "os._clearenv": _cleared_variables,
 }
 
 
