@@ -148,12 +148,13 @@ def _keys_for(args: Args) -> list[str]:
 
 def install() -> None:
     observe(os, "write", lambda args, kwargs: _send(_keys_for(args)))
-    observe(
-        os,
-        "read",
-        after=lambda args, data, note: _receive(_keys_for(args), data),
-        failed=lambda args, error, note: _hung_up(_keys_for(args), error),
-    )
+    for name in {"read", "readinto"} & vars(os).keys():  # The second is from Python 3.14.
+        observe(
+            os,
+            name,
+            after=lambda args, data, note: _receive(_keys_for(args), data),
+            failed=lambda args, error, note: _hung_up(_keys_for(args), error),
+        )
     handles.on_descriptor.append(_opened)
 
 
