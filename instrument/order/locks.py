@@ -27,6 +27,7 @@ _WRAPPERS = (
     "LockAdapter.",
     "SemaphoreAdapter.",
     "Queue.put",
+    *("serialize_iterator.", "synchronized_iterator.", "concurrent_tee", "_concurrent_tee."),
 )
 _OURS, _USER = Role.OURS, Role.USER  # Looking up a member is slow in Python 3.11.
 _PROGRAM = (Role.USER, Role.LIBRARY)
