@@ -2,6 +2,7 @@
 
 import _thread
 import atexit
+import sys
 import threading
 from typing import Any
 
@@ -13,7 +14,7 @@ from agentsan.instrument.order.locks import client
 from agentsan.instrument.patching import Args, Attached, Kwargs, caller, guarded, observe
 from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import Role, here, name_of
-from agentsan.instrument.strands import Mark, Strand, current, expected
+from agentsan.instrument.strands import Mark, Strand, active, current, expected
 from agentsan.model.events import Kind
 from agentsan.model.moments import Moment
 
@@ -21,8 +22,10 @@ from agentsan.model.moments import Moment
 class _Life:
     strand: Strand | None = None
     end: Mark | None = None
-    given_up = False
+    given_up = inherits_context = False
 
+
+_INHERITING = bool(getattr(sys.flags, "thread_inherit_context", False))  # The default without the GIL.
 
 _lives = Attached(_Life)
 _awaited_at_exit = Relay()
@@ -35,11 +38,14 @@ def _starting(args: Args, kwargs: Kwargs) -> None:
         name = name_of(work) or (name_of(type(thread).run) and type(thread).__name__)
         site = pools.site_of_worker() if getattr(work, "__module__", "") == "concurrent.futures.thread" else None
         life.strand = Strand(Kind.THREAD, current().fork(), name, site or here())
+        life.inherits_context = _INHERITING and thread._context is None
 
 
 def _enter(args: Args, kwargs: Kwargs) -> Strand | None:
+    if (life := _lives.of(args[0])).inherits_context:  # Or all of a worker's jobs would be in its starter's scope.
+        args[0]._context.run(active.set, None)
     # It is current before it starts, so that its start is kept for the run that it is in.
-    running.strand = strand = _lives.of(args[0]).strand
+    running.strand = strand = life.strand
     return strand and strand.start()
 
 
