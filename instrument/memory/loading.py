@@ -113,7 +113,8 @@ def _within(code: CodeType) -> Iterator[CodeType]:
 @contextmanager
 def _quietly() -> Iterator[None]:
     """Unlike `catch_warnings`, this is safe among threads, and does not make old warnings show again."""
-    filters: list[object] = warnings.filters  # type: ignore[assignment]
+    # From Python 3.14, a context may have filters of its own.
+    filters: list[object] = getattr(warnings, "_get_filters", lambda: warnings.filters)()  # type: ignore[assignment]
     filters.insert(0, _QUIET)
     try:
         yield
