@@ -31,6 +31,8 @@ _LIBRARIES = (
     ("aiohttp.web_server", "order.web_servers", "observe_aiohttp"),
     ("uvicorn.server", "order.web_servers", "observe_uvicorn"),
     ("uvloop", "order.protocols", "observe_uvloop"),
+    ("_interpreters", "resources.interpreters", "observe_interpreters"),
+    ("_interpqueues", "resources.interpreters", "observe_queues"),
     ("sqlite3", "sql.sqlite", "observe_sqlite"),
     ("aiosqlite.core", "sql.sqlite", "observe_aiosqlite"),
     ("psycopg", "sql.postgres", "observe_psycopg"),

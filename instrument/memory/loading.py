@@ -18,6 +18,7 @@ from types import CodeType
 
 from agentsan.instrument.log import log, muted, own_work
 from agentsan.instrument.memory import callers, unwaited_sets
+from agentsan.instrument.memory.originals import definitions, replaced, within
 from agentsan.instrument.memory.rewriting import Rewriter
 from agentsan.instrument.order import rosters
 from agentsan.instrument.sites import Role, classify
@@ -68,21 +69,22 @@ def _module_names(file: str) -> Iterator[str]:
 
 
 def _watch(code: CodeType, file: str) -> None:
-    if not _definitions(code) or not os.path.isfile(file):  # A script may come through a pipe.
+    if not definitions(code) or not os.path.isfile(file):  # A script may come through a pipe.
         return
     is_main = getattr(sys.modules.get("__main__"), "__file__", None) == file
     rewriter = Rewriter(file, "" if is_main else next(_module_names(file), os.path.basename(file)[:-3]) + ".")
     with _quietly():
         if (tree := _parse(file, for_pytest="@pytest_ar" in code.co_names)) is None:
             return
-        plain = _definitions(compile(tree, _ALIAS, "exec", dont_inherit=True))
-        if any("add_done_callback" in one.co_names for one in _within(code)):
+        plain = definitions(compile(tree, _ALIAS, "exec", dont_inherit=True))
+        if any("add_done_callback" in one.co_names for one in within(code)):
             rosters.forgetting.update((file, line) for line in unwaited_sets.lines_in(tree))
         rewriter.rewrite(tree)
-        watched = _definitions(compile(tree, _ALIAS, "exec", dont_inherit=True))
+        watched = definitions(compile(tree, _ALIAS, "exec", dont_inherit=True))
     # A definition that differs from the source, as when another tool has rewritten it, stays as it is.
     versions = dict(zip(plain, watched, strict=True))
     callers.statements[file] = rewriter.lines
+    replaced[file] = [one for one in definitions(code) if one in versions]
     for index, constant in enumerate(code.co_consts):
         if type(constant) is CodeType and constant in versions:
             _replace(code.co_consts, index, rewriter.calls.bind(versions[constant], file))
@@ -98,16 +100,6 @@ def _parse(file: str, *, for_pytest: bool) -> ast.Module | None:
     if for_pytest and (explain := getattr(sys.modules.get("_pytest.assertion.rewrite"), "rewrite_asserts", None)):
         explain(tree, source, _ALIAS)
     return tree
-
-
-def _definitions(code: CodeType) -> list[CodeType]:
-    return [constant for constant in code.co_consts if type(constant) is CodeType]
-
-
-def _within(code: CodeType) -> Iterator[CodeType]:
-    for definition in _definitions(code):
-        yield definition
-        yield from _within(definition)
 
 
 @contextmanager
