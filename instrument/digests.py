@@ -21,7 +21,7 @@ from agentsan.instrument.sites import Role, role_of
 _MOST_VALUES, _DEEPEST, _MOST_BYTES = 5_000, 30, 16 << 20
 
 _TEXTS = (str, bytes, bytearray)
-_FROZEN_DICT: Any = getattr(builtins, "frozendict", dict)  # From Python 3.15.
+FROZEN_DICT: Any = getattr(builtins, "frozendict", dict)  # From Python 3.15.
 _VALUE_MODULES = ("datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid")
 #: A library's objects with such names are how a call is made, not what it asks for.
 _CARRIERS = ("Client", "Session", "Connection", "Lock", "Semaphore", "Logger")
@@ -101,8 +101,8 @@ class _Speller:
             return self._text(value)
         if kind is tuple or kind is list:
             return "[" + ",".join(self._each(value, depth)) + "]"
-        if issubclass(kind, (dict, _FROZEN_DICT)):
-            entries = (dict if issubclass(kind, dict) else _FROZEN_DICT).items(value)
+        if issubclass(kind, (dict, FROZEN_DICT)):
+            entries = (dict if issubclass(kind, dict) else FROZEN_DICT).items(value)
             pairs = [f"[{self.spell(key, depth + 1)},{self.spell(one, depth + 1)}]" for key, one in entries]
             return "{" + ",".join(sorted(pairs)) + "}"
         for plain in (list, tuple, deque, set, frozenset):

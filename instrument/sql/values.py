@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import TypeGuard, TypeVar
 
+from agentsan.instrument.digests import FROZEN_DICT
 from agentsan.instrument.log import log
 from agentsan.instrument.sql.templates import Slot
 from agentsan.model import urls
@@ -52,6 +53,8 @@ def _value(slot: Slot, parameters: object) -> object:
         return slot.literal
     if is_a(parameters, dict):
         return dict.get(parameters, slot.name)
+    if is_a(parameters, FROZEN_DICT):
+        return FROZEN_DICT.get(parameters, slot.name)
     if is_a(parameters, list):
         parameters = tuple(list.__iter__(parameters))
     if is_a(parameters, tuple) and 0 <= slot.position < tuple.__len__(parameters):
