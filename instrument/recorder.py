@@ -89,7 +89,7 @@ class Recorder:
     def carry_on(self, labels: dict[str, Any]) -> None:
         """In a forked child: what the parent had yet to write is the parent's to write."""
         log.events.clear()
-        log.accesses, log.copy = 0, None
+        log.reached_out, log.copy = False, None
         nesting.reseed()
         self.sink.restart(labels)
         self.speaks_for_run = False

@@ -5,7 +5,7 @@ from typing import Any
 
 from agentsan.instrument.log import log, running
 from agentsan.instrument.sites import NOWHERE, Site
-from agentsan.instrument.strands import UNORDERED, Strand, active, current, scope_here
+from agentsan.instrument.strands import UNORDERED, Mark, Strand, active, current, scope_here
 from agentsan.model import attributes
 from agentsan.model.events import How, Kind, Tag
 
@@ -18,6 +18,7 @@ class _Family:
     def __init__(self) -> None:
         self.session: dict[str, Any] = {}
         self.crowded = False  # There is another process, so pipes and sockets may carry order.
+        self.preloaded: Mark | None = None  # What the fork server did before it made this process.
         self.name: Callable[[], str] = str
 
     @property
@@ -52,4 +53,5 @@ def become(kind: Kind, key: str) -> Strand:
     running.strand = strand = Strand(kind, UNORDERED)
     strand.scope = None
     link(How.BEGIN, key)
+    strand.join(family.preloaded)
     return strand

@@ -18,6 +18,8 @@ _MODULES = (
     ("multiprocessing.queues", "multiprocess", "observe_queues"),
     ("multiprocessing.synchronize", "process_locks", "observe_synchronize"),
     ("multiprocessing.managers", "process_locks", "observe_managers"),
+    ("multiprocessing.forkserver", "fork_server", "observe_server"),
+    ("multiprocessing.popen_forkserver", "fork_server", "observe_callers"),
     ("multiprocessing.pool", "process_pools", "observe_pool"),
     ("concurrent.futures.process", "process_pools", "observe_executor"),
     ("joblib.externals.loky.process_executor", "process_pools", "observe_executor"),

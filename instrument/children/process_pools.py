@@ -96,7 +96,8 @@ def between_jobs(args: Args, kwargs: Kwargs) -> bool:
         return False
     if _duty.own is None:
         _duty.own = worker = current()
-        _duty.prepared = worker.mark() if log.accesses else None
+        # The worker follows whoever happened to start it, so a job follows the worker only if that can matter.
+        _duty.prepared = worker.mark() if log.reached_out else None
     elif (job := current()) is not _duty.own:
         job.end()
     running.strand = _duty.own

@@ -54,7 +54,7 @@ def _starting(fork_exec: Function) -> Function:
 
 
 def _fork_exec(opened: list[int], args: Args, kwargs: Kwargs) -> Rewritten:
-    """The arguments are those of `_posixsubprocess.fork_exec`, which are the same from 3.11 to 3.13."""
+    """The arguments are those of `_posixsubprocess.fork_exec`, whose first 22 are the same from 3.11 to 3.15."""
     words, names, _, kept, folder, entries, _, to_child, from_child, _, from_errors, _, _, errors, restore = args[:15]
     talks = max(to_child, from_child, from_errors) >= 0 and not _called_from("run", "call")
     plain = args[17:20] == (None, None, None) and args[21] in _HARMLESS_PREPARATIONS  # The same user, and no limits.
@@ -163,10 +163,12 @@ def _executing(real: Function, finish: Callable[[], None]) -> Function:
 def _spawn_python(args: Args, kwargs: Kwargs) -> Rewritten:
     """How multiprocessing and loky call `fork_exec`. A fork server is started by whoever happens to need it first."""
     untouched.forget_all()
-    if len(args[0]) < 2 or ".resource_tracker import " in os.fsdecode(args[0][-1]):
+    words = list(map(os.fsdecode, args[0]))
+    code = words[words.index("-c") + 1] if "-c" in words[:-1] else ""  # The script's arguments may follow it.
+    if len(words) < 2 or ".resource_tracker import " in code:
         return None
     family.crowded, origin = True, "server"
-    if "multiprocessing.forkserver" not in os.fsdecode(args[0][-1]):
+    if "multiprocessing.forkserver" not in code:
         link(How.FORK, origin := new_token(), here())
     with own_work():
         given = os.environ if args[5] is None else dict(os.fsdecode(entry).split("=", 1) for entry in args[5])

@@ -5,7 +5,7 @@ from agentsan.instrument.resources import thread_files
 from agentsan.instrument.sites import Site
 from agentsan.instrument.strands import Holds, current, scope_here
 from agentsan.model.events import Mode, Tag
-from agentsan.model.resources import FILE
+from agentsan.model.resources import FILE, is_per_process
 
 
 def record(
@@ -37,6 +37,7 @@ def record(
         scope.note_access(resource)
     owner = scope.id if scope is not None else 0
     strand.record(Tag.ACCESS, site, mode, resource, traits, strand.loop, step, grips, pattern, owner)
-    log.accesses += 1
+    if not (log.reached_out or is_per_process(resource)):
+        log.reached_out = True
     if log.hurry is not None and mode is not Mode.READ:
         log.hurry(False)

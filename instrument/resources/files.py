@@ -43,11 +43,20 @@ def _is_in(frame: FrameType, module: str, function: str = "") -> bool:
     return str(frame.f_globals.get("__name__")).startswith(module) and function in frame.f_code.co_name
 
 
+def _imports_main(frame: FrameType) -> bool:
+    """multiprocessing runs the script again in a fresh child. Reading it is an import."""
+    while _is_in(frame, "runpy") and frame.f_back is not None:
+        frame = frame.f_back
+    return _is_in(frame, "multiprocessing.spawn", "_fixup_main_from_path")
+
+
 def _opened(path: Any, mode: object, flags: int) -> None:
     call = handles.opening
     if isinstance(path, int) or (call.delegated and mode is not None) or flags & _TMPFILE == _TMPFILE:
         return
     if (site := unless_housekeeping(ours=2)) is None:
+        return
+    if site[3].startswith("multiprocessing.") and _imports_main(program_frame()):
         return
     target = resolve(path, call.dir_fd if mode is None else None, follow=not flags & os.O_EXCL)
     if target is None or target.is_folder:
