@@ -1,7 +1,7 @@
 """multiprocessing's fork server, which must not pass one caller's order on to the next, or to its children.
 
-What it preloads is the exception. Current Pythons run the script's top level there, once for all the children. That comes
-after whoever started the server, and if it touches anything that others can, before each child and each caller.
+What it preloads is the exception. Current Pythons run the script's top level there, once for all the children. That
+comes after whoever started the server, and if it touches anything that others can, before each child and each caller.
 """
 
 import os
