@@ -235,11 +235,11 @@ PROGRAMS = rows(
                 [],
                 """
                 import agentsan
-                with futures.ThreadPoolExecutor(1) as pool:
-                    with agentsan.run("first"): pool.submit(int).result()
-                    with agentsan.run("second") as run:
-                        job = pool.submit(write); write(); job.result()
-                assert [one.rule for one in run.report.findings] == ["race"]
+                with agentsan.run() as run, futures.ThreadPoolExecutor(1) as pool:
+                    with agentsan.branch("first"): pool.submit(int).result()
+                    with agentsan.branch("second"): pool.submit(write)
+                    write()
+                assert "second" in run.report.findings[0].message
                 """,
             ),
             "template-strings": (
