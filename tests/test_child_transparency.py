@@ -27,6 +27,8 @@ attempt(["renamed", "-c", "echo $0"], executable="/bin/sh"); attempt(["cat"], in
 attempt(["grep", "^Sig[IB]", "/proc/self/status"]); attempt(["grep", "^SigI", "/proc/self/status"], restore_signals=False)
 attempt(["ls", "/proc/self/fd"]); attempt(["sh", "-c", "umask"], umask=0o27)
 attempt([sys.executable, "-c", "import os; print(sorted(os.environ), os.listdir('/proc/self/fd'))"], env={"LANG": "C.UTF-8"})
+os.environ["GONE"] = "1"; os.unsetenv("GONE"); os.putenv("IN_C", b"\\xff=")
+attempt(["printenv", "IN_C", "GONE"]); attempt([sys.executable, "-c", "import os; print(ascii(os.getenv('IN_C')), os.getenv('GONE'))"])
 out, into = os.pipe()
 child = subprocess.Popen(["bash", "-c", f"echo told >&{into}; exec {into}>&-; read word"], pass_fds=[into], stdin=subprocess.PIPE)
 os.close(into); print(open(out).read()); child.communicate(b"\\n")

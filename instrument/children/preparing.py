@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from agentsan.instrument.children import commands, launching
+from agentsan.instrument.children.environment import inherited
 from agentsan.instrument.children.launching import Launch
 from agentsan.instrument.children.links import family, link, new_token
 from agentsan.instrument.log import log, own_work
@@ -55,7 +56,7 @@ def prepare(
 
 def _describe(names: Iterable[Any], words: Iterable[Any], folder: Any, environment: Any) -> commands.Command | None:
     try:
-        given = os.environ if environment is None else environment
+        given = inherited() if environment is None else environment
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
         found = [one for name in names for one in commands.candidates(os.fsdecode(name), variables)]
         place = os.path.abspath(os.fsdecode(folder or "."))

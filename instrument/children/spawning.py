@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from agentsan.instrument.children import commands, launching, pipes
+from agentsan.instrument.children.environment import inherited
 from agentsan.instrument.children.launching import Launch
 from agentsan.instrument.children.links import family, link, new_token
 from agentsan.instrument.children.preparing import Rewrite, Rewritten, prepare, rewriting
@@ -109,7 +110,7 @@ def _posix_spawn(searches: bool) -> Rewrite:
     def rewrite(args: Args, kwargs: Kwargs) -> Rewritten:
         if len(args) != 3 or not isinstance(args[0], str | bytes | os.PathLike):
             return None
-        names = commands.candidates(os.fsdecode(args[0]), os.environ) if searches else [os.path.abspath(args[0])]
+        names = commands.candidates(os.fsdecode(args[0]), inherited()) if searches else [os.path.abspath(args[0])]
         started = prepare(names, args[1], None, args[2], wrap=not kwargs.get("resetids"), default_signals=False)
         return started and (started.launch[:3], kwargs, lambda pid: pid and started.then(pid))
 
@@ -130,7 +131,8 @@ def _system(args: Args, kwargs: Kwargs) -> Rewritten:
     if not started.launch.launched:
         return args, kwargs, then
     with own_work():
-        changes = [f"{key}={one}" for key, one in started.launch.environment.items() if os.environ.get(key) != one]
+        before = inherited()
+        changes = [f"{key}={one}" for key, one in started.launch.environment.items() if before.get(key) != one]
     return (f"export {shlex.join(changes or ['PWD'])}; exec {shlex.join(started.launch.words)}",), {}, then
 
 
@@ -171,7 +173,7 @@ def _spawn_python(args: Args, kwargs: Kwargs) -> Rewritten:
     if "multiprocessing.forkserver" not in code:
         link(How.FORK, origin := new_token(), here())
     with own_work():
-        given = os.environ if args[5] is None else dict(os.fsdecode(entry).split("=", 1) for entry in args[5])
+        given = inherited() if args[5] is None else dict(os.fsdecode(entry).split("=", 1) for entry in args[5])
         environment = launching.with_recorder(given, {**family.session, "origin": origin})
     return (*args[:5], _entries(environment), *args[6:]), kwargs, lambda pid: None
 
