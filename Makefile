@@ -35,7 +35,7 @@ lowest: $(VENV)/.installed-test
 	$(BIN)/python tests/lowest.py $(PARTS)
 
 # Each is a command or a path, and gets an environment named after its version.
-PYTHONS ?= python3.12 python3.13
+PYTHONS ?= python3.12 python3.13 python3.14 python3.15
 
 pythons:
 	@set -e; for python in $(PYTHONS); do \

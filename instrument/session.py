@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agentsan.instrument import scopes, strands
+from agentsan.instrument import pythons, scopes, strands
 from agentsan.instrument.children import probes as children
 from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import watching
@@ -37,6 +37,7 @@ def start(session: dict[str, Any]) -> None:
     whole = scopes.Scope(ScopeKind.RUN, labels[attributes.RUN_NAME], None, dict(labels), run)
     scopes.outermost.append(whole.open(site=NOWHERE, logged=False))
     strands.current().start()
+    pythons.note_if_newer()
     if is_child:
         children.join_family(session, recorder)
     if session.get("steering"):

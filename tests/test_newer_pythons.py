@@ -304,3 +304,15 @@ def test_any_python_can_read_a_globs_pattern(workspace):
 @pytest.mark.parametrize("kind", [dict, digests.FROZEN_DICT])
 def test_a_mapping_is_digested_by_its_items(kind):
     assert digests.of(kind(a=1, b=2)) == digests.of({"b": 2, "a": 1}) != digests.of(kind(a=1, b=3))
+
+
+def test_a_python_newer_than_we_know_is_a_blind_spot(workspace):
+    source = """
+        import sys, agentsan
+        from agentsan.instrument import pythons
+        for pythons.NEWEST in sys.version_info[:2], (3, 10):
+            with agentsan.run() as run: pass
+            print(run.report.verdict, *run.report.blind_spots)
+    """
+    printed = workspace.execute(sys.executable, workspace.write("app.py", source)).stdout
+    assert printed == "clean\nclean whatever is new in this Python: agentsan knows them up to 3.10\n"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentsan.config import settings
-from agentsan.instrument import scopes, spans
+from agentsan.instrument import pythons, scopes, spans
 from agentsan.instrument.ledgers import Ledger
 from agentsan.instrument.log import log, own_work
 from agentsan.instrument.meters import Meter
@@ -94,7 +94,10 @@ def open_run(name: str, request: Request, site: Site | None, workspace: str, con
         if request.analyze and not scopes.outermost:
             _announce(run, run.workflow)
     meter = Meter(name, labels.budget_in(values)) if request.enforce else None
-    return Scope(ScopeKind.RUN, name, parent, values, run).open(site=site, nest=True, meter=meter)
+    scope = Scope(ScopeKind.RUN, name, parent, values, run).open(site=site, nest=True, meter=meter)
+    if request.probes:
+        pythons.note_if_newer()
+    return scope
 
 
 def _workflows_around(scope: Scope | None) -> Iterator[str]:
