@@ -238,6 +238,7 @@ class Slot:
         self.client = httpx.AsyncClient(transport=httpx.MockTransport(lambda request: httpx.Response(200)))
         self.busy, self.free, self.owner, self.state, self.word, self.load = False, True, None, State.IDLE, "idle", 0
         self.flags, self.table, self.in_use, self.lock = [False], {"busy": False}, set(), asyncio.Lock()
+    def is_free(self): return self.owner is None
 async def get(slot):
     await asyncio.sleep(0)
     await slot.client.get("http://api.test/")
@@ -274,6 +275,12 @@ async def by_list(slot, name, user):
 async def by_set(slot, name, user):
     while slot in slot.in_use: await asyncio.sleep(0)
     slot.in_use.add(slot); await work(slot, name, user); slot.in_use.discard(slot)
+async def by_method(slot, name, user):
+    while not slot.is_free(): await asyncio.sleep(0)
+    slot.owner = user; await work(slot, name, user); slot.owner = None
+async def by_table(slot, name, user):
+    key = next(key for key in slot.table if not slot.table[key])
+    slot.table[key] = True; await work(slot, name, user); slot.table[key] = False
 async def by_lease(slot, name, user):
     async with leased(slot): await work(slot, name, user)
 async def by_helper_tasks(slot, name, user):
@@ -314,6 +321,13 @@ async def only_set_up(slot, name, user):
 async def only_seen(slot, name, user):
     if user not in slot.in_use: slot.in_use.add(user)
     await work(slot, name, user)
+async def only_announced(slot, name, user):
+    slot.table[name] = True; await work(slot, name, user); slot.table[name] = False
+async def only_shown(slot, name, user):
+    repr(slot.word); slot.word = "busy"; await work(slot, name, user); slot.word = "idle"
+async def members_of_their_own(slot, name, user):
+    while user in slot.in_use: await asyncio.sleep(0)
+    slot.in_use.add(user); await work(slot, name, user); slot.in_use.discard(user)
 async def shared_within_a_turn(slot, name, user):
     take([slot])
     await asyncio.gather(work(slot, name, user), work(slot, name, user + "2")); slot.busy = False
@@ -358,10 +372,10 @@ def in_turn(n, user): turn(first + n); job(user); next_turn()
 for one in [thread(in_turn, n, user) for n, user in enumerate("abc")]: one.join()
 """
 POOLED = ["busy", "free", "owner", "state", "word", "list", "set", "lease", "helper_tasks", "dispatcher"]
-POOLED += ["busy_and_set_twice", "busy_with_a_guest", "busy_and_blanked"]
+POOLED += ["busy_and_set_twice", "busy_with_a_guest", "busy_and_blanked", "method", "table"]
 NOT_POOLED = ["used_after_release", "set_before_the_claim", "never_tested", "item_never_tested", "tested_before_a_wait"]
 NOT_POOLED += ["flags_of_their_own", "only_counted", "only_set_up", "only_seen", "shared_within_a_turn"]
-NOT_POOLED += ["not_taken_by_all"]
+NOT_POOLED += ["not_taken_by_all", "only_announced", "only_shown", "members_of_their_own"]
 
 
 def test_a_busy_flag_excuses_only_those_whom_it_keeps_apart(workspace):

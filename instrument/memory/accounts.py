@@ -139,10 +139,11 @@ def _switch(point: Point, place: Place, value: object, cell: Cell, account: _Acc
     if old == new or turns.change(cell.resource, new, is_cleared=value is False or value is None):
         return
     strand = current()
-    if (reading := next(reversed(account.readings.values()), None)) is not None and reading.writes == account.writes:
+    tests = (one for one in reversed(account.readings.values()) if one.point.asks)
+    if (reading := next(tests, None)) is not None and reading.writes == account.writes:
         is_tested = reading.step == strand.step != 0 or any(hold in strand.holds for hold in reading.holds)
-    else:  # The search of a container for a free item is not seen.
-        is_tested = point.picks
+    else:  # The search of a list for a free item is not seen.
+        is_tested = point.picks and type(place.owner) is list
     if is_tested:
         turns.take(cell.resource, old)
 

@@ -37,6 +37,7 @@ class Expressions:
     ) -> None:
         self._calls, self._home, self._flow, self._variables, self._nested = calls, home, flow, variables, nested
         self._purposes: dict[ast.AST, Purpose] = {}
+        self._questions: set[ast.AST] = set()
         self._points: dict[ast.AST, Point] = {}  # The first that was made for each node.
         self._keys_set: dict[str, dict[object, None]] = {}  # So far, by the container's text.
 
@@ -62,6 +63,8 @@ class Expressions:
             return node
         if isinstance(node, ast.stmt):
             self._statement = self._flow.statements[node]
+        if isinstance(node, ast.Compare) or (isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)):
+            self._questions.update(ast.iter_child_nodes(node))
         if isinstance(node, COMPREHENSIONS):
             return self._comprehension(node)
         if isinstance(node, ast.If | ast.IfExp | ast.While | ast.Assert):
@@ -83,6 +86,7 @@ class Expressions:
 
     def _comprehension(self, node: Any) -> Any:
         around, first = self._variables, node.generators[0]
+        self._questions.update(part for one in node.generators for test in one.ifs for part in ast.walk(test))
         source, first.iter = self._visit(first.iter), None
         names = (name for one in node.generators for name in ast.walk(one.target) if isinstance(name, ast.Name))
         self._variables = around.without({name.id for name in names if isinstance(name.ctx, ast.Store)})
@@ -91,6 +95,7 @@ class Expressions:
         return node
 
     def _condition(self, test: ast.expr, *, loops: bool) -> None:
+        self._questions.update(ast.walk(test))
         self._purposes.update(dict.fromkeys(ast.walk(test), Purpose.LOOP if loops else Purpose.TEST))
         if not loops:
             self._purposes.update(dict.fromkeys(idioms.polled(test), Purpose.POLL))
@@ -106,7 +111,7 @@ class Expressions:
         private = owner and name.startswith("__") and not name.endswith("__")
         line = self._home.file, node.lineno, self._home.function
         point = kind(f"_{owner}{name}" if private else name, purpose, self._statement, line)
-        point.token = name
+        point.token, point.asks = name, node in self._questions
         if kind in (Attribute, Variable):
             point.wait_for_a_writer()
         return point

@@ -153,19 +153,21 @@ class Item(Point):
     def see(self, container: object, holder: object = None) -> object:
         if self.token == "pop":
             note(None, rosters.removing if is_one_of(container, CONTAINERS) else library_reads.removing, container)
-        elif type(container) is set and self.token == "in":
-            note(self, turns.ask, container)
-            return container
         return _Items((self, container, holder)) if note(self, self._is_watched, container) else container
 
     def _is_watched(self, container: object) -> bool:
         if is_one_of(container, _INDEXED if self.token == ITEM else MAPPINGS):
             return True
+        if type(container) is set:
+            return self.token == "in"
         stores = self.purpose in CHANGING or bool(self.entries)
         kinds = (*places.wrappers, *(library_reads.header_kinds if stores else ()))
         return any(type(container) is kind for kind in kinds)
 
     def touch(self, container: object, holder: object, key: object, *value: object, defaulted: bool = False) -> None:
+        if type(container) is set:
+            turns.ask(container, key)
+            return
         if places.wrappers and (inner := places.inside(container)) is not None:
             container, holder = inner, None
         if cells.is_confined(container) or (holder is not None and _is_private(holder)):

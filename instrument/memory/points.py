@@ -54,7 +54,7 @@ def awaken(name: str) -> None:
 class Point:
     __slots__ = (
         *("_passes", "counts", "fills", "label", "line", "live", "name", "purpose", "resting", "running", "same"),
-        *("picks", "statement", "token"),
+        *("asks", "picks", "statement", "token"),
     )
 
     def __init__(self, name: str, purpose: Purpose, statement: Statement, line: tuple[str, int, str]) -> None:
@@ -64,6 +64,7 @@ class Point:
         self.resting: set[Strand] | tuple[()] = ()
         self.counts = False  # It steps a counter, whose end the function then looks for.
         self.fills = False  # Some strand has looked before it wrote here, so all are taken to.
+        self.asks = False  # It is part of a condition or a comparison, and so not merely copied or shown.
         self.picks = False  # It is an item whose key is no constant.
         self._passes: dict[int, int] = {}
 

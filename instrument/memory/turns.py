@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agentsan.instrument.log import log
+from agentsan.instrument.memory.values import likeness
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.strands import current
 from agentsan.model.events import Grip
@@ -34,7 +35,9 @@ class _HandOver(NamedTuple):
     taken_again: int
 
 
-_claims: Recent[_Claim] = Recent(2000)  # By a flag's resource, or a set's address.
+_claims: Recent[_Claim] = Recent(2000)  # By a flag's resource.
+_members: Recent[_Claim] = Recent(2000)  # By a set's address, and what was looked for in it.
+_removals: Recent[int] = Recent(2000)  # The latest, by a set's address.
 _hand_overs: deque[_HandOver] = deque(maxlen=1000)
 
 
@@ -55,18 +58,18 @@ def change(flag: str, value: object, *, is_cleared: bool) -> bool:
     return True
 
 
-def ask(in_use: object) -> None:
-    """A set's members are not seen, so its claims are all one, which began with the first question."""
-    if (claim := _claims.get(id(in_use))) is None:
-        _claims.add(id(in_use), _Claim(log.next_id()))
-    elif claim.released:
-        _hand_overs.append(_HandOver(claim.taken, claim.released, log.next_id()))
-        claim.released = 0
+def ask(in_use: object, member: object) -> None:
+    """What a set gains and loses is not seen. So a member is held from the first question, and any removal frees it."""
+    key, removed = (id(in_use), likeness(member)), _removals.get(id(in_use)) or 0
+    if (claim := _members.get(key)) is None:
+        _members.add(key, _Claim(log.next_id(), released=removed))
+    elif claim.released < removed:
+        claim.released = removed
+        _hand_overs.append(_HandOver(claim.taken, removed, log.next_id()))
 
 
 def discard(in_use: object) -> None:
-    if (claim := _claims.get(id(in_use))) is not None:
-        claim.released = log.next_id()
+    _removals.put(id(in_use), log.next_id())
 
 
 class Turn:
@@ -86,7 +89,7 @@ class Turn:
     def set(self) -> None:
         self.use()
         self._set = log.next_id()
-        if self._is_over and _claims:
+        if self._is_over and (_claims or _members):
             # As lent, since several strands may be in one turn, which does not keep them apart.
             self._is_over, self.grips = False, ((_LOCK, self._set, int(Grip.LENT)),)
 
