@@ -48,6 +48,7 @@ _LIBRARIES = (
     ("langgraph.pregel", "frameworks.langchain", "observe_graphs"),
     ("langgraph.pregel", "frameworks.langgraph_threads", "observe_updates"),
     ("langgraph.pregel._loop", "frameworks.langgraph_threads", "observe_loops"),
+    ("langgraph.pregel.loop", "frameworks.langgraph_threads", "observe_loops"),  # Before 0.6.
     ("langgraph.store.base", "frameworks.langgraph_stores", "observe_stores"),
     ("langgraph.store.base.batch", "frameworks.langgraph_stores", "observe_batched_stores"),
     ("agents.run", "frameworks.openai_agents", "observe_runner"),

@@ -27,7 +27,10 @@ async def locked_for_each_chunk(config, me):
     while True:
         async with lock:
             if await anext(chunks, None) is None: return
-RACY = invoked, saved_at_exit, streamed_as_events, bound, two_graphs, updated, locked_for_each_chunk
+async def freed_too_soon(config, me):
+    if "soon" in busy: return
+    busy.add("soon"); busy.discard("soon"); await asyncio.sleep(0); await invoked(config, me)
+RACY = invoked, saved_at_exit, streamed_as_events, bound, two_graphs, updated, freed_too_soon, locked_for_each_chunk
 
 def under_lock(case):
     async def locked(config, me):
@@ -52,7 +55,19 @@ async def subgraphs(config, me):
     outer = StateGraph(State).add_node("both", both).add_node("inner", inner)
     outer.add_conditional_edges(START, lambda state: [Send(name, HELLO) for name in ("both", "both", "inner", "inner")])
     await outer.compile(saver).ainvoke(HELLO, on("outer" + me))
+busy = set()
+async def turned_away(config, me):
+    if "thread" in busy: return
+    busy.add("thread"); await invoked(config, me); busy.discard("thread")
+class ByTenant(InMemorySaver):
+    async def aget_tuple(self, config): return None
+by_tenant = build(ByTenant())
+async def own_lookup(config, me): await by_tenant.ainvoke(HELLO, config)
+async def odd_configs(config, me):
+    for odd in ({"thread_id": me, "checkpoint_ns": 5}, [1]):
+        with contextlib.suppress(Exception): await graph.aupdate_state({"configurable": odd}, HELLO)
 CLEAN = *map(under_lock, RACY[:-1]), own_threads, own_savers, no_saver, watched, forked, left_and_resumed, subgraphs
+CLEAN += turned_away, own_lookup, odd_configs
 
 async def main():
     global saver, graph, seed
@@ -71,6 +86,7 @@ async def main():
 asyncio.run(main())
 """
 RACY = ["invoked", "saved_at_exit", "streamed_as_events", "bound", "two_graphs", "updated", "locked_for_each_chunk"]
+RACY += ["freed_too_soon"]
 SAVERS = {
     "memory": "async def make(stack): return InMemorySaver()",
     "sqlite": """from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver

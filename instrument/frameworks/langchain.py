@@ -1,6 +1,7 @@
 """LangChain's tools and models, and LangGraph's graphs and nodes."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from agentsan.instrument.frameworks import hooks
@@ -57,7 +58,8 @@ def _graph(parent: Scope, args: Args, kwargs: Kwargs) -> Scope:
 def thread_settings(graph: Any, config: Any) -> tuple[object, dict[str, Any]]:
     """The checkpointer, and what names the thread."""
     bound = getattr(graph, "config", None) or {}
-    settings = {**(bound.get("configurable") or {}), **config, **(config.get("configurable") or {})}
+    layers = bound.get("configurable"), config, config.get("configurable")
+    settings = {key: value for layer in layers if isinstance(layer, Mapping) for key, value in layer.items()}
     return settings.get("__pregel_checkpointer") or getattr(graph, "checkpointer", None), settings
 
 

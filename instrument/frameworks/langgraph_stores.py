@@ -83,7 +83,11 @@ def home_of(store: Any) -> str:
         from agentsan.instrument.sql.sqlite import database_of
 
         return database_of(connection)
-    if (psycopg := sys.modules.get("psycopg")) and isinstance(connection, psycopg.BaseConnection):
+    if (
+        (psycopg := sys.modules.get("psycopg"))
+        and isinstance(connection, psycopg.BaseConnection)
+        and not connection.closed
+    ):
         return str(connection.info.dsn)
     if isinstance(address := getattr(connection, "conninfo", None), str) and address:  # A pool's.
         return f"{address} {getattr(connection, 'kwargs', None)}"

@@ -11,7 +11,9 @@ from agentsan.instrument.frameworks import store_items
 from agentsan.instrument.frameworks.langchain import thread_settings
 from agentsan.instrument.frameworks.langgraph_stores import home_of
 from agentsan.instrument.log import log
+from agentsan.instrument.memory.turns import Grips, Turn
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.recent import Recent
 from agentsan.instrument.sites import here
 from agentsan.instrument.strands import current
 from agentsan.model.events import Mode
@@ -22,24 +24,35 @@ from agentsan.model.memory import Part
 class _Load:
     item: str
     access: store_items.Access
+    turn: Turn
+    grips: Grips  # Of the turn in which it was made.
 
     def write_back(self) -> None:
-        self.access.log(Mode.READ, self.item, Part.BASE)
-        self.access.log(Mode.WRITE, self.item, Part.UPDATE)
+        self.access.log(Mode.READ, self.item, Part.BASE, self.grips)
+        self.access.log(Mode.WRITE, self.item, Part.UPDATE, self.turn.use())
 
 
 _loads: Attached[list[_Load]] = Attached(list)
+_turns: Recent[Turn] = Recent(10_000)  # By item. A busy flag may turn away a second message.
+
+
+def _is_langgraphs(saver: object) -> bool:
+    """A checkpointer that finds threads in a way of its own may tell them apart by more, such as a tenant."""
+    finders = (getattr(type(saver), name, None) for name in ("get_tuple", "aget_tuple"))
+    return all(str(getattr(one, "__module__", "")).startswith("langgraph.checkpoint.") for one in finders)
 
 
 def _load(saver: object, settings: Mapping[str, Any]) -> _Load | None:
     """Naming a checkpoint makes a fork on purpose. A namespace with a task's id in it is that task's alone."""
-    thread, namespace = settings.get("thread_id"), settings.get("checkpoint_ns") or ""
-    if not log.keeping or saver is None or type(saver) is bool:
+    thread, namespace = settings.get("thread_id"), str(settings.get("checkpoint_ns") or "")
+    if not log.keeping or not _is_langgraphs(saver):
         return None
     if thread is None or settings.get("checkpoint_id") or ":" in namespace:
         return None
     item = store_items.resource(f"{home_of(saver)} checkpoints", ("checkpoints", str(thread), namespace))
-    return _Load(item, store_items.Access(here(), (0, current().holds)))
+    turn = _turns.get(item) or _turns.add(item, Turn())
+    turn.set()
+    return _Load(item, store_items.Access(here(), (0, current().holds)), turn, turn.grips)
 
 
 def _entering(args: Args, kwargs: Kwargs) -> None:

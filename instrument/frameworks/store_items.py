@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from agentsan.instrument.log import log
 from agentsan.instrument.memory import callers, keys, values
 from agentsan.instrument.memory.flow import Sources
+from agentsan.instrument.memory.turns import Grips
 from agentsan.instrument.patching import Attached
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.accesses import record
@@ -20,8 +21,8 @@ class Access(NamedTuple):
     site: Site
     since: tuple[int, Holds]
 
-    def log(self, mode: Mode, item: str, part: str) -> None:
-        record(mode, item, self.site, Trait.WATCHED, part, self.since)
+    def log(self, mode: Mode, item: str, part: str, under: Grips = ()) -> None:
+        record(mode, item, self.site, Trait.WATCHED, part, self.since, under)
 
 
 class _Reading(NamedTuple):
