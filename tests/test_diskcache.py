@@ -76,14 +76,14 @@ def by_item(key, me):
     cache[key] = me
     return cache[key]
 def by_get(key, me):
-    draft = {{"text": [think(me)]}}
+    draft = {{"text": [f"to {{me}}"]}}
     cache.set(key, value=draft, expire=60)
     print(cache.get(key))
 def by_pop(key, me):
     cache.set(key, me)
     return cache.pop(key)
 def by_helpers(key, me):
-    save(think(me))
+    save(me)
     return load()
 def in_two_sections(key, me):
     with lock: cache[key] = me
@@ -103,6 +103,11 @@ def equal(key, me): by_item(key, [{{"name": me[1:]}}, object(), 10**5000])
 def refreshed(key, me):
     cache[key] = think(key) + me
     return cache[key]
+def fetched_again(key, me):
+    cache[key] = think(me[1:])
+    return cache[key]
+def fetched_by_its_caller(key, me): by_item(key, think(me[1:]))
+def in_another_order(key, me): in_two_sections(key, {{"a": 1, "b": 2}} if me == "a" else {{"b": 2, "a": 1}})
 def renewed_for_all(key, me):
     cache[key] = think()
     return cache[key]
@@ -138,7 +143,8 @@ for case in map(globals().get, sys.argv[1:]):
 CLOBBERED = ["by_item", "by_get", "by_pop", "by_helpers", "in_two_sections"]
 KEPT = ["under_a_lock", "in_a_transaction", "under_a_lock_by_hand", "never_read", "own_keys", "equal", "refreshed"]
 KEPT += ["renewed_for_all", "renewed_by_a_setter", "filled_after_a_probe", "filled_in_a_handler", "filled_if_stale"]
-KEPT += ["still_the_latest", "removed", "only_probed", "circular"]
+KEPT += ["still_the_latest", "removed", "only_probed", "circular", "fetched_again", "fetched_by_its_caller"]
+KEPT += ["in_another_order"]
 
 
 def test_a_branchs_own_value_can_be_clobbered(workspace):

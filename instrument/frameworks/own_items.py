@@ -52,4 +52,5 @@ def _outline(value: object) -> str:
     for part in parts:
         if values.is_one_of(part, (list, tuple, *values.MAPPINGS)):
             parts += islice(dict.items(part) if isinstance(part, dict) else part, _MOST_PARTS - len(parts))
-    return "\n".join(hex(part) if type(part) is int else repr(part) for part in parts if values.is_atom(part))
+    atoms = (hex(part) if type(part) is int else repr(part) for part in parts if values.is_atom(part))
+    return "\n".join(sorted(atoms))  # Equal dicts may differ in order.

@@ -110,7 +110,8 @@ def passes_or_replaces(reached: Sources, method: str) -> bool:
 def owners_of_item(method: str) -> frozenset[object]:
     """The functions whose arguments a library's method is storing, under a key that they do not decide. For its hook.
 
-    There are none if a condition leads to the call. A setter with a key of its own stores what its caller gives it.
+    There are none if a condition leads to the call, or another call has made the value: that may be a refresh which
+    does for all. A setter with a key of its own stores what its caller gives it.
     """
     calling = [one for one, _ in takewhile(itemgetter(0), _upwards(program_frame(), method)) if one]
     if not calling or calling[0].item is None or any(one.guards for one in calling) or sys.exception() is not None:
@@ -118,6 +119,11 @@ def owners_of_item(method: str) -> frozenset[object]:
     key, value = calling[0].item
     if _from_parameters(value) is None or not key.keys().isdisjoint(value):
         return frozenset()
+    for given in (value, *(one.passed for one in calling[1:])):
+        if _from_a_call(given):
+            return frozenset()
+        if _from_parameters(given) is None:
+            break
     above = calling[1:] if _from_parameters(key) is None else []
     passing = takewhile(lambda one: _from_parameters(one.passed) is not None, above)
     return frozenset(one.function for one in (calling[0], *passing))
