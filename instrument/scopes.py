@@ -195,7 +195,7 @@ class Scope:
         claims, self._claims = self._claims, ()
         if not claims:
             return
-        strand = current()
+        strand, log.reached_out = current(), True
         grips = [*({held[0]: held for held in strand.grips()} | self._grips).values()]
         for mode, pattern in claims:
             glob = patterns.is_glob(pattern)

@@ -181,6 +181,20 @@ PROGRAMS = rows(
                 )
                 for name, words in (("script", "app.py"), ("module", "-m app"))
             },
+            "jobs-follow-what-their-worker-began-with": (
+                "app.py",
+                [],
+                [],
+                """
+                import multiprocessing, subprocess
+                def copy(): subprocess.run(["cp", "f", f"copy{os.getpid()}"])
+                def read_copy(): read(f"copy{os.getpid()}")
+                write(); context = multiprocessing.get_context("fork")
+                with futures.ProcessPoolExecutor(2, context, copy) as pool: pool.submit(read_copy).result()
+                with futures.ProcessPoolExecutor(2, context, (ready := context.Event()).wait) as pool:
+                    job = pool.submit(read); write(); ready.set(); job.result()
+                """,
+            ),
             **{
                 f"{way}-worker-orders-no-jobs": (f"app.py {way}", ["race f"], [], _POOL)
                 for way in ("spawn", "forkserver")

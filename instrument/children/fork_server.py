@@ -25,6 +25,7 @@ def _starting(args: Args, kwargs: Kwargs) -> None:
 
 def _preloading(args: Args, kwargs: Kwargs) -> None:
     link(How.HEAR, f"preload:{os.getppid()}")
+    log.reached_out = False  # That wait is ours.
 
 
 def _preloaded(args: Args, kwargs: Kwargs) -> None:

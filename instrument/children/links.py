@@ -10,6 +10,7 @@ from agentsan.model import attributes
 from agentsan.model.events import How, Kind, Tag
 
 _OUTWARD = frozenset({How.SEND, How.POST, How.SIGNAL})
+_REACHING = frozenset({How.FORK, How.HEAR, How.TAKE})  # Starting a child, or waiting for another process.
 
 
 class _Family:
@@ -36,6 +37,7 @@ def link(how: How, key: str, site: Site = NOWHERE, name: str = "") -> None:
         for hold in strand.holds:
             hold.lent = True
         grips = strand.grips()
+    log.reached_out |= how in _REACHING
     scope = scope_here()
     strand.record(Tag.LINK, site, how, key, grips, scope.id if scope else 0, name)
     if outward and log.hurry is not None:  # Whoever hears this may kill us next.

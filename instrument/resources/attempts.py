@@ -1,5 +1,6 @@
 """Accesses to a service. Each is logged before it is tried, and its outcome afterwards."""
 
+from agentsan.instrument.log import log
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.instrument.sites import NOWHERE, Site
@@ -24,7 +25,7 @@ def log_in(scope: Scope, mode: Mode, resource: str, traits: int = 0, detail: str
 
 
 def note(what: str, subject: int, values: Values, site: Site = NOWHERE) -> None:
-    scope = scope_here()
+    scope, log.reached_out = scope_here(), True
     current().record(Tag.NOTE, site, what, subject, scope.id if scope is not None else 0, values)
 
 
