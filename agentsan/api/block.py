@@ -100,7 +100,7 @@ def _unannotated(function: Any) -> Any:
         return MethodType(_unannotated(inner.__func__), inner.__self__)
     if type(inner) is not FunctionType:
         return inner
-    bare = FunctionType(inner.__code__, {}, None, inner.__defaults__, inner.__closure__)
+    bare = FunctionType(inner.__code__, inner.__globals__, None, inner.__defaults__, inner.__closure__)
     bare.__kwdefaults__, bare.__dict__ = inner.__kwdefaults__, inner.__dict__
     return bare
 
