@@ -11,7 +11,7 @@ def inherited() -> dict[str, str]:
         import ctypes
 
         array = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.pythonapi, "environ")
-    except (ImportError, ValueError):
+    except (ImportError, OSError, ValueError):  # A static Python can load no library.
         return dict(os.environ)
     # No Python runs during the walk, so no other thread can move the array meanwhile.
     entries = list(takewhile(functools.partial(operator.is_not, None), array)) if array else []  # type: ignore[arg-type]
