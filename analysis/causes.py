@@ -78,6 +78,8 @@ def _finding(cause: list[Conflict]) -> Finding:
     explanation = in_plan.explanation or lineage.why_unordered(*witness[-2:])
     if chief.is_unsure:
         explanation += " If the program gives each row one owner in Python, which is not seen, this is no fault."
+    elif chief.severity is Severity.NOTE:
+        explanation += " They did not overlap this time. If a client or a check keeps them apart, this is no fault."
     elif chief.severity is Severity.WARNING:
         explanation += " A common lock keeps them apart, but does not say which goes first."
     else:

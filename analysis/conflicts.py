@@ -74,6 +74,7 @@ def _conflicts(rule: StateRule, search: Search, arena: Arena, history: History) 
     order, lineage, shields = history.order, history.lineage, (search.left_shield, search.right_shield)
     if (first := unshielded_pair(order, search.left, search.right, *shields)) is None:
         return
+    usual = Severity.NOTE if watched.is_thread_used_in_turn(arena.accesses) else search.severity
     lefts, rights = _by_line(search.left, lineage), _by_line(search.right, lineage)
     for left in lefts:
         for right in rights:
@@ -81,7 +82,7 @@ def _conflicts(rule: StateRule, search: Search, arena: Arena, history: History) 
             for run, found in by_run(pair, left, right, search, history) if pair else ():
                 witness = search.witness(*found)
                 lines, hit = frozenset(map(lineage.line, witness[-2:])), _hit(arena, found, left, right, history)
-                severity = Severity.WARNING if _is_unsure(witness) else search.severity
+                severity = Severity.WARNING if _is_unsure(witness) else usual
                 yield Conflict(rule, severity, witness, lines, hit, lineage, run)
 
 

@@ -1,12 +1,16 @@
 """What the rules may conclude from memory that is watched automatically, and from objects that share a name."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from agentsan.analysis.arenas import Arena, by_id
 from agentsan.analysis.events import Access, Held
 from agentsan.model.events import Trait
 from agentsan.model.memory import INSTANCE, Part
+
+_AGE = re.compile(r"[0-9]{1,19}")
 
 
 def is_watched(access: Access) -> bool:
@@ -30,6 +34,13 @@ def clobbering(writes: Sequence[Access], read_back: Sequence[Access]) -> list[Ac
 def same_value(write: Access) -> tuple[Held, ...]:
     """Writes of equal values cannot harm each other, which is to say that they act as if under one lock."""
     return ((f"value#{write.pattern.partition(' ')[2]}", write.id, 0),) if is_watched(write) else ()
+
+
+def is_thread_used_in_turn(accesses: Sequence[Access]) -> bool:
+    """Whether they are to a graph's thread, and no run of the graph saved while another was under way."""
+    updates = (one for one in accesses if one.pattern.startswith(f"{Part.UPDATE} "))
+    saves = sorted((one.time, int(age)) for one in updates if _AGE.fullmatch(age := one.pattern.partition(" ")[2]))
+    return bool(saves) and all(time - age >= before for (before, _), (time, age) in pairwise(saves))
 
 
 def by_object(arena: Arena) -> Iterator[Arena]:

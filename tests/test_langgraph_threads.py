@@ -27,10 +27,7 @@ async def locked_for_each_chunk(config, me):
     while True:
         async with lock:
             if await anext(chunks, None) is None: return
-async def freed_too_soon(config, me):
-    if "soon" in busy: return
-    busy.add("soon"); busy.discard("soon"); await asyncio.sleep(0); await invoked(config, me)
-RACY = invoked, saved_at_exit, streamed_as_events, bound, two_graphs, updated, freed_too_soon, locked_for_each_chunk
+RACY = invoked, saved_at_exit, streamed_as_events, bound, two_graphs, updated, locked_for_each_chunk
 
 def under_lock(case):
     async def locked(config, me):
@@ -55,10 +52,7 @@ async def subgraphs(config, me):
     outer = StateGraph(State).add_node("both", both).add_node("inner", inner)
     outer.add_conditional_edges(START, lambda state: [Send(name, HELLO) for name in ("both", "both", "inner", "inner")])
     await outer.compile(saver).ainvoke(HELLO, on("outer" + me))
-busy = set()
-async def turned_away(config, me):
-    if "thread" in busy: return
-    busy.add("thread"); await invoked(config, me); busy.discard("thread")
+async def nothing_left_to_do(config, me): await graph.ainvoke(None, on("finished"), durability="exit")
 class ByTenant(InMemorySaver):
     async def aget_tuple(self, config): return None
 by_tenant = build(ByTenant())
@@ -67,26 +61,25 @@ async def odd_configs(config, me):
     for odd in ({"thread_id": me, "checkpoint_ns": 5}, [1]):
         with contextlib.suppress(Exception): await graph.aupdate_state({"configurable": odd}, HELLO)
 CLEAN = *map(under_lock, RACY[:-1]), own_threads, own_savers, no_saver, watched, forked, left_and_resumed, subgraphs
-CLEAN += turned_away, own_lookup, odd_configs
+CLEAN += nothing_left_to_do, own_lookup, odd_configs
 
 async def main():
     global saver, graph, seed
     async with contextlib.AsyncExitStack() as stack:
         graph = build(saver := await make(stack))
-        await graph.ainvoke(HELLO, on("forked"))
+        await graph.ainvoke(HELLO, on("forked")); await graph.ainvoke(HELLO, on("finished"))
         seed = (await graph.aget_state(on("forked"))).config
         for case in (*RACY, *CLEAN):
             async def first(): await case(on(case.__name__), "a"); next_turn()
             async def second(ready): await aturn(ready); await case(on(case.__name__), "b")
             await asyncio.gather(first(), second(_turn[0] + 1))
         async def slow(state): next_turn(); await aturn(_turn[0] + 1)
-        async def meanwhile(ready): await aturn(ready); await invoked(on("at_once"), "b"); next_turn()
+        async def meanwhile(ready): await aturn(ready); await graph.ainvoke(HELLO, on("at_once")); next_turn()
         await asyncio.gather(build(saver, slow).ainvoke(HELLO, on("at_once")), meanwhile(_turn[0] + 1))
         print((await graph.aget_state(on("at_once"))).values["said"].count("hello"))
 asyncio.run(main())
 """
 RACY = ["invoked", "saved_at_exit", "streamed_as_events", "bound", "two_graphs", "updated", "locked_for_each_chunk"]
-RACY += ["freed_too_soon"]
 SAVERS = {
     "memory": "async def make(stack): return InMemorySaver()",
     "sqlite": """from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
@@ -98,13 +91,14 @@ def lost(result):
     assert (result.report["exit_status"], result.run["losses"]) == (0, []), result.stderr
     assert {one["rule"] for one in result.findings} == {"lost-update"}
     assert all(one["evidence"][0]["file"] == "app.py" and "app.py:" in one["fix"] for one in result.findings)
-    return {name.removeprefix("store:checkpoints/") for one in result.findings for name in one["resources"]}
+    named = ((name, one["severity"]) for one in result.findings for name in one["resources"])
+    return {name.removeprefix("store:checkpoints/"): severity for name, severity in named}
 
 
 @pytest.mark.parametrize("saver", SAVERS)
 def test_tasks(workspace, saver):
     result = workspace.run(GRAPHS + SAVERS[saver] + TASKS)
-    assert lost(result) == {*RACY, "at_once"}
+    assert lost(result) == dict.fromkeys(RACY, "note") | {"at_once": "error"}
     assert result.stdout == "1\n"  # Of two messages.
 
 
@@ -122,13 +116,19 @@ async def streamed_by_jobs(guard):
         chunks = graph.stream(HELLO, on("jobs"), stream_mode="values")
         while await asyncio.to_thread(next, chunks, None): pass
 async def main(guard): await asyncio.gather(streamed_by_jobs(guard), streamed_by_jobs(guard))
-talk("threads")
-children = [multiprocessing.get_context("fork").Process(target=talk, args=["processes"]) for _ in "ab"]
+def resume(me):
+    def meet(state):  # Both have loaded the thread before either saves.
+        os.mkdir(me)
+        while not (os.path.exists("a") and os.path.exists("b")): time.sleep(0.002)
+    with SqliteSaver.from_conn_string("threads.db") as saver: build(saver, meet).invoke(None, on("processes"))
+with SqliteSaver.from_conn_string("threads.db") as saver: build(saver).invoke(HELLO, on("processes"), interrupt_before=["n"])
+children = [multiprocessing.get_context("fork").Process(target=resume, args=[me]) for me in "ab"]
 [one.start() for one in children]; [one.join() for one in children]
-together(*[lambda: talk("threads")] * 2)
+together(lambda: (talk("threads"), next_turn()), lambda: (turn(), talk("threads")))
 together(*[lambda: talk("private", ":memory:")] * 2)
 together(locked, locked)
 graph.batch([HELLO] * 2, on("batch")); graph.batch([HELLO] * 2, [on("one"), on("other")])
 asyncio.run(main(asyncio.Lock()))
 """
-    assert lost(workspace.run(GRAPHS + source)) == {"threads", "processes", "batch"}
+    found = lost(workspace.run(GRAPHS + source))
+    assert found == {"threads": "note", "processes": "error", "batch": found["batch"]}

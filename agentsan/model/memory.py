@@ -19,7 +19,8 @@ class Part:
     """
 
     BASE: Final = "base"  # The read from which the strand's next write was computed.
-    UPDATE: Final = "update"  # That write.
+    #: That write. To a graph's thread, a space follows, and the microseconds since its run last saw the thread.
+    UPDATE: Final = "update"
     SET: Final = "set"  # A write that took no notice of what was there.
     LITERAL: Final = "literal"  # Likewise, of a constant.
     HANDED_IN: Final = "in"  # Likewise, of an argument that came from unwatched code.

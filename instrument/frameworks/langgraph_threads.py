@@ -11,29 +11,26 @@ from agentsan.instrument.frameworks import store_items
 from agentsan.instrument.frameworks.langchain import thread_settings
 from agentsan.instrument.frameworks.langgraph_stores import home_of
 from agentsan.instrument.log import log
-from agentsan.instrument.memory.turns import Grips, Turn
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
-from agentsan.instrument.recent import Recent
 from agentsan.instrument.sites import here
 from agentsan.instrument.strands import current
 from agentsan.model.events import Mode
 from agentsan.model.memory import Part
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Load:
     item: str
     access: store_items.Access
-    turn: Turn
-    grips: Grips  # Of the turn in which it was made.
+    fresh_at: int  # When it last loaded or saved.
 
     def write_back(self) -> None:
-        self.access.log(Mode.READ, self.item, Part.BASE, self.grips)
-        self.access.log(Mode.WRITE, self.item, Part.UPDATE, self.turn.use())
+        self.access.log(Mode.READ, self.item, Part.BASE)
+        self.access.log(Mode.WRITE, self.item, f"{Part.UPDATE} {log.now() - self.fresh_at}")
+        self.fresh_at = log.now()
 
 
 _loads: Attached[list[_Load]] = Attached(list)
-_turns: Recent[Turn] = Recent(10_000)  # By item. A busy flag may turn away a second message.
 
 
 def _is_langgraphs(saver: object) -> bool:
@@ -50,9 +47,7 @@ def _load(saver: object, settings: Mapping[str, Any]) -> _Load | None:
     if thread is None or settings.get("checkpoint_id") or ":" in namespace:
         return None
     item = store_items.resource(f"{home_of(saver)} checkpoints", ("checkpoints", str(thread), namespace))
-    turn = _turns.get(item) or _turns.add(item, Turn())
-    turn.set()
-    return _Load(item, store_items.Access(here(), (0, current().holds)), turn, turn.grips)
+    return _Load(item, store_items.Access(here(), (0, current().holds)), log.now())
 
 
 def _entering(args: Args, kwargs: Kwargs) -> None:
@@ -63,7 +58,8 @@ def _entering(args: Args, kwargs: Kwargs) -> None:
 
 def _saving(args: Args, kwargs: Kwargs) -> None:
     for load in _loads.get(args[0]) or ():
-        load.write_back()
+        if argument(args, kwargs, 1, "metadata") is not args[0].checkpoint_metadata:  # At exit it repeats its last.
+            load.write_back()
 
 
 def _updating(args: Args, kwargs: Kwargs) -> _Load | None:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from agentsan.instrument.log import log
 from agentsan.instrument.memory import callers, keys, values
 from agentsan.instrument.memory.flow import Sources
-from agentsan.instrument.memory.turns import Grips
 from agentsan.instrument.patching import Attached
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.accesses import record
@@ -21,8 +20,8 @@ class Access(NamedTuple):
     site: Site
     since: tuple[int, Holds]
 
-    def log(self, mode: Mode, item: str, part: str, under: Grips = ()) -> None:
-        record(mode, item, self.site, Trait.WATCHED, part, self.since, under)
+    def log(self, mode: Mode, item: str, part: str) -> None:
+        record(mode, item, self.site, Trait.WATCHED, part, self.since)
 
 
 class _Reading(NamedTuple):
