@@ -1,5 +1,7 @@
 """Installs a probe when the program imports its library, so that we import no library ourselves."""
 
+import _thread
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
@@ -30,17 +32,32 @@ def _install(probe: Probe, module: ModuleType) -> None:
         log.fault(fault)
 
 
+class _Search(_thread._local):
+    """A finder of the program's may ask all the others in turn, and so come back to ours."""
+
+    name = ""
+
+
+_search = _Search()
+
+
 class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in _waiting:
+        if name not in _waiting or name == _search.name:
             return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-            if spec is not None:
-                if hasattr(spec.loader, "exec_module"):
-                    spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
-                return spec
-        return None
+        finders, outer = sys.meta_path, _search.name
+        try:
+            _search.name = name
+            # The program may have put a wrapper in our place.
+            for finder in finders[finders.index(self) + 1 :] if self in finders else finders:
+                spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+                if spec is not None:
+                    if hasattr(spec.loader, "exec_module"):
+                        spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+                    return spec
+            return None
+        finally:
+            _search.name = outer
 
 
 class _Loader:
@@ -49,6 +66,9 @@ class _Loader:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
+
+    def __reduce__(self) -> Any:  # A copy is of the real loader.
+        return operator.getitem, ([self._loader], 0)
 
     def exec_module(self, module: Any) -> None:
         name = module.__spec__.name

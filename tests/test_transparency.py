@@ -173,6 +173,17 @@ PROGRAMS = {
         future, news = Future(), queue.Queue(); future.set_result(1)
         _thread.start_new_thread(future.add_done_callback, (news.put,)); print(news.get().result())
     """,
+    "finders_that_ask_the_others": """
+        import copy, importlib.util, sys
+        class Asking:
+            def find_spec(self, *how):
+                return next(filter(None, (one.find_spec(*how) for one in sys.meta_path if one is not self)), None)
+        class Wrapped:
+            def __init__(self, finder): self.find_spec = finder.find_spec
+        print(type(copy.deepcopy(importlib.util.find_spec("sqlite3")).loader))
+        sys.meta_path.insert(1, Asking()); import sqlite3
+        sys.meta_path[:] = [Wrapped(one) for one in sys.meta_path if type(one) is not Asking]; import socketserver
+    """,
     "no_heavy_imports": "import sys; print({'msgspec', 'pandas', 'streamlit', 'sqlalchemy'} & set(sys.modules))",
     "exit_message": "raise SystemExit('stopped')",
     "hard_exit": "import os; os._exit(7)",
