@@ -29,6 +29,8 @@ attempt(["ls", "/proc/self/fd"]); attempt(["sh", "-c", "umask"], umask=0o27)
 attempt([sys.executable, "-c", "import os; print(sorted(os.environ), os.listdir('/proc/self/fd'))"], env={"LANG": "C.UTF-8"})
 os.environ["GONE"] = "1"; os.unsetenv("GONE"); os.putenv("IN_C", b"\\xff=")
 attempt(["printenv", "IN_C", "GONE"]); attempt([sys.executable, "-c", "import os; print(ascii(os.getenv('IN_C')), os.getenv('GONE'))"])
+for words in ["printenv", "LATE"], [sys.executable, "-c", "import os; print(os.getenv('LATE'), os.getenv('PYTHONPATH'))"]:
+    attempt(words, preexec_fn=lambda: os.environ.update(LATE="1", PYTHONPATH="mine"))
 out, into = os.pipe()
 child = subprocess.Popen(["bash", "-c", f"echo told >&{into}; exec {into}>&-; read word"], pass_fds=[into], stdin=subprocess.PIPE)
 os.close(into); print(open(out).read()); child.communicate(b"\\n")

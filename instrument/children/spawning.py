@@ -2,6 +2,7 @@
 
 import _thread
 import functools
+import json
 import os
 import posix
 import sys
@@ -13,10 +14,11 @@ from agentsan.instrument.children.environment import inherited
 from agentsan.instrument.children.launching import Launch
 from agentsan.instrument.children.links import family, link, new_token
 from agentsan.instrument.children.preparing import Rewrite, Rewritten, prepare, rewriting
-from agentsan.instrument.log import log, own_work, running
+from agentsan.instrument.log import log, muted, own_work, running
 from agentsan.instrument.patching import Args, Function, Kwargs, as_builtin, guarded, hide_frame, observe
 from agentsan.instrument.resources import unseen, untouched
 from agentsan.instrument.sites import here
+from agentsan.model import attributes
 from agentsan.model.events import How
 
 _HARMLESS_PREPARATIONS = (None, os.setsid, os.setpgrp)
@@ -71,6 +73,8 @@ def _fork_exec(opened: list[int], args: Args, kwargs: Kwargs) -> Rewritten:
         return None
     launch, changed = started.launch, list(args)
     changed[5] = _entries(launch.environment)
+    if entries is None and args[21] not in _HARMLESS_PREPARATIONS:  # It may set variables for the child.
+        changed[5], changed[21] = None, functools.partial(_prepare_child, args[21], launch)
     if launch.launched:
         changed[0], changed[1] = launch.words, (os.fsencode(launch.executable),)
         changed[3] = tuple(sorted({*kept, report}))
@@ -82,6 +86,14 @@ def _fork_exec(opened: list[int], args: Args, kwargs: Kwargs) -> Rewritten:
 
     running.executing = True
     return tuple(changed), kwargs, then
+
+
+def _prepare_child(preexec_fn: Function, launch: Launch) -> None:
+    preexec_fn()
+    if (session := launch.environment.get(attributes.ENV_SESSION)) is not None:
+        with muted():
+            for name, value in launching.with_recorder(inherited(), json.loads(session)).items():
+                posix.putenv(name, value)
 
 
 def _called_from(*functions: str) -> bool:
