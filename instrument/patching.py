@@ -187,7 +187,7 @@ def as_builtin(wrapper: Any, home: str) -> Any:
             return repr(original)
 
         def __eq__(self, other: object) -> bool:  # Sets such as `os.supports_dir_fd` hold the original.
-            return other is self or other is original
+            return other is self or original == other
 
         def __hash__(self) -> int:
             return hash(original)

@@ -45,7 +45,7 @@ PROGRAMS = {
         from concurrent.futures import ThreadPoolExecutor
         print(ThreadPoolExecutor().submit(dict, fn=1, self=2).result(), inspect.signature(ThreadPoolExecutor.submit))
         print(open, inspect.isbuiltin(open), inspect.signature(open), pickle.loads(pickle.dumps(open)) is open)
-        print(os.open in os.supports_dir_fd, shutil.rmtree.avoids_symlink_attacks)
+        print(os.open in os.supports_dir_fd, os.execve in os.supports_fd, shutil.rmtree.avoids_symlink_attacks)
         print(inspect.iscoroutinefunction(asyncio.Lock.acquire), vars(copy.deepcopy(asyncio.Event())))
         class Holder: opener, lock = open, threading.Lock
         Holder().opener(__file__).close(); print(Holder().lock().locked())
