@@ -184,6 +184,14 @@ PROGRAMS = {
         sys.meta_path.insert(1, Asking()); import sqlite3
         sys.meta_path[:] = [Wrapped(one) for one in sys.meta_path if type(one) is not Asking]; import socketserver
     """,
+    "what_makes_locks": """
+        import inspect, pickle, threading
+        from unittest import mock
+        for make in threading.Lock, threading.RLock:
+            print(inspect.isclass(make), inspect.isbuiltin(make), pickle.loads(pickle.dumps(make)) is make)
+            fake = mock.create_autospec(make)(); fake.acquire(), fake.locked(), fake.release()
+        threading._CRLock = None; print(type(threading.RLock()))  # As gevent does.
+    """,
     "no_heavy_imports": "import sys; print({'msgspec', 'pandas', 'streamlit', 'sqlalchemy'} & set(sys.modules))",
     "exit_message": "raise SystemExit('stopped')",
     "hard_exit": "import os; os._exit(7)",

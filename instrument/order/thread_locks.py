@@ -6,15 +6,19 @@ the locks inside its queues, events and futures protect nothing of the program's
 
 import _thread
 import abc
+import functools
 import opcode
 import operator
 import sys
 import threading
+from types import BuiltinFunctionType
 from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.order import locks
-from agentsan.instrument.patching import Args, Kwargs, guarded, hide_frame, observe, observed
+from agentsan.instrument.patching import Args, Kwargs, as_builtin, guarded, hide_frame, observe, observed
+
+_BUILT_IN = (_thread.LockType, _thread.RLock)
 
 
 def _taken(args: Args, result: object, asked: int | None) -> None:
@@ -64,7 +68,7 @@ def _uninterrupted(function: Any) -> Any:
 
 
 class _Twin(abc.ABCMeta):
-    """A class that passes for `_twin_of`, a built-in type of lock or the function that makes one, in all but `is`."""
+    """A class that passes for `_twin_of`, a built-in type of lock, in all but `is`."""
 
     _twin_of: Any
 
@@ -166,12 +170,25 @@ def rewire(condition: Any, lock: Any) -> None:
 
 
 def _stand_in(real: Any) -> Any:
-    return stand_in_for(real) if locks.is_for_program(sys._getframe(2)) else None
+    """gevent has `threading` make locks of Python code, and looks inside those that it finds."""
+    return stand_in_for(real) if type(real) in _BUILT_IN and locks.is_for_program(sys._getframe(2)) else None
 
 
-def _factory(make: Any, name: str) -> type:
-    factory: type = _Twin(name, (), {"_twin_of": make})
-    factory.__module__, factory.__qualname__ = "threading", name  # Where pickle finds it.
+def _factory(make: Any, name: str) -> Any:
+    """A class only where the original is one: pydantic and mock treat a function differently."""
+
+    @functools.wraps(make)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        real = make(*args, **kwargs)
+        return guarded(_stand_in, real) or real
+
+    factory: Any
+    if isinstance(make, type):
+        factory = _Twin(name, (_StandIn,), {"_twin_of": make, "locked": _forward("locked")})
+        factory.__module__, factory.__qualname__ = "threading", name  # Where pickle finds it.
+    else:
+        factory = as_builtin(function, f"threading:{name}") if isinstance(make, BuiltinFunctionType) else function
+        factory._twin_of = make
     return factory
 
 
