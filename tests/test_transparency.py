@@ -152,7 +152,8 @@ PROGRAMS = {
             eval("open('f', 'w').close(), Lock()", names); print(sorted(names))
     """,
     "subclasses_and_pickles": """
-        import abc, os, pickle, queue
+        import abc, asyncio, os, pickle, queue
+        print([pickle.loads(pickle.dumps(kind)) is kind for kind in (asyncio.Task, asyncio.Future, queue.SimpleQueue)])
         class Mine(queue.SimpleQueue, abc.ABC): pass
         print(pickle.loads(pickle.dumps(os.getcwd))() == os.getcwd(), isinstance(queue.SimpleQueue(), Mine))
     """,

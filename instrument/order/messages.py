@@ -1,6 +1,7 @@
 """Events, barriers and queues: one set of hooks for the threaded and the asyncio kinds."""
 
 import abc
+import sys
 from collections import deque
 from typing import Any
 
@@ -208,4 +209,5 @@ def observe_queue_module(queue: Any) -> None:
     )
     observe_queue(simple, "put", "get")
     observe_queue(simple, "put_nowait", "get_nowait")
-    queue.SimpleQueue = simple
+    home: Any = sys.modules[simple.__module__]  # Where pickle looks for it.
+    queue.SimpleQueue = home.SimpleQueue = simple

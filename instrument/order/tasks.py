@@ -271,8 +271,9 @@ def install(asyncio: Any) -> None:
     _observe_promise(future)
     _observe_future(task)
     observe(task, "cancel", _cancelling_task)
-    asyncio.Future = futures.Future = future
-    asyncio.Task = tasks.Task = task
+    home: Any = sys.modules[future.__module__]  # Where pickle looks for them.
+    asyncio.Future = futures.Future = home.Future = future
+    asyncio.Task = tasks.Task = home.Task = task
     tasks._GatheringFuture = _twin(tasks._GatheringFuture, future)
     if hasattr(tasks, "eager_task_factory"):
         task.__init__ = as_strand(task.__init__, _enter_eagerly, _leave_eagerly)
