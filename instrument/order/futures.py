@@ -1,8 +1,8 @@
 """`concurrent.futures.Future`. Seeing that one is done is what joins its producer."""
 
 import functools
-import threading
 from collections.abc import Callable, Iterator
+from threading import Event  # Bound now: gevent puts a class in its place that cannot be patched.
 from types import FrameType, FunctionType
 from typing import Any
 from weakref import ref
@@ -193,5 +193,5 @@ def observe_futures(module: Any) -> None:
     # `wait` and `as_completed` are often imported by name before we come, so hook what they call.
     observe(module.DoneAndNotDoneFutures, "__new__", after=_waited)
     observe(module, "_create_and_install_waiters", after=_made_waiter)
-    observe(threading.Event, "wait", after=_slept)
+    observe(Event, "wait", after=_slept)
     module._yield_finished_futures = yield_finished
