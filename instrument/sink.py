@@ -1,7 +1,6 @@
 """Moves events and finished scopes to a trace file. Events travel in numbered batches inside ordinary spans."""
 
 import _thread
-import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,12 +9,11 @@ from agentsan.instrument import nesting, spans
 from agentsan.instrument.batches import MOST_EVENTS, batch_values
 from agentsan.instrument.log import Event, log, muted
 from agentsan.instrument.scopes import Scope
+from agentsan.instrument.unpatched import os
 from agentsan.model import attributes, otlp
 
 #: It keeps a line under a megabyte, well inside the message limits of collectors.
 _BATCH_SCOPES = 500
-
-_open, _write, _close = os.open, os.write, os.close
 
 
 class Sink:
@@ -72,13 +70,13 @@ class Sink:
         rest = memoryview(b"\n" + line if self._torn else line)
         try:
             # Opened afresh each time, since a program may close or reuse descriptors that it did not open.
-            descriptor = _open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
             try:
                 self._torn = True
                 while rest:
-                    rest = rest[_write(descriptor, rest) :]
+                    rest = rest[os.write(descriptor, rest) :]
                 self._torn = False
             finally:
-                _close(descriptor)
+                os.close(descriptor)
         except OSError:
             pass

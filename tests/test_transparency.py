@@ -193,6 +193,20 @@ PROGRAMS = {
             fake = mock.create_autospec(make)(); fake.acquire(), fake.locked(), fake.release()
         threading._CRLock = None; print(type(threading.RLock()))  # As gevent does.
     """,
+    "mocks_of_the_file_system": """
+        import os, pathlib, socket, sqlite3, subprocess, time
+        from contextlib import ExitStack
+        from unittest import mock
+        pathlib.Path("late.py").write_text("def f(): pass")
+        names = "stat lstat fstat access readlink getcwd path.isfile path.isdir path.exists path.abspath path.realpath"
+        with ExitStack() as stack:
+            mocks = [stack.enter_context(mock.patch(f"os.{name}")) for name in names.split()]
+            mocks.append(stack.enter_context(mock.patch("builtins.open")))
+            import late
+            subprocess.run(["true"]); sqlite3.connect("db").close(); pathlib.Path("late.py").read_text()
+            for end in socket.socketpair(): end.close()
+        print([one.call_count for one in mocks])
+    """,
     "no_heavy_imports": "import sys; print({'msgspec', 'pandas', 'streamlit', 'sqlalchemy'} & set(sys.modules))",
     "exit_message": "raise SystemExit('stopped')",
     "hard_exit": "import os; os._exit(7)",

@@ -1,11 +1,12 @@
 """What sort of program a command will start, as far as can be told before it does."""
 
-import os
 import re
 import stat
 import sys
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
+
+from agentsan.instrument.unpatched import FileIO, os
 
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash"})
 
@@ -107,7 +108,7 @@ def head(path: str, size: int = _HEAD) -> str:
     try:
         if not os.path.isfile(path):
             return ""
-        with open(path, "rb") as file:
+        with FileIO(path) as file:
             return file.read(size).decode(errors="replace")
     except (OSError, ValueError):
         return ""

@@ -1,13 +1,13 @@
 """Changes a command's words and environment so that it is recorded: by our recorder if it is Python, else by strace."""
 
 import json
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from agentsan.instrument.children import tracer_trial
 from agentsan.instrument.children.commands import Command
+from agentsan.instrument.unpatched import FileIO, os
 from agentsan.model import attributes
 
 TOP = "top"  # The token of the command that `agentsan run` itself starts.
@@ -79,5 +79,5 @@ def with_recorder(environment: Mapping[str, str], session: Mapping[str, Any]) ->
 def leave_for_reading(session: Mapping[str, Any], command: Command, token: str, **facts: object) -> None:
     """The runner reads an untraced command's line when the program has ended, with a grammar that we do not load."""
     entry = {"token": token, "words": command.words, "folder": command.folder, **facts}
-    with suppress(OSError), open(os.path.join(session["private"], UNTRACED_FILE), "ab", buffering=0) as file:
+    with suppress(OSError), FileIO(os.path.join(session["private"], UNTRACED_FILE), "a") as file:
         file.write(json.dumps(entry).encode() + b"\n")

@@ -1,7 +1,6 @@
 """multiprocessing's processes, pipes and queues."""
 
 import _socket
-import os
 import stat
 import sys
 import zlib
@@ -15,6 +14,7 @@ from agentsan.instrument.order import collectors
 from agentsan.instrument.patching import Args, Attached, Kwargs, guarded, observe
 from agentsan.instrument.sites import here, name_of
 from agentsan.instrument.strands import Strand, current
+from agentsan.instrument.unpatched import os
 from agentsan.model.events import How, Kind
 
 _TOKEN = "agentsan"

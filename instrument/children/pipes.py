@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from agentsan.instrument import unpatched
 from agentsan.instrument.children.launching import END_OF_FILE
 from agentsan.instrument.children.links import family, link
 from agentsan.instrument.log import pass_on, running
@@ -29,7 +30,7 @@ _TERMINAL_MASTER, _TIOCGPTN = 0x502, 0x80045430  # Linux's /dev/ptmx, and the re
 def keys_of(descriptor: int) -> list[str]:
     """Both ends of a pipe have one inode. Those of a socket pair differ, and a child knows only its own."""
     try:
-        status = os.fstat(descriptor)
+        status = unpatched.os.fstat(descriptor)
     except (OSError, TypeError, OverflowError) as error:
         pass_on(error)
         return []

@@ -1,7 +1,6 @@
 """Decides how a child will be recorded, and links it to the strand that starts it."""
 
 import functools
-import os
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from agentsan.instrument.log import log, own_work
 from agentsan.instrument.patching import Args, Function, Kwargs, guarded, hide_frame
 from agentsan.instrument.resources import untouched
 from agentsan.instrument.sites import unless_housekeeping
+from agentsan.instrument.unpatched import os
 from agentsan.model import attributes
 from agentsan.model.events import How
 

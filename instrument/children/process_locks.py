@@ -1,6 +1,5 @@
 """multiprocessing's locks, semaphores, events, conditions and barriers, under names that all processes agree on."""
 
-import os
 import sys
 from contextlib import suppress
 from typing import Any
@@ -10,6 +9,7 @@ from agentsan.instrument.log import log, muted
 from agentsan.instrument.order import locks
 from agentsan.instrument.patching import Args, Attached, Kwargs, observe, observed
 from agentsan.instrument.sites import Role, role_of
+from agentsan.instrument.unpatched import FileIO, os
 from agentsan.model.events import How
 
 _LOCK, _PERMITS = "lock", "permits"
@@ -56,13 +56,13 @@ def _role(semaphore: Any, name: str | None) -> str:
     """A spawned child cannot tell what a semaphore was made with, so its maker leaves a note."""
     note = os.path.join(family.session["private"], name.strip("/")) if name else None
     if sys._getframe(3).f_code.co_name == "__setstate__":
-        with muted(), suppress(OSError), open(note or "") as file:
-            return file.read()
+        with muted(), suppress(OSError), FileIO(note or "") as file:
+            return file.read().decode()
         return ""
     role = "" if _is_internal() else {0: _PERMITS, 1: _LOCK}.get(semaphore._get_value(), "")
     if note and role:
-        with muted(), suppress(OSError), open(note, "w") as file:
-            file.write(role)
+        with muted(), suppress(OSError), FileIO(note, "w") as file:
+            file.write(role.encode())
     return role
 
 

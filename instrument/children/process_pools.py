@@ -1,7 +1,6 @@
 """Process pools. Each job is a strand, so that sharing a worker, or the thread that takes results, orders nothing."""
 
 import _thread
-import os
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType
@@ -14,6 +13,7 @@ from agentsan.instrument.order import collectors
 from agentsan.instrument.patching import Args, Kwargs, caller, guarded, observe, observed
 from agentsan.instrument.sites import here, name_of
 from agentsan.instrument.strands import Mark, Strand, current
+from agentsan.instrument.unpatched import os
 from agentsan.model.events import How, Kind
 
 _LOKY = ("joblib.externals.loky.process_executor", "loky.process_executor")

@@ -5,9 +5,9 @@ pipe. The lock goes with the command, so nobody waits for one that has died.
 """
 
 import fcntl
-import os
 
 from agentsan.instrument.log import pass_on
+from agentsan.instrument.unpatched import FileIO, os
 
 FOLDER = "trial"  # In the session's private folder.
 DOOR, VERDICT = f"{FOLDER}/door", f"{FOLDER}/verdict"
@@ -18,7 +18,7 @@ def has_passed(private: str) -> bool:
     try:
         # Opening and closing is the whole request: a write could raise SIGPIPE in the program.
         os.close(os.open(os.path.join(private, DOOR), os.O_WRONLY | os.O_NONBLOCK))
-        with open(os.path.join(private, VERDICT), "rb", buffering=0) as verdict:
+        with FileIO(os.path.join(private, VERDICT)) as verdict:
             fcntl.flock(verdict, fcntl.LOCK_SH)
             return verdict.read() == WORKS
     except OSError as error:

@@ -8,7 +8,6 @@ import ast
 import atexit
 import ctypes
 import importlib.util
-import os
 import re
 import sys
 import warnings
@@ -22,6 +21,7 @@ from agentsan.instrument.memory.originals import definitions, replaced, within
 from agentsan.instrument.memory.rewriting import Rewriter
 from agentsan.instrument.order import rosters
 from agentsan.instrument.sites import Role, classify
+from agentsan.instrument.unpatched import FileIO, os
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 #: We compile under this name, so that the warnings which Python has given once can be kept from coming again.
@@ -93,7 +93,7 @@ def _watch(code: CodeType, file: str) -> None:
 def _parse(file: str, *, for_pytest: bool) -> ast.Module | None:
     """None if the file is no Python source, as for a template that was compiled under its own name."""
     try:
-        with open(file, "rb") as opened:
+        with FileIO(file) as opened:
             tree = ast.parse(source := opened.read(), _ALIAS)
     except (OSError, SyntaxError, ValueError):
         return None

@@ -4,7 +4,6 @@ They create no order, since in another run the roles would be changed round. The
 a set-up's, and who has passed it.
 """
 
-import os
 from functools import _lru_cache_wrapper, partial
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from agentsan.instrument.memory.values import CONTAINERS, is_atom, is_one_of, me
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.paths import resolve
 from agentsan.instrument.strands import Holds, Strand, current
+from agentsan.instrument.unpatched import os
 from agentsan.model.moments import Moment
 from agentsan.model.resources import FILE, is_lock_of_one_process
 

@@ -4,7 +4,6 @@ Order is taken where the reading strand itself receives the data: from a blockin
 stream, or by a library's protocol on a loop. A server's own thread takes none, so sharing it orders no two clients.
 """
 
-import os
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +15,7 @@ from agentsan.instrument.patching import Args, Attached, Before, Kwargs, observe
 from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import program_frame
 from agentsan.instrument.strands import UNORDERED, Mark, Strand, current
+from agentsan.instrument.unpatched import os
 from agentsan.model.events import Kind
 
 Ends = tuple[object, object] | None

@@ -1,13 +1,10 @@
 """Turns what a program passes to the file system into a real path."""
 
-import os
 import stat
 from typing import Any, NamedTuple
 
 from agentsan.instrument.log import muted, pass_on
-
-# The originals, in case the program replaces them to fake a file system.
-_getcwd, _lstat, _stat, _readlink, _realpath = os.getcwd, os.lstat, os.stat, os.readlink, os.path.realpath
+from agentsan.instrument.unpatched import os
 
 _NOT_FILES = ("/dev/", "/proc/", "/sys/")
 _MOST_FOLDERS = 4096
@@ -51,7 +48,7 @@ def _resolve(path: Any, dir_fd: int | None, follow: bool) -> Target:
     is_bare = "/" not in spelt  # Then the system itself names the folder, by its real path.
     if not spelt.startswith("/"):
         relative = dir_fd is None or dir_fd < 0
-        spelt = f"{_getcwd() if relative or dir_fd is None else _of_descriptor(dir_fd)}/{spelt}"
+        spelt = f"{os.getcwd() if relative or dir_fd is None else _of_descriptor(dir_fd)}/{spelt}"
     folder, _, name = spelt.rstrip("/").rpartition("/")
     if name in ("", ".", ".."):
         real = _real(spelt)
@@ -66,7 +63,7 @@ def _resolve(path: Any, dir_fd: int | None, follow: bool) -> Target:
 def _real_folder(folder: str) -> str:
     """Two system calls a file, in place of `realpath`'s one for each part of the path."""
     try:
-        status = _stat(folder or "/")
+        status = os.stat(folder or "/")
     except OSError as error:
         pass_on(error)
         return _real(folder).rstrip("/")
@@ -81,12 +78,12 @@ def _real_folder(folder: str) -> str:
 
 def _real(path: str) -> str:
     with muted():
-        return _realpath(path)
+        return os.path.realpath(path)
 
 
 def _mode(path: str) -> int:
     try:
-        return _lstat(path).st_mode
+        return os.lstat(path).st_mode
     except OSError as error:
         pass_on(error)
         return 0
@@ -94,7 +91,7 @@ def _mode(path: str) -> int:
 
 def _of_descriptor(descriptor: int) -> str:
     if os.path.isdir("/proc/self/fd"):
-        path = _readlink(f"/proc/self/fd/{descriptor}")
+        path = os.readlink(f"/proc/self/fd/{descriptor}")
     else:
         import fcntl
 

@@ -6,12 +6,12 @@ takes that back if the file system shows no change when the descriptor is closed
 
 import os
 import sys
-from os import fstat  # These are bound now, so that the program's mocks are not called on our account.
 from stat import S_ISREG
-from time import clock_gettime_ns, sleep
+from time import clock_gettime_ns, sleep  # Bound now, so that the program's mocks are not called on our account.
 from types import BuiltinFunctionType
 from typing import Any
 
+from agentsan.instrument import unpatched
 from agentsan.instrument.log import log, pass_on
 from agentsan.instrument.patching import Args, Function, Kwargs, argument, observe
 from agentsan.instrument.resources import attempts
@@ -56,7 +56,7 @@ def forget_all(*cause: object) -> None:
 def _state(descriptor: int) -> State | None:
     """None unless it is an ordinary file: what goes through a named pipe leaves no size."""
     try:
-        status = fstat(descriptor)
+        status = unpatched.os.fstat(descriptor)
     except OSError as error:
         pass_on(error)
         return None

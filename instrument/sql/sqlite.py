@@ -2,7 +2,6 @@
 
 import _sqlite3
 import functools
-import os
 import re
 import sys
 from typing import Any
@@ -25,6 +24,7 @@ from agentsan.instrument.sql import sqlite_rows, values
 from agentsan.instrument.sql.results import Fetching, is_search
 from agentsan.instrument.sql.statements import Call, Connection
 from agentsan.instrument.strands import Strand, current
+from agentsan.instrument.unpatched import os
 from agentsan.model.events import Kind
 
 #: Read through these, an attribute runs none of a subclass's code.

@@ -1,6 +1,5 @@
 """Logs the statements of one connection: an access before each, and a note of its outcome afterwards."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +11,7 @@ from agentsan.instrument.sites import NOWHERE, Site
 from agentsan.instrument.sql import values
 from agentsan.instrument.sql.results import Deletes
 from agentsan.instrument.sql.templates import Template, templates_in
+from agentsan.instrument.unpatched import os
 from agentsan.model import services
 from agentsan.model.events import Mode
 

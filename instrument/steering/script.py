@@ -1,11 +1,11 @@
 """What the sandbox asks of a program, and the files through which the program's processes answer."""
 
 import json
-import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from agentsan.instrument.log import muted
+from agentsan.instrument.unpatched import FileIO, os
 
 SURVEY, RAISED, TOOLS = "survey", "raised", "tools"
 #: One empty file for each pause or fault, by its index.
@@ -70,6 +70,6 @@ class Board:
 
     def posted(self, name: str) -> Iterator[Any]:
         if self.has(name):
-            with muted(), open(f"{self._folder}/{name}", "rb") as file:
+            with muted(), FileIO(f"{self._folder}/{name}") as file:
                 lines = file.readlines()
             yield from (json.loads(line) for line in lines if line.endswith(b"\n"))

@@ -1,6 +1,5 @@
 """Notes, for each access, the points at which a later run could hold it back."""
 
-import os
 from typing import NamedTuple
 
 from agentsan.instrument.log import log
@@ -11,6 +10,7 @@ from agentsan.instrument.steering.points import Gate, Points
 from agentsan.instrument.steering.script import STARTS, SURVEY, Board
 from agentsan.instrument.steering.taps import Guide
 from agentsan.instrument.strands import Hold, Strand, scope_here
+from agentsan.instrument.unpatched import os
 from agentsan.model.events import ScopeKind, Trait
 from agentsan.model.memory import Part
 
