@@ -186,11 +186,12 @@ PROGRAMS = {
         sys.meta_path[:] = [Wrapped(one) for one in sys.meta_path if type(one) is not Asking]; import socketserver
     """,
     "what_makes_locks": """
-        import inspect, pickle, threading
+        import inspect, pickle, threading, typing
         from unittest import mock
         for make in threading.Lock, threading.RLock:
             print(inspect.isclass(make), inspect.isbuiltin(make), pickle.loads(pickle.dumps(make)) is make)
             fake = mock.create_autospec(make)(); fake.acquire(), fake.locked(), fake.release()
+            print(typing.get_type_hints(make))
         threading._CRLock = None; print(type(threading.RLock()))  # As gevent does.
     """,
     "mocks_of_the_file_system": """

@@ -184,7 +184,8 @@ def _factory(make: Any, name: str) -> Any:
 
     factory: Any
     if isinstance(make, type):
-        factory = _Twin(name, (_StandIn,), {"_twin_of": make, "locked": _forward("locked")})
+        methods = {one: vars(_StandIn)[one] for one in ("acquire", "release", "__enter__", "__exit__")}
+        factory = _Twin(name, (), {"_twin_of": make, "locked": _forward("locked"), **methods})
         factory.__module__, factory.__qualname__ = "threading", name  # Where pickle finds it.
     else:
         factory = as_builtin(function, f"threading:{name}") if isinstance(make, BuiltinFunctionType) else function
