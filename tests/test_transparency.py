@@ -208,6 +208,12 @@ PROGRAMS = {
             for end in socket.socketpair(): end.close()
         print([one.call_count for one in mocks])
     """,
+    "a_threads_target_is_only_called": """
+        import threading
+        from unittest import mock
+        thread = threading.Thread(target=(work := mock.MagicMock())); thread.start(); thread.join()
+        print(work.mock_calls)
+    """,
     "no_heavy_imports": "import sys; print({'msgspec', 'pandas', 'streamlit', 'sqlalchemy'} & set(sys.modules))",
     "exit_message": "raise SystemExit('stopped')",
     "hard_exit": "import os; os._exit(7)",

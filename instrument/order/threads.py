@@ -34,7 +34,8 @@ _awaited_at_exit = Relay()
 def _starting(args: Args, kwargs: Kwargs) -> None:
     thread, life = args[0], _lives.of(args[0])
     if life.strand is None:
-        work = getattr(thread, "_target", None) or getattr(thread, "function", None)
+        if (work := vars(thread).get("_target")) is None:
+            work = vars(thread).get("function")  # A timer's.
         name = name_of(work) or (name_of(type(thread).run) and type(thread).__name__)
         site = pools.site_of_worker() if getattr(work, "__module__", "") == "concurrent.futures.thread" else None
         life.strand = Strand(Kind.THREAD, current().fork(), name, site or here())
