@@ -60,6 +60,7 @@ _LIBRARIES = (
     ("crewai.events.event_bus", "frameworks.crewai", "observe_bus"),
     ("workflows.context.state_store", "frameworks.llama_index", "observe_stores"),
     ("diskcache", "frameworks.diskcache", "observe_diskcache"),
+    ("numba.core.bytecode", "memory.originals", "observe_numba"),
     ("joblib.parallel", "order.joblib", "observe_parallel"),
 )
 #: A probe that is loaded later may add to it.

@@ -117,6 +117,19 @@ def test_semantics_and_tracebacks(workspace):
     assert "lifetimes [None, None, None]" in compare(workspace, "app.py").stdout
 
 
+def test_numba_gets_ordinary_bytecode(workspace):
+    workspace.write("numba/core/bytecode.py", "def get_code_object(function): return function.__code__")
+    source = """
+        from numba.core.bytecode import get_code_object
+        def counter(step):
+            def bump(self): self.count += step
+            return bump
+        print(get_code_object(counter(1)).co_names)
+    """
+    workspace.write("app.py", source)
+    assert compare(workspace, "app.py").stdout == "('count',)\n"
+
+
 def test_the_cache_holds_ordinary_bytecode(workspace):
     workspace.environment["PYTHONDONTWRITEBYTECODE"] = ""
     workspace.write("tool.py", TOOL)

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from types import CodeType, FunctionType
+from typing import Any
+
+from agentsan.instrument.patching import Args, Kwargs, observe
 
 #: By file: the definitions that rewritten ones have replaced.
 replaced: dict[str, list[CodeType]] = {}
@@ -28,3 +31,13 @@ def restore(function: FunctionType) -> None:
     places = set(code.co_positions())  # Rewriting keeps them, and they tell apart the lambdas of one line.
     if found:
         function.__code__ = max(found, key=lambda one: len(places.intersection(one.co_positions())))
+
+
+def _compiling(args: Args, kwargs: Kwargs) -> None:
+    if args and type(args[0]) is FunctionType:
+        restore(args[0])
+
+
+def observe_numba(bytecode: Any) -> None:
+    """Numba compiles from bytecode, and cannot give our points a type. All its decorators get the code here."""
+    observe(bytecode, "get_code_object", _compiling)
