@@ -61,6 +61,7 @@ _LIBRARIES = (
     ("workflows.context.state_store", "frameworks.llama_index", "observe_stores"),
     ("diskcache", "frameworks.diskcache", "observe_diskcache"),
     ("numba.core.bytecode", "memory.originals", "observe_numba"),
+    ("dill._dill", "order.thread_locks", "observe_dill"),
     ("joblib.parallel", "order.joblib", "observe_parallel"),
 )
 #: A probe that is loaded later may add to it.

@@ -241,6 +241,26 @@ def test_same_behaviour(workspace, name):
     assert plain.stdout or plain.returncode or plain.stderr
 
 
+def test_dill_copies_a_condition(workspace):
+    like_dill = """
+        import _thread, pickle, types
+        class Pickler(pickle._Pickler):
+            dispatch = pickle._Pickler.dispatch | {
+                _thread.RLock: lambda self, lock: self.save_reduce(_thread.RLock, (), obj=lock),
+                types.MethodType: lambda self, one: self.save_reduce(types.MethodType, (one.__func__, one.__self__)),
+            }
+    """
+    source = """
+        import io, pickle, threading
+        from dill._dill import Pickler
+        Pickler(file := io.BytesIO()).dump((threading.Condition(), type(threading.RLock())))
+        condition, kind = pickle.loads(file.getvalue()); print(condition.acquire(), kind)
+    """
+    workspace.write("dill/_dill.py", like_dill)
+    workspace.write("app.py", source)
+    assert compare(workspace, "app.py").stdout.startswith("True")
+
+
 def test_a_module(workspace):
     workspace.write("tool/__main__.py", "import sys; print(sys.argv, sys.path[0], __spec__.name)")
     assert "--name" in compare(workspace, "-m", "tool", "--name", "x", "--", "y").stdout

@@ -11,7 +11,7 @@ import opcode
 import operator
 import sys
 import threading
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, MethodType
 from typing import Any
 
 from agentsan.instrument.log import log
@@ -195,6 +195,21 @@ def _factory(make: Any, name: str) -> Any:
 
 def state_of(lock: Any) -> locks.LockState | None:
     return lock._state if type(lock) is _StandIn or type(lock) is _ReentrantStandIn else None
+
+
+def observe_dill(dill: Any) -> None:
+    """dill takes apart what it does not know: a lock's type, and the methods of its lock that a condition keeps."""
+    table = dill.Pickler.dispatch
+    save_method = table[MethodType]
+
+    def method(pickler: Any, bound: Any) -> None:
+        if state_of(bound.__self__) is None:
+            save_method(pickler, bound)
+        else:
+            pickler.save_reduce(getattr, (bound.__self__, bound.__name__), obj=bound)
+
+    table[MethodType] = method
+    table[_Twin] = lambda pickler, kind: pickler.save(kind._twin_of)
 
 
 def _semaphore_made(args: Args, result: object, note: object) -> None:
