@@ -214,6 +214,15 @@ PROGRAMS = {
         thread = threading.Thread(target=(work := mock.MagicMock())); thread.start(); thread.join()
         print(work.mock_calls)
     """,
+    "a_lazy_module_stays_lazy": """
+        import importlib.util, sys
+        class Lazy:
+            def find_spec(self, name, *how):
+                return importlib.util.spec_from_loader(name, importlib.util.LazyLoader(self)) if name == "idle" else None
+            def create_module(self, spec): pass
+            def exec_module(self, module): print("loaded")
+        sys.meta_path.append(Lazy()); module = importlib.import_module("idle"); print("imported"); module.__name__
+    """,
     "no_heavy_imports": "import sys; print({'msgspec', 'pandas', 'streamlit', 'sqlalchemy'} & set(sys.modules))",
     "exit_message": "raise SystemExit('stopped')",
     "hard_exit": "import os; os._exit(7)",
