@@ -128,6 +128,7 @@ def install(*, children: bool = False) -> None:
     when_imported("anyio._backends._asyncio", connections.observe_anyio)
     when_imported("trio._core._run", lambda module: unseen.scheduler("trio", module, "setup_runner"))
     when_imported("gevent.hub", lambda module: unseen.scheduler("gevent", module.Hub, "__init__"))
+    when_imported("eventlet.hubs.hub", lambda module: unseen.scheduler("eventlet", module.BaseHub, "__init__"))
     for table in (files.AUDITED, process_state.AUDITED, watching.AUDITED, {} if children else unseen.CHILDREN):
         AUDITED.update(table)  # type: ignore[arg-type]
     AUDITED.update(untouched.AUDITED | unread_services.AUDITED)

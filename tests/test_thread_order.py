@@ -337,3 +337,14 @@ def test_a_component_is_named_by_its_class(workspace):
         together(lambda: Writer().run(), lambda: Reader().forward())
     """
     assert {one["branch"] for one in workspace.run(source).findings[0]["evidence"]} == {"Writer", "Reader"}
+
+
+def test_green_threads_make_a_run_incomplete(workspace):
+    workspace.write("site-packages/gevent/hub.py", "class Hub: pass")
+    workspace.write("site-packages/eventlet/hubs/hub.py", "class BaseHub: pass")
+    result = workspace.run("""
+        sys.path.insert(0, os.path.abspath("site-packages"))
+        import eventlet.hubs.hub, gevent.hub
+        eventlet.hubs.hub.BaseHub(), gevent.hub.Hub()
+    """)
+    assert (result.status, result.run["losses"]) == (67, ["tasks run by eventlet", "tasks run by gevent"])
