@@ -1,0 +1,83 @@
+"""A registry's limits on rate and concurrency."""
+
+import pytest
+from api_programs import judge
+
+
+def test_a_later_wait_does_not_hide_concurrent_calls(workspace):
+    workspace.write("agentsan.toml", 'resources."api:search".max_concurrency = 2')
+    source = """
+        stats = asyncio.Lock()
+        @agentsan.tool(reads="api:search")
+        async def search():
+            await asyncio.sleep(0.1)
+            async with stats: await asyncio.sleep(0.01)
+        async def main(): await asyncio.gather(*(search() for _ in range(6)))
+        asyncio.run(main())
+    """
+    assert judge(workspace, source) == ["rate-limit-exceeded api:search"]
+
+
+LIMITED = """
+        gate = asyncio.Semaphore(2 if SAFE else 9)
+        @agentsan.tool(reads="api:search/{n}")
+        async def search(n):
+            async with gate: await asyncio.sleep(0.1)
+        async def main(): await asyncio.gather(*map(search, range(6)))
+        asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("limit", ["max_concurrency = 2", 'rate_limit = "2 per 0.09s"'])
+def test_registry_limits(workspace, limit):
+    workspace.write("agentsan.toml", f'[[resources]]\nid = "api:search"\n{limit}')
+    assert judge(workspace, LIMITED) == ["rate-limit-exceeded api:search"]
+    assert judge(workspace, LIMITED, "safe") == []
+
+
+PACED = {
+    "aiolimiter": """
+        from aiolimiter import AsyncLimiter
+        limiter = AsyncLimiter(1 if SAFE else 100, 0.1)
+        async def fetch(): await limiter.acquire()
+    """,
+    "langchain": """
+        from langchain_core.rate_limiters import InMemoryRateLimiter
+        limiter = InMemoryRateLimiter(requests_per_second=10 if SAFE else 1000, check_every_n_seconds=0.002, max_bucket_size=9)
+        fetch = limiter.aacquire
+    """,
+    "by_sleeping_before_a_request": """
+        import httpx
+        client, places = httpx.AsyncClient(transport=httpx.MockTransport(lambda request: httpx.Response(200))), iter(range(9))
+        async def fetch():
+            await asyncio.sleep(SAFE * next(places) / 10)
+            await client.get("http://search.test/")
+    """,
+}
+
+
+@pytest.mark.parametrize("name", PACED)
+def test_a_tool_that_paces_itself(workspace, name):
+    workspace.write("agentsan.toml", 'resources."api:search".rate_limit = "5 per 0.3s"')
+    source = f"""{PACED[name]}
+        @agentsan.tool(reads="api:search")
+        async def search(n): await fetch()
+        async def main(): await asyncio.gather(*map(search, range(8)))
+        asyncio.run(main())
+    """
+    assert judge(workspace, source) == ["rate-limit-exceeded api:search"]
+    assert judge(workspace, source, "safe") == []
+
+
+def test_a_rate_that_only_the_requests_keep_is_a_blind_spot(workspace):
+    workspace.write("agentsan.toml", 'resources."api:search".rate_limit = "5 per 0.3s"')
+    source = f"""{PACED["by_sleeping_before_a_request"]}
+        import agentsan
+        @agentsan.tool(reads="api:search")
+        async def search(n): await fetch()  # Whether it has called the service before it sleeps cannot be seen.
+        async def main(): await asyncio.gather(*map(search, range(8)))
+        asyncio.run(main())
+    """
+    result = workspace.run(source, "safe")
+    (spot,) = result.run["blind_spots"]
+    assert (result.summary, spot.startswith("whether calls to api:search keep to 5")) == ([], True)
