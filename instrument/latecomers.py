@@ -4,7 +4,6 @@ Its locks are built-in ones, which cannot be watched; a conflict under one of th
 So wherever the user's code can reach such a lock, it finds a stand-in for that same lock from now on.
 """
 
-import _thread
 import ctypes
 import gc
 import operator
@@ -26,10 +25,10 @@ from typing import Any
 
 from agentsan.instrument.log import running
 from agentsan.instrument.order import thread_locks
+from agentsan.instrument.order.thread_locks import BUILT_IN
 from agentsan.instrument.sites import Role, role_of
 from agentsan.instrument.strands import current
 
-_LOCKS = (_thread.LockType, _thread.RLock)
 _LARGEST_CONTAINER = 10_000
 _DEPTH = 3
 
@@ -130,11 +129,11 @@ class _Swapper:
 
     def _swap(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        if (kind is _LOCKS[0] or kind is _LOCKS[1]) and id(value) not in self._replacements:
+        if (kind is BUILT_IN[0] or kind is BUILT_IN[1]) and id(value) not in self._replacements:
             self._replacements[id(value)] = value, thread_locks.stand_in_for(value)
         if id(value) in self._replacements:
             return self._replacements[id(value)][1]
-        if kind is threading.Condition and type(value._lock) in _LOCKS:
+        if kind is threading.Condition and type(value._lock) in BUILT_IN:
             thread_locks.rewire(value, self._swap(value._lock, 0))
         elif kind is CellType and depth > 0:
             with suppress(ValueError):  # The cell is empty.

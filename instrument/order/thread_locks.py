@@ -18,7 +18,7 @@ from agentsan.instrument.log import log
 from agentsan.instrument.order import locks
 from agentsan.instrument.patching import Args, Kwargs, as_builtin, guarded, hide_frame, observe, observed
 
-_BUILT_IN = (_thread.LockType, _thread.RLock)
+BUILT_IN = (_thread.LockType, _thread.RLock)
 
 
 def _taken(args: Args, result: object, asked: int | None) -> None:
@@ -171,7 +171,7 @@ def rewire(condition: Any, lock: Any) -> None:
 
 def _stand_in(real: Any) -> Any:
     """gevent has `threading` make locks of Python code, and looks inside those that it finds."""
-    return stand_in_for(real) if type(real) in _BUILT_IN and locks.is_for_program(sys._getframe(2)) else None
+    return stand_in_for(real) if type(real) in BUILT_IN and locks.is_for_program(sys._getframe(2)) else None
 
 
 def _factory(make: Any, name: str) -> Any:
