@@ -58,7 +58,7 @@ class Strand:
 
     __slots__ = (
         *("entered", "holds", "id", "joined", "key", "kind", "last", "last_callback", "loop", "name", "pending"),
-        *("blocked_at", "marks", "queued", "reading", "rested", "scope", "site", "step"),
+        *("blocked_at", "marks", "marks_before", "queued", "reading", "rested", "scope", "site", "step"),
         *("born", "calls_back", "consumes", "implied", "relays", "sender", "spare_key", "watcher", "woken_after"),
     )
 
@@ -76,6 +76,7 @@ class Strand:
         self.queued: Queued = None
         self.loop = 0  # The event loop that runs it, if any.
         self.step = 0  # The loop's current uninterrupted step.
+        self.marks_before = 0  # How many marks it had handed out when the loop last resumed it.
         self.scope = active.get() or ((parent := running.strand) and parent.scope)
         self.rested = 0  # When it ended; for a relay, when it last heard of anything.
         self.blocked_at: Site | None = None

@@ -6,7 +6,7 @@ from typing import Any
 from agentsan.instrument import delays
 from agentsan.instrument.log import log, running
 from agentsan.instrument.order import rosters
-from agentsan.instrument.order.outcomes import MARK
+from agentsan.instrument.order.outcomes import MARK, SEEN_BY, UNHEARD
 from agentsan.instrument.patching import hide_frame
 from agentsan.instrument.strands import Mark, Strand
 
@@ -54,6 +54,8 @@ class Callback:
                     if strand.blocked_at or log.clock() - began > _LONG_STEP_NS:
                         delays.blocked(strand, (began - log.zero) // 1000, excused)
                     if task is not None and task._state != "PENDING":
+                        if strand.marks == strand.marks_before:
+                            setattr(task, SEEN_BY, UNHEARD)
                         end_task(strand, task)
                 except Exception as fault:
                     log.fault(fault)
@@ -74,6 +76,7 @@ class Callback:
 def begin_step(strand: Strand) -> None:
     loop, entered = looping.now
     strand.loop, strand.step, strand.blocked_at = loop or -_thread.get_ident(), log.next_id(), None
+    strand.marks_before = strand.marks
     if strand.entered is not entered:
         strand.entered = entered
         strand.join(entered)

@@ -7,6 +7,7 @@ from agentsan.instrument.strands import Mark, Strand, current
 STRAND = "_agentsan_strand"  # On a task.
 MARK = "_agentsan_mark"  # The mark of whoever finished it. A task gets it once its end is logged.
 SEEN_BY = "_agentsan_seen_by"  # The key of the last strand to have joined its outcome.
+UNHEARD = -1  # In place of that key: a task or a job has ended, and nothing can have told anyone so.
 REGISTERED = "_agentsan_registered"  # For each done-callback, by address, the mark of whoever added it.
 
 #: asyncio's own done-callbacks that only take a look, unless their future was cancelled. They need no strand.

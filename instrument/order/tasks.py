@@ -13,7 +13,7 @@ from agentsan.instrument.log import log, running
 from agentsan.instrument.order import callbacks, cancels, cut_offs, done_callbacks, rosters
 from agentsan.instrument.order.done_callbacks import OWED, TURNS
 from agentsan.instrument.order.jobs import as_strand
-from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, MARK, REGISTERED, SEEN_BY, STRAND, outcome
+from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, MARK, REGISTERED, SEEN_BY, STRAND, UNHEARD, outcome
 from agentsan.instrument.patching import (
     Args,
     Attached,
@@ -27,7 +27,7 @@ from agentsan.instrument.patching import (
 )
 from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import Role, here, name_of, role_of
-from agentsan.instrument.strands import Strand, current
+from agentsan.instrument.strands import CALLBACK, Strand, current
 from agentsan.model.events import Kind
 from agentsan.model.moments import By, Moment
 
@@ -52,6 +52,8 @@ _WAKERS = frozenset({"asyncio.locks", "asyncio.queues", "aiohttp.connector"})
 _WAKING_FUNCTIONS = frozenset({"Lock.release", "Semaphore.release"})
 #: These look at tasks without waiting for them.
 _ONLOOKERS = ("all_tasks", "_task_repr_info", "CancelScope._deliver_cancellation", *IDLE_IF_FINISHED)
+#: These ask whether a future is done only to spare their caller the wait.
+_WAITERS = ("gather", "shield")
 
 
 def strand_of(task: Any, coroutine: Any = None, ours: int = 1) -> Strand:
@@ -84,6 +86,8 @@ def _finishing(args: Args, kwargs: Kwargs) -> None:
             setattr(args[0], MARK, strand.reading.news)
         else:
             setattr(args[0], MARK, strand.mark())
+            if strand.kind is CALLBACK and sys._getframe(2).f_code.co_name == "_copy_future_state":
+                setattr(args[0], SEEN_BY, UNHEARD)
 
 
 def _is_waker(frame: FrameType) -> bool:
@@ -146,17 +150,23 @@ def observe_cancellation(asyncio: Any) -> None:
     asyncio.all_tasks = asyncio.tasks.all_tasks
 
 
-def _look(future: Any, strand: Strand, onlookers: tuple[str, ...]) -> None:
+def _look(future: Any, strand: Strand, onlookers: tuple[str, ...], waits: bool) -> None:
     if running.muted:
         return
     if strand.relays and strand.hears_parent_end(getattr(future, MARK, None)):
         setattr(future, SEEN_BY, strand.key)
     elif not (onlookers and sys._getframe(2).f_code.co_qualname.startswith(onlookers)):
+        if getattr(future, SEEN_BY, 0) == UNHEARD and strand.step and (waits or _is_waiter(sys._getframe(2))):
+            strand.step = log.next_id()  # Only by luck does this wait not let the loop run other tasks.
         setattr(future, SEEN_BY, strand.key)
         strand.join(outcome(future))
 
 
-def _looking(call: Function, onlookers: tuple[str, ...] = ()) -> Function:
+def _is_waiter(frame: FrameType) -> bool:
+    return frame.f_code.co_name in _WAITERS and frame.f_globals.get("__name__") == "asyncio.tasks"
+
+
+def _looking(call: Function, onlookers: tuple[str, ...] = (), waits: bool = False) -> Function:
     """Frameworks ask after their futures all the time, and mostly learn nothing. That case runs no hook."""
 
     @functools.wraps(call)
@@ -165,7 +175,7 @@ def _looking(call: Function, onlookers: tuple[str, ...] = ()) -> Function:
             try:
                 if log.on and self._state != "PENDING":
                     if getattr(self, SEEN_BY, 0) != (strand := running.strand or current()).key:
-                        _look(self, strand, onlookers)
+                        _look(self, strand, onlookers, waits)
             except Exception as fault:
                 log.fault(fault)
             return call(self, *args, **kwargs) if args or kwargs else call(self)
@@ -211,8 +221,10 @@ def _note_tracked(task: Strand, is_forgotten: bool) -> None:
 
 
 def _observe_future(future: type) -> None:
-    for name in ("result", "exception", "__await__", "__iter__"):
+    for name in ("result", "exception"):
         setattr(future, name, _looking(getattr(future, name)))
+    for name in ("__await__", "__iter__"):
+        setattr(future, name, _looking(getattr(future, name), waits=True))
     for name in ("done", "cancelled"):
         setattr(future, name, _looking(getattr(future, name), _ONLOOKERS))
     observe(future, "add_done_callback", _registering)

@@ -1,0 +1,99 @@
+"""A wait for work that happens to have ended lets no other task run. In another run it would, so it ends the step."""
+
+import pytest
+from batches import Batch
+
+#: `Prompt` hands back a job's future only once the job has ended, which it learns by a way that orders nothing.
+TWO_TASKS = """
+class Prompt(futures.ThreadPoolExecutor):
+    def submit(self, *call):
+        future = super().submit(*call)
+        while future._state != "FINISHED": time.sleep(0.001)
+        return future
+async def fetch():
+    await asyncio.sleep(0)
+    return 1
+async def ended(future):
+    while future._state == "PENDING": await asyncio.sleep(0.001)
+    return future
+async def main():
+    asyncio.get_running_loop().set_default_executor(Prompt())
+    await asyncio.gather(branch(), branch())
+asyncio.run(main())
+"""
+
+
+def update(start, wait, before="pass"):
+    return f"""
+async def branch():
+    work = {start}
+    {before}
+    if SAFE: await {wait}
+    text = read()
+    await {wait}
+    Path("f").write_text(text + "x")
+{TWO_TASKS}"""
+
+
+TASK = "await ended(asyncio.create_task(fetch()))"
+JOB = "asyncio.get_running_loop().run_in_executor(None, int)"
+
+FIXES = {
+    "a-task": ("lost-update f", update(TASK, "work")),
+    "a-shielded-task": ("lost-update f", update(TASK, "asyncio.shield(work)")),
+    "a-job": ("lost-update f", update(f"await ended({JOB})", "work")),
+    "a-job-that-ends-at-once": ("lost-update f", update(JOB, "work")),
+    "a-wrapped-future": ("lost-update f", update("asyncio.wrap_future(Prompt().submit(int))", "work")),
+    "gathered-tasks": (
+        "lost-update f",
+        f"""
+async def branch():
+    work = {TASK}
+    text = None if SAFE else read()
+    await asyncio.gather(work)
+    Path("f").write_text((read() if SAFE else text) + "x")
+{TWO_TASKS}""",
+    ),
+    "a-set-up-in-a-thread": (
+        "race g",
+        """
+lock, began = asyncio.Lock(), iter(range(2))
+async def branch():
+    await aturn(next(began))
+    async with lock if SAFE else asyncio.Lock():
+        if not Path("g").exists(): await asyncio.to_thread(write, "g")
+    read("g"), next_turn()"""
+        + TWO_TASKS,
+    ),
+}
+
+SIGNALS = """
+async def last_word(event):
+    await asyncio.sleep(0)
+    event.set()
+async def in_a_group():
+    async with asyncio.TaskGroup() as group: return group.create_task(fetch())
+"""
+CLEAN = {
+    "a-task-that-was-seen-to-be-done": update(TASK, "work", "assert work.done()"),
+    "a-task-that-was-waited-for": update("asyncio.create_task(fetch())", "work", "await asyncio.wait([work])"),
+    "a-job-that-was-gathered": update(JOB, "work", "await asyncio.gather(work)"),
+    "a-task-of-a-group-that-has-ended": SIGNALS + update("await in_a_group()", "work"),
+    "a-task-whose-last-step-signals": SIGNALS
+    + update("asyncio.create_task(last_word(event := asyncio.Event()))", "work", "await event.wait()"),
+    "a-future-with-a-ready-answer": update("asyncio.Future()", "work", "work.set_result(1)"),
+    "a-job-that-is-not-waited-for": f"""
+async def branch():
+    text, work = read(), {JOB}
+    Path("f").write_text(text + "x")
+    await work
+{TWO_TASKS}""",
+}
+
+BATCH = Batch(FIXES, CLEAN)
+reports = BATCH.fixture("command")
+
+
+@pytest.mark.parametrize("name", BATCH.sources)
+def test_twins(reports, name):
+    BATCH.check(reports, name)
