@@ -102,6 +102,7 @@ class _Analysis:
     def _blind_spots(self, run: Scope, timeline: Timeline) -> Iterator[str]:
         for process in [timeline.process] if run.id else self._processes:
             yield from (spot.text for spot in process.blind_spots if self._concerns(run, spot.time, process))
+        yield from self._checks.doubts[run] | self._checks.doubts[self._whole]
         if len(self._processes) > 1:
             yield f"order among the {len(self._processes)} processes: each is checked on its own"
 

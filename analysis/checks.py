@@ -48,6 +48,7 @@ class Checks:
         self.ignored: dict[Scope, list[Ignored]] = defaultdict(list)
         self.cancellations: dict[Scope, list[Cancellation]] = defaultdict(list)
         self.deeds: dict[Scope, dict[Deed, None]] = defaultdict(dict)
+        self.doubts: dict[Scope, dict[str, None]] = defaultdict(dict)  # What a rule could not decide.
         self.threads: dict[Scope, str | None] = {}  # The id of a run's framework thread, if it has just one.
         self._spenders = [one.scope for one in charges if not _FREE.issuperset(one.amounts)]
         self._whole, workspace = timelines[0].scopes.whole, timelines[0].lineage.workspace
@@ -62,7 +63,7 @@ class Checks:
                 self._check_state(facts, self._check_workspaces(facts))
                 self._check_aftermath(facts)
             self._find_threads(timeline.scopes)
-            self._add_all(timeline.scopes, rate_limit_exceeded.find(timeline, self._registry))
+            self._check_rates(timeline)
             self._add_all(timeline.scopes, wall_time_blowup.find(timeline))
             self._add_all(timeline.scopes, blocked_loop.find(timeline))
         self._check_budgets(timelines, charges)
@@ -85,6 +86,11 @@ class Checks:
             self.cancellations[self._run(scopes[run])].append(cancellation)
         for run, deed in workflows.deeds_in(facts):
             self.deeds[self._run(scopes[run])][deed] = None
+
+    def _check_rates(self, timeline: Timeline) -> None:
+        self._add_all(timeline.scopes, rate_limit_exceeded.find(timeline, self._registry))
+        for run, doubt in rate_limit_exceeded.doubts(timeline, self._registry):
+            self.doubts[self._run(timeline.scopes[run])][doubt] = None
 
     def _find_threads(self, scopes: Scopes) -> None:
         for scope in scopes.having(attributes.WORKFLOW_ID):

@@ -8,7 +8,6 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from agentsan.analysis.aftermath import citing
-from agentsan.analysis.events import BlindSpot
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
@@ -70,6 +69,14 @@ def find(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, Finding]
             yield run, _finding(timeline, call, host, message)
 
 
+def doubts(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, str]]:
+    """For each run, the rates that its calls keep only if nothing unseen came before their first requests."""
+    for pattern, entry in registry.entries.items():
+        if (rate := entry.rate_limit) and _are_requests_paced(calls := _calls_to(pattern, timeline), rate, timeline):
+            text = _IN_DOUBT.format(entry.id, rate)
+            yield from ((calls[index].scope.run.id, text) for _, index, _ in _too_fast(calls, rate))
+
+
 def _resources(scope: Scope) -> Iterator[str]:
     if scope.kind in (ScopeKind.TOOL, ScopeKind.ACCESS):
         yield from (pattern for _, pattern in scope.claims)
@@ -98,13 +105,8 @@ def _call(scope: Scope, timeline: Timeline) -> _Call:
 def _worst(calls: list[_Call], entry: Registered, timeline: Timeline) -> dict[int, tuple[Scope, str]]:
     """For each run, the call at which a limit was passed by the most."""
     excesses = list(_too_many(calls, entry.max_concurrency)) if entry.max_concurrency else []
-    if (rate := entry.rate_limit) and (fast := list(_too_fast(calls, rate))):
-        if any(_too_fast(_by_requests(calls, timeline), rate)):
-            excesses += fast
-        else:
-            text = _IN_DOUBT.format(entry.id, rate)
-            last_of_run = {calls[index].scope.run: calls[index].start for _, index, _ in fast}
-            timeline.process.blind_spots += [BlindSpot(0, 0, time, text, False) for time in last_of_run.values()]
+    if (rate := entry.rate_limit) and not _are_requests_paced(calls, rate, timeline):
+        excesses += _too_fast(calls, rate)
     return {calls[index].scope.run.id: (calls[index].scope, text) for _, index, text in sorted(excesses)}
 
 
@@ -126,14 +128,14 @@ def _too_fast(calls: list[_Call], rate: RateLimit) -> Iterator[_Excess]:
             yield count / rate.calls, index, f"{count} calls in {rate.seconds:g} s, and allows {rate}"
 
 
-def _by_requests(calls: list[_Call], timeline: Timeline) -> list[_Call]:
+def _are_requests_paced(calls: list[_Call], rate: RateLimit, timeline: Timeline) -> bool:
     """A tool may pace itself unseen. Its first request then shows when it was let through."""
     first: dict[Scope, int] = {}
     for request in timeline.scopes.of(ScopeKind.REQUEST):
         for above in request.upwards():
             first.setdefault(above, request.start)
     paced = (call._replace(start=max(call.start, first.get(call.scope, 0))) for call in calls)
-    return sorted(paced, key=lambda call: call[:2])
+    return not any(_too_fast(sorted(paced, key=lambda call: call[:2]), rate))
 
 
 def _refusals(timeline: Timeline) -> dict[tuple[int, str], tuple[Scope, int, int]]:
