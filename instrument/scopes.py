@@ -6,7 +6,7 @@ from typing import Any
 from agentsan.instrument import meters, moments, nesting
 from agentsan.instrument.log import log, running
 from agentsan.instrument.sites import Site, here
-from agentsan.instrument.strands import Hold, active, current, scope_here
+from agentsan.instrument.strands import Held, Hold, active, current, scope_here
 from agentsan.model import attributes, patterns, spending
 from agentsan.model.declarations import Claim
 from agentsan.model.events import Mode, ScopeKind, Tag, Trait
@@ -62,7 +62,7 @@ class Scope:
         self.declaring: Scope | None = parent.declaring if parent else None
         self.on_failure: Callable[[], None] | None = None
         self._claims: Sequence[Claim] = ()
-        self._grips: dict[str, tuple[str, int, int]] = {}
+        self._grips: dict[str, Held] = {}
         self._spent: dict[str, float] = {}
         self._own_span: Any = None
         self._metered: Sequence[meters.Meter] = ()

@@ -29,6 +29,8 @@ class Hold:
 
 
 Holds = tuple[Hold, ...]
+#: A hold as events carry it: the lock, the hold's id, and its `Grip` flags.
+Held = tuple[str, int, int]
 #: For each one-worker pool, the last job that is known to have been submitted to it.
 Queued = dict[Any, Any] | None
 #: An event's id, its strand's id, what travels along with order, and when the mark was handed out.
@@ -207,8 +209,8 @@ class Strand:
             self.record(Tag.RELEASE, hold.id)
         self.holds = () if self.holds == (hold,) else tuple(one for one in self.holds if one.open)
 
-    def grips(self) -> list[tuple[str, int, int]]:
-        """The locks that may cover what this strand does now, as events carry them."""
+    def grips(self) -> list[Held]:
+        """The locks that may cover what this strand does now."""
         if not self.id:
             self.start()
         grips = []

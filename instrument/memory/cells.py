@@ -11,10 +11,11 @@ from weakref import ref
 
 from agentsan.instrument.log import log
 from agentsan.instrument.memory.places import Place
-from agentsan.instrument.memory.turns import Grips, Turn
+from agentsan.instrument.memory.turns import Turn
 from agentsan.instrument.memory.values import identity, is_referable
 from agentsan.instrument.patching import Attached
 from agentsan.instrument.recent import Recent
+from agentsan.instrument.strands import Held
 from agentsan.model.memory import INSTANCE, MEMORY
 
 _MOST_VERSIONS = 16
@@ -44,7 +45,7 @@ class Cell:
         self.turn = self.turn or Turn()
         self.turn.set()
 
-    def use(self) -> Grips:
+    def use(self) -> tuple[Held, ...]:
         return self.turn.use() if self.turn else ()
 
     def is_at(self, place: Place, owner: object) -> bool:

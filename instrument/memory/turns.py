@@ -12,10 +12,8 @@ from typing import NamedTuple
 from agentsan.instrument.log import log
 from agentsan.instrument.memory.values import likeness
 from agentsan.instrument.recent import Recent
-from agentsan.instrument.strands import current
+from agentsan.instrument.strands import Held, current
 from agentsan.model.events import Grip
-
-Grips = tuple[tuple[str, int, int], ...]
 
 _LOCK = "a pool's busy flag#named"
 
@@ -79,9 +77,9 @@ class Turn:
 
     def __init__(self) -> None:
         self._is_over, self._set, self._used = True, 0, 0
-        self.grips: Grips = ()
+        self.grips: tuple[Held, ...] = ()
 
-    def use(self) -> Grips:
+    def use(self) -> tuple[Held, ...]:
         self._is_over = self._is_over or self._has_changed_hands()
         self._used = current().step or log.next_id()  # Within a loop's step, it may as well follow the release.
         return self.grips

@@ -3,7 +3,7 @@
 from agentsan.instrument.log import log
 from agentsan.instrument.resources import thread_files
 from agentsan.instrument.sites import Site
-from agentsan.instrument.strands import Holds, current, scope_here
+from agentsan.instrument.strands import Held, Holds, current, scope_here
 from agentsan.model.events import Mode, Tag
 from agentsan.model.resources import FILE, is_per_process
 
@@ -15,7 +15,7 @@ def record(
     traits: int = 0,
     pattern: str = "",
     since: tuple[int, Holds] | None = None,
-    under: tuple[tuple[str, int, int], ...] = (),
+    under: tuple[Held, ...] = (),
 ) -> None:
     """`pattern` is a regular expression for the only names that a listing looks at.
 

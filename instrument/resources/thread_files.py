@@ -5,7 +5,7 @@ import functools
 import re
 import threading
 
-from agentsan.instrument.strands import Strand
+from agentsan.instrument.strands import Held, Strand
 from agentsan.model.events import Kind
 
 #: In any other strand, the thread's name is also that of strands that run meanwhile.
@@ -14,7 +14,7 @@ IN_TURN = (Kind.JOB, Kind.THREAD, Kind.PROCESS)
 _DEFAULT_NAME = re.compile(r"(ThreadPoolExecutor-\d+|asyncio)_\d+")
 
 
-def grips(resource: str, strand: Strand) -> list[tuple[str, int, int]]:
+def grips(resource: str, strand: Strand) -> list[Held]:
     """As if the strand held the thread as a lock. A pool's worker process has its main thread's native id."""
     ident = _thread.get_ident()
     for name in _names(ident, _thread.get_native_id()):

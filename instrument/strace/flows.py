@@ -4,6 +4,7 @@ import itertools
 
 from agentsan.instrument.log import Event
 from agentsan.instrument.sites import NOWHERE, Site
+from agentsan.instrument.strands import Held
 from agentsan.model.events import Grip, How, Kind, Mode, Tag
 
 
@@ -61,5 +62,5 @@ class Flow:
         if (held := self.holds.pop(lock, None)) is not None:
             self.record(Tag.RELEASE, held[0])
 
-    def _grips(self, extra: int) -> list[tuple[str, int, int]]:
+    def _grips(self, extra: int) -> list[Held]:
         return [(lock, hold, bits | extra) for lock, (hold, bits) in (self._lent | self.holds).items()]
