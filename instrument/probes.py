@@ -12,7 +12,16 @@ from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import watching
 from agentsan.instrument.order import connections, futures, messages, pools, threads, weak_locks
-from agentsan.instrument.resources import file_locks, files, handles, process_state, unread_services, unseen, untouched
+from agentsan.instrument.resources import (
+    absences,
+    file_locks,
+    files,
+    handles,
+    process_state,
+    unread_services,
+    unseen,
+    untouched,
+)
 
 _LIBRARIES = (
     ("http.client", "http.standard", "observe_http_client"),
@@ -97,6 +106,7 @@ def install(*, children: bool = False) -> None:
     threads.install()
     weak_locks.install()
     handles.install()
+    absences.install()
     process_state.install()
     delays.install()
     limiters.install()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from agentsan.instrument.memory import idioms, keys
 from agentsan.instrument.memory.calls import Calls
 from agentsan.instrument.memory.draining import Emptying, Removal, name_removal
-from agentsan.instrument.memory.flow import ITEM, Flow
+from agentsan.instrument.memory.flow import ITEM, PRESENCE, Flow
 from agentsan.instrument.memory.hooks import Arrival, Attribute, Counting, Item, Sent, Variable
 from agentsan.instrument.memory.orderings import Kind, Orderings
 from agentsan.instrument.memory.points import Point, Purpose
@@ -198,7 +198,7 @@ class Expressions:
             return self._children(node)  # type: ignore[no-any-return]
         self._purposes[node.comparators[0]] = Purpose.PROBE
         node.left = self._visit(node.left)
-        node.comparators = [self._items(node.comparators[0], node, "in", Purpose.POLL)]
+        node.comparators = [self._items(node.comparators[0], node, PRESENCE, Purpose.POLL)]
         return node
 
     def _call(self, node: ast.Call) -> ast.expr:

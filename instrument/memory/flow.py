@@ -14,7 +14,7 @@ Source = tuple["Statement | None", str]
 Sources = dict[Source, bool]
 Locals = dict[str, Sources]
 
-ITEM = "[]"
+ITEM, PRESENCE = "[]", "in"
 _MOST_SOURCES = 64
 
 
@@ -182,7 +182,8 @@ class Flow:
             return sources
         if isinstance(node, ast.IfExp):
             self._of(node.test)
-            return _merge(dict(self._of(node.body)), self._of(node.orelse))
+            sources = _merge(dict(self._of(node.body)), self._of(node.orelse))
+            return _merge(sources, self._own(PRESENCE)) if idioms.is_look_up(node) else sources
         sources = self._own(ITEM) if isinstance(node, ast.Subscript) else {}
         for child in ast.iter_child_nodes(node):
             _merge(sources, self._of(child), computed=not isinstance(node, ast.BoolOp))

@@ -68,6 +68,15 @@ def polled(test: ast.expr) -> Iterator[ast.expr]:
         yield from sides
 
 
+def is_look_up(node: ast.IfExp) -> bool:
+    """Whether it spells out `get`, as `table[key] if key in table else []` does."""
+    match node.test:
+        case ast.Compare(key, [ast.In() | ast.NotIn() as operator], [table]):
+            item = ast.dump(ast.Subscript(table, key, ast.Load()))
+            return ast.dump(node.body if isinstance(operator, ast.In) else node.orelse) == item
+    return False
+
+
 def is_constant(node: ast.expr) -> bool:
     if isinstance(node, ast.Tuple | ast.Set):
         return bool(node.elts) and all(map(is_constant, node.elts))

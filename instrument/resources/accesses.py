@@ -1,10 +1,10 @@
 """Logs one access by the current strand."""
 
 from agentsan.instrument.log import log
-from agentsan.instrument.resources import thread_files
+from agentsan.instrument.resources import absences, thread_files
 from agentsan.instrument.sites import Site
 from agentsan.instrument.strands import Held, Holds, current, scope_here
-from agentsan.model.events import Mode, Tag
+from agentsan.model.events import Mode, Tag, Trait
 from agentsan.model.resources import FILE, is_per_process
 
 
@@ -23,6 +23,8 @@ def record(
     this access alone.
     """
     strand = current().start()
+    if traits & Trait.CREATES and mode is Mode.WRITE and (look := absences.look_for(resource, strand.step)):
+        record(Mode.READ, resource, look)
     grips = strand.grips() if strand.holds else ()
     step, strand.reading = strand.step, None
     if since is not None:
