@@ -20,6 +20,13 @@ FIXES = {
             if SAFE: await task
         asyncio.run(main())
     """),
+    "cut_off_inside_its_last_call": ("orphan-branch", """
+        async def save(): Path("out").write_text(await (asyncio.sleep(0, "x") if SAFE else asyncio.sleep(60)))
+        async def main():
+            task = asyncio.create_task(save())
+            await (task if SAFE else asyncio.sleep(0))
+        asyncio.run(main())
+    """),
     "coroutine_from_a_thread_times_out": ("effect-after-cancel out", """
         loop = asyncio.new_event_loop()
         threading.Thread(target=loop.run_forever, daemon=True).start()

@@ -37,8 +37,12 @@ def _is_in_a_loop(code: CodeType, offset: int) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _has_more_to_do(code: CodeType, offset: int) -> bool:
-    """Whether a later line makes a call. A server's last act is to wait for ever."""
+    """Whether a call comes on a later line, or takes the result. A server's last act is to wait for ever."""
     instructions = list(dis.get_instructions(code))
     now = next(one for one in reversed(instructions) if one.offset <= offset).positions
     calls = (one.positions for one in instructions if one.opname.startswith("CALL"))
-    return any(call and now and (call.lineno or 0) > (now.end_lineno or 0) for call in calls)
+    return any(call and now and (call.lineno or 0) >= (now.lineno or 0) and _end(call) > _end(now) for call in calls)
+
+
+def _end(place: dis.Positions) -> tuple[int, int]:
+    return place.end_lineno or 0, place.end_col_offset or 0
