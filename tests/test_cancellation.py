@@ -136,7 +136,7 @@ def test_the_sibling_that_decides_is_not_named_after_a_call_in_passing(workspace
         asyncio.run(main())
     """
     (finding,) = workspace.run(source).findings
-    assert "before review has decided" in finding["message"]
+    assert "before review has ended" in finding["message"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A wait for work that happens to have ended lets no other task run. In another run it would, so it ends the step."""
+"""Work that happens to have ended before it is waited for, or cancelled, gets the verdict of work that has not."""
 
 import pytest
 from batches import Batch
@@ -54,6 +54,50 @@ async def branch():
     Path("f").write_text((read() if SAFE else text) + "x")
 {TWO_TASKS}""",
     ),
+    "gathered-with-new-work": (
+        "race f",
+        """
+async def save(): write()
+async def branch():
+    if next(began): return
+    early = await ended(asyncio.create_task(save()))
+    if SAFE: await early
+    await asyncio.gather(early, save())
+began = iter(range(2))"""
+        + TWO_TASKS,
+    ),
+    "a-task-that-is-cancelled": (
+        "orphan-branch f",
+        """
+async def save(): write()
+async def main():
+    work = asyncio.create_task(save())
+    while work._state == "PENDING": await asyncio.sleep(0)
+    if SAFE: work.cancel()
+asyncio.run(main())""",
+    ),
+    "an-agent-beside-its-check": (
+        "premature-effect email:ann",
+        """
+async def agent(): send()
+async def check(): await asyncio.sleep(0)
+async def main():
+    work, verdict = asyncio.create_task(agent()), asyncio.create_task(check())
+    await (asyncio.gather(work, verdict) if SAFE else verdict)
+    await cancel(work)
+asyncio.run(main())""",
+    ),
+    "a-job-beside-its-check": (
+        "premature-effect email:ann",
+        """
+def check(): turn()
+with futures.ThreadPoolExecutor() as pool:
+    work, verdict = pool.submit(send), pool.submit(check)
+    while work._state != "FINISHED": time.sleep(0.001)
+    next_turn(), verdict.result()
+    if SAFE: work.result()
+    work.cancel()""",
+    ),
     "a-set-up-in-a-thread": (
         "race g",
         """
@@ -97,3 +141,9 @@ reports = BATCH.fixture("command")
 @pytest.mark.parametrize("name", BATCH.sources)
 def test_twins(reports, name):
     BATCH.check(reports, name)
+
+
+def test_a_cancellation_that_stopped_nothing_is_a_note_and_is_not_listed(reports):
+    report = reports["an-agent-beside-its-check-racy"]
+
+    assert ([one["severity"] for one in report["findings"]], report["cancellations"]) == (["note"], [])

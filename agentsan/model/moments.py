@@ -11,8 +11,9 @@ class Moment:
     CANCEL: Final = "cancel"
     KILL: Final = "kill"
     GAVE_UP: Final = "gave-up"  # A wait ended early, and the strand was not told.
+    TOO_LATE: Final = "too-late"  # A cancellation of a strand that had ended, unknown to the canceller.
     COLLECTED: Final = "collected"  # Its result was taken after all.
-    # Logged just before a `CANCEL`. The subject is an event.
+    # Logged just before a `CANCEL` or a `TOO_LATE`. The subject is an event.
     WOKEN: Final = "woken"  # The canceller's last event before its current step was scheduled.
     BLOCK: Final = "block"  # The beginning of the block that is cancelled.
     BLOCK_BEGINS: Final = "block-begins"  # A timeout, or one of the user's cancel scopes.

@@ -15,7 +15,7 @@ from agentsan.model.moments import By, Moment
 PROMPT: Final = 1_000_000
 BRIEF: Final = 250_000
 
-_REQUESTS = (Moment.CANCEL, Moment.KILL, Moment.GAVE_UP)
+_REQUESTS = (Moment.CANCEL, Moment.KILL, Moment.GAVE_UP, Moment.TOO_LATE)
 _STAGES = (Moment.DELIVERED, Moment.LINGERS, Moment.SWALLOWED, Moment.CARRIED_ON, Moment.RESUMED, Moment.STOPPED)
 #: A child is looked for in this many of its parent's later cancellations, and in the last. A server's has thousands.
 _BLOCKS_TRIED = 8
@@ -81,6 +81,9 @@ class Cancels:
         self.of: dict[int, list[Cancel]] = {}
         self._clear: set[int] = set()  # Nothing above these is cancelled. A chain of strands may be thousands long.
         requested = list(self._requested())
+        #: By strand, the first that came when it had ended. It stopped nothing, and is in no other list.
+        self.too_late = {one.strand: one for one in reversed(requested) if one.note.what == Moment.TOO_LATE}
+        requested = [one for one in requested if one.note.what != Moment.TOO_LATE]
         last_told = {cancel.strand: cancel.note.id for cancel in requested if cancel.told}
         first = {cancel.strand: cancel for cancel in reversed(requested) if not cancel.told}
         # A wait may be given up many times, and is often followed by a real cancellation, which then says it all.
@@ -169,6 +172,15 @@ class Cancels:
                 passed.clear()
                 yield cancel
         self._clear.update(passed)
+
+    def unwanted(self, strand: int) -> Iterator[Cancel]:
+        """The same, and then those that its work would have fallen under had it been slower."""
+        yield from self.above(strand)
+        for one in self._record.lineage.family(strand) if self.too_late else ():
+            if (start := self._record.starts.get(one)) is None or self._record.serves(start):
+                break
+            if one in self.too_late:
+                yield self.too_late[one]
 
 
 def _id(cancel: Cancel) -> int:

@@ -163,7 +163,7 @@ def _has_ended(facts: Facts, start: Start) -> bool:
 
 def _is_given_up(facts: Facts, touch: _Touch) -> bool:
     """What a cancelled branch had done is meant to be dropped, but its clean-up is meant to finish."""
-    cancel = next(facts.cancels.above(touch.event.strand), None)
+    cancel = next(facts.cancels.unwanted(touch.event.strand), None)
     if cancel is None:
         return False
     delivered = cancel.stages.get(Moment.DELIVERED)

@@ -36,7 +36,8 @@ Wait for the check before the effect: for a guardrail, set `run_in_parallel=Fals
 the canceller has waited for it, if it follows a message from the sibling, if it is one of several attempts that share
 an idempotency key, or if it is a heartbeat, which repeats one call. A sibling that only waits, such as
 `create_task(stop.wait())`, decides nothing. A reporter of progress that is cancelled when the work ends cannot be told
-from an agent beside its check: stop it with an event.
+from an agent beside its check: stop it with an event. If the branch had ended before it was cancelled, the finding is a
+note, since a `finally` that cancels every task looks the same.
 """
 
 RULE = Rule("premature-effect", "An effect is made before the decision that it depends on.", EXPLANATION)
@@ -53,13 +54,14 @@ class _Decision:
     before: str  # Completes "has an effect ... before".
     explanation: str
     fix: str  # With `{}` for the effect's line.
+    severity: Severity = Severity.ERROR
 
 
 def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
     verdicts: dict[int, list[Note]] = defaultdict(list)
     for note in facts.record.notes[Moment.VERDICT]:
         verdicts[note.scope].append(note)
-    if not (verdicts or facts.speculations.all or facts.cancels.all):
+    if not (verdicts or facts.speculations.all or facts.cancels.all or facts.cancels.too_late):
         return
     causes: dict[tuple[int, str, object], list[tuple[Effect, _Decision]]] = defaultdict(list)
     for effect in facts.effects.all:
@@ -71,6 +73,7 @@ def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
                 place = citing.place(citing.lines(facts.lineage, access, Mode.EFFECT))
                 causes[effect.call.run.id, decision.way, place].append((effect, decision))
     for (run, _, _), cause in causes.items():
+        cause.sort(key=lambda one: one[1].severity is not Severity.ERROR)
         yield run, _finding(facts, [effect for effect, _ in cause], cause[0][1])
 
 
@@ -109,7 +112,7 @@ def _guardrail(facts: Facts, access: Access, verdicts: dict[int, list[Note]]) ->
 def _sibling(facts: Facts, effect: Effect, access: Access) -> _Decision | None:
     if effect.was_interrupted or facts.effects.is_repeatable(effect) or effect in facts.beats:
         return None
-    for cancel in facts.cancels.above(access.strand):
+    for cancel in facts.cancels.unwanted(access.strand):
         if effect.call.id > cancel.note.id or facts.order.before(access, cancel.note):
             continue
         if (sibling := _just_awaited(facts, cancel.root) or _just_awaited(facts, cancel)) is not None:
@@ -119,9 +122,10 @@ def _sibling(facts: Facts, effect: Effect, access: Access) -> _Decision | None:
             return _Decision(
                 "sibling",
                 (*facts.lineage.started(sibling.id, name), citing.cancelling(facts.record, cancel)),
-                f"{name} has decided whether it may, and is then cancelled",
+                f"{name} has ended, and is then cancelled",
                 f"It is cancelled as soon as {name} ends, which is too late for what it has done.",
                 f"wait for {_literal(name)} before the call at {{}}, or make that call once both have ended.",
+                Severity.NOTE if cancel.note.what == Moment.TOO_LATE else Severity.ERROR,
             )
     return None
 
@@ -195,7 +199,7 @@ def _finding(facts: Facts, effects: list[Effect], decision: _Decision) -> Findin
     branches = ", ".join(sorted({lineage.branch(effect.event) for effect in effects})[:10])
     return Finding(
         rule=RULE.name,
-        severity=Severity.ERROR,
+        severity=decision.severity,
         confidence=lineage.confidence,
         message=f"{branch} has an effect on {what} before {decision.before}",
         fingerprint=fingerprint(RULE.name, acting, decision.way),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from weakref import ref
 
 from agentsan.instrument.log import log, running
-from agentsan.instrument.moments import note
+from agentsan.instrument.moments import called_by_user, note
 from agentsan.instrument.patching import Args, Kwargs, guarded
 from agentsan.instrument.sites import Site, here
 from agentsan.instrument.strands import Strand, current
@@ -61,12 +61,22 @@ def cause_of(caller: FrameType) -> By:
 
 
 def cancel(target: Strand, by: By, site: Site | None = None, **values: object) -> None:
+    _request(Moment.CANCEL, target, site, {"by": by, **values})
+
+
+def cancel_ended(target: Strand, seen_by: int) -> None:
+    """It stops nothing, but says that the work was not wanted. A library only tidies up that way."""
+    if seen_by != current().key and called_by_user():
+        _request(Moment.TOO_LATE, target, None, {})
+
+
+def _request(what: str, target: Strand, site: Site | None, values: dict[str, object]) -> None:
     if _shutdown.depth:
         return
     canceller = current()
     if canceller.kind is Kind.TASK:
         note(Moment.WOKEN, canceller.woken_after)
-    note(Moment.CANCEL, target.key, site or here(), canceller, by=by, **values)
+    note(what, target.key, site or here(), canceller, **values)
 
 
 def give_up(target: Strand, by: By = By.TIMEOUT) -> None:

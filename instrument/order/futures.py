@@ -53,6 +53,8 @@ def _returned(args: Args, result: object, note: object) -> None:
 
 
 def _cancelling(args: Args, kwargs: Kwargs) -> bool:
+    if args[0]._state == "FINISHED" and (job := job_of(args[0])) is not None:
+        cancels.cancel_ended(job.strand, vars(args[0]).get(SEEN_BY, 0))
     # When one job of a `map` fails, it cancels the others only to drop those that have not begun.
     return args[0]._state in ("PENDING", "RUNNING") and not caller().startswith("concurrent.futures")
 

@@ -52,8 +52,8 @@ _WAKERS = frozenset({"asyncio.locks", "asyncio.queues", "aiohttp.connector"})
 _WAKING_FUNCTIONS = frozenset({"Lock.release", "Semaphore.release"})
 #: These look at tasks without waiting for them.
 _ONLOOKERS = ("all_tasks", "_task_repr_info", "CancelScope._deliver_cancellation", *IDLE_IF_FINISHED)
-#: These ask whether a future is done only to spare their caller the wait.
-_WAITERS = ("gather", "shield")
+#: These of asyncio's spare their caller the wait for a future that is done. The second is `gather`'s.
+_WAITERS = ("shield", "_done_callback")
 
 
 def strand_of(task: Any, coroutine: Any = None, ours: int = 1) -> Strand:
@@ -121,13 +121,17 @@ def _shielded_by(future: Any) -> Strand | None:
 
 def _cancelling_task(args: Args, kwargs: Kwargs) -> None:
     task, caller = args[0], sys._getframe(2)
-    if task._state == "PENDING" and (strand := getattr(task, STRAND, None)) is not None:
-        if cancels.is_shutting_down():
-            cut_offs.note_if_unfinished(task, strand)
-        if (special := cancellers.get(caller.f_code.co_qualname)) is not None:
-            special(caller, task, strand)
-        else:
-            cancels.cancel_task(task, strand, cancels.cause_of(caller))
+    if (strand := getattr(task, STRAND, None)) is None:
+        return
+    if task._state != "PENDING":
+        cancels.cancel_ended(strand, getattr(task, SEEN_BY, 0))
+        return
+    if cancels.is_shutting_down():
+        cut_offs.note_if_unfinished(task, strand)
+    if (special := cancellers.get(caller.f_code.co_qualname)) is not None:
+        special(caller, task, strand)
+    else:
+        cancels.cancel_task(task, strand, cancels.cause_of(caller))
 
 
 def _expiring(args: Args, kwargs: Kwargs) -> None:
@@ -150,23 +154,28 @@ def observe_cancellation(asyncio: Any) -> None:
     asyncio.all_tasks = asyncio.tasks.all_tasks
 
 
-def _look(future: Any, strand: Strand, onlookers: tuple[str, ...], waits: bool) -> None:
+def _look(future: Any, strand: Strand, asks: bool, waits: bool) -> None:
     if running.muted:
         return
     if strand.relays and strand.hears_parent_end(getattr(future, MARK, None)):
         setattr(future, SEEN_BY, strand.key)
-    elif not (onlookers and sys._getframe(2).f_code.co_qualname.startswith(onlookers)):
-        if getattr(future, SEEN_BY, 0) == UNHEARD and strand.step and (waits or _is_waiter(sys._getframe(2))):
+    elif not (asks and _is_onlooker(sys._getframe(2))):
+        if getattr(future, SEEN_BY, 0) == UNHEARD and strand.step and (waits or _is_in(_WAITERS, sys._getframe(2))):
             strand.step = log.next_id()  # Only by luck does this wait not let the loop run other tasks.
         setattr(future, SEEN_BY, strand.key)
         strand.join(outcome(future))
 
 
-def _is_waiter(frame: FrameType) -> bool:
-    return frame.f_code.co_name in _WAITERS and frame.f_globals.get("__name__") == "asyncio.tasks"
+def _is_onlooker(frame: FrameType) -> bool:
+    """`gather` asks after each argument before it starts the next, which does not wait for it."""
+    return frame.f_code.co_qualname.startswith(_ONLOOKERS) or _is_in(("gather",), frame)
 
 
-def _looking(call: Function, onlookers: tuple[str, ...] = (), waits: bool = False) -> Function:
+def _is_in(functions: tuple[str, ...], frame: FrameType) -> bool:
+    return frame.f_code.co_name in functions and frame.f_globals.get("__name__") == "asyncio.tasks"
+
+
+def _looking(call: Function, *, asks: bool = False, waits: bool = False) -> Function:
     """Frameworks ask after their futures all the time, and mostly learn nothing. That case runs no hook."""
 
     @functools.wraps(call)
@@ -175,7 +184,7 @@ def _looking(call: Function, onlookers: tuple[str, ...] = (), waits: bool = Fals
             try:
                 if log.on and self._state != "PENDING":
                     if getattr(self, SEEN_BY, 0) != (strand := running.strand or current()).key:
-                        _look(self, strand, onlookers, waits)
+                        _look(self, strand, asks, waits)
             except Exception as fault:
                 log.fault(fault)
             return call(self, *args, **kwargs) if args or kwargs else call(self)
@@ -226,7 +235,7 @@ def _observe_future(future: type) -> None:
     for name in ("__await__", "__iter__"):
         setattr(future, name, _looking(getattr(future, name), waits=True))
     for name in ("done", "cancelled"):
-        setattr(future, name, _looking(getattr(future, name), _ONLOOKERS))
+        setattr(future, name, _looking(getattr(future, name), asks=True))
     observe(future, "add_done_callback", _registering)
 
 
