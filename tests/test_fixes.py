@@ -44,6 +44,18 @@ CASES = {
         "make consume wait for produce",
         {"together(produce, consume)": "together(produce); together(consume)"},
     ),
+    "two branches of one name": Case(
+        "race",
+        "def save(): write()\ntogether(save, save)",
+        "run the two save branches one after the other",
+        {"together(save, save)": "together(save); together(save)"},
+    ),
+    "an await inside an update": Case(
+        "lost-update",
+        "used = [0]\nasync def job(name):\n    used[0] += await asyncio.sleep(0, 1)\nstart()",
+        "await it in an earlier statement",
+        {"used[0] += await asyncio.sleep(0, 1)": "n = await asyncio.sleep(0, 1); used[0] += n"},
+    ),
     "a changed directory": Case(
         "race",
         "os.makedirs('sub', exist_ok=True)\ndef move(): turn(); os.chdir('sub'); write('g')\ndef stay(): read(); next_turn()\ntogether(move, stay)",

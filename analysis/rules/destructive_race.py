@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from agentsan.analysis.events import Access
-from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another
+from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another, in_turn
 from agentsan.analysis.shields import locks_held, no_shield
 from agentsan.model.events import Mode, Trait
 from agentsan.model.findings import Severity
@@ -54,7 +54,7 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
     return Prose(
         message=f"{what} can be {gone} while it is being {_use(user.access)}",
         failure_mode=f"If {destroyer.branch} gets there first, {other} fails or silently works on part of the data.",
-        fix=f"make {destroyer.branch} wait for {other}.",
+        fix=f"{in_turn(user, destroyer)}.",
         proof=f"Delay {user.branch} before {user.place}, and check that {what} is still whole when it goes on.",
     )
 

@@ -7,6 +7,7 @@ from agentsan.analysis.events import Access
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another
 from agentsan.analysis.shields import locks_and_step
 from agentsan.analysis.spells import Spell, guard
+from agentsan.analysis.watched import is_watched
 from agentsan.model.events import Mode
 
 EXPLANATION = """\
@@ -55,15 +56,23 @@ def _searches(contest: Contest) -> Iterator[Search]:
         yield Search(ends, writes, lambda end: guard(spell_of[end.id]), locks_and_step, witness=witness)
 
 
+def _is_split_by_await(read: Access, write: Access, intruder: Access) -> bool:
+    """As in `total += await ask()`. Within one step it would be safe from the other tasks of its loop."""
+    return is_watched(read) and read.strand == write.strand and read.step != write.step and write.loop == intruder.loop
+
+
 def _describe(what: str, parties: Sequence[Party]) -> Prose:
     read, write, intruder = parties
     other = another(write, intruder)
     across = f"from the read at {read.place} to the write at {write.place}"
     across = f"around the read and the write at {read.place}" if read.place == write.place else across
+    fix = f"hold one lock {across}, in every branch that writes."
+    if read.place == write.place and _is_split_by_await(*(party.access for party in parties)):
+        fix = f"{fix} If what is awaited there does not need the old value, await it in an earlier statement instead."
     return Prose(
         message=f"an update to {what} can be lost: {other} can write it between a read and its write-back",
         failure_mode=f"{write.branch} writes back what it read earlier, erasing the change that {other} made since.",
-        fix=f"hold one lock {across}, in every branch that writes.",
+        fix=fix,
         proof=f"Pause {write.branch} after {read.place} until {other} has written, and check that both edits survive.",
     )
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from agentsan.analysis.events import Access
-from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another, both
+from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another, both, in_turn
 from agentsan.analysis.shields import Sections, Shield, locks_and_step
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import MEMORY
@@ -83,13 +83,13 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
         return Prose(
             message=f"{what} can be {verb} before, while or after it is written",
             failure_mode=f"{other.branch} sees {what} old, missing or half written, depending on timing.",
-            fix=f"make {other.branch} wait for {another(other, writer)}, or hold one lock around both accesses.",
+            fix=f"{in_turn(writer, other)}, or hold one lock around both accesses.",
             proof=f"Delay the write at {writer.place}, and check that {other.branch} still sees it.",
         )
     return Prose(
         message=f"{what} is written by {both(writer, other)} in no fixed order",
         failure_mode="The last write wins, and the other is lost without an error.",
-        fix=f"give each its own copy of {what}, or make {other.branch} wait for {another(other, writer)}.",
+        fix=f"give each its own copy of {what}, or {in_turn(writer, other)}.",
         proof=proof,
     )
 

@@ -117,3 +117,10 @@ def both(one: Party, other: Party) -> str:
 def another(one: Party, other: Party) -> str:
     """How to name `other` in a sentence that has named `one`."""
     return f"another {_bare(other)} branch" if one.branch == other.branch else other.branch
+
+
+def in_turn(first: Party, then: Party) -> str:
+    """The advice to order two branches."""
+    if first.branch == then.branch:
+        return f"run the {both(first, then)} one after the other"
+    return f"make {then.branch} wait for {first.branch}"
