@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from agentsan.instrument.log import log
-from agentsan.instrument.patching import hide_frame
+from agentsan.instrument.patching import Args, Kwargs, hide_frame, observe
 
 Probe = Callable[[Any], None]
 
@@ -30,6 +30,22 @@ def _install(probe: Probe, module: ModuleType) -> None:
         probe(module)
     except Exception as fault:
         log.fault(fault)
+
+
+def _loaded(name: str, module: ModuleType) -> None:
+    for probe in _waiting.pop(name, ()):
+        _install(probe, module)
+
+
+def _import_ending(args: Args, kwargs: Kwargs) -> None:
+    """A finder ahead of ours may have answered, as pytest's does for anyio and any other package that has a plugin."""
+    if (name := args[0]._name) in _waiting and type(module := sys.modules.get(name)) is ModuleType:
+        if not getattr(module.__spec__, "_initializing", True):  # A circular import ends before the module has run.
+            _loaded(name, module)
+
+
+def install() -> None:
+    observe(sys.modules["_frozen_importlib"]._ModuleLockManager, "__exit__", _import_ending)
 
 
 class _Search(_thread._local):
@@ -78,8 +94,7 @@ class _Loader:
         except BaseException as error:
             hide_frame(error)
             raise
-        for probe in _waiting.pop(name, ()):
-            _install(probe, module)
+        _loaded(name, module)
 
 
 _FINDER = _Finder()

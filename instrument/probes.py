@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from agentsan.instrument import delays, limiters
+from agentsan.instrument import delays, imports, limiters
 from agentsan.instrument.frameworks import others
 from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import log, running
@@ -109,6 +109,7 @@ def install(*, children: bool = False) -> None:
     absences.install()
     process_state.install()
     delays.install()
+    imports.install()
     limiters.install()
     uvloop_came_first = "uvloop" in sys.modules
     when_imported("queue", messages.observe_queue_module)

@@ -192,3 +192,17 @@ def test_fixture(agentsan_findings): pass
     assert outcomes == {"test_off": "PASSED"}, done.stdout
     assert "agentsan_findings needs pytest --agentsan" in done.stdout
     assert not workspace.store.exists()
+
+
+def test_a_library_that_pytest_loads_itself_has_its_probes(workspace):
+    source = """
+        import anyio, pathlib
+        async def use(lock):
+            async with lock: pathlib.Path("f").write_text("x"); await anyio.sleep(0); pathlib.Path("f").read_text()
+        async def main():
+            async with anyio.create_task_group() as group:
+                for lock in [anyio.Lock()] * 2: group.start_soon(use, lock)
+        def test_locked(): anyio.run(main)
+    """
+    result = workspace.report("run", "--", sys.executable, "-m", "pytest", workspace.write("test_app.py", source))
+    assert (result.status, result.summary) == (0, []), result.stdout
