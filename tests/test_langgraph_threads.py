@@ -132,3 +132,18 @@ asyncio.run(main(asyncio.Lock()))
 """
     found = lost(workspace.run(GRAPHS + source))
     assert found == {"threads": "note", "processes": "error", "batch": found["batch"]}
+
+
+@pytest.mark.parametrize("ending", ["interrupt('sure?')", "1 / 0"])
+def test_a_run_that_stops_early_and_saves_at_exit_has_overlapped(workspace, ending):
+    source = f"""
+saver = InMemorySaver()
+def slow(state): next_turn(); turn(2); {ending}
+def first():
+    with contextlib.suppress(ZeroDivisionError): build(saver, slow).invoke(HELLO, on("t"), durability="exit")
+def meanwhile(): turn(); build(saver).invoke(HELLO, on("t")); next_turn()
+together(first, meanwhile)
+print(build(saver).get_state(on("t")).values["said"].count("hello"))
+"""
+    result = workspace.run(GRAPHS + source)
+    assert (lost(result), result.stdout) == ({"t": "error"}, "1\n")

@@ -57,8 +57,10 @@ def _entering(args: Args, kwargs: Kwargs) -> None:
 
 
 def _saving(args: Args, kwargs: Kwargs) -> None:
-    for load in _loads.get(args[0]) or ():
-        if argument(args, kwargs, 1, "metadata") is not args[0].checkpoint_metadata:  # At exit it repeats its last.
+    """With `durability="exit"` the one real save comes at exit, and is skipped if nothing is new."""
+    for load in _loads.get(loop := args[0]) or ():
+        is_exit = argument(args, kwargs, 1, "metadata") is loop.checkpoint_metadata
+        if not is_exit or loop.checkpoint["id"] != getattr(loop, "checkpoint_id_saved", None):
             load.write_back()
 
 
