@@ -65,3 +65,18 @@ def test_secrets_stay_out_of_the_store(workspace, flags):
     assert result.summary == ["race out"]
     assert b"hunter2" not in kept + json.dumps(result.report).encode()
     assert list(private.iterdir()) == []
+
+
+def test_a_preexec_fn_under_uvloop(workspace):
+    source = """
+        import uvloop
+        async def main():
+            for words in ["printenv", "LATE"], [sys.executable, "-c", "import os; print(os.getenv('LATE')); open('f')"]:
+                for env in None, {"LATE": "given", "PATH": os.defpath}:
+                    child = await asyncio.create_subprocess_exec(*words, env=env, preexec_fn=lambda: os.environ.update(LATE="set"))
+                    await child.wait()
+            write()
+        uvloop.run(main())
+    """
+    result = workspace.run(source)
+    assert (result.stdout.split(), result.status) == (["set", "given"] * 2, 0)

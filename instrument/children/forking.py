@@ -15,6 +15,7 @@ from agentsan.model.events import Kind
 
 def _child_strand() -> Strand | None:
     if running.executing:  # Only a `preexec_fn` runs before another program takes over.
+        running.executing = False  # Under uvloop, other tasks run before the call returns.
         return None
     parent, family.crowded = current().start(), True
     for hold in parent.holds:

@@ -215,7 +215,10 @@ def observe_uvloop(uvloop: Any) -> None:
         if started is None:
             return None
         launch = started.launch
-        changes = {"executable": launch.executable, "env": dict(launch.environment)}
+        changes: Kwargs = {"executable": launch.executable, "env": dict(launch.environment)}
+        if kwargs.get("env") is None and not plain:
+            changes |= {"env": None, "preexec_fn": functools.partial(_prepare_child, kwargs["preexec_fn"], launch)}
+        running.executing = True
         return (*args[:2], launch.words), kwargs | changes, started.then
 
     @functools.wraps(call)
@@ -229,6 +232,8 @@ def observe_uvloop(uvloop: Any) -> None:
         except BaseException as error:
             hide_frame(error)
             raise
+        finally:
+            running.executing = False  # In case it failed before the fork.
 
     uvloop.Loop._Loop__subprocess_run = run
 
