@@ -80,3 +80,14 @@ def test_a_preexec_fn_under_uvloop(workspace):
     """
     result = workspace.run(source)
     assert (result.stdout.split(), result.status) == (["set", "given"] * 2, 0)
+
+
+@needs_strace
+def test_the_environment_is_read_once_for_a_child(workspace):
+    source = """
+        reads = []
+        sys.addaudithook(lambda event, args: event == "ctypes.dlsym" and args[1] == "environ" and reads.append(1))
+        os.system("true"); print(len(reads))
+        os.wait4(os.posix_spawnp("true", ["true"], None if sys.version_info >= (3, 13) else {}), 0); print(len(reads))
+    """
+    assert workspace.run(source).stdout.split() == ["1", "2"]

@@ -122,8 +122,11 @@ def _posix_spawn(searches: bool) -> Rewrite:
     def rewrite(args: Args, kwargs: Kwargs) -> Rewritten:
         if len(args) != 3 or not isinstance(args[0], str | bytes | os.PathLike):
             return None
-        names = commands.candidates(os.fsdecode(args[0]), inherited()) if searches else [os.path.abspath(args[0])]
-        started = prepare(names, args[1], None, args[2], wrap=not kwargs.get("resetids"), default_signals=False)
+        with own_work():
+            own = inherited() if searches else None
+        names = [os.path.abspath(args[0])] if own is None else commands.candidates(os.fsdecode(args[0]), own)
+        given = own if args[2] is None else args[2]
+        started = prepare(names, args[1], None, given, wrap=not kwargs.get("resetids"), default_signals=False)
         return started and (started.launch[:3], kwargs, lambda pid: pid and started.then(pid))
 
     return rewrite
@@ -133,7 +136,9 @@ def _system(args: Args, kwargs: Kwargs) -> Rewritten:
     import shlex
 
     words = ["sh", "-c", *args, *kwargs.values()]
-    if len(words) != 3 or not (started := prepare(["/bin/sh"], words, None, None, default_signals=False)):
+    with own_work():
+        before = inherited()
+    if len(words) != 3 or not (started := prepare(["/bin/sh"], words, None, before, default_signals=False)):
         return None
 
     def then(status: object) -> None:
@@ -142,9 +147,7 @@ def _system(args: Args, kwargs: Kwargs) -> Rewritten:
 
     if not started.launch.launched:
         return args, kwargs, then
-    with own_work():
-        before = inherited()
-        changes = [f"{key}={one}" for key, one in started.launch.environment.items() if before.get(key) != one]
+    changes = [f"{key}={one}" for key, one in started.launch.environment.items() if before.get(key) != one]
     return (f"export {shlex.join(changes or ['PWD'])}; exec {shlex.join(started.launch.words)}",), {}, then
 
 
