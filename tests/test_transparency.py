@@ -194,6 +194,13 @@ PROGRAMS = {
             print(typing.get_type_hints(make))
         threading._CRLock = None; print(type(threading.RLock()))  # As gevent does.
     """,
+    "tracebacks_of_locks": """
+        import copy, threading, traceback
+        lock = threading.Lock()
+        for mistake in lambda: threading.Lock(1), lambda: type(lock)(1), lambda: copy.copy(lock):
+            try: mistake()
+            except TypeError: traceback.print_exc()
+    """,
     "mocks_of_the_file_system": """
         import os, pathlib, socket, sqlite3, subprocess, time
         from contextlib import ExitStack

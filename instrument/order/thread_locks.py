@@ -67,6 +67,20 @@ def _uninterrupted(function: Any) -> Any:
     return function
 
 
+def _making(make: Any = None) -> Any:
+    """A function that makes locks as `make` does. With none, it is the method by which a twin makes them."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        try:
+            real = make(*args, **kwargs) if make else args[0]._twin_of(*args[1:], **kwargs)
+            return guarded(_stand_in, real) or real
+        except BaseException as error:
+            hide_frame(error)
+            raise
+
+    return function
+
+
 class _Twin(abc.ABCMeta):
     """A class that passes for `_twin_of`, a built-in type of lock, in all but `is`."""
 
@@ -78,9 +92,7 @@ class _Twin(abc.ABCMeta):
         names = {key: getattr(real, key) for key in ("__module__", "__qualname__", "__doc__")}
         return super().__new__(mcs, real.__name__, bases, body | names)
 
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        real = cls._twin_of(*args, **kwargs)
-        return guarded(_stand_in, real) or real
+    __call__ = _making()
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, cls._twin_of)
@@ -142,8 +154,7 @@ class _StandIn(metaclass=_Twin):
     def __repr__(self) -> str:
         return repr(self._real)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return self._real.__reduce_ex__(protocol)
+    __reduce_ex__ = _forward("__reduce_ex__")
 
 
 class _ReentrantStandIn(_StandIn):
@@ -176,18 +187,13 @@ def _stand_in(real: Any) -> Any:
 
 def _factory(make: Any, name: str) -> Any:
     """A class only where the original is one: pydantic and mock treat a function differently."""
-
-    @functools.wraps(make)
-    def function(*args: Any, **kwargs: Any) -> Any:
-        real = make(*args, **kwargs)
-        return guarded(_stand_in, real) or real
-
     factory: Any
     if isinstance(make, type):
         methods = {one: vars(_StandIn)[one] for one in ("acquire", "release", "__enter__", "__exit__")}
         factory = _Twin(name, (), {"_twin_of": make, "locked": _forward("locked"), **methods})
         factory.__module__, factory.__qualname__ = "threading", name  # Where pickle finds it.
     else:
+        function = functools.wraps(make)(_making(make))
         factory = as_builtin(function, f"threading:{name}") if isinstance(make, BuiltinFunctionType) else function
         factory._twin_of = make
     return factory
