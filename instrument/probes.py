@@ -71,6 +71,7 @@ _LIBRARIES = (
     ("diskcache", "frameworks.diskcache", "observe_diskcache"),
     ("numba.core.bytecode", "memory.originals", "observe_numba"),
     ("dill._dill", "order.thread_locks", "observe_dill"),
+    ("dill.detect", "dill_globals", "observe_search"),
     ("joblib.parallel", "order.joblib", "observe_parallel"),
 )
 #: A probe that is loaded later may add to it.

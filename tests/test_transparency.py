@@ -277,6 +277,23 @@ def test_dill_copies_a_condition(workspace):
     assert compare(workspace, "app.py").stdout.startswith("True")
 
 
+def test_dill_finds_no_globals_of_ours(workspace):
+    like_dill = """
+        def globalvars(func):
+            names = set(func.__code__.co_names) if hasattr(func, "__code__") else set()
+            for cell in getattr(func, "__closure__", None) or (): names |= globalvars(cell.cell_contents)
+            return names
+    """
+    source = """
+        import threading, dill.detect
+        def closing_over(make, start): return lambda: (make, start)  # As a dataclass's `__init__` has its factories.
+        print(sorted(dill.detect.globalvars(closing_over(threading.RLock, threading.Thread.start))))
+    """
+    workspace.write("dill/detect.py", like_dill)
+    workspace.write("app.py", source)
+    assert "_CRLock" in compare(workspace, "app.py").stdout
+
+
 def test_a_module(workspace):
     workspace.write("tool/__main__.py", "import sys; print(sys.argv, sys.path[0], __spec__.name)")
     assert "--name" in compare(workspace, "-m", "tool", "--name", "x", "--", "y").stdout
