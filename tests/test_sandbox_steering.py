@@ -1,8 +1,11 @@
 """`--repeat`, `--seed` and `--inject`."""
 
+from pathlib import Path
+
 import pytest
 from sandboxes import needs_bubblewrap, sandbox
 
+from agentsan.instrument.steering import script
 from agentsan.instrument.steering.shaking import Shaking
 
 pytestmark = needs_bubblewrap
@@ -157,3 +160,14 @@ FRAMEWORKS = {
 def test_a_framework_handles_the_failure_as_the_tool_s_own(workspace, name):
     result = sandbox(workspace, FRAMEWORKS[name], "--inject", "timeout:send")
     assert result.stdout.split() == ["sent", "sent", "ok"], result.stderr
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/io").exists(), reason="needs Linux's count of reads")
+def test_a_long_survey_takes_few_reads(tmp_path):
+    def reads():
+        return int(Path("/proc/thread-self/io").read_text().partition("syscr:")[2].split()[0])
+
+    (tmp_path / script.SURVEY).write_text("[1]\n" * 1000 + "[")
+    before = reads()
+    assert list(script.Board(str(tmp_path)).posted(script.SURVEY)) == [[1]] * 1000
+    assert reads() - before < 100

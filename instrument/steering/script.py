@@ -71,5 +71,5 @@ class Board:
     def posted(self, name: str) -> Iterator[Any]:
         if self.has(name):
             with muted(), FileIO(f"{self._folder}/{name}") as file:
-                lines = file.readlines()
+                lines = file.read().splitlines(keepends=True)  # With no buffer, `readlines` reads byte by byte.
             yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
