@@ -7,29 +7,29 @@ for `os` and its functions.
 
 import genericpath
 import os as _os
+import posix
+import posixpath
 from _io import FileIO
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 __all__ = ["FileIO", "os"]
 
 
 def _copy_of_os() -> SimpleNamespace:
-    copy = SimpleNamespace(**vars(_os))
-    copy.path = SimpleNamespace(**_rebound(_os.path, copy))
+    """A mock may be in place already, as when a test opens the first run. So take each function from its source."""
+    copy = SimpleNamespace(**vars(_os) | {name: one for name, one in vars(posix).items() if callable(one)})
+    generic = _afresh(genericpath, os=copy)
+    shared = {name: generic[name] for name in generic["__all__"]}
+    copy.path = SimpleNamespace(**_afresh(posixpath, os=copy, **shared))
     return copy
 
 
-def _rebound(module: ModuleType, copy: SimpleNamespace) -> dict[str, Any]:
-    """Its names, with functions that call one another and the copy of `os`."""
-    names = {**vars(module), "os": copy}
-    generic = {} if module is genericpath else _rebound(genericpath, copy)
-    for name, one in names.items():
-        if type(one) is FunctionType and one.__globals__ is vars(module):
-            names[name] = FunctionType(one.__code__, names, name, one.__defaults__, one.__closure__)
-            names[name].__kwdefaults__ = one.__kwdefaults__
-        elif type(one) is FunctionType and one.__globals__ is vars(genericpath):
-            names[name] = generic.get(name, one)
+def _afresh(module: Any, **imports: object) -> dict[str, Any]:
+    """Its names, from running it again. Its functions use these in place of what it imports."""
+    names: dict[str, Any] = {"__name__": module.__name__}
+    exec(module.__spec__.loader.get_code(module.__name__), names)
+    names.update(imports)
     return names
 
 

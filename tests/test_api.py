@@ -367,3 +367,17 @@ def test_access_without_with_is_a_blind_spot(workspace):
 def test_decorating_a_framework_s_tool_says_which_goes_first(decorator):
     with pytest.raises(TypeError, match="not a FunctionTool; put agentsan's decorator below"):
         decorator(type("FunctionTool", (), {"description": "Looks up"})())
+
+
+@pytest.mark.parametrize("name", ["os.getcwd", "os.path.realpath"])
+def test_a_mock_around_the_first_run_does_not_outlive_it(workspace, name):
+    source = f"""
+        import agentsan
+        from unittest import mock
+        with mock.patch({name!r}, return_value=os.getcwd() + "/elsewhere"), agentsan.run(): pass
+        os.symlink("f", "link")
+        with agentsan.run() as run: together(lambda: write("link"), lambda: write(os.path.abspath("f")))
+        print(run.report.verdict)
+    """
+    done = workspace.execute(sys.executable, workspace.write("app.py", PRELUDE + textwrap.dedent(source)))
+    assert done.stdout == "findings\n", done.stderr
