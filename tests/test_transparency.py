@@ -213,6 +213,7 @@ PROGRAMS = {
             import late
             subprocess.run(["true"]); sqlite3.connect("db").close(); pathlib.Path("late.py").read_text()
             for end in socket.socketpair(): end.close()
+            os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", ":"], {}), 0)
         print([one.call_count for one in mocks])
     """,
     "a_threads_target_is_only_called": """

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from agentsan.instrument import unpatched
 from agentsan.instrument.children import commands, launching, pipes
 from agentsan.instrument.children.environment import inherited
 from agentsan.instrument.children.launching import Launch
@@ -124,7 +125,7 @@ def _posix_spawn(searches: bool) -> Rewrite:
             return None
         with own_work():
             own = inherited() if searches else None
-        names = [os.path.abspath(args[0])] if own is None else commands.candidates(os.fsdecode(args[0]), own)
+        names = [unpatched.os.path.abspath(args[0])] if own is None else commands.candidates(os.fsdecode(args[0]), own)
         given = own if args[2] is None else args[2]
         started = prepare(names, args[1], None, given, wrap=not kwargs.get("resetids"), default_signals=False)
         return started and (started.launch[:3], kwargs, lambda pid: pid and started.then(pid))
@@ -157,7 +158,7 @@ def _executing(real: Function, finish: Callable[[], None]) -> Function:
     def replacement(args: Args) -> Launch | None:
         if len(args) not in (2, 3) or not isinstance(args[0], str | bytes | os.PathLike):
             return None
-        started = prepare([os.path.abspath(args[0])], args[1], None, (*args, None)[2], default_signals=False)
+        started = prepare([unpatched.os.path.abspath(args[0])], args[1], None, (*args, None)[2], default_signals=False)
         if started is not None:
             started.then(os.getpid())
             finish()
