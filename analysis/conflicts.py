@@ -74,7 +74,7 @@ def _conflicts(rule: StateRule, search: Search, arena: Arena, history: History) 
     order, lineage, shields = history.order, history.lineage, (search.left_shield, search.right_shield)
     if (first := unshielded_pair(order, search.left, search.right, *shields)) is None:
         return
-    usual = Severity.NOTE if watched.is_thread_used_in_turn(arena.accesses) else search.severity
+    usual = Severity.NOTE if watched.is_thread_used_in_turn(arena) else search.severity
     lefts, rights = _by_line(search.left, lineage), _by_line(search.right, lineage)
     for left in lefts:
         for right in rights:

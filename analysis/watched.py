@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from agentsan.analysis.arenas import Arena, by_id
+from agentsan.analysis.arenas import Arena, Reach, by_id
 from agentsan.analysis.events import Access, Held
 from agentsan.model.events import Trait
-from agentsan.model.memory import INSTANCE, Part
+from agentsan.model.memory import INSTANCE, STORE, THREADS, Part
 
 _AGE = re.compile(r"[0-9]{1,19}")
 
@@ -36,9 +36,11 @@ def same_value(write: Access) -> tuple[Held, ...]:
     return ((f"value#{write.pattern.partition(' ')[2]}", write.id, 0),) if is_watched(write) else ()
 
 
-def is_thread_used_in_turn(accesses: Sequence[Access]) -> bool:
-    """Whether they are to a graph's thread, and no run of the graph saved while another was under way."""
-    updates = (one for one in accesses if one.pattern.startswith(f"{Part.UPDATE} "))
+def is_thread_used_in_turn(arena: Arena) -> bool:
+    """Whether it is a graph's thread, and no run of the graph saved while another was under way."""
+    if not arena.resource.startswith(STORE + THREADS if arena.reach is Reach.SAME else STORE):
+        return False
+    updates = (one for one in arena.accesses if one.pattern.startswith(f"{Part.UPDATE} "))
     saves = sorted((one.time, int(age)) for one in updates if _AGE.fullmatch(age := one.pattern.partition(" ")[2]))
     return bool(saves) and all(time - age >= before for (before, _), (time, age) in pairwise(saves))
 

@@ -1,6 +1,11 @@
 """Two runs of a graph on one thread erase each other's messages, unless something keeps them apart."""
 
+from types import SimpleNamespace
+
 import pytest
+
+from agentsan.analysis.arenas import Arena, Reach
+from agentsan.analysis.watched import is_thread_used_in_turn
 
 #: Each case has a thread of its own name.
 GRAPHS = """
@@ -147,3 +152,9 @@ print(build(saver).get_state(on("t")).values["said"].count("hello"))
 """
     result = workspace.run(GRAPHS + source)
     assert (lost(result), result.stdout) == ({"t": "error"}, "1\n")
+
+
+@pytest.mark.parametrize("resource", ["store:checkpoints/t#1", "store:users/ada#1", "memory:count#1", "file:/f"])
+def test_only_a_thread_is_searched_for_saves(resource):
+    saves = [SimpleNamespace(time=time, pattern="update 5") for time in (10, 20)]
+    assert is_thread_used_in_turn(Arena(resource, Reach.SAME, saves, saves)) == ("checkpoints" in resource)

@@ -6,6 +6,8 @@ from typing import Final
 MEMORY: Final = "memory:"
 #: A framework's long-term memory. It is judged as watched memory is, but may outlive the process.
 STORE: Final = "store:"
+#: The part of it that holds the threads of graphs.
+THREADS: Final = "checkpoints"
 #: Comes before the number that tells apart objects of one name.
 INSTANCE: Final = "#"
 

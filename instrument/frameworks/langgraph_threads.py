@@ -15,7 +15,7 @@ from agentsan.instrument.patching import Args, Attached, Kwargs, argument, obser
 from agentsan.instrument.sites import here
 from agentsan.instrument.strands import current
 from agentsan.model.events import Mode
-from agentsan.model.memory import Part
+from agentsan.model.memory import THREADS, Part
 
 
 @dataclass
@@ -46,7 +46,7 @@ def _load(saver: object, settings: Mapping[str, Any]) -> _Load | None:
         return None
     if thread is None or settings.get("checkpoint_id") or ":" in namespace:
         return None
-    item = store_items.resource(f"{home_of(saver)} checkpoints", ("checkpoints", str(thread), namespace))
+    item = store_items.resource(f"{home_of(saver)} checkpoints", (THREADS, str(thread), namespace))
     return _Load(item, store_items.Access(here(), (0, current().holds)), log.now())
 
 
