@@ -220,3 +220,18 @@ def test_subagents_lose_an_edit_to_a_file_that_is_kept_in_a_store(workspace):
     source = re.sub(r"FilesystemBackend\(.*?\)", "StoreBackend(store=store, namespace=lambda _: ('files',))", source)
     source = source.replace("import FilesystemBackend", f"import StoreBackend{IN_MEMORY}store = Mine()")
     assert workspace.judge(source) == ["lost-update store:files/status.md"]
+
+
+def test_a_closed_connection_fails_as_it_does_unrecorded(workspace, postgres):
+    source = f"""
+import psycopg
+with PostgresStore.from_conn_string({postgres!r}) as store: store.setup()
+try: update(store)
+except psycopg.OperationalError as error: print(error)
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.graph import START, StateGraph
+graph = StateGraph(dict).add_node("n", lambda state: state).add_edge(START, "n").compile(PostgresSaver(store.conn))
+try: graph.invoke({{}}, {{"configurable": {{"thread_id": "t"}}}})
+except psycopg.OperationalError as error: print(error)"""
+    result = workspace.run(POSTGRES + UPDATE + source)
+    assert (broken(result), result.stdout) == ([], "the connection is closed\n" * 2)

@@ -94,6 +94,16 @@ FIXES = rows(
 )
 CLEAN = rows(
     (
+        (3, 11),
+        {
+            "text-signature": """
+                exec("def save(*names): pass", module := {"__name__": "os"})
+                module["save"].__text_signature__ = "(name=curdir)"  # A global of that module.
+                agentsan.tool(writes="file:{name}")(module["save"])()
+                """,
+        },
+    ),
+    (
         (3, 14),
         {
             "deferred-annotations": """
@@ -180,6 +190,26 @@ PROGRAMS = rows(
                     _SERVER + '    write()\n    if __name__ == "__main__": start(read); write(); start(read)',
                 )
                 for name, words in (("script", "app.py"), ("module", "-m app"))
+            },
+            **{
+                f"preload-that-{name}": (
+                    "app.py",
+                    found,
+                    [],
+                    _SERVER
+                    + f"""
+    def second(): turn(); start(read)
+    if __name__ == "__main__":
+        Path("early.py").write_text({early!r}); write(); context.set_forkserver_preload(["early"])
+        os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+        together(lambda: ({first}, start(), next_turn()), second)
+                    """,
+                )
+                for name, early, first, found in (
+                    ("writes", "open('f', 'w').close()", "read()", []),
+                    ("runs-a-command", "import os; os.system('echo > f')", "read()", []),
+                    ("touches-nothing", "", "write()", ["race f"]),
+                )
             },
             "jobs-follow-what-their-worker-began-with": (
                 "app.py",
