@@ -13,9 +13,10 @@ from typing import Any
 from agentsan.instrument import unpatched
 from agentsan.instrument.children.launching import END_OF_FILE
 from agentsan.instrument.children.links import family, link
+from agentsan.instrument.imports import when_imported
 from agentsan.instrument.log import pass_on, running
 from agentsan.instrument.order.connections import is_waking_loop, peer_of
-from agentsan.instrument.patching import Args, Kwargs, caller, observe, observed
+from agentsan.instrument.patching import Args, Attached, Kwargs, caller, observe, observed
 from agentsan.instrument.resources import handles
 from agentsan.instrument.resources.raw_files import attach, close, forward
 from agentsan.instrument.sites import here
@@ -25,6 +26,8 @@ from agentsan.model.events import How, Kind
 #: Their bytes are messages, which are matched one by one; or they only wake a loop.
 _FRAMED = ("multiprocessing.", "subprocess", "asyncio.selector_events", "asyncio.unix_events")
 _TERMINAL_MASTER, _TIOCGPTN = 0x502, 0x80045430  # Linux's /dev/ptmx, and the request for a terminal's number.
+#: The keys to receive by, for a socket, a stream or a pipe's transport. Once closed, it cannot be asked for them.
+_incoming: Attached[list[str]] = Attached(list)
 
 
 def keys_of(descriptor: int) -> list[str]:
@@ -157,6 +160,7 @@ def install() -> None:
             failed=lambda args, error, note: _hung_up(_keys_for(args), error),
         )
     handles.on_descriptor.append(_opened)
+    when_imported("asyncio.unix_events", _observe_pipe_transports)
 
 
 def _socket_keys(sock: Any, sending: bool) -> list[str]:
@@ -181,8 +185,7 @@ def receive_on(sock: Any) -> None:
     _receive(_socket_keys(sock, False) if family.crowded else [], True)
 
 
-def _stream_keys(stream: Any, sending: bool) -> list[str]:
-    transport = stream._transport
+def _transport_keys(transport: Any, sending: bool) -> list[str]:
     if (sock := transport and transport.get_extra_info("socket")) is not None:
         return _socket_keys(sock, sending)
     with suppress(ValueError, AttributeError, OSError):
@@ -190,24 +193,63 @@ def _stream_keys(stream: Any, sending: bool) -> list[str]:
     return []
 
 
-def _observe(owner: type, sending: str, receiving: str, keys: Callable[[Any, bool], list[str]]) -> None:
-    def wanted(args: Args, sends: bool) -> list[str]:
-        return keys(args[0], sends) if family.crowded and not is_waking_loop() else []
+def _observe_socket(owner: type, sending: str, receiving: str) -> None:
+    def send(args: Args, kwargs: Kwargs) -> None:
+        if family.crowded and not is_waking_loop():
+            _send(_socket_keys(args[0], True))
+
+    def keys(args: Args, kwargs: Kwargs) -> list[str]:
+        if not family.crowded or is_waking_loop():
+            return []
+        return _socket_keys(args[0], False) or _incoming.get(args[0]) or []
 
     for name in sending.split():
-        observe(owner, name, lambda args, kwargs: _send(wanted(args, True)))
+        observe(owner, name, send)
     for name in receiving.split():  # Once the peer has closed, its name is gone: so it is taken first.
-        observe(owner, name, lambda args, kwargs: wanted(args, False), lambda args, data, on: _receive(on or [], data))
+        observe(owner, name, keys, lambda args, data, on: _receive(on or [], data))
 
 
 def observe_sockets(socket: Any) -> None:
-    _observe(socket.socket, "send sendall sendmsg", "recv recv_into", _socket_keys)
+    def shutting(args: Args, kwargs: Kwargs) -> None:
+        if keys := _socket_keys(args[0], False):
+            _incoming.of(args[0])[:] = keys
+
+    _observe_socket(socket.socket, "send sendall sendmsg", "recv recv_into")
+    observe(socket.socket, "shutdown", shutting)
 
 
 def observe_tls(ssl: Any) -> None:
-    _observe(ssl.SSLSocket, "send", "read", _socket_keys)
+    _observe_socket(ssl.SSLSocket, "send", "read")
+
+
+def _observe_pipe_transports(events: Any) -> None:
+    """A quick child's pipe is closed before it is given to a stream."""
+
+    def made(args: Args, result: object, note: object) -> None:
+        _incoming.of(args[0])[:] = _transport_keys(args[0], False)
+
+    observe(events._UnixReadPipeTransport, "__init__", after=made)
 
 
 def observe_streams(streams: Any) -> None:
-    _observe(streams.StreamWriter, "write writelines write_eof close", "", _stream_keys)
-    _observe(streams.StreamReader, "", "read readuntil readexactly", _stream_keys)
+    def send(args: Args, kwargs: Kwargs) -> None:
+        _send(_transport_keys(args[0]._transport, True) if family.crowded else [])
+
+    def connected(args: Args, result: object, note: object) -> None:
+        transport = args[0]._transport
+        _incoming.of(args[0])[:] = _incoming.get(transport) or _transport_keys(transport, False)
+
+    def read(args: Args, data: object, note: object) -> None:
+        if family.crowded:
+            _receive(_incoming.get(args[0]) or [], data)
+
+    def cut_short(args: Args, error: BaseException, note: object) -> None:
+        if isinstance(error, EOFError):  # `readline` goes on to return what there was.
+            read(args, b"", note)
+
+    for name in ("write", "writelines", "write_eof", "close"):
+        observe(streams.StreamWriter, name, send)
+    for name in ("read", "readuntil", "readexactly"):
+        observe(streams.StreamReader, name, after=read, failed=cut_short)
+    observe(streams.StreamReader, "at_eof", after=lambda args, ended, note: read(args, b"", note) if ended else None)
+    observe(streams.StreamReader, "set_transport", after=connected)
