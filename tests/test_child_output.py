@@ -1,5 +1,6 @@
 """What a child says orders its reader, however late that reads it."""
 
+import sys
 from pathlib import Path
 from textwrap import dedent
 
@@ -45,7 +46,7 @@ def test_output_orders_its_reader(workspace, name, schedule):
 
 
 @needs_strace
-@pytest.mark.parametrize("loop", ["asyncio"])
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 def test_a_child_that_ends_before_a_busy_loop_has_set_it_up(workspace, loop):
     source = f"""
         import subprocess, {loop}
@@ -58,6 +59,40 @@ def test_a_child_that_ends_before_a_busy_loop_has_set_it_up(workspace, loop):
         {loop}.run(main())
     """
     assert workspace.judge(source) == []
+
+
+WORKER = """
+import subprocess, uvloop
+async def main():
+    child = await asyncio.create_subprocess_exec(*COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    write(); child.stdin.write(b"go\\n"); child.stdin.close()
+    while "late" in sys.argv and not child.stdout._eof: await asyncio.sleep(0.002)
+    SAFE and await child.stdout.readline()
+    read(); await child.wait()
+uvloop.run(main())
+"""
+PYTHON = "input(); open('f', 'w').close(); print(flush=True)"
+COMMANDS = {
+    "a shell": ["sh", "-c", "read go; echo y > f; echo"],
+    "Python": [sys.executable, "-c", PYTHON],
+    "Python behind a shell": ["sh", "-c", f'{sys.executable} -c "{PYTHON}"; true'],
+}
+
+
+@needs_strace
+@pytest.mark.parametrize("schedule", ["early", "late"])
+@pytest.mark.parametrize("name", COMMANDS)
+def test_uvloops_children_are_ordered_by_their_input_and_output(workspace, name, schedule):
+    source = WORKER.replace("COMMAND", repr(COMMANDS[name]))
+    assert workspace.judge(source, schedule, "safe") == []
+    assert workspace.judge(source, schedule) == ["race f"]
+
+
+@needs_strace
+@pytest.mark.xfail(strict=True, reason="the writes of a command that uvloop starts are not traced")
+def test_work_after_the_reply_races_on_uvloop(workspace):
+    source = "import uvloop; uvloop.run(main('echo ready', lambda out: out.readline()))"
+    assert workspace.judge(CHILD.replace("not reader._eof", "os.stat('f').st_size != 2") + source, "late") == ["race f"]
 
 
 SERVER = """

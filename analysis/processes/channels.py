@@ -1,11 +1,15 @@
 """Pairs what one process sent with what another received."""
 
+import re
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agentsan.analysis.events import Link
 from agentsan.analysis.processes.weave import Weave
 from agentsan.model.events import How, Kind
+
+_DESCRIPTOR = re.compile(r"pid:\d+/\d")
 
 
 @dataclass(eq=False)
@@ -114,6 +118,14 @@ class Channels:
         for attendant in (one for key in (link.key, *halves) for one in self._speakers.get(key, ())):
             attendant.unanswered = 0
             self._weave.join(link.strand, self._weave.last[attendant.current])
+
+
+def name_sockets(links: Sequence[Link]) -> None:
+    """A parent may know a socket only as `pid:7/1`, its child's descriptor. The child signals which socket that is."""
+    sockets = {link.key: link.name for link in links if link.how is How.SIGNAL and link.name}
+    for link in links if sockets else ():
+        if link.how in (How.SEND, How.RECEIVE) and (found := _DESCRIPTOR.match(link.key)) and found[0] in sockets:
+            link.key = sockets[found[0]] + link.key[found.end() :]
 
 
 def _halves(key: str) -> tuple[str, ...]:

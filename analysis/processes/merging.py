@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from agentsan.analysis.events import Access, AnyEvent, BlindSpot, End, Exit, Join, Link, Release, Site, Start
 from agentsan.analysis.lineage import upwards
-from agentsan.analysis.processes.channels import Channels
+from agentsan.analysis.processes.channels import Channels, name_sockets
 from agentsan.analysis.processes.children import Children
 from agentsan.analysis.processes.members import Member
 from agentsan.analysis.processes.numbering import Numbers
@@ -80,6 +80,7 @@ class _Merge:
         for member in self._members:
             parent = by_name.get(member.process.labels.get(attributes.FORKED_FROM, ""))
             member.ids.parent = parent.ids if parent is not None and parent.first < member.first else None
+        name_sockets([link for one in family for link in one.links])
         self._weave = Weave(numbers)
         self._channels = Channels(self._weave)
         self._children = Children(self._weave, self._channels)

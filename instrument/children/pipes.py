@@ -26,8 +26,8 @@ from agentsan.model.events import How, Kind
 #: Their bytes are messages, which are matched one by one; or they only wake a loop.
 _FRAMED = ("multiprocessing.", "subprocess", "asyncio.selector_events", "asyncio.unix_events")
 _TERMINAL_MASTER, _TIOCGPTN = 0x502, 0x80045430  # Linux's /dev/ptmx, and the request for a terminal's number.
-#: The keys to receive by, for a socket, a stream or a pipe's transport. Once closed, it cannot be asked for them.
-_incoming: Attached[list[str]] = Attached(list)
+#: The keys of a socket, a stream or a pipe's transport that cannot be asked for them, as when it has closed.
+_names: Attached[list[str]] = Attached(list)
 
 
 def keys_of(descriptor: int) -> list[str]:
@@ -124,6 +124,10 @@ def watch_standard_streams() -> Callable[[], None]:
     """Gives what to call as the process ends, which closes them."""
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         watch(stream)
+    for number in range(3):
+        for key in keys_of(number):
+            if key.startswith("socket:"):
+                link(How.SIGNAL, f"pid:{os.getpid()}/{number}", name=key)
     return functools.partial(_send, [key + END_OF_FILE for key in (*keys_of(1), *keys_of(2))])
 
 
@@ -161,6 +165,7 @@ def install() -> None:
         )
     handles.on_descriptor.append(_opened)
     when_imported("asyncio.unix_events", _observe_pipe_transports)
+    when_imported("asyncio.subprocess", _observe_uvloops_children)
 
 
 def _socket_keys(sock: Any, sending: bool) -> list[str]:
@@ -201,7 +206,7 @@ def _observe_socket(owner: type, sending: str, receiving: str) -> None:
     def keys(args: Args, kwargs: Kwargs) -> list[str]:
         if not family.crowded or is_waking_loop():
             return []
-        return _socket_keys(args[0], False) or _incoming.get(args[0]) or []
+        return _socket_keys(args[0], False) or _names.get(args[0]) or []
 
     for name in sending.split():
         observe(owner, name, send)
@@ -212,7 +217,7 @@ def _observe_socket(owner: type, sending: str, receiving: str) -> None:
 def observe_sockets(socket: Any) -> None:
     def shutting(args: Args, kwargs: Kwargs) -> None:
         if keys := _socket_keys(args[0], False):
-            _incoming.of(args[0])[:] = keys
+            _names.of(args[0])[:] = keys
 
     _observe_socket(socket.socket, "send sendall sendmsg", "recv recv_into")
     observe(socket.socket, "shutdown", shutting)
@@ -226,22 +231,36 @@ def _observe_pipe_transports(events: Any) -> None:
     """A quick child's pipe is closed before it is given to a stream."""
 
     def made(args: Args, result: object, note: object) -> None:
-        _incoming.of(args[0])[:] = _transport_keys(args[0], False)
+        _names.of(args[0])[:] = _transport_keys(args[0], False)
 
     observe(events._UnixReadPipeTransport, "__init__", after=made)
 
 
+def _observe_uvloops_children(subprocess: Any) -> None:
+    """uvloop makes their socket pairs in C. So an end is named by the child's descriptor, which the child reports."""
+
+    def made(args: Args, result: object, note: object) -> None:
+        protocol = args[0]
+        if type(protocol._transport).__module__.startswith("uvloop"):
+            for number, stream in enumerate((protocol.stdin, protocol.stdout, protocol.stderr)):
+                if stream is not None:
+                    _names.of(stream)[:] = [f"pid:{protocol._transport.get_pid()}/{number}"]
+
+    observe(subprocess.SubprocessStreamProtocol, "connection_made", after=made)
+
+
 def observe_streams(streams: Any) -> None:
     def send(args: Args, kwargs: Kwargs) -> None:
-        _send(_transport_keys(args[0]._transport, True) if family.crowded else [])
+        if family.crowded:
+            _send(_names.get(args[0]) or _transport_keys(args[0]._transport, True))
 
     def connected(args: Args, result: object, note: object) -> None:
         transport = args[0]._transport
-        _incoming.of(args[0])[:] = _incoming.get(transport) or _transport_keys(transport, False)
+        _names.of(args[0])[:] = _names.get(transport) or _transport_keys(transport, False)
 
     def read(args: Args, data: object, note: object) -> None:
         if family.crowded:
-            _receive(_incoming.get(args[0]) or [], data)
+            _receive(_names.get(args[0]) or [], data)
 
     def cut_short(args: Args, error: BaseException, note: object) -> None:
         if isinstance(error, EOFError):  # `readline` goes on to return what there was.

@@ -80,6 +80,8 @@ class Tree:
         tracee.ends = {int(number): end for number, end in ends.items()}
         tracee.inputs = [end for number, end in ends.items() if number not in ("1", "2")]
         for number, end in ends.items():
+            if int(number) < 3 and end.startswith("socket:"):  # Its parent may know it by no other name.
+                flow.link(How.SIGNAL, f"pid:{tracee.pid}/{number}", name=end)
             if number != "0" and not (self._sees_writes and end in tracee.outputs):
                 flow.link(How.SPEAK, end)
 
