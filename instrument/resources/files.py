@@ -5,6 +5,7 @@ An audit event is an attempt. One that fails still counts: in another order it m
 
 import functools
 import os
+import sys
 from types import FrameType
 from typing import Any
 
@@ -96,6 +97,16 @@ def _listed(path: Any) -> None:
         _touch(Mode.READ, target, site, Trait.LISTING, globs.pattern_behind(origin))
 
 
+def _globbed(path: Any, pattern: object) -> None:
+    """Before Python 3.13, pathlib does not try to list a folder that is missing."""
+    if type(path).__module__ != "pathlib" or type(pattern) is not str or pattern.startswith("/"):
+        return
+    if (first := globs.first_listing(pattern)) is None or (site := unless_housekeeping()) is None:
+        return
+    if (target := resolve(f"{path}/{first[0]}")) is not None and not target.mode:
+        _touch(Mode.READ, target, site, Trait.LISTING, first[1])
+
+
 def _removed(path: Any, dir_fd: int | None = None) -> None:
     if not _is_in(program_frame(), "shutil", "rmtree"):
         _delete(path, dir_fd, 0)
@@ -173,3 +184,5 @@ AUDITED = {
     "os.symlink": _symlinked,
     "os.truncate": _truncated,
 }
+if sys.version_info < (3, 13):
+    AUDITED |= {"pathlib.Path.glob": _globbed, "pathlib.Path.rglob": _globbed}

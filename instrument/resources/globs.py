@@ -2,10 +2,12 @@
 
 import fnmatch
 import os
+import re
 from types import FrameType
 
 _NOTHING = "(?!)"
 _DEPTH = 5
+_MAGIC = re.compile(r"[*?[]")
 
 
 def pattern_behind(frame: FrameType | None) -> str:
@@ -26,7 +28,7 @@ def _pattern_of(frame: FrameType) -> str | None:
         case "_glob1":
             return fnmatch.translate(os.fsdecode(frame.f_locals["pattern"]))
         case "_rlistdir":
-            return _NOTHING if frame.f_locals["dironly"] else ""
+            return _sought_below(frame) if frame.f_locals["dironly"] else ""
         case "_RecursiveWildcardSelector._iterate_directories":  # It looks for folders, and `mkdir` is harmless.
             return _NOTHING
         case "_WildcardSelector._select_from":
@@ -36,6 +38,26 @@ def _pattern_of(frame: FrameType) -> str | None:
         case name if name.endswith(".select_recursive_step"):
             return _NOTHING if frame.f_locals.get("dir_only") else ""
     return None
+
+
+def _sought_below(frame: FrameType) -> str:
+    """For `**/NAMES`. `glob` goes on to look for those in each folder, but not in one that is missing."""
+    while frame.f_back is not None and frame.f_back.f_globals is frame.f_globals:
+        above = frame.f_back
+        if frame.f_code.co_name == above.f_code.co_name == "_iglob":
+            names = os.fsdecode(above.f_locals["basename"])
+            return fnmatch.translate(names) if _MAGIC.search(names) and not above.f_locals["dironly"] else _NOTHING
+        frame = above
+    return _NOTHING
+
+
+def first_listing(pattern: str) -> tuple[str, str] | None:
+    """The one folder in which the nearest matches lie, if there is one, and an expression for their names."""
+    folder, _, names = pattern.rpartition("/")
+    parts = [part for part in folder.split("/") if part != "**"]
+    if names == "**" or not _MAGIC.search(names) or any(map(_MAGIC.search, parts)):
+        return None
+    return "/".join(parts), fnmatch.translate(names)
 
 
 def _source(match: object) -> str:

@@ -48,11 +48,21 @@ class FileCalls:
             if paths:
                 handler(tracee, flow, call, paths)
 
-    def missed(self, tracee: Tracee, flow: Flow) -> None:
+    def missed(self, tracee: Tracee, flow: Flow, end: Call) -> None:
         """As a process ends. An attempt on a missing file counts: in another order the file might have been there."""
-        for mode, word in tracee.program.operands if tracee.program is not None else ():
+        if (program := tracee.program) is None:
+            return
+        for mode, word in program.operands:
             if (path := self.resolve(tracee, "", word)) not in tracee.touched and not looks_like_lock(path):
-                self.touch(tracee, flow, mode, path, Trait.WIDE)
+                self.touch(tracee, flow, mode, path, (program.name != "rm" or program.removes_trees) * Trait.WIDE)
+        has_failed = end.name == "exit_group" and end.text != "0"
+        for word, copies in program.sources() if has_failed else ():
+            if births.existed_before(path := self._real(word), end.time):
+                continue
+            if os.path.isdir(path):  # Listing a name that turns out to be a file only asks whether it exists.
+                self._list(tracee, flow, path)
+            elif copies and path not in tracee.opened:
+                self.touch(tracee, flow, Mode.READ, path)
 
     def resolve(self, tracee: Tracee, folder: str, path: str) -> str:
         whole = os.path.join(folder or tracee.folder, path).rstrip("/")
@@ -84,6 +94,9 @@ class FileCalls:
         elif "O_EXCL" in flags and looks_like_lock(path):
             if call.worked:
                 flow.take(FILE + path)
+        elif call.error == "ENOENT" and "O_DIRECTORY" in flags and "O_PATH" not in flags:
+            if tracee.program is not None and (tracee.program.is_shell or tracee.program.is_interpreter):
+                self._list(tracee, flow, path)
         elif call.error in _DOWN_TO_ORDER and not re.search("O_DIRECTORY|O_PATH|O_TMPFILE", flags):
             tracee.opened.add(path)
             if "O_RDONLY" not in flags:
@@ -112,6 +125,7 @@ class FileCalls:
         if FILE + paths[0] in flow.holds:
             flow.release(FILE + paths[0])
         elif call.error in _DOWN_TO_ORDER and not (tracee.git and is_folder):  # git tries each folder that it empties.
+            is_folder |= call.error == "ENOENT" and tracee.program is not None and tracee.program.removes_trees
             self.touch(tracee, flow, Mode.DELETE, paths[0], is_folder * Trait.WIDE)
 
     def _renamed(self, tracee: Tracee, flow: Flow, call: Call, paths: list[str]) -> None:
@@ -136,9 +150,12 @@ class FileCalls:
         self.touch(tracee, flow, Mode.WRITE, paths[0])
 
     def _listed(self, tracee: Tracee, flow: Flow, call: Call, paths: list[str]) -> None:
-        names = tracee.program.listed_names if tracee.program else None
-        if call.result and names is not None:
-            self.touch(tracee, flow, Mode.READ, paths[0], Trait.LISTING, names)
+        if call.result:
+            self._list(tracee, flow, paths[0])
+
+    def _list(self, tracee: Tracee, flow: Flow, folder: str) -> None:
+        if tracee.program is not None and (names := tracee.program.listed_names) is not None:
+            self.touch(tracee, flow, Mode.READ, folder, Trait.LISTING, names)
 
     def _locked(self, tracee: Tracee, flow: Flow, call: Call, paths: list[str]) -> None:
         """A lock lasts until whoever opened the file ends, unless `flock` gives it up first."""

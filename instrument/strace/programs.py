@@ -3,12 +3,15 @@
 import fnmatch
 import os
 import re
+import shlex
 from enum import Enum, auto
 from functools import cached_property
 
 from agentsan.instrument.children.commands import SHELLS, head
 from agentsan.instrument.sites import Site
-from agentsan.model.events import Mode
+from agentsan.model import patterns
+from agentsan.model.events import Mode, Trait
+from agentsan.model.resources import FILE
 from agentsan.shell import options
 
 _BINARIES = ("/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/")
@@ -16,6 +19,7 @@ _INTERPRETERS = re.compile(r"node|nodejs|deno|bun|tsx|ruby|java|php|dotnet|pytho
 #: Other programs list folders to find their own modules and settings, and care for no other name.
 _LISTERS = frozenset("ls find fd cp mv tar rsync zip grep rg ag du tree diff scp node nodejs deno bun".split())
 _LOOKERS = {"cp": Mode.READ, "mv": Mode.DELETE, "rm": Mode.DELETE}
+_SEARCHERS = frozenset("ls find tree du grep rg tar zip rsync".split())
 _LONE_AMPERSAND = r"(?<![&>|<])&(?![&>])"
 _WAIT = r"(?:^|[\s;&|({])wait(?=$|[\s;)}&|<>])"
 _COMMENT = r"(?m:^[ \t]*#.*)"
@@ -86,6 +90,31 @@ class Program:
         given = options.parse(self.words[1:], "-t --target-directory -S --suffix")
         has_target = self.name != "rm" and not given.has("-t", "--target-directory")
         return [(_LOOKERS[self.name], word) for word in given.operands[: -1 if has_target else None] if word]
+
+    @cached_property
+    def removes_trees(self) -> bool:
+        return self.name == "rm" and options.parse(self.words[1:]).has("-r", "-R", "--recursive")
+
+    def sources(self) -> list[tuple[str, bool]]:
+        """The paths that it goes through if they are folders, and whether it would copy each if it were a file."""
+        if self.name not in _SEARCHERS or self._stays_outside():
+            return []
+        from agentsan.shell import reader
+
+        accesses = reader.read(shlex.join([self.name, *self.words[1:]]), self._folder).accesses
+        return [
+            (patterns.unescape(one.pattern).removeprefix(FILE), not one.traits & Trait.LISTING)
+            for one in accesses
+            if one.mode is Mode.READ and one.traits & (Trait.WIDE | Trait.LISTING) and not patterns.is_glob(one.pattern)
+        ]
+
+    def _stays_outside(self) -> bool:
+        given = options.parse(self.words[1:])
+        if self.name == "find":
+            return "-prune" in self.words or "-quit" in self.words or " -maxdepth 0" in " ".join(self.words)
+        if self.name in ("grep", "zip"):
+            return not given.has("-r", "-R", "--recursive")
+        return given.has("-d", "--directory") if self.name == "ls" else False
 
     @cached_property
     def listed_names(self) -> str | None:

@@ -176,7 +176,7 @@ class Tree:
         if (flow := tracee.flow) is None:
             return
         self._catch_up(tracee, Waiting.BEFORE_GOING_ON, Waiting.AT_THE_END)
-        self._files.missed(tracee, flow)
+        self._files.missed(tracee, flow, call)
         for port in tracee.called:
             flow.link(How.RECEIVE, f"tcp:{port}>")
         for lock in tracee.locks:
