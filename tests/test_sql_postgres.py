@@ -2,6 +2,7 @@
 
 import os
 
+import absence_cases
 import claim_cases
 import pytest
 import sql_cases
@@ -35,6 +36,14 @@ def test_statements_and_transactions(workspace, database):
     result = workspace.run(database[1] + sql_cases.program(cases))
     assert sql_cases.broken(result) == sql_cases.expected(cases)
     assert result.run["blind_spots"] == []
+
+
+@pytest.mark.parametrize("schedule", ["collide", "in-turn"])
+def test_what_is_not_there_yet(workspace, database, schedule):
+    cases = absence_cases.ROWS | absence_cases.POSTGRES
+    start = 'driver = psycopg; SYNC_URL = ASYNC_URL = URL.replace("postgresql", "postgresql+psycopg", 1)\n'
+    result = workspace.run(database[1] + start + absence_cases.program(cases), schedule)
+    assert sql_cases.broken(result) == sql_cases.expected(cases)
 
 
 def test_claims_of_jobs(workspace, database):

@@ -9,6 +9,7 @@ from agentsan.analysis.events import Access, BlindSpot, Note, Start
 from agentsan.analysis.services import claims, parsing, row_accesses
 from agentsan.analysis.services.database_locks import DatabaseLocks
 from agentsan.analysis.services.key_ranges import KeyRanges
+from agentsan.analysis.services.looks import Looks
 from agentsan.analysis.services.row_names import RowNames
 from agentsan.analysis.services.statements import Execution, Result, Statement
 from agentsan.analysis.services.tables import Tables
@@ -18,6 +19,7 @@ from agentsan.model.events import Kind, Mode
 from agentsan.model.services import RESULT, STATEMENT, Role
 
 _ASYNC_ORM = "/sqlalchemy/ext/asyncio/"
+_AIOSQLITE = "/aiosqlite/"
 _IN_DOUBT = "whether queries meet in the same rows of {}: their spans lack the parameters, or do not share a key"
 
 
@@ -29,7 +31,8 @@ class Replay:
         self._add_results(notes)
         self._tables = Tables(self._executed.values(), workspace)
         self._locks = DatabaseLocks(self._tables, process.starts)
-        self._rows = row_accesses.RowAccesses(KeyRanges(self._executed.values(), self._tables), self._names)
+        self._looks, ranges = Looks(process.starts), KeyRanges(self._executed.values(), self._tables)
+        self._rows = row_accesses.RowAccesses(ranges, self._looks, self._names)
         self._sessions: dict[str, Session] = defaultdict(Session)
         self._pending: dict[int, Access] = {}
         self._made: list[Access] = []
@@ -89,6 +92,8 @@ class Replay:
             self._blind_spot(
                 note, f"a {execution.text.partition(' ')[0].upper()} on {database} that could not be parsed"
             )
+        if execution.refusal != "expected" and self._caller(note.strand) != actor:
+            execution.refusal = ""  # The error would go to the strand that waits for this one.
         if statement is not None and (logged := self._pending.get(note.subject)) is not None:
             for use in statement.uses:
                 table = self._tables.of(execution, use.table)
@@ -102,6 +107,11 @@ class Replay:
         session.after(execution)
         self._locks.update(session)
 
+    def _caller(self, strand: int) -> int:
+        """The strand whose handlers the recorder has looked at."""
+        start = self._process.starts.get(strand)
+        return start.parent if start and start.kind is Kind.JOB and _AIOSQLITE in start.site.library_file else strand
+
     def _lasting(self) -> dict[int, list[Access]]:
         sessions = self._sessions.values()
         for transaction in (one for session in sessions for one in session.ended):
@@ -109,9 +119,10 @@ class Replay:
         undone = {access for session in sessions for access in session.undone if access.mode is not Mode.READ}
         found: dict[int, list[Access]] = {event: [] for event in self._pending}
         excused = set(self._judge_claims())
-        for access in self._made:
-            if access not in undone and access not in excused:
-                found[access.id].append(access)
+        lasting = [access for access in self._made if access not in undone and access not in excused]
+        self._looks.excuse_ready(lasting)
+        for access in lasting:
+            found[access.id].append(access)
         return found
 
     def _judge_claims(self) -> Iterator[Access]:

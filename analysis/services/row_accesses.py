@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from agentsan.analysis.events import Access
 from agentsan.analysis.services.key_ranges import KeyRanges
+from agentsan.analysis.services.looks import Look, Looks, excuse
 from agentsan.analysis.services.picks import Pick, Picks
 from agentsan.analysis.services.row_names import RowNames, condition_of
 from agentsan.analysis.services.statements import Action, Execution, Use
@@ -45,13 +46,15 @@ class Knowledge:
     pick: Pick | None = None  # That search, if it is for "the next row", and found one.
     named: dict[str, int] = field(default_factory=dict)  # The id of its first statement that gave each row's key.
     ensured: set[str] = field(default_factory=set)  # The rows that it has tried to insert, and that exist either way.
+    rechecked: set[str] = field(default_factory=set)  # The rows that it has looked for again, under a lock.
+    refused: list[Place] = field(default_factory=list)  # Its inserts that have failed, with no handler in sight.
     claimed: set[str] = field(default_factory=set)  # "" is a row that the database picked.
 
 
 class RowAccesses:
-    def __init__(self, ranges: KeyRanges, names: RowNames | None = None) -> None:
+    def __init__(self, ranges: KeyRanges, looks: Looks, names: RowNames | None = None) -> None:
         """`names` is for another producer's trace, where many statements do not say which rows they mean."""
-        self._ranges, self._names = ranges, names
+        self._ranges, self._looks, self._names = ranges, looks, names
         self._known: dict[tuple[int, str], Knowledge] = defaultdict(Knowledge)
         self.picks = Picks()
         self.unplaced: set[str] = set()  # The tables in which some statement changed rows unknown.
@@ -59,8 +62,10 @@ class RowAccesses:
     def of(self, step: Step, actor: int) -> list[Access]:
         """May include a read that an earlier statement turns out to have made."""
         known, places = self._known[actor, step.table.resource], step.table.places(step.use, step.execution.rows)
+        while known.refused:  # The branch has outlived the error after all.
+            _ensure(known, known.refused.pop())
         if step.use.action is Action.INSERT:
-            _inserting(step, places, known)
+            self._inserting(step, places, known, actor)
         if step.execution.failed:
             return []
         for place in places:
@@ -70,9 +75,26 @@ class RowAccesses:
         if step.use.action is not Action.READ:
             return self._writes(step, places, known, actor)
         reads = list(_reads(step, places, known))
+        for read in reads if self._names is None else ():  # A span seldom tells its line.
+            self._looks.add(actor, Look(read, step.execution.text))
         if not any(place.by_key for place in places):
             self._search(step, known, actor, reads)
         return reads + self._named(step, places, actor)
+
+    def _inserting(self, step: Step, places: list[Place], known: Knowledge, actor: int) -> None:
+        execution = step.execution
+        if execution.generated and not execution.failed:
+            # The recorder may count a row too many, since it does not parse.
+            earlier = execution.generated_earlier[: len(step.use.values) - 1 if step.use.values else None]
+            for rowid in (execution.generated, *earlier):
+                step.table.generate(rowid, step.use)
+        for place in places:
+            if place.resource in known.rechecked or _expects_refusal(step, place, known):
+                self._looks.vouch(actor, place.resource)
+            if step.use.conditional or (execution.failed and execution.refusal != "uncaught"):
+                _ensure(known, place)
+            elif execution.failed:
+                known.refused.append(place)
 
     def _named(self, step: Step, places: list[Place], actor: int) -> list[Access]:
         """Whichever rows a statement means, it meets one that concerns the whole table, or has its condition."""
@@ -174,7 +196,11 @@ def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access
                 rows.setdefault(place.resource if place.by_key else "", []).append(use.fields)
             if held or transaction.isolation == "serializable":
                 role = Role.FOUND
-                _excuse_look(known, place)  # That was a first look, made again now that no insert can come between.
+                if place.resource in known.reads:  # That was a first look, and now no insert can come between.
+                    known.rechecked.add(place.resource)
+                    _excuse_look(known, place)
+        if role is Role.PLAIN:
+            known.rechecked.discard(place.resource)
         access = known.reads[place.resource] = _access(step, Mode.READ, place, role, 0, use.fields)
         if not place.by_key:
             known.search = access, use.fields
@@ -252,22 +278,26 @@ def _lock_changed(step: Step, transaction: Transaction, places: list[Place]) -> 
             transaction.lock(place.resource, step.logged.id)
 
 
-def _inserting(step: Step, places: list[Place], known: Knowledge) -> None:
-    """A branch whose insert is refused, or is one that gives way, does not mind who else has inserted the row."""
-    if step.execution.generated and not step.execution.failed:
-        # The recorder may count a row too many, since it does not parse.
-        earlier = step.execution.generated_earlier[: len(step.use.values) - 1 if step.use.values else None]
-        for rowid in (step.execution.generated, *earlier):
-            step.table.generate(rowid, step.use)
-    for place in places if step.execution.failed or step.use.conditional else ():
-        known.ensured.add(place.resource)
-        _excuse_look(known, place)
+def _expects_refusal(step: Step, place: Place, known: Knowledge) -> bool:
+    """A handler of any error counts if it is around the insert and not the look. A wider one may only report it."""
+    execution, site, look = step.execution, step.logged.site, known.reads.get(place.resource)
+    if not execution.failed and not step.table.may_refuse(place):
+        return False
+    if look is not None and (look.site.file, look.site.symbol) == (site.file, site.symbol):
+        return execution.refusal == "expected" or look.site.line < execution.caught_from
+    return execution.refusal == "expected"
+
+
+def _ensure(known: Knowledge, place: Place) -> None:
+    """A branch whose insert gives way, or that outlives its refusal, does not mind who else has inserted the row."""
+    known.ensured.add(place.resource)
+    _excuse_look(known, place)
 
 
 def _excuse_look(known: Knowledge, place: Place) -> None:
     """The branch's last read of the row does not mind an insert."""
     if (read := known.reads.get(place.resource)) is not None:
-        read.pattern = detail(Role.FOUND, read.pattern.split()[1:])
+        excuse(read)
 
 
 def expose_skew(transaction: Transaction) -> None:

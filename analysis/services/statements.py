@@ -36,6 +36,9 @@ class Execution(msgspec.Struct):
     full: bool = False  # There was no room for more of them.
     columns: list[str] = []  # Their names, if it selects `*`.
     counted: bool | None = None  # Of a delete, whether the program learnt if it removed a row. None if unknown.
+    #: Of an insert, what would become of a refusal: `expected` by name, `caught` among other errors, or `uncaught`.
+    refusal: str = ""
+    caught_from: int = 0  # The first line that the handler covers, if it is in the function that inserts.
 
 
 class Query(NamedTuple):

@@ -34,12 +34,14 @@ class Table:
         self.resource, self._labels = resource, labels
         self._columns: Columns = ()
         self._unique: list[Columns] = []
+        self._constraints: list[Columns] = []  # Those of them that are declared.
         self._lives: Counter[str] = Counter()
         self._searches: dict[Columns, bool] = {}  # The columns that statements pin, and whether one of them writes.
 
     def define(self, definition: Definition) -> None:
         self._columns = definition.columns or self._columns
         self._unique += definition.unique
+        self._constraints += definition.unique
 
     def learn(self, use: Use) -> None:
         if use.key and use.key not in self._unique:
@@ -92,6 +94,11 @@ class Table:
 
     def may_be_unique(self, column: str) -> bool:
         return not self._columns or (column,) in self._unique
+
+    def may_refuse(self, place: Place) -> bool:
+        """Whether a second insert there may fail, and not make a second row."""
+        columns = {*place.columns, *(self.key if place.by_key else ())}
+        return not self._columns or any(map(columns.issuperset, self._constraints))
 
     def given(self, insert: Use) -> list[Pins]:
         """For each of its rows, the columns that it gives a plain value."""

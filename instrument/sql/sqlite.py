@@ -19,10 +19,12 @@ from agentsan.instrument.patching import (
     observed,
     put_in_place,
 )
+from agentsan.instrument.scopes import Values
 from agentsan.instrument.sites import NOWHERE, Site, unless_housekeeping
-from agentsan.instrument.sql import sqlite_rows, values
+from agentsan.instrument.sql import handlers, sqlite_rows, values
 from agentsan.instrument.sql.results import Fetching, is_search
 from agentsan.instrument.sql.statements import Call, Connection
+from agentsan.instrument.sql.templates import templates_in
 from agentsan.instrument.strands import Strand, current
 from agentsan.instrument.unpatched import os
 from agentsan.model.events import Kind
@@ -34,8 +36,8 @@ _CHANGES = re.compile(r"select (total_)?changes \(", re.IGNORECASE)
 
 #: By id, since a connection cannot be weakly referenced. Opening a connection replaces the entry at its id.
 _connections: dict[int, Connection] = {}
-#: The strands that are running a call for aiosqlite, and the line that made it. None is housekeeping.
-_delegated: dict[Strand, Site | None] = {}
+#: The strands that are running a call for aiosqlite: the line that made it, None for housekeeping, and its handlers.
+_delegated: dict[Strand, tuple[Site | None, Values]] = {}
 
 
 def _connection(theirs: Any) -> Connection:
@@ -117,9 +119,10 @@ def _starting(args: Args, rows: list[Any] | None) -> Call:
     if not log.keeping or len(args) < 2 or not values.is_a(args[1], str) or (theirs := _owner(args[0])) is None:
         return []
     site = None if _is_passed_on() else unless_housekeeping()
+    readiness = None
     if site is not None and not site[0]:
-        site = _delegated.get(running.strand, site)
-    return _connection(theirs).starting(str.__str__(args[1]), rows, site) if site is not None else []
+        site, readiness = _delegated.get(running.strand, (site, None))
+    return _connection(theirs).starting(str.__str__(args[1]), rows, site, readiness) if site is not None else []
 
 
 def _executing(args: Args, kwargs: Kwargs) -> Call:
@@ -218,13 +221,15 @@ def observe_sqlite(sqlite3: Any) -> None:
     probes.AUDITED["sqlite3.connect/handle"] = _opened
 
 
-def _as_job(function: Function) -> Function:
+def _as_job(function: Function, args: Args) -> Function:
     """aiosqlite runs all calls on one thread. As in a pool, sharing that thread orders nothing."""
     site = unless_housekeeping()
     job = Strand(Kind.JOB, current().fork(), site=site or NOWHERE)
+    templates = templates_in(args[0], "sqlite") if site is not None and args and type(args[0]) is str else ()
+    readiness = handlers.readiness() if any(one.verb == "insert" for one in templates) else {}
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        running.strand, _delegated[job] = job, site
+        running.strand, _delegated[job] = job, (site, readiness)
         try:
             return from_callers_line(function, *args, **kwargs)
         except BaseException as error:
@@ -250,7 +255,7 @@ def observe_aiosqlite(core: Any) -> None:
     @functools.wraps(execute)
     async def wrapper(self: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            return await execute(self, guarded(_as_job, function) or function, *args, **kwargs)
+            return await execute(self, guarded(_as_job, function, args) or function, *args, **kwargs)
         except BaseException as error:
             hide_frame(error)
             raise

@@ -8,7 +8,7 @@ from agentsan.instrument.log import log
 from agentsan.instrument.resources import attempts
 from agentsan.instrument.scopes import Values, current_scope
 from agentsan.instrument.sites import NOWHERE, Site
-from agentsan.instrument.sql import values
+from agentsan.instrument.sql import handlers, values
 from agentsan.instrument.sql.results import Deletes
 from agentsan.instrument.sql.templates import Template, templates_in
 from agentsan.instrument.unpatched import os
@@ -42,8 +42,11 @@ class Connection:
     noted: bool = False  # Whether the trace knows of it. A checkpointer's connection never gets there.
     deletes: Deletes = field(default_factory=Deletes)
 
-    def starting(self, sql: str, rows: list[Any] | None, site: Site | None) -> Call:
-        """`rows` holds the parameters of each execution, if they can be had. `site` is None for housekeeping."""
+    def starting(self, sql: str, rows: list[Any] | None, site: Site | None, readiness: Values | None = None) -> Call:
+        """`rows` holds the parameters of each execution, if they can be had. `site` is None for housekeeping.
+
+        `readiness` is for a call that another thread has asked for.
+        """
         scope = current_scope()
         if site is None or scope is None or not scope.run.probed:
             return []
@@ -54,7 +57,10 @@ class Connection:
             elif (mode := _MODES.get(template.verb)) is not None:
                 resource = f"{services.SQL}{self.database.strip('/')}/{template.table}".rstrip("/")
                 access = attempts.log_here(site, mode, resource, 0, services.Role.PENDING)
-                call.append((access, _described(template, rows)))
+                described = _described(template, rows)
+                if template.verb == "insert":
+                    described |= handlers.readiness() if readiness is None else readiness
+                call.append((access, described))
             elif template.verb in _CONTROL or _DEFINITION.match(template.text):
                 asked = {_ASKED: (site, log.now())} if services.LOCKING.match(template.text) else {}
                 call.append((0, {"text": template.text[:_LONGEST_TEXT], **asked}))
