@@ -35,6 +35,42 @@ def test_registry_limits(workspace, limit):
     assert judge(workspace, LIMITED, "safe") == []
 
 
+GATED = """
+import agentsan
+shared, wide = asyncio.Semaphore(2), asyncio.Semaphore(3)
+async def ask(gate):
+    async with gate: await asyncio.sleep(0.02)
+@agentsan.tool(reads="api:search")
+async def search(n):
+    await asyncio.sleep(0.1)
+    BODY
+    await asyncio.sleep(0.1)
+async def main(): await asyncio.gather(*map(search, range(6)))
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "await ask(shared)",
+        "await asyncio.create_task(ask(shared))",
+        "async with asyncio.Semaphore(1), wide: await ask(shared)",
+    ],
+)
+def test_a_semaphore_in_the_middle_of_a_tool_is_a_blind_spot(workspace, body):
+    workspace.write("agentsan.toml", 'resources."api:search".max_concurrency = 2')
+    result = workspace.run(GATED.replace("BODY", body))
+    (spot,) = result.run["blind_spots"]
+    assert (result.summary, spot.startswith("whether calls to api:search keep to 2 at once")) == ([], True)
+
+
+@pytest.mark.parametrize("body", ["await ask(wide)", "await ask(asyncio.Semaphore(2))", "n and await ask(shared)"])
+def test_a_semaphore_that_lets_too_many_through_excuses_nothing(workspace, body):
+    workspace.write("agentsan.toml", 'resources."api:search".max_concurrency = 2')
+    assert judge(workspace, GATED.replace("BODY", body)) == ["rate-limit-exceeded api:search"]
+
+
 PACED = {
     "aiolimiter": """
         from aiolimiter import AsyncLimiter

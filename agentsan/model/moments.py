@@ -55,6 +55,7 @@ class Moment:
     CONSUMER: Final = "consumer"  # The strand has taken its first item from a queue.
     SAW_FLAG: Final = "saw-flag"  # A thread has tested a flag that the subject flipped while it ran.
     RUNS_LOOP: Final = "runs-loop"  # The strand runs this event loop, in turn with another.
+    PERMIT: Final = "permit"  # A call has passed one of the user's semaphores. The subject is a number for that.
     UNTOUCHED: Final = "untouched"  # The subject is an opening of a file, through which nothing was written.
 
 

@@ -2,12 +2,13 @@
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 from agentsan.analysis.aftermath import citing
+from agentsan.analysis.events import Note
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
@@ -15,6 +16,7 @@ from agentsan.analysis.timeline import Timeline
 from agentsan.model import attributes, patterns, urls
 from agentsan.model.events import ScopeKind
 from agentsan.model.findings import Finding, Severity
+from agentsan.model.moments import Moment
 from agentsan.model.registry import RateLimit, Registered, Registry
 
 EXPLANATION = """\
@@ -31,8 +33,9 @@ rate_limit = "60/minute"
 A call is a tool call or `access()` that declares the resource, an HTTP request under its URL, or a model call
 (`model:NAME`). It counts from when it stops waiting, until it returns. It may wait for a lock, a semaphore, a
 connection, or a limiter from aiolimiter, asynciolimiter, asyncio-throttle, pyrate-limiter or LangChain. Tool calls are
-also within a rate if their first HTTP requests, other than model calls, are. The report then lists a blind spot, since
-a tool may have made an unseen call before that request.
+also within a rate if their first HTTP requests, other than model calls, are; and within `max_concurrency` if each
+passes, at any point, a semaphore that keeps to it. The report then lists a blind spot, since a tool may have made an
+unseen call before that request, or outside that semaphore.
 
 Put one limiter in front of the resource, shared by all branches. If a tool paces itself by sleeping, and then makes a
 call that agentsan cannot see, declare only that call, with `agentsan.access`.
@@ -46,6 +49,7 @@ _PROMPT = 20_000
 _BURST = 1_000_000
 
 _IN_DOUBT = "whether calls to {} keep to {}: they begin too fast, though their first HTTP requests do not"
+_GATED = "whether calls to {} keep to {} at once: more overlap, though semaphores inside them let no more through"
 _DATE = re.compile(r"-\d{4}-?\d{2}-?\d{2}$")
 _Excess = tuple[float, int, str]  # By what factor, at which call, and in words.
 
@@ -54,6 +58,8 @@ class _Call(NamedTuple):
     start: int
     end: int
     scope: Scope
+    gate: int = 0  # A semaphore that it passes.
+    size: int = 0
 
 
 def find(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, Finding]]:
@@ -70,8 +76,11 @@ def find(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, Finding]
 
 
 def doubts(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, str]]:
-    """For each run, the rates that its calls keep only if nothing unseen came before their first requests."""
+    """For each run, the limits that are kept only if its tools use the resource just where they seem to."""
     for pattern, entry in registry.entries.items():
+        if (most := entry.max_concurrency) and _are_gated(calls := _calls_to(pattern, timeline), most, timeline):
+            text = _GATED.format(entry.id, most)
+            yield from ((calls[index].scope.run.id, text) for _, index, _ in _too_many(calls, most))
         if (rate := entry.rate_limit) and _are_requests_paced(calls := _calls_to(pattern, timeline), rate, timeline):
             text = _IN_DOUBT.format(entry.id, rate)
             yield from ((calls[index].scope.run.id, text) for _, index, _ in _too_fast(calls, rate))
@@ -104,20 +113,43 @@ def _call(scope: Scope, timeline: Timeline) -> _Call:
 
 def _worst(calls: list[_Call], entry: Registered, timeline: Timeline) -> dict[int, tuple[Scope, str]]:
     """For each run, the call at which a limit was passed by the most."""
-    excesses = list(_too_many(calls, entry.max_concurrency)) if entry.max_concurrency else []
+    excesses: list[_Excess] = []
+    if (most := entry.max_concurrency) and not _are_gated(calls, most, timeline):
+        excesses += _too_many(calls, most)
     if (rate := entry.rate_limit) and not _are_requests_paced(calls, rate, timeline):
         excesses += _too_fast(calls, rate)
     return {calls[index].scope.run.id: (calls[index].scope, text) for _, index, text in sorted(excesses)}
 
 
 def _too_many(calls: list[_Call], most: int) -> Iterator[_Excess]:
-    running: list[int] = []
+    running: list[tuple[int, int, int]] = []
+    at_gate: Counter[int] = Counter()
+    count = 0
     for index, call in enumerate(calls):
-        while running and running[0] <= call.start + _SLACK:
-            heappop(running)
-        heappush(running, call.end)
-        if len(running) > most:
-            yield len(running) / most, index, f"{len(running)} calls at once, and allows {most}"
+        while running and running[0][0] <= call.start + _SLACK:
+            _, gate, size = heappop(running)
+            at_gate[gate] -= 1
+            count -= not gate or at_gate[gate] < size
+        heappush(running, (call.end, call.gate, call.size))
+        count += not call.gate or at_gate[call.gate] < call.size
+        at_gate[call.gate] += 1
+        if count > most:
+            yield count / most, index, f"{count} calls at once, and allows {most}"
+
+
+def _are_gated(calls: list[_Call], most: int, timeline: Timeline) -> bool:
+    """A tool may prepare, and only then queue for its turn. Of its semaphores, the tightest for its users counts."""
+    passed: dict[Scope, dict[int, int]] = defaultdict(dict)
+    for note in timeline.events.of(Note):
+        if note.what == Moment.PERMIT and type(size := note.values.get("size")) is int:
+            for above in timeline.scopes[note.scope].upwards():
+                passed[above][note.subject] = size
+    users = Counter(gate for call in calls for gate in passed[call.scope])
+    gated = []
+    for call in calls:
+        gate, size = min(passed[call.scope].items(), key=lambda one: one[1] / users[one[0]], default=(0, 0))
+        gated.append(call._replace(gate=gate, size=size))
+    return not any(_too_many(gated, most))
 
 
 def _too_fast(calls: list[_Call], rate: RateLimit) -> Iterator[_Excess]:

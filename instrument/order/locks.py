@@ -7,13 +7,14 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from agentsan.instrument import delays
+from agentsan.instrument import delays, moments
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Attached, Kwargs, argument, observe
 from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import Role, here, role_of
 from agentsan.instrument.strands import Hold, Mark, current, scope_here
 from agentsan.model.events import Tag
+from agentsan.model.moments import Moment
 from agentsan.model.resources import is_file
 
 #: A shorter wait, in microseconds, is not worth an event.
@@ -178,13 +179,15 @@ def observe_condition(condition: type, state_of: Callable[[Any], LockState | Non
 class SemaphoreState:
     """A semaphore of one is a lock, a semaphore of none carries messages, and a larger one only limits."""
 
-    __slots__ = ("lock", "permits")
+    __slots__ = ("id", "limit", "lock", "permits")
 
     def __init__(self) -> None:
         self.lock: LockState | None = None
         self.permits: deque[Mark] | None = None
+        self.id = self.limit = 0
 
     def size(self, value: object) -> None:
+        self.limit = value if type(value) is int else 0
         if value == 1:
             self.lock = LockState()
         elif value == 0:
@@ -197,6 +200,9 @@ class SemaphoreState:
             current().join(self.permits.popleft())
         elif asked is not None:
             delays.queued(current(), asked)
+        if self.limit and (scope := scope_here()) is not None and scope.declaring and client() is _USER:
+            self.id = self.id or log.next_id()
+            moments.note(Moment.PERMIT, self.id, size=self.limit)
 
     def release(self, count: int) -> None:
         if self.lock is not None:
