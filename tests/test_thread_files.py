@@ -41,7 +41,43 @@ def test_a_name_that_all_threads_share_is_not(workspace, name):
     assert judge(workspace, name) == ["clobbered-state"]
 
 
-def test_nor_is_the_name_of_a_thread_that_runs_tasks(workspace):
+FOLDER = """
+import tempfile
+class Plain: pass
+own = threading.local() if SAFE else Plain()
+def prepare(): own.folder = MAKE
+def job(number):
+    if not hasattr(own, "folder"): prepare()
+    path = Path(PLACE, "draft.txt")
+    path.write_text(str(number)); path.read_text(); os.listdir(PLACE); path.unlink()
+with futures.ThreadPoolExecutor(2, initializer=prepare if "at-start" in sys.argv else None) as pool:
+    for number in range(6):
+        last = pool.submit(job, number)
+        while last._state != "FINISHED": time.sleep(0.002)
+"""
+
+
+@pytest.mark.parametrize(
+    ("make", "place", "when"),
+    [
+        ("tempfile.mkdtemp()", "own.folder", "lazily"),
+        ("tempfile.mkdtemp(prefix='a+(')", "own.folder", "at-start"),
+        ("Path(tempfile.mkdtemp(dir='.'))", "own.folder", "lazily"),
+        ("tempfile.TemporaryDirectory()", "own.folder.name", "lazily"),
+    ],
+)
+def test_a_temporary_folder_is_a_threads_own_only_in_a_thread_local(workspace, make, place, when):
+    source = FOLDER.replace("MAKE", make).replace("PLACE", place)
+    assert workspace.judge(source, when, "safe") == []
+    assert any(one.endswith("draft.txt") for one in workspace.judge(source, when))
+
+
+def test_a_thread_local_does_not_make_any_folder_private(workspace):
+    source = FOLDER.replace("MAKE", "os.getcwd()").replace("PLACE", "own.folder")
+    assert any(one.endswith("draft.txt") for one in workspace.judge(source, "safe"))
+
+
+def test_the_name_of_a_thread_that_runs_tasks_is_shared(workspace):
     source = """
 async def work():
     path = Path(f"scratch-{threading.get_ident()}.txt")

@@ -25,6 +25,7 @@ from agentsan.instrument.memory.values import (
 )
 from agentsan.instrument.order import rosters
 from agentsan.instrument.patching import hide_frame
+from agentsan.instrument.resources import thread_files
 from agentsan.instrument.sites import program_frame
 
 _INDEXED = (list, *MAPPINGS)
@@ -73,6 +74,7 @@ class Attribute(Point):
 
     def write(self, owner: object, value: object) -> None:
         if _is_private(owner):
+            thread_files.keep(value)
             if not is_atom(value):
                 cells.confine(value)
         elif (place := places.of_attribute(owner, self.name)) is not None:

@@ -31,7 +31,7 @@ def record(
         step, held = since[0], {hold.id for hold in since[1]}
         grips = [grip for grip in grips if grip[1] in held]
     elif not strand.loop and strand.kind in thread_files.IN_TURN and resource.startswith(FILE):
-        grips = [*grips, *own] if (own := thread_files.grips(resource, strand)) else grips
+        grips = [*grips, *own] if (own := thread_files.grips(resource, traits, strand)) else grips
     if under:
         grips = [*grips, *under]
     scope = scope_here()

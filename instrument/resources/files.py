@@ -11,7 +11,7 @@ from typing import Any
 
 from agentsan.instrument.children.links import family
 from agentsan.instrument.log import muted
-from agentsan.instrument.resources import file_locks, globs, handles
+from agentsan.instrument.resources import file_locks, globs, handles, thread_files
 from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.resources.paths import Target, forget_folders, resolve
 from agentsan.instrument.sites import Site, program_frame, unless_housekeeping
@@ -135,6 +135,7 @@ def _made_folder(path: Any, mode: int, dir_fd: int | None) -> None:
 
 def _made_temporary_folder(path: Any) -> None:
     if (site := unless_housekeeping()) is not None and (target := resolve(path, follow=False)) is not None:
+        thread_files.made_folder(target.path)
         record(Mode.APPEND, FILE + target.path, site, Trait.TEMPORARY)
 
 
