@@ -15,7 +15,7 @@ from agentsan.model.declarations import Claim, Declarations, fill
 
 
 def resolve(declarations: Declarations, arguments: Mapping[str, object] | None) -> tuple[list[Claim], Values]:
-    with muted():  # Finding a real path reads the working directory.
+    with muted():  # A path with `~` reads the environment.
         claims = declarations.claims(arguments, "", follow_links=True)
     if declarations.idempotency_key is None or not (keys := fill(declarations.idempotency_key, arguments)):
         return claims, {}

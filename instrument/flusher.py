@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from agentsan.instrument.log import log, running
-from agentsan.instrument.unpatched import os
+from agentsan.model.unpatched import os
 
 _PERIOD = 0.2
 _start_thread, _allocate_lock, _sleep = _thread.start_new_thread, _thread.allocate_lock, time.sleep

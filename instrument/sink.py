@@ -9,8 +9,8 @@ from agentsan.instrument import nesting, spans
 from agentsan.instrument.batches import MOST_EVENTS, batch_values
 from agentsan.instrument.log import Event, log, muted
 from agentsan.instrument.scopes import Scope
-from agentsan.instrument.unpatched import os
 from agentsan.model import attributes, otlp
+from agentsan.model.unpatched import os
 
 #: It keeps a line under a megabyte, well inside the message limits of collectors.
 _BATCH_SCOPES = 500

@@ -202,16 +202,17 @@ PROGRAMS = {
             except TypeError: traceback.print_exc()
     """,
     "mocks_of_the_file_system": """
-        import os, pathlib, socket, sqlite3, subprocess, time
+        import agentsan, os, pathlib, socket, sqlite3, subprocess, time
         from contextlib import ExitStack
         from unittest import mock
+        save = agentsan.tool(writes="{path}")(lambda path: None)
         pathlib.Path("late.py").write_text("def f(): pass")
         names = "stat lstat fstat access readlink getcwd path.isfile path.isdir path.exists path.abspath path.realpath"
         with ExitStack() as stack:
             mocks = [stack.enter_context(mock.patch(f"os.{name}")) for name in names.split()]
             mocks.append(stack.enter_context(mock.patch("builtins.open")))
             import late
-            subprocess.run(["true"]); sqlite3.connect("db").close(); pathlib.Path("late.py").read_text()
+            save("notes/a.md"); subprocess.run(["true"]); sqlite3.connect("db").close(); pathlib.Path("late.py").read_text()
             for end in socket.socketpair(): end.close()
             os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", ":"], {}), 0)
         print([one.call_count for one in mocks])

@@ -1,9 +1,9 @@
 """Inside `.git`, only the index, HEAD, the refs, the stash and the configuration count."""
 
-import os
 import re
 
 from agentsan.model.resources import GIT, relative_path
+from agentsan.model.unpatched import FileIO, os
 
 _FOLDER = r"(?:\.git|/\.bare)"
 _INSIDE = re.compile(rf"(.*?{_FOLDER})/((?:modules/.+?/)?)(?:worktrees/([^/]+)/)?(index|HEAD|config|refs/.+)")
@@ -50,7 +50,7 @@ def main_checkout(top: str) -> str:
 def _pointer(path: str) -> str:
     """The one line of a file by which git points elsewhere, or "" if there is none."""
     try:
-        with open(path, errors="surrogateescape") as file:
-            return file.readline(4096).strip()
+        with FileIO(path) as file:
+            return os.fsdecode(file.read(4096).partition(b"\n")[0]).strip()
     except OSError:
         return ""

@@ -6,13 +6,13 @@ matches and everything below that.
 
 import fnmatch
 import functools
-import os
 import posixpath
 import re
 from typing import Final
 
 from agentsan.model import urls
 from agentsan.model.resources import FILE
+from agentsan.model.unpatched import os
 
 ANY_DEPTH: Final = "**"
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from agentsan.instrument.children import tracer_trial
 from agentsan.instrument.children.commands import Command
-from agentsan.instrument.unpatched import FileIO, os
 from agentsan.model import attributes
+from agentsan.model.unpatched import FileIO, os
 
 TOP = "top"  # The token of the command that `agentsan run` itself starts.
 END_OF_FILE = ":end"  # Added to a pipe's key, for what only a reader that reaches the end has learnt.

@@ -14,8 +14,8 @@ from agentsan.instrument.order import collectors
 from agentsan.instrument.patching import Args, Attached, Kwargs, guarded, observe
 from agentsan.instrument.sites import here, name_of
 from agentsan.instrument.strands import Strand, current
-from agentsan.instrument.unpatched import os
 from agentsan.model.events import How, Kind
+from agentsan.model.unpatched import os
 
 _TOKEN = "agentsan"
 _channels: Attached[list[int]] = Attached(list)

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from agentsan.instrument import unpatched
 from agentsan.instrument.children.launching import END_OF_FILE
 from agentsan.instrument.children.links import family, link
 from agentsan.instrument.imports import when_imported
@@ -21,6 +20,7 @@ from agentsan.instrument.resources import handles
 from agentsan.instrument.resources.raw_files import attach, close, forward
 from agentsan.instrument.sites import here
 from agentsan.instrument.strands import Strand, current
+from agentsan.model import unpatched
 from agentsan.model.events import How, Kind
 
 #: Their bytes are messages, which are matched one by one; or they only wake a loop.

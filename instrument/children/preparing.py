@@ -12,9 +12,9 @@ from agentsan.instrument.log import log, own_work
 from agentsan.instrument.patching import Args, Function, Kwargs, guarded, hide_frame
 from agentsan.instrument.resources import untouched
 from agentsan.instrument.sites import unless_housekeeping
-from agentsan.instrument.unpatched import os
 from agentsan.model import attributes
 from agentsan.model.events import How
+from agentsan.model.unpatched import os
 
 #: The arguments to use in place of a call's own, and what to do with its result. None leaves the call alone.
 Rewritten = tuple[Args, Kwargs, Callable[[Any], object]] | None

@@ -9,8 +9,8 @@ from agentsan.instrument.log import log, muted
 from agentsan.instrument.order import locks
 from agentsan.instrument.patching import Args, Attached, Kwargs, observe, observed
 from agentsan.instrument.sites import Role, role_of
-from agentsan.instrument.unpatched import FileIO, os
 from agentsan.model.events import How
+from agentsan.model.unpatched import FileIO, os
 
 _LOCK, _PERMITS = "lock", "permits"
 

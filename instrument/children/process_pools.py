@@ -13,8 +13,8 @@ from agentsan.instrument.order import collectors
 from agentsan.instrument.patching import Args, Kwargs, caller, guarded, observe, observed
 from agentsan.instrument.sites import here, name_of
 from agentsan.instrument.strands import Mark, Strand, current
-from agentsan.instrument.unpatched import os
 from agentsan.model.events import How, Kind
+from agentsan.model.unpatched import os
 
 _LOKY = ("joblib.externals.loky.process_executor", "loky.process_executor")
 _WORKERS = ("concurrent.futures.process", "multiprocessing.pool", *_LOKY)

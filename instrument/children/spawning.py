@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agentsan.instrument import unpatched
 from agentsan.instrument.children import commands, launching, pipes
 from agentsan.instrument.children.environment import inherited
 from agentsan.instrument.children.launching import Launch
@@ -19,7 +18,7 @@ from agentsan.instrument.log import log, muted, own_work, running
 from agentsan.instrument.patching import Args, Function, Kwargs, as_builtin, guarded, hide_frame, observe
 from agentsan.instrument.resources import unseen, untouched
 from agentsan.instrument.sites import here
-from agentsan.model import attributes
+from agentsan.model import attributes, unpatched
 from agentsan.model.events import How
 
 _HARMLESS_PREPARATIONS = (None, os.setsid, os.setpgrp)

@@ -7,7 +7,7 @@ pipe. The lock goes with the command, so nobody waits for one that has died.
 import fcntl
 
 from agentsan.instrument.log import pass_on
-from agentsan.instrument.unpatched import FileIO, os
+from agentsan.model.unpatched import FileIO, os
 
 FOLDER = "trial"  # In the session's private folder.
 DOOR, VERDICT = f"{FOLDER}/door", f"{FOLDER}/verdict"

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +16,7 @@ from agentsan.instrument.strands import current
 from agentsan.instrument.wrapping import finish
 from agentsan.model import attributes, patterns, services
 from agentsan.model.events import Mode, ScopeKind, Tag, Trait
+from agentsan.model.unpatched import os
 from agentsan.shell.mcp_tools import Hints, touches
 
 _HINTS = (

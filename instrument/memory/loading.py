@@ -21,7 +21,7 @@ from agentsan.instrument.memory.originals import definitions, replaced, within
 from agentsan.instrument.memory.rewriting import Rewriter
 from agentsan.instrument.order import rosters
 from agentsan.instrument.sites import Role, classify
-from agentsan.instrument.unpatched import FileIO, os
+from agentsan.model.unpatched import FileIO, os
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 #: We compile under this name, so that the warnings which Python has given once can be kept from coming again.

@@ -15,9 +15,9 @@ from agentsan.instrument.memory.values import CONTAINERS, is_atom, is_one_of, me
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.resources.paths import resolve
 from agentsan.instrument.strands import Holds, Strand, current
-from agentsan.instrument.unpatched import os
 from agentsan.model.moments import Moment
 from agentsan.model.resources import FILE, is_lock_of_one_process
+from agentsan.model.unpatched import os
 
 
 class _Subject(NamedTuple):

@@ -15,8 +15,8 @@ from agentsan.instrument.patching import Args, Attached, Before, Kwargs, observe
 from agentsan.instrument.relays import Relay
 from agentsan.instrument.sites import program_frame
 from agentsan.instrument.strands import UNORDERED, Mark, Strand, current
-from agentsan.instrument.unpatched import os
 from agentsan.model.events import Kind
+from agentsan.model.unpatched import os
 
 Ends = tuple[object, object] | None
 

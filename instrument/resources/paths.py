@@ -4,7 +4,7 @@ import stat
 from typing import Any, NamedTuple
 
 from agentsan.instrument.log import muted, pass_on
-from agentsan.instrument.unpatched import os
+from agentsan.model.unpatched import os
 
 _NOT_FILES = ("/dev/", "/proc/", "/sys/")
 _MOST_FOLDERS = 4096

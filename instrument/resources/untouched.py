@@ -11,10 +11,10 @@ from time import clock_gettime_ns, sleep  # Bound now, so that the program's moc
 from types import BuiltinFunctionType
 from typing import Any
 
-from agentsan.instrument import unpatched
 from agentsan.instrument.log import log, pass_on
 from agentsan.instrument.patching import Args, Function, Kwargs, argument, observe
 from agentsan.instrument.resources import attempts
+from agentsan.model import unpatched
 from agentsan.model.moments import Moment
 
 State = tuple[int, int, int, int]

@@ -26,8 +26,8 @@ from agentsan.instrument.sql.results import Fetching, is_search
 from agentsan.instrument.sql.statements import Call, Connection
 from agentsan.instrument.sql.templates import templates_in
 from agentsan.instrument.strands import Strand, current
-from agentsan.instrument.unpatched import os
 from agentsan.model.events import Kind
+from agentsan.model.unpatched import os
 
 #: Read through these, an attribute runs none of a subclass's code.
 _ROWCOUNT, _DESCRIPTION, _ROWID = (vars(_sqlite3.Cursor)[name] for name in ("rowcount", "description", "lastrowid"))

@@ -11,9 +11,9 @@ from agentsan.instrument.sites import NOWHERE, Site
 from agentsan.instrument.sql import handlers, values
 from agentsan.instrument.sql.results import Deletes
 from agentsan.instrument.sql.templates import Template, templates_in
-from agentsan.instrument.unpatched import os
 from agentsan.model import services
 from agentsan.model.events import Mode
+from agentsan.model.unpatched import os
 
 _MODES = {
     **dict.fromkeys(("select", "with"), Mode.READ),

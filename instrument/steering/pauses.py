@@ -2,7 +2,6 @@
 
 import _thread
 import atexit
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from agentsan.instrument.steering.survey import call_around
 from agentsan.instrument.steering.taps import POLL_SECONDS, Guide, Wait
 from agentsan.instrument.strands import Strand
 from agentsan.model.resources import FILE
+from agentsan.model.unpatched import os
 
 _sleep = time.sleep
 

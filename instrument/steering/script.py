@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from agentsan.instrument.log import muted
-from agentsan.instrument.unpatched import FileIO, os
+from agentsan.model.unpatched import FileIO, os
 
 SURVEY, RAISED, TOOLS = "survey", "raised", "tools"
 #: One empty file for each pause or fault, by its index.

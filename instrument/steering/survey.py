@@ -10,9 +10,9 @@ from agentsan.instrument.steering.points import Gate, Points
 from agentsan.instrument.steering.script import STARTS, SURVEY, Board
 from agentsan.instrument.steering.taps import Guide
 from agentsan.instrument.strands import Hold, Strand, scope_here
-from agentsan.instrument.unpatched import os
 from agentsan.model.events import ScopeKind, Trait
 from agentsan.model.memory import Part
+from agentsan.model.unpatched import os
 
 _TRAITS, _STEP, _PART, _SCOPE = 3, 5, 7, 8  # Among an access's fields.
 

@@ -7,8 +7,8 @@ for `os` and its functions.
 
 import genericpath
 import os as _os
-import posix
 import posixpath
+import sys
 from _io import FileIO
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,8 @@ __all__ = ["FileIO", "os"]
 
 def _copy_of_os() -> SimpleNamespace:
     """A mock may be in place already, as when a test opens the first run. So take each function from its source."""
-    copy = SimpleNamespace(**vars(_os) | {name: one for name, one in vars(posix).items() if callable(one)})
+    native = vars(sys.modules[_os.name])
+    copy = SimpleNamespace(**vars(_os) | {name: one for name, one in native.items() if callable(one)})
     generic = _afresh(genericpath, os=copy)
     shared = {name: generic[name] for name in generic["__all__"]}
     copy.path = SimpleNamespace(**_afresh(posixpath, os=copy, **shared))
