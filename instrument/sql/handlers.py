@@ -3,8 +3,9 @@
 import dis
 import re
 import sys
-from collections.abc import Iterator
-from itertools import pairwise
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from agentsan.instrument.sites import Role, role_of
 _REFUSAL = re.compile(r"\w*(IntegrityError|UniqueViolation)")
 #: The classes above those, and a constant, which may hold any.
 _WIDER = re.compile(r"(Base)?Exception|(Database|DBAPI|SQLAlchemy)?Error|[A-Z_]+")
+_JUMPS = frozenset(dis.hasjrel)
+_NO_WAY_ON = re.compile(r"JUMP_(FORWARD|BACKWARD)\w*|RAISE_VARARGS|RERAISE|RETURN_\w+")
 _MOST_CODES = 2000
 
 Instructions = list[dis.Instruction]
@@ -61,58 +64,87 @@ def _handlers(code: CodeType, role: Role) -> list[Handler]:
 
 def _read(code: CodeType) -> Iterator[Handler]:
     """For each stretch of the code, from the innermost outwards."""
-    instructions = [one for one in dis.get_instructions(code) if one.opname not in ("NOP", "EXTENDED_ARG")]
-    places = {one.offset: at for at, one in enumerate(instructions)}
+    instructions = list(dis.get_instructions(code))
     entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
     lines = {offset: line for start, end, line in code.co_lines() if line for offset in range(start, end, 2)}
+    targets = {offset: entry.target for entry in entries for offset in range(entry.start, entry.end, 2)}
     inside: dict[int, list[tuple[int, int]]] = {}
     for entry in entries:
-        outer = entry
+        target = entry.target
         for _ in entries:  # A handler's own code lies within the next one out.
-            inside.setdefault(outer.target, []).append((entry.start, entry.end))
-            if (outer := next((one for one in entries if one.start <= outer.target < one.end), None)) is None:
+            inside.setdefault(target, []).append((entry.start, entry.end))
+            if (target := targets.get(target)) is None:
                 break
     found = []
     for target, stretches in inside.items():
-        if target in places and (is_named := _stops(instructions, places[target])) is not None:
+        if (is_named := _stops(instructions, _place(instructions, target), stretches[0][0])) is not None:
             first = min((lines[at] for both in stretches for at in range(*both, 2) if at in lines), default=0)
             found += [Handler(start, end, is_named, first) for start, end in stretches]
     yield from sorted(found, key=lambda one: -one.line)
 
 
-def _stops(instructions: Instructions, at: int) -> bool | None:
-    """Whether the handler that begins here stops a refusal by name, or only among others. None if it does not."""
+def _stops(instructions: Instructions, at: int, start: int) -> bool | None:
+    """Whether the handler that begins here stops a refusal by name, or only among others. None if it does not.
+
+    `start` is the first offset that it covers.
+    """
     if instructions[at].opname != "PUSH_EXC_INFO":
         return None
-    rest = instructions[at + 1 :]
-    if rest[0].opname == "WITH_EXCEPT_START":
-        names = _names([one for one in instructions if _line(one) == _line(rest[0])])
+    if (first := instructions[at + 1]).opname == "WITH_EXCEPT_START":
+        line, before = _line(first) or 0, reversed(instructions[: _place(instructions, start)])
+        names = _names(takewhile(lambda one: (_line(one) or line) >= line, before))
         return _catches(names) if "suppress" in names else None
-    while rest[0].opname != "POP_TOP":
+    at, is_starred = at + 1, False
+    while is_starred or instructions[at].opname != "POP_TOP":  # That begins a bare clause.
         # The next test is a later statement's if this is a `finally`, or if no clause is left.
-        test = next(at for at, one in enumerate(rest) if one.opname.startswith(("CHECK_E", "RERAISE", "PUSH_EXC")))
-        if not rest[test].opname.startswith("CHECK_E"):
+        test = _next(instructions, at, ("CHECK_E", "RERAISE", "PUSH_EXC"))
+        if not instructions[test].opname.startswith("CHECK_E"):
             return None
-        end = next(one.argval for one in rest[test:] if "JUMP" in one.opname)
-        if (is_named := _catches(_names(rest[:test]))) is not None:
-            body = [one for one in rest[test:] if one.offset < end]
-            # To raise an error of its own for a duplicate is to expect one.
-            translates = is_named and any(one.opname == "RAISE_VARARGS" and one.arg for one in body)
-            return is_named if translates or _goes_on(body) else None
-        rest = [one for one in rest if one.offset >= end]
-    return False if _goes_on(rest[: next(at for at, one in enumerate(rest) if one.opname == "RERAISE") + 1]) else None
+        jump = _next(instructions, test, ("POP_JUMP",))
+        if (is_named := _catches(_names(instructions[at:test]))) is not None:
+            return is_named if _goes_on(instructions, jump + 1, may_translate=is_named) else None
+        at, is_starred = _place(instructions, instructions[jump].argval), instructions[test].opname == "CHECK_EG_MATCH"
+    return False if _goes_on(instructions, at, may_translate=False) else None
 
 
 def _catches(names: set[str]) -> bool | None:
     return any(map(_REFUSAL.fullmatch, names)) or (False if any(map(_WIDER.fullmatch, names)) else None)
 
 
-def _goes_on(body: Instructions) -> bool:
-    """Whether some way through a clause ends the error."""
-    return any(one.opname == "POP_EXCEPT" and after.opname != "RERAISE" for one, after in pairwise(body))
+def _goes_on(instructions: Instructions, at: int, *, may_translate: bool) -> bool:
+    """Whether some way through the clause that begins here ends the error, or raises another in its place.
+
+    Only jumps are followed, so a handler within the clause does not count.
+    """
+    bound = instructions[_next(instructions, at, ("STORE_", "POP_TOP"))].argval
+    passed, ahead = set(), [at]
+    while ahead:
+        if (at := ahead.pop()) in passed:
+            continue
+        passed.add(at)
+        one = instructions[at]
+        if one.opname == "POP_EXCEPT":
+            return True
+        if may_translate and one.opname == "RAISE_VARARGS" and one.arg:
+            raised = instructions[at - one.arg]
+            if bound is None or raised.argval != bound:
+                return True
+        if one.opcode in _JUMPS:
+            ahead.append(_place(instructions, one.argval))
+        if not _NO_WAY_ON.fullmatch(one.opname):
+            ahead.append(at + 1)
+    return False
 
 
-def _names(instructions: Instructions) -> set[str]:
+def _place(instructions: Instructions, offset: int) -> int:
+    return bisect_left(instructions, offset, key=lambda one: one.offset)
+
+
+def _next(instructions: Instructions, start: int, names: tuple[str, ...]) -> int:
+    return next(at for at in range(start, len(instructions)) if instructions[at].opname.startswith(names))
+
+
+def _names(instructions: Iterable[dis.Instruction]) -> set[str]:
     return {one.argval for one in instructions if one.opname.startswith("LOAD_") and type(one.argval) is str}
 
 
