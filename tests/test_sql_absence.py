@@ -55,3 +55,18 @@ def test_a_table_that_was_there_before(workspace, constraint, expected):
     with contextlib.closing(sqlite3.connect(workspace.path / "bank.db")) as db:
         db.execute(f"CREATE TABLE t_one (id integer PRIMARY KEY, owner text {constraint})")
     assert judged(workspace, "# No CREATE TABLE." + absence_cases.BY_OWNER, "collide") == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (absence_cases.BY_OWNER, {}),
+        (absence_cases.BY_OWNER.replace("driver.IntegrityError", "Exception"), {"one": {"race"}}),
+        (absence_cases.handled("except Exception: pass"), {}),
+    ],
+    ids=["named", "wide", "wide-by-id"],
+)
+def test_only_a_handler_by_name_is_a_sign_of_a_constraint(workspace, source, expected):
+    with contextlib.closing(sqlite3.connect(workspace.path / "bank.db")) as db:
+        db.execute("CREATE TABLE t_one (id integer PRIMARY KEY, n integer, owner text)")
+    assert judged(workspace, f"# No CREATE TABLE.\n{source}", "in-turn") == expected

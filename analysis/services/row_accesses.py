@@ -281,11 +281,12 @@ def _lock_changed(step: Step, transaction: Transaction, places: list[Place]) -> 
 def _expects_refusal(step: Step, place: Place, known: Knowledge) -> bool:
     """A handler of any error counts if it is around the insert and not the look. A wider one may only report it."""
     execution, site, look = step.execution, step.logged.site, known.reads.get(place.resource)
-    if not execution.failed and not step.table.may_refuse(place):
+    refuses = execution.failed or step.table.refuses(place)
+    if execution.refusal == "expected":  # Such a handler is itself a sign of a constraint.
+        return refuses is not False
+    if not refuses or look is None or (look.site.file, look.site.symbol) != (site.file, site.symbol):
         return False
-    if look is not None and (look.site.file, look.site.symbol) == (site.file, site.symbol):
-        return execution.refusal == "expected" or look.site.line < execution.caught_from
-    return execution.refusal == "expected"
+    return bool(look.site.line < execution.caught_from)
 
 
 def _ensure(known: Knowledge, place: Place) -> None:

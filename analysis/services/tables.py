@@ -95,10 +95,12 @@ class Table:
     def may_be_unique(self, column: str) -> bool:
         return not self._columns or (column,) in self._unique
 
-    def may_refuse(self, place: Place) -> bool:
-        """Whether a second insert there may fail, and not make a second row."""
+    def refuses(self, place: Place) -> bool | None:
+        """Whether a second insert there fails, and does not make a second row. None if nothing tells."""
         columns = {*place.columns, *(self.key if place.by_key else ())}
-        return not self._columns or any(map(columns.issuperset, self._constraints))
+        if any(map(columns.issuperset, self._constraints if self._columns else self._unique)):
+            return True
+        return False if self._columns else None
 
     def given(self, insert: Use) -> list[Pins]:
         """For each of its rows, the columns that it gives a plain value."""
