@@ -76,6 +76,31 @@ async def main():
     if SAFE: work.cancel()
 asyncio.run(main())""",
     ),
+    "left-behind-by-a-task-that-is-tidied-up": (
+        "orphan-branch f",
+        """
+async def save(): write(), next_turn()
+async def agent():
+    saving = asyncio.create_task(save())
+    if SAFE: await saving
+async def main():
+    work = asyncio.create_task(agent())
+    try: await asyncio.gather(work, aturn())
+    finally: work.cancel()
+asyncio.run(main())""",
+    ),
+    "going-on-after-its-task-is-cancelled": (
+        "orphan-branch f",
+        """
+async def save(): await aturn(0 if SAFE else 2); write(), next_turn()
+async def agent(): next_turn(); return asyncio.create_task(save())
+async def main():
+    work = asyncio.create_task(agent())
+    await aturn(2 if SAFE else 1)
+    work.cancel(), next_turn()
+    await aturn(3)
+asyncio.run(main())""",
+    ),
     "an-agent-beside-its-check": (
         "premature-effect email:ann",
         """

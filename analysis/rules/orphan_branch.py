@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from agentsan.analysis.aftermath import citing
+from agentsan.analysis.aftermath.cancels import later
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.record import is_users
 from agentsan.analysis.events import Access, Enter, Note, Start
@@ -144,7 +145,7 @@ def _orphan(facts: Facts, touch: _Touch, tops: _Tops, outlived: set[int]) -> Sta
     top = tops.above(event.strand, event.id)
     if top is None or top.id in outlived:
         return top
-    if not is_users(top) or not _has_ended(facts, top) or _is_given_up(facts, touch):
+    if not is_users(top) or not _has_ended(facts, top) or _is_given_up(facts, touch, top):
         return None
     if top.site.via == "uvloop.run":  # Its servers start their handlers as if the line that ran the loop had.
         return None
@@ -161,11 +162,13 @@ def _has_ended(facts: Facts, start: Start) -> bool:
     return run.exit is not None if run.id else facts.process.closed and attributes.RUN_NAME in run.values
 
 
-def _is_given_up(facts: Facts, touch: _Touch) -> bool:
+def _is_given_up(facts: Facts, touch: _Touch, top: Start) -> bool:
     """What a cancelled branch had done is meant to be dropped, but its clean-up is meant to finish."""
     cancel = next(facts.cancels.unwanted(touch.event.strand), None)
     if cancel is None:
         return False
+    if cancel.note.what == Moment.TOO_LATE:  # It does not reach what an awaited task left behind, or what comes later.
+        return cancel.strand >= top.id and not later(touch.event, cancel.note)
     delivered = cancel.stages.get(Moment.DELIVERED)
     cleans_up = delivered is not None and cancel.strand == touch.event.strand and touch.event.id > delivered.id
     return not cleans_up or touch.mode is Mode.READ or any(one.cancel is cancel for one in facts.late)
