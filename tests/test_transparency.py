@@ -201,6 +201,15 @@ PROGRAMS = {
             try: mistake()
             except TypeError: traceback.print_exc()
     """,
+    "a_stream_on_a_mock_transport": """
+        import asyncio
+        from unittest import mock
+        async def main():
+            asyncio.StreamReader().set_transport(transport := mock.Mock())
+            asyncio.StreamReader().set_transport(object())
+            print(transport.mock_calls)
+        asyncio.run(main())
+    """,
     "mocks_of_the_file_system": """
         import agentsan, os, pathlib, socket, sqlite3, subprocess, time
         from contextlib import ExitStack

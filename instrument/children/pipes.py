@@ -170,7 +170,7 @@ def install() -> None:
 
 def _socket_keys(sock: Any, sending: bool) -> list[str]:
     """A connection on this machine, named from its sending end to its receiving end."""
-    with suppress(OSError, AttributeError):
+    with suppress(OSError, AttributeError, TypeError):
         mine, theirs = sock.getsockname(), sock.getpeername()
         if isinstance(mine, tuple):
             ports = (mine[1], theirs[1]) if sending else (theirs[1], mine[1])
@@ -255,12 +255,12 @@ def observe_streams(streams: Any) -> None:
             _send(_names.get(args[0]) or _transport_keys(args[0]._transport, True))
 
     def connected(args: Args, result: object, note: object) -> None:
-        transport = args[0]._transport
-        _names.of(args[0])[:] = _names.get(transport) or _transport_keys(transport, False)
+        if type(transport := args[0]._transport).__module__.startswith(("asyncio.", "uvloop.")):  # And so no mock.
+            _names.of(args[0])[:] = _names.get(transport) or _transport_keys(transport, False)
 
     def read(args: Args, data: object, note: object) -> None:
         if family.crowded:
-            _receive(_names.get(args[0]) or [], data)
+            _receive(_names.get(args[0]) or _transport_keys(args[0]._transport, False), data)
 
     def cut_short(args: Args, error: BaseException, note: object) -> None:
         if isinstance(error, EOFError):  # `readline` goes on to return what there was.
