@@ -43,6 +43,7 @@ def test_commands_that_would_pass_the_file_by(workspace, schedule):
     lines = (
         *("find d -name '*.py'", "grep -r --include='*.py' x d", "cat d/*.py", "grep -r d f", "rm -f d", "rm -rf d/e"),
         *("ls -d d", "ls -ld d", "stat d", "find d -maxdepth 0", "find d -prune", "test -d d", "cd d", "grep x d"),
+        *("du --exclude d missing", "ls --ignore d missing"),
         *("ls d/a.md", "find d/a.md", "du d/a.md"),  # Each may be a poll.
     )
     assert judge(workspace, command("; ".join(f"({line})" for line in lines)), schedule) == []

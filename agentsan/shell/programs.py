@@ -40,7 +40,7 @@ def _read(valued: str, place: Place, words: list[str]) -> None:
 
 
 def _list(place: Place, words: list[str]) -> list[str]:
-    options = parse(words, "-L -I --max-depth")
+    options = parse(words, "-L -I --max-depth --exclude --ignore --hide")
     place.touch(Mode.READ, operands := options.operands or ["."], Trait.LISTING)
     return [one if patterns.is_glob(one) or options.has("-d") else "*" for one in operands]
 
