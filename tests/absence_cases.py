@@ -11,6 +11,23 @@ import sql_cases
 
 LOOK = 'db.execute("SELECT n FROM T WHERE id = 9").fetchone()'
 INSERT = 'db.execute("INSERT INTO T (id) VALUES (9)")'
+UPDATE = 'db.execute("UPDATE T SET n = 1 WHERE id = 9")'
+ADD, ENSURE = UPDATE.replace("n = 1", "n = n + 1"), INSERT.replace("(9)", "(9) ON CONFLICT DO NOTHING")
+CREATE = f'def b(db): db.execute("CREATE TABLE T (id integer PRIMARY KEY, n int)"); {INSERT}'
+UPDATE_OR_INSERT = f"""
+def a(db):
+    changed = {ADD}.rowcount; meet()
+    if not changed:
+        try: {INSERT}
+        except driver.IntegrityError: {ADD}
+"""
+OUTBOX = f"""
+table("T_outbox")
+def a(db): {INSERT}; db.execute("INSERT INTO T_outbox (id, state) VALUES (9, 'due')")
+def b(db):
+    for _ in range(2): db.execute("SELECT id FROM T_outbox WHERE state = 'due'").fetchall()
+    {UPDATE}
+"""
 
 
 def get_or_create(creating, more=""):
@@ -98,6 +115,15 @@ ROWS = {
         "lost-update",
         handled("except driver.IntegrityError: pass") + f'    {LOOK}; db.execute("UPDATE T SET n = 1 WHERE id = 9")',
     ),
+    "update_beside_insert": ("race", f"def a(db): {INSERT}\ndef b(db): {UPDATE}"),
+    "update_before_insert": ("race", f"def a(db): {UPDATE}\ndef b(db): {INSERT}"),
+    "increment_before_insert": ("race", f"def a(db): {ADD}\ndef b(db): {INSERT}"),
+    "update_of_another_row": (None, f"def a(db): {UPDATE.replace('9', '8')}\ndef b(db): {INSERT}"),
+    "update_once_ensured": (None, f"def a(db): {INSERT}; meet()\ndef b(db): {ENSURE}; {ADD}"),
+    "update_or_else_insert": (None, UPDATE_OR_INSERT),
+    "update_of_a_row_from_an_outbox": (None, OUTBOX),
+    "read_before_the_table": ("race", f"def a(db):\n    try: {LOOK}\n    finally: meet()\n" + CREATE),
+    "failed_read": (None, f"def a(db): {LOOK.replace('SELECT n', 'SELECT nothing')}\ndef b(db): {INSERT}"),
     "not_unique": ("race", BY_OWNER),
     "unique": (None, 'connect().execute("CREATE UNIQUE INDEX T_owner ON T (owner)")' + BY_OWNER),
     "orm": (None, ORM + ORM_CREATE.format("sa.exc.IntegrityError")),

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from agentsan.analysis.events import Access
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another, both, in_turn
+from agentsan.analysis.services.early_updates import EXISTENCE
 from agentsan.analysis.shields import Sections, Shield, locks_and_step
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import MEMORY
 from agentsan.model.resources import CWD, ENV
+from agentsan.model.services import Role, detail
 
 EXPLANATION = """\
 Two branches touch one resource, at least one of them changes it, nothing guarantees which goes first,
@@ -78,12 +80,21 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
             fix=f"replace the chdir at {writer.place} with absolute paths, or with cwd= for a child process.",
             proof=proof,
         )
+    if writer.access.pattern == Role.INSERT and other.access.pattern == detail(Role.PLAIN, EXISTENCE):
+        return Prose(
+            message=f"{what} can be updated before it is inserted",
+            failure_mode="The update then matches no row, and is lost without an error.",
+            fix=f"{in_turn(writer, other)}, or make both statements upserts.",
+            proof=f"Delay the insert at {writer.place}, and check that the row still gets the update.",
+        )
     if other.access.mode is Mode.READ:
         verb = "listed" if other.access.traits & Trait.LISTING else "read"
+        may_create = writer.access.pattern == Role.INSERT and not other.access.traits & Trait.WIDE
+        hint = " To add a row only if it is missing, insert it with ON CONFLICT DO NOTHING." if may_create else ""
         return Prose(
             message=f"{what} can be {verb} before, while or after it is written",
             failure_mode=f"{other.branch} sees {what} old, missing or half written, depending on timing.",
-            fix=f"{in_turn(writer, other)}, or hold one lock around both accesses.",
+            fix=f"{in_turn(writer, other)}, or hold one lock around both accesses.{hint}",
             proof=f"Delay the write at {writer.place}, and check that {other.branch} still sees it.",
         )
     return Prose(

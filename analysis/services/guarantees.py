@@ -13,6 +13,7 @@ from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
+from agentsan.analysis.services.early_updates import EXISTENCE
 from agentsan.analysis.shields import loop_step
 from agentsan.model import attributes, services
 from agentsan.model.events import Kind, Mode, Trait
@@ -71,7 +72,7 @@ def _touching(accesses: Sequence[Access], fields: frozenset[str]) -> list[Access
     return [
         one
         for one in accesses
-        if _role(one) != Role.INSERT and (not (own := _fields(one)) or not own.isdisjoint(fields))
+        if _role(one) != Role.INSERT and (own := _fields(one)) != EXISTENCE and not (own and own.isdisjoint(fields))
     ]
 
 

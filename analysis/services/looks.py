@@ -49,10 +49,10 @@ class Looks:
                 if look.kind in ready:
                     first = first or look.read
                     excuse(look.read)
-                elif first is not None and (look.read.strand == actor or self._follows(first, look.read.strand)):
+                elif first is not None and (look.read.strand == actor or self.follows(first, look.read.strand)):
                     excuse(look.read)
 
-    def _follows(self, read: Access, strand: int) -> bool:
+    def follows(self, read: Access, strand: int) -> bool:
         """One actor may stand for several jobs, and one that had already been started is no next step."""
         return strand == read.strand or (strand in self._starts and self._starts[strand].after > read.id)
 

@@ -12,6 +12,7 @@ from agentsan.analysis.services.key_ranges import KeyRanges
 from agentsan.analysis.services.looks import Looks
 from agentsan.analysis.services.row_names import RowNames
 from agentsan.analysis.services.statements import Execution, Result, Statement
+from agentsan.analysis.services.steps import Step
 from agentsan.analysis.services.tables import Tables
 from agentsan.analysis.services.transactions import Session
 from agentsan.analysis.traces.batches import Process
@@ -98,12 +99,14 @@ class Replay:
             for use in statement.uses:
                 table = self._tables.of(execution, use.table)
                 self._users[table.resource][actor] = note
-                made = self._rows.of(row_accesses.Step(logged, use, table, execution, own, database), actor)
+                made = self._rows.of(Step(logged, use, table, execution, own, database), actor)
                 self._made += made
                 if transaction is not None:
                     transaction.accesses += made
         if statement is not None and not execution.failed:
             self._locks.take_or_release(session, execution, statement, note.id, actor)
+            if statement.definition is not None:
+                self._tables.of(execution, statement.definition.table).is_to_come = False
         session.after(execution)
         self._locks.update(session)
 

@@ -1,40 +1,27 @@
 """Turns what a statement does to a table into accesses, given what its transaction guarantees."""
 
 import dataclasses
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from agentsan.analysis.events import Access
+from agentsan.analysis.services.early_updates import EarlyUpdates
 from agentsan.analysis.services.key_ranges import KeyRanges
 from agentsan.analysis.services.looks import Look, Looks, excuse
 from agentsan.analysis.services.picks import Pick, Picks
 from agentsan.analysis.services.row_names import RowNames, condition_of
-from agentsan.analysis.services.statements import Action, Execution, Use
-from agentsan.analysis.services.tables import Place, Table
+from agentsan.analysis.services.statements import Action
+from agentsan.analysis.services.steps import Step, access_of, without_stamps
+from agentsan.analysis.services.tables import Place
 from agentsan.analysis.services.transactions import Transaction
 from agentsan.analysis.spells import guard
 from agentsan.model.events import Mode, Trait
 from agentsan.model.services import Role, detail
 
-#: Whichever writer comes last may set these.
-_STAMP = re.compile(r"\w+_(at|on|time|ts)|(last_|date_)?(updated|modified|seen)(_by)?|timestamp|ts|mtime")
 _SNAPSHOTS = ("repeatable", "serializable")
-
-
-class Step(NamedTuple):
-    """One statement's use of one table."""
-
-    logged: Access
-    use: Use
-    table: Table
-    execution: Execution
-    transaction: Transaction | None  # None too if it is somebody else's.
-    database: str
 
 
 @dataclass(slots=True)
@@ -50,13 +37,16 @@ class Knowledge:
     refused: list[Place] = field(default_factory=list)  # Its inserts that have failed, with no handler in sight.
     claimed: set[str] = field(default_factory=set)  # "" is a row that the database picked.
 
+    def has_asked_after(self, row: str) -> bool:
+        return self.search is not None or row in self.reads or row in self.ensured
+
 
 class RowAccesses:
     def __init__(self, ranges: KeyRanges, looks: Looks, names: RowNames | None = None) -> None:
         """`names` is for another producer's trace, where many statements do not say which rows they mean."""
         self._ranges, self._looks, self._names = ranges, looks, names
         self._known: dict[tuple[int, str], Knowledge] = defaultdict(Knowledge)
-        self.picks = Picks()
+        self.picks, self._early = Picks(), EarlyUpdates(looks)
         self.unplaced: set[str] = set()  # The tables in which some statement changed rows unknown.
 
     def of(self, step: Step, actor: int) -> list[Access]:
@@ -66,14 +56,15 @@ class RowAccesses:
             _ensure(known, known.refused.pop())
         if step.use.action is Action.INSERT:
             self._inserting(step, places, known, actor)
+        early = self._early.looks(step, places, known.has_asked_after, actor) if self._names is None else []
         if step.execution.failed:
-            return []
+            return list(_reads(step, places, known)) if step.use.action is Action.READ and step.table.is_to_come else []
         for place in places:
             known.named.setdefault(place.resource, step.logged.id)
         if known.pick is not None:
             known.pick.named.update(place.resource for place in places if place.by_key)
         if step.use.action is not Action.READ:
-            return self._writes(step, places, known, actor)
+            return early + self._writes(step, places, known, actor)
         reads = list(_reads(step, places, known))
         for read in reads if self._names is None else ():  # A span seldom tells its line.
             self._looks.add(actor, Look(read, step.execution.text))
@@ -108,12 +99,12 @@ class RowAccesses:
         if condition := condition_of(step.execution):
             alike = Place(f"{step.table.resource}/~where={condition}", by_key=False)
             in_range = self._ranges.rows_of(step.table, use, step.execution)
-            return [_access(step, mode, place, Role.PLAIN, 0, use.fields) for place in (alike, *in_range)]
+            return [access_of(step, mode, place, Role.PLAIN, 0, use.fields) for place in (alike, *in_range)]
         if mode is Mode.READ:
-            return [_access(step, mode, anywhere, Role.FOUND, 0, use.fields)]
-        found = [_access(step, mode, anywhere, Role.INSERT)]
-        if fields := _without_stamps(use.fields):  # As an atomic update it meets a write of all rows, and not its like.
-            found.append(_access(step, mode, anywhere, Role.PLAIN, Trait.ATOMIC, fields))
+            return [access_of(step, mode, anywhere, Role.FOUND, 0, use.fields)]
+        found = [access_of(step, mode, anywhere, Role.INSERT)]
+        if fields := without_stamps(use.fields):  # As an atomic update it meets a write of all rows, and not its like.
+            found.append(access_of(step, mode, anywhere, Role.PLAIN, Trait.ATOMIC, fields))
         return found
 
     def _writes(self, step: Step, places: list[Place], known: Knowledge, actor: int) -> list[Access]:
@@ -143,7 +134,7 @@ class RowAccesses:
             return  # It found nothing, so what the branch changes next comes from an earlier search.
         known.pick = None
         if (place := step.table.next_row(use, execution)) is not None:
-            read = _access(step, Mode.READ, place, Role.FOUND, 0, use.tested)
+            read = access_of(step, Mode.READ, place, Role.FOUND, 0, use.tested)
             known.pick = self.picks.add(read, step.table, use, execution, actor)
             if known.pick is not None and reads and not use.tested:
                 known.pick.table_read = reads[0]
@@ -152,7 +143,7 @@ class RowAccesses:
         use, anywhere = step.use, Place(step.table.resource)
         if use.action is Action.INSERT:
             traits = Trait.ATOMIC * use.conditional
-            yield from (_access(step, Mode.APPEND, place, Role.INSERT, traits) for place in places or [anywhere])
+            yield from (access_of(step, Mode.APPEND, place, Role.INSERT, traits) for place in places or [anywhere])
         elif use.conditional and step.execution.count == 0:
             return  # It lost, and it knows.
         elif not places:
@@ -160,23 +151,10 @@ class RowAccesses:
                 known.claimed.add("")
             elif not use.computed and not _is_secured(step, anywhere._replace(by_key=False)):
                 self.unplaced.add(step.table.resource)
-            yield _access(step, Mode.APPEND, anywhere, Role.INSERT, Trait.ATOMIC)
+            yield access_of(step, Mode.APPEND, anywhere, Role.INSERT, Trait.ATOMIC)
         else:
             for place in places:
                 yield from _change(step, place, known)
-
-
-def _access(
-    step: Step, mode: Mode, place: Place, role: Role, traits: int = 0, fields: frozenset[str] = frozenset()
-) -> Access:
-    grips, transaction = step.logged.grips, step.transaction
-    if transaction is not None and transaction.isolation == "serializable" and transaction.has_read:
-        if step.database not in transaction.locked:  # Of two such that conflict, the database lets only one commit.
-            grips = (*grips, (step.database, transaction.id, 0))
-    traits |= Trait.WIDE * place.wide
-    return replace(
-        step.logged, mode=mode, resource=place.resource, traits=traits, grips=grips, pattern=detail(role, fields)
-    )
 
 
 def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access]:
@@ -201,7 +179,7 @@ def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access
                     _excuse_look(known, place)
         if role is Role.PLAIN:
             known.rechecked.discard(place.resource)
-        access = known.reads[place.resource] = _access(step, Mode.READ, place, role, 0, use.fields)
+        access = known.reads[place.resource] = access_of(step, Mode.READ, place, role, 0, use.fields)
         if not place.by_key:
             known.search = access, use.fields
         if places:
@@ -210,7 +188,7 @@ def _reads(step: Step, places: list[Place], known: Knowledge) -> Iterator[Access
 
 def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
     use, secured = step.use, _is_secured(step, place)
-    fields = _without_stamps(use.fields)
+    fields = without_stamps(use.fields)
     claimed = not known.claimed.isdisjoint((place.resource, ""))
     if use.conditional or (secured and place.resource not in known.reads):
         known.claimed.add(place.resource)
@@ -226,14 +204,14 @@ def _change(step: Step, place: Place, known: Knowledge) -> Iterator[Access]:
             yield from _taking(step, pick, place, known, is_won=atomic or claimed)
         pick.changes += 1
     if use.action is Action.DELETE:
-        yield _access(step, Mode.DELETE, place, Role.CLAIMED if claimed else Role.PLAIN, Trait.ATOMIC * atomic)
+        yield access_of(step, Mode.DELETE, place, Role.CLAIMED if claimed else Role.PLAIN, Trait.ATOMIC * atomic)
     elif atomic:
-        yield _access(step, Mode.WRITE, place, Role.PLAIN, Trait.ATOMIC, fields or use.fields)
+        yield access_of(step, Mode.WRITE, place, Role.PLAIN, Trait.ATOMIC, fields or use.fields)
     else:
         if read is not None and writes_back and not claimed and place.resource not in known.reads:
             known.reads[place.resource] = read
             yield read
-        yield _access(step, Mode.WRITE, place, Role.CLAIMED if claimed else Role.PLAIN, 0, given)
+        yield access_of(step, Mode.WRITE, place, Role.CLAIMED if claimed else Role.PLAIN, 0, given)
 
 
 def _taking(step: Step, pick: Pick, place: Place, known: Knowledge, *, is_won: bool) -> Iterator[Access]:
@@ -245,7 +223,7 @@ def _taking(step: Step, pick: Pick, place: Place, known: Knowledge, *, is_won: b
         is_won = True  # It has looked at the row once more, where nobody could come between.
     pick.taken.add(place.resource)
     if not is_won and pick.gave(place.resource, step.use):
-        pick.claims[place.resource] = claim = _access(
+        pick.claims[place.resource] = claim = access_of(
             step, Mode.WRITE, Place(pick.read.resource), Role.PLAIN, 0, pick.tested
         )
         if step.use.action is Action.DELETE:
@@ -260,10 +238,6 @@ def _is_secured(step: Step, place: Place) -> bool:
     if not place.by_key:
         reads = [fields for some in rows.values() for fields in some]
     return any(_meet(fields, step.use.fields) for fields in reads)
-
-
-def _without_stamps(fields: frozenset[str]) -> frozenset[str]:
-    return frozenset(name for name in fields if not _STAMP.fullmatch(name))
 
 
 def _meet(one: frozenset[str], other: frozenset[str]) -> bool:

@@ -32,6 +32,7 @@ class Found(NamedTuple):
 class Table:
     def __init__(self, resource: str, labels: dict[str, str]) -> None:
         self.resource, self._labels = resource, labels
+        self.is_to_come = False  # The run creates it, and the replay has yet to get there.
         self._columns: Columns = ()
         self._unique: list[Columns] = []
         self._constraints: list[Columns] = []  # Those of them that are declared.
@@ -39,7 +40,7 @@ class Table:
         self._searches: dict[Columns, bool] = {}  # The columns that statements pin, and whether one of them writes.
 
     def define(self, definition: Definition) -> None:
-        self._columns = definition.columns or self._columns
+        self._columns, self.is_to_come = definition.columns or self._columns, True
         self._unique += definition.unique
         self._constraints += definition.unique
 
