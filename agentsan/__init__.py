@@ -31,10 +31,13 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES and name != "plan":
         raise AttributeError(f"module 'agentsan' has no attribute {name!r}")
+    import sys
     from importlib import import_module
 
     if name == "plan":
         return import_module("agentsan.plan")
+    if (patcher := sys.modules.get("pyfakefs.fake_filesystem_unittest")) is not None:
+        import_module("agentsan.instrument.fake_files").observe_patcher(patcher)
     value = globals()[name] = getattr(import_module(f"agentsan.{_HOMES[name]}"), name)
     return value
 

@@ -72,6 +72,7 @@ _LIBRARIES = (
     ("numba.core.bytecode", "memory.originals", "observe_numba"),
     ("dill._dill", "order.thread_locks", "observe_dill"),
     ("dill.detect", "dill_globals", "observe_search"),
+    ("pyfakefs.fake_filesystem_unittest", "fake_files", "observe_patcher"),
     ("joblib.parallel", "order.joblib", "observe_parallel"),
 )
 #: A probe that is loaded later may add to it.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentsan.config import settings
-from agentsan.instrument import pythons, scopes, spans
+from agentsan.instrument import fake_files, pythons, scopes, spans
 from agentsan.instrument.ledgers import Ledger
 from agentsan.instrument.log import log, own_work
 from agentsan.instrument.meters import Meter
@@ -97,6 +97,7 @@ def open_run(name: str, request: Request, site: Site | None, workspace: str, con
     scope = Scope(ScopeKind.RUN, name, parent, values, run).open(site=site, nest=True, meter=meter)
     if request.probes:
         pythons.note_if_newer()
+        fake_files.note_if_active()
     return scope
 
 
