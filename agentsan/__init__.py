@@ -3,6 +3,8 @@
 PYTEST_DONT_REWRITE, or pytest warns that it cannot rewrite a plugin which `agentsan run` has already imported.
 """
 
+from agentsan import own_modules as _own_modules
+
 TYPE_CHECKING = False  # Importing `typing` for this would slow every start of the command.
 if TYPE_CHECKING:
     from agentsan.api.blocks import access, branch, tool
@@ -34,6 +36,7 @@ def __getattr__(name: str) -> object:
     import sys
     from importlib import import_module
 
+    _own_modules.restore()
     if name == "plan":
         return import_module("agentsan.plan")
     if (patcher := sys.modules.get("pyfakefs.fake_filesystem_unittest")) is not None:

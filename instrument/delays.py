@@ -5,7 +5,7 @@ import sys
 import time
 from types import ModuleType
 
-from agentsan.instrument.imports import when_imported
+from agentsan.instrument.imports import NAMES, when_imported
 from agentsan.instrument.log import log, running
 from agentsan.instrument.patching import Args, Kwargs, observe
 from agentsan.instrument.sites import NOWHERE, Role, Site, here, role_of
@@ -18,7 +18,6 @@ _NOTABLE_BLOCK = 2_000
 _NOTABLE_WAIT = 5_000
 _COST_OF_AN_EVENT = 60  # On the high side, so that a step is never blamed for being recorded.
 
-_NAMES = vars(ModuleType)["__dict__"]  # Asking a lazy module for any attribute would load it.
 _LOCKED = " (under a lock)"
 _full_collections = [0]
 
@@ -79,7 +78,7 @@ def _importing(args: Args, result: object, note: object) -> None:
 def _imported(args: Args, kwargs: Kwargs) -> None:
     began, before = getattr(args[0], "agentsan_began", (0, 0))
     module = sys.modules.get(args[0]._name)
-    names = _NAMES.__get__(module) if issubclass(type(module), ModuleType) else None
+    names = NAMES.__get__(module) if issubclass(type(module), ModuleType) else None
     if began and (names is None or role_of(names) is not Role.USER):  # The user's module may be the whole program.
         running.importing = before + log.now() - began
 

@@ -13,19 +13,35 @@ from agentsan.instrument.patching import Args, Kwargs, hide_frame, observe
 
 Probe = Callable[[Any], None]
 
+NAMES = vars(ModuleType)["__dict__"]  # Asking a lazy module for any attribute would load it.
 _waiting: dict[str, list[Probe]] = {}
+_probed: dict[str, ModuleType] = {}
 
 
 def when_imported(name: str, probe: Probe) -> None:
-    if (module := sys.modules.get(name)) is not None:
-        _install(probe, module)
+    if (module := _real_module(name)) is not None:
+        _install(probe, name, module)
         return
     _waiting.setdefault(name, []).append(probe)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
 
 
-def _install(probe: Probe, module: ModuleType) -> None:
+def _real_module(name: str) -> ModuleType | None:
+    """A test may have put a mock or a stub in its place."""
+    module: Any = sys.modules.get(name)
+    return module if issubclass(type(module), ModuleType) and NAMES.__get__(module).get("__spec__") else None
+
+
+def note_second_copies(*names: str) -> None:
+    """A copy may share classes with the first, and to probe those again would record everything twice."""
+    for name in names or [*_probed]:
+        if sys.modules.get(name) is not _probed[name] and _real_module(name) is not None:
+            log.blind_spot(f"`{name.partition('.')[0]}` was imported a second time: that copy is not recorded")
+
+
+def _install(probe: Probe, name: str, module: ModuleType) -> None:
+    _probed[name] = module
     try:
         probe(module)
     except Exception as fault:
@@ -34,7 +50,7 @@ def _install(probe: Probe, module: ModuleType) -> None:
 
 def _loaded(name: str, module: ModuleType) -> None:
     for probe in _waiting.pop(name, ()):
-        _install(probe, module)
+        _install(probe, name, module)
 
 
 def _import_ending(args: Args, kwargs: Kwargs) -> None:
@@ -42,6 +58,8 @@ def _import_ending(args: Args, kwargs: Kwargs) -> None:
     if (name := args[0]._name) in _waiting and type(module := sys.modules.get(name)) is ModuleType:
         if not getattr(module.__spec__, "_initializing", True):  # A circular import ends before the module has run.
             _loaded(name, module)
+    elif name in _probed:
+        note_second_copies(name)
 
 
 def install() -> None:

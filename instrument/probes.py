@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from agentsan import own_modules
 from agentsan.instrument import delays, imports, limiters
 from agentsan.instrument.frameworks import others
 from agentsan.instrument.imports import when_imported
@@ -97,6 +98,7 @@ def later(module: str, function: str) -> Callable[[Any], None]:
     """A probe whose own module is loaded only if the program needs it."""
 
     def probe(library: Any) -> None:
+        own_modules.restore()
         getattr(importlib.import_module(f"agentsan.instrument.{module}"), function)(library)
 
     return probe

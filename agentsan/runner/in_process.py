@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentsan import own_modules
 from agentsan.config import settings
-from agentsan.instrument import fake_files, pythons, scopes, spans
+from agentsan.instrument import fake_files, imports, pythons, scopes, spans
 from agentsan.instrument.ledgers import Ledger
 from agentsan.instrument.log import log, own_work
 from agentsan.instrument.meters import Meter
@@ -76,6 +77,8 @@ _settings = functools.lru_cache(maxsize=16)(settings.load)
 
 
 def open_run(name: str, request: Request, site: Site | None, workspace: str, config: settings.Settings) -> Scope:
+    if request.probes or request.analyze:
+        own_modules.restore()
     parent = scopes.current_scope()
     with _guard:
         recorder = _recorder(request, workspace, config)
@@ -98,6 +101,7 @@ def open_run(name: str, request: Request, site: Site | None, workspace: str, con
     if request.probes:
         pythons.note_if_newer()
         fake_files.note_if_active()
+        imports.note_second_copies()
     return scope
 
 
@@ -169,6 +173,7 @@ def _has_effects(ledger: Ledger) -> bool:
 
 
 def _analyse(run_id: str, ledger: Ledger, config: settings.Settings, source: Path | None) -> RunReport:
+    own_modules.restore()
     report = analyse_alone(run_id, ledger, config)
     if not report.workflow_id and not report.workflow_effects:
         return report
