@@ -1,4 +1,4 @@
-"""Programs that fake the file system or change `sys.modules`, the first time before any run has begun."""
+"""Programs that use mocks, fake the file system or change `sys.modules`, the first time before any run has begun."""
 
 import sys
 
@@ -94,3 +94,33 @@ def test_changes_to_the_table_of_modules_hide_no_race(workspace, runner, name):
     workspace.write("app.py", RACE + source)
     done = workspace.execute(sys.executable, *runner, "app.py")
     assert done.stdout.splitlines() == printed, done.stderr
+
+
+UNDER_A_MOCK = """
+import httpx, pkgutil, pytest
+def put():
+    httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200))).put("http://service.test/1")
+def in_turn():
+    with agentsan.run("safe") as run:
+        for _ in "ab": thread = threading.Thread(target=put); thread.start(); thread.join()
+    print(run.report.verdict)
+
+names = "httpx.Client", "threading.Thread.start", "builtins.open", "os.getcwd", "time.sleep"
+with contextlib.ExitStack() as stack:
+    for name in names * 2: PATCH
+    mocks = list(map(pkgutil.resolve_name, names))
+    with agentsan.run("first") as run: pass
+    print(run.report.verdict, mocks == list(map(pkgutil.resolve_name, names)))
+race(put); in_turn()
+"""
+PATCHES = {
+    "mock": "stack.enter_context(mock.patch(name))",
+    "monkeypatch": "stack.enter_context(pytest.MonkeyPatch.context()).setattr(name, mock.MagicMock())",
+}
+
+
+@pytest.mark.parametrize("name", PATCHES)
+def test_probes_outlast_the_mocks_around_the_first_run(workspace, name):
+    workspace.write("app.py", "import contextlib" + RACE + UNDER_A_MOCK.replace("PATCH", PATCHES[name]))
+    done = workspace.execute(sys.executable, "app.py")
+    assert done.stdout.splitlines() == ["clean True", "['http']", "clean"], done.stderr

@@ -2,16 +2,15 @@
 
 import _thread
 import functools
-import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentsan import own_modules
 from agentsan.config import settings
-from agentsan.instrument import fake_files, imports, pythons, scopes, spans
+from agentsan.instrument import fake_files, imports, mocks, pythons, scopes, spans
 from agentsan.instrument.ledgers import Ledger
 from agentsan.instrument.log import log, own_work
 from agentsan.instrument.meters import Meter
@@ -22,6 +21,7 @@ from agentsan.instrument.wrapping import safely
 from agentsan.model import attributes
 from agentsan.model.events import Mode, ScopeKind, Tag
 from agentsan.model.findings import RunReport, Verdict
+from agentsan.model.unpatched import os
 from agentsan.runner import folders, labels
 
 _guard = _thread.RLock()
@@ -145,8 +145,9 @@ def _probe(recorder: Recorder) -> None:
     if not scopes.outermost:
         from agentsan.instrument import latecomers
 
-        if recorder.probe():
-            latecomers.catch_up()
+        with nullcontext() if log.on else mocks.set_aside():
+            if recorder.probe():
+                latecomers.catch_up()
         latecomers.adopt_current_task()
 
 
