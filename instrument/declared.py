@@ -1,9 +1,9 @@
 """Turns declarations and a call's arguments into what its scope records."""
 
-import hashlib
 import inspect
-import os
 from collections.abc import Mapping
+from hashlib import sha256
+from os import urandom
 from typing import Any
 
 from agentsan.instrument import digests, idempotency
@@ -19,7 +19,7 @@ def resolve(declarations: Declarations, arguments: Mapping[str, object] | None) 
         claims = declarations.claims(arguments, "", follow_links=True)
     if declarations.idempotency_key is None or not (keys := fill(declarations.idempotency_key, arguments)):
         return claims, {}
-    return claims, {attributes.IDEMPOTENCY_KEY: hashlib.sha256(repr(keys).encode()).hexdigest()[:16]}
+    return claims, {attributes.IDEMPOTENCY_KEY: sha256(repr(keys).encode()).hexdigest()[:16]}
 
 
 def arguments_of(arguments: object, declarations: Declarations | None = None) -> Values:
@@ -29,7 +29,7 @@ def arguments_of(arguments: object, declarations: Declarations | None = None) ->
     if declarations is not None and declarations.idempotency_key and type(arguments) is dict:
         arguments = idempotency.out_of_call(arguments, declarations)
     digest = digests.of_call(arguments) if type(arguments) is dict else digests.of(arguments)
-    return {attributes.ARGUMENTS: digest or os.urandom(8).hex()}
+    return {attributes.ARGUMENTS: digest or urandom(8).hex()}
 
 
 def site_of(function: Any) -> Site | None:

@@ -5,12 +5,12 @@ None of the program's own methods run: only what is stored is read.
 """
 
 import builtins
-import hashlib
-import os
 import sys
 from collections import deque
 from collections.abc import Iterable, Mapping
 from enum import Enum
+from hashlib import sha256
+from os import urandom
 from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -34,7 +34,7 @@ _CONTEXTS = {
     "ToolRuntime": "context",
 }
 
-_identities = Attached(lambda: os.urandom(8).hex())
+_identities = Attached(lambda: urandom(8).hex())
 _first_seen: Attached[list[str | None]] = Attached(list)
 #: By tool: the digest of a context as the last failure left it, and the digest that it counted as in that call.
 _left_as: Attached[dict[str, tuple[str | None, str]]] = Attached(dict)
@@ -49,7 +49,7 @@ def of(value: object) -> str | None:
         text = _Speller().spell(value, 0)
     except (_TooLarge, RuntimeError):  # Too deep for the stack, or changed by another thread meanwhile.
         return None
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+    return sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
 def of_call(arguments: Mapping[str, object]) -> str | None:
@@ -75,7 +75,7 @@ class Contexts:
         self.digests = {name: self._as_found(part) for name, part in self._parts.items()}
 
     def _as_found(self, part: object) -> str:
-        now = of(part) or os.urandom(8).hex()
+        now = of(part) or urandom(8).hex()
         left, before = _left_as.of(part).get(self._tool, (None, now))
         return before if left == now else now
 
@@ -119,7 +119,7 @@ class _Speller:
         self._bytes -= len(data)
         if self._bytes < 0:
             raise _TooLarge
-        return repr(bytes(data)) if len(data) < 64 else hashlib.sha256(data).hexdigest()
+        return repr(bytes(data)) if len(data) < 64 else sha256(data).hexdigest()
 
     def _object(self, value: Any, kind: type, depth: int) -> str:
         module = sys.modules.get(kind.__module__)
@@ -140,7 +140,7 @@ class _Speller:
             return ""
         elif kind is SimpleNamespace or hasattr(kind, "__dataclass_fields__") or hasattr(kind, "__pydantic_fields__"):
             return self.spell(_stored(value), depth + 1)
-        return _identities.of(value) if kind.__weakrefoffset__ else os.urandom(8).hex()
+        return _identities.of(value) if kind.__weakrefoffset__ else urandom(8).hex()
 
 
 def _is_plain(kind: type) -> bool:

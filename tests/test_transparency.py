@@ -226,6 +226,15 @@ PROGRAMS = {
             os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", ":"], {}), 0)
         print([one.call_count for one in mocks])
     """,
+    "mocks_of_json_and_hashes": """
+        import agentsan, httpx
+        from unittest import mock
+        client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200)))
+        send = agentsan.tool(lambda text: client.post("http://service.test/", json={"text": text}))
+        with mock.patch("json.loads") as one, mock.patch("json.dumps") as two, mock.patch("hashlib.sha256") as three:
+            send("hello")
+        print(one.mock_calls, two.mock_calls, three.mock_calls)
+    """,
     "a_threads_target_is_only_called": """
         import threading
         from unittest import mock

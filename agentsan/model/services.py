@@ -1,9 +1,9 @@
 """What the recorder tells the analyser about requests and SQL statements. docs/services.md describes both."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from enum import StrEnum
+from hashlib import sha256
 from typing import Final
 
 SQL: Final = "sql:"
@@ -59,4 +59,4 @@ def is_unsure(resource: str, pattern: str) -> bool:
 
 def digest(data: str | bytes, length: int = 16) -> str:
     raw = data.encode(errors="backslashreplace") if isinstance(data, str) else data
-    return hashlib.sha256(raw).hexdigest()[:length]
+    return sha256(raw).hexdigest()[:length]

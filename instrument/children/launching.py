@@ -1,8 +1,8 @@
 """Changes a command's words and environment so that it is recorded: by our recorder if it is Python, else by strace."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
+from json import dumps
 from typing import Any, NamedTuple
 
 from agentsan.instrument.children import tracer_trial
@@ -71,7 +71,7 @@ def with_recorder(environment: Mapping[str, str], session: Mapping[str, Any]) ->
     path, boot = environment.get("PYTHONPATH"), os.path.join(os.path.dirname(_HERE), "boot")
     return {
         **environment,
-        attributes.ENV_SESSION: json.dumps({**session, "had_path": path is not None}),
+        attributes.ENV_SESSION: dumps({**session, "had_path": path is not None}),
         "PYTHONPATH": boot + os.pathsep + path if path else boot,
     }
 
@@ -80,4 +80,4 @@ def leave_for_reading(session: Mapping[str, Any], command: Command, token: str, 
     """The runner reads an untraced command's line when the program has ended, with a grammar that we do not load."""
     entry = {"token": token, "words": command.words, "folder": command.folder, **facts}
     with suppress(OSError), FileIO(os.path.join(session["private"], UNTRACED_FILE), "a") as file:
-        file.write(json.dumps(entry).encode() + b"\n")
+        file.write(dumps(entry).encode() + b"\n")

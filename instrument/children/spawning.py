@@ -2,11 +2,11 @@
 
 import _thread
 import functools
-import json
 import os
 import posix
 import sys
 from collections.abc import Callable, Mapping
+from json import loads
 from typing import Any
 
 from agentsan.instrument.children import commands, launching, pipes
@@ -92,7 +92,7 @@ def _prepare_child(preexec_fn: Function, launch: Launch) -> None:
     preexec_fn()
     if (session := launch.environment.get(attributes.ENV_SESSION)) is not None:
         with muted():
-            for name, value in launching.with_recorder(inherited(), json.loads(session)).items():
+            for name, value in launching.with_recorder(inherited(), loads(session)).items():
                 posix.putenv(name, value)
 
 

@@ -1,12 +1,12 @@
 """What the probes for all frameworks have in common."""
 
 import functools
-import hashlib
 import inspect
-import json
 import marshal
-import os
 from collections.abc import Callable, Mapping
+from hashlib import sha256
+from json import loads
+from os import urandom
 from typing import Any
 
 from agentsan.instrument import declared
@@ -21,7 +21,7 @@ from agentsan.model.events import ScopeKind
 Describe = Callable[[Scope, Args, Kwargs], Scope | None]
 
 _WRAPPED = "_agentsan_wrapped"
-_memories = Attached(lambda: os.urandom(8).hex())
+_memories = Attached(lambda: urandom(8).hex())
 
 
 def opener(describe: Describe) -> Opener:
@@ -107,7 +107,7 @@ def tool(parent: Scope, name: str, arguments: object) -> Scope:
 
 def _parsed(text: str) -> object:
     try:
-        return json.loads(text)
+        return loads(text)
     except ValueError:
         return None
 
@@ -115,7 +115,7 @@ def _parsed(text: str) -> object:
 def model(parent: Scope, name: object, version: object, instructions: object, request: object) -> Scope:
     """With no version given, a digest of the instructions stands for one."""
     if not version and instructions:
-        version = "sha-" + hashlib.sha256(str(instructions).encode(errors="replace")).hexdigest()[:8]
+        version = "sha-" + sha256(str(instructions).encode(errors="replace")).hexdigest()[:8]
     values = {attributes.REQUEST_MODEL: name if isinstance(name, str) else None}
     values[attributes.PROMPT_VERSION] = str(version) if version else None
     known = {key: value for key, value in values.items() if value} | declared.arguments_of(_packed(request))

@@ -1,8 +1,8 @@
 """The `mcp` package's client, through which the frameworks' adapters call too."""
 
 import functools
-import json
 from collections.abc import Mapping
+from json import dumps
 from typing import Any
 
 from agentsan.instrument import declared, idempotency
@@ -131,7 +131,7 @@ def _is_adapted(parent: Scope, name: str) -> bool:
 def _identity(arguments: Mapping[str, Any]) -> Values:
     keys: list[str] = []
     try:
-        text = json.dumps(idempotency.out_of_document(arguments, keys), sort_keys=True)
+        text = dumps(idempotency.out_of_document(arguments, keys), sort_keys=True)
     except (TypeError, ValueError, RecursionError):
         text = os.urandom(16).hex()  # It cannot be compared, so it is like no other call.
     identity = {attributes.ARGUMENTS: services.digest(text)}

@@ -1,9 +1,9 @@
 """Reads a request's body as it is sent, for a digest and for the few things that say what sort of request it is."""
 
-import hashlib
-import json
-import os
 import re
+from hashlib import sha256
+from json import loads
+from os import urandom
 from typing import Any
 
 _LARGEST_KEPT = 1 << 20
@@ -20,7 +20,7 @@ _MCP_METHODS = ("initialize", "ping", "notifications/", "tools/", "resources/", 
 class Body:
     def __init__(self) -> None:
         self._kept = bytearray()
-        self._overflow = hashlib.sha256()
+        self._overflow = sha256()
         self._held = b""  # The end of what has come, which may be the start of a boundary.
         self.boundary = b""  # It is made up afresh for each request, and so is left out.
         self.size = 0
@@ -47,7 +47,7 @@ class Body:
         whole = not self.streaming if self.length is None else self.size >= self.length
         self._keep(self._held)
         kept, self._kept, self._held = bytes(self._kept), bytearray(), b""
-        return kept, self._overflow.digest() if whole else os.urandom(16)
+        return kept, self._overflow.digest() if whole else urandom(16)
 
 
 def document_in(body: object) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def document_in(body: object) -> dict[str, Any]:
     if not isinstance(body, bytes) or len(body) >= _LARGEST_KEPT or not body.lstrip().startswith(b"{"):
         return {}
     try:
-        return dict(json.loads(body))
+        return dict(loads(body))
     except (ValueError, RecursionError):
         return {}
 

@@ -1,7 +1,7 @@
 """The access that one HTTP request makes."""
 
-import json
 import re
+from json import dumps
 from typing import Any
 
 from agentsan.instrument import idempotency
@@ -100,7 +100,7 @@ class Request:
     def _spelt_one_way(self, body: bytes, document: dict[str, Any], keys: list[str]) -> bytes:
         if document:
             document = idempotency.out_of_document(bodies.without_call_number(document), keys)
-            body = json.dumps(document, sort_keys=True).encode()
+            body = dumps(document, sort_keys=True).encode()
         elif self._is_form:
             body = idempotency.out_of_form(body.decode("latin-1").split("&"), keys).encode("latin-1")
         elif self.body.boundary:

@@ -1,7 +1,7 @@
 """Reads token counts out of a model's reply as it streams past, and keeps nothing else of it."""
 
-import json
 import zlib
+from json import loads
 from typing import Any
 
 from agentsan.model import attributes
@@ -50,7 +50,7 @@ class UsageReader:
 
     def _document(self, text: bytearray) -> None:
         try:
-            parsed = json.loads(text)
+            parsed = loads(text)
         except (ValueError, RecursionError):
             _, newline, last = text.rstrip().rpartition(b"\n")
             if newline and not self._events:

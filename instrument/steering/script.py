@@ -1,7 +1,7 @@
 """What the sandbox asks of a program, and the files through which the program's processes answer."""
 
-import json
 from collections.abc import Iterator
+from json import dumps, loads
 from typing import Any, NamedTuple
 
 from agentsan.instrument.log import muted
@@ -64,7 +64,7 @@ class Board:
         with muted():
             descriptor = os.open(f"{self._folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             try:
-                os.write(descriptor, json.dumps(value).encode() + b"\n")
+                os.write(descriptor, dumps(value).encode() + b"\n")
             finally:
                 os.close(descriptor)
 
@@ -72,4 +72,4 @@ class Board:
         if self.has(name):
             with muted(), FileIO(f"{self._folder}/{name}") as file:
                 lines = file.read().splitlines(keepends=True)  # With no buffer, `readlines` reads byte by byte.
-            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
+            yield from (loads(line) for line in lines if line.endswith(b"\n"))
