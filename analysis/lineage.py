@@ -7,6 +7,7 @@ from itertools import islice
 
 from agentsan.analysis import phrases
 from agentsan.analysis.events import Access, Acquire, Site, Sited, Start
+from agentsan.analysis.holders import Holders
 from agentsan.analysis.scopes import Scopes
 from agentsan.model.events import TRACED, Kind
 from agentsan.model.findings import Confidence, Evidence
@@ -38,6 +39,7 @@ class Lineage:
         self.confidence = Confidence.INFERRED if inferred else Confidence.HIGH
         self.workspace = workspace
         self.spaces: dict[int, int] = {}  # For each strand outside the first process, whose memory it has.
+        self.holders = Holders({}, workspace)
         self.has_gaps = False  # Some starts may have been lost.
         self._families: dict[int, tuple[int, ...]] = {}
         self._origins: dict[int, Site] = {}

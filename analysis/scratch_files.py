@@ -13,11 +13,11 @@ def scratch_files(by_resource: dict[str, list[Access]]) -> list[str]:
         resource
         for resource, accesses in by_resource.items()
         if (last := accesses[-1]).mode is delete and len(accesses) > 1
-        if (last.grips or last.step == accesses[-2].step) and _is_scratch(accesses)
+        if (last.grips or last.step == accesses[-2].step) and is_scratch(accesses)
     ]
 
 
-def _is_scratch(accesses: Sequence[Access]) -> bool:
+def is_scratch(accesses: Sequence[Access]) -> bool:
     """Whether each use goes from creation to removal, with one and the same lock or loop keeping them apart."""
     first: Access | None = None
     common: set[str | int] | None = None

@@ -54,6 +54,9 @@ class Stakes:
             mask = 0
             for found in self._overlapping(access.resource, far):
                 mask |= found
+            if file := self._lineage.holders.file(access.resource):
+                for found in self._overlapping(file, 0):
+                    mask |= found
             self._known[key] = mask
         return mask
 

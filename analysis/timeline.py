@@ -8,6 +8,7 @@ from typing import Any
 
 from agentsan.analysis import loop_turns, provisos
 from agentsan.analysis.events import Acquire, Delay, Enter, Exit, Join, Note, Spend, Start
+from agentsan.analysis.holders import Holders
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.scopes import Scopes
 from agentsan.analysis.services import mcp_sessions, outcomes
@@ -39,6 +40,7 @@ class Timeline:
         workspace = labels.get(attributes.WORKSPACE) or inner.get(attributes.WORKSPACE) or ""
         self.lineage = Lineage(process.starts, self.scopes, str(workspace), inferred=process.inferred)
         self.lineage.spaces, self.lineage.has_gaps = process.spaces, process.has_gaps
+        self.lineage.holders = Holders(process.databases, str(workspace))
 
     def serial_weight(self, weights: Mapping[int, float]) -> float:
         """The heaviest series of these events, by id, in which each comes after the one before."""

@@ -1,5 +1,6 @@
 """The rule `undeclared-access`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -10,6 +11,7 @@ from agentsan.analysis.arenas import private_files
 from agentsan.analysis.events import Access
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.history import History
+from agentsan.analysis.holders import Holders
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
@@ -18,6 +20,7 @@ from agentsan.model import attributes, patterns, resources
 from agentsan.model.declarations import KEYWORDS, Claim
 from agentsan.model.events import Mode, ScopeKind, Trait
 from agentsan.model.findings import Finding, Severity
+from agentsan.model.services import SQL
 
 EXPLANATION = """\
 A branch or a tool that declares what it touches also touches something else, which another branch touches too
@@ -29,7 +32,10 @@ with agentsan.branch(topic, writes=[f"{topic}.md"]):
 ```
 
 A branch that writes outside its declarations gets a warning even if nothing else touches the resource.
-Declaring `writes` also allows reading, appending and deleting. Private temporary files need no declaration.
+Declaring `writes` also allows reading, appending and deleting. Private temporary files need no declaration,
+nor does a SQLite database in memory that no other branch uses. A database's file stands for its tables, and a
+checkout's folder for its `git:` resources. A row whose key the trace does not show passes for any declared
+row of its table.
 """
 
 RULE = Rule("undeclared-access", "A branch or tool touches something outside its declarations.", EXPLANATION)
@@ -42,6 +48,7 @@ _ALLOWS = {
 }
 _OWNERS = frozenset({ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.TOOL})
 _DECLARATIONS = (*attributes.CLAIMS.values(), attributes.DECLARES)
+_UNNAMED_ROW = re.compile(r"(?:/[^/]*[~=][^/]*)+$")
 _WORDS = {mode: word for word, mode in KEYWORDS.items()}
 
 
@@ -73,11 +80,13 @@ def _strays(history: History) -> Iterator[_Stray]:
     declaring = {scope for key in _DECLARATIONS for scope in scopes.having(key) if scope.kind in _OWNERS}
     if not (outside := list(_outside(history, declaring)) if declaring else []):
         return
-    neighbours, private = Neighbours(history), private_files(history.by_resource)
+    neighbours, private, holders = Neighbours(history), private_files(history.by_resource), history.lineage.holders
     for access, owners in outside:
-        for owner in owners if access.resource not in private else ():
+        file = holders.file(access.resource) or access.resource
+        lasts = access.mode in CHANGES and not holders.is_in_memory(access.resource)
+        for owner in owners if private.isdisjoint((file, *resources.ancestors(file))) else ():
             other = _sharer(access, owner, neighbours, history)
-            if other is not None or (owner.kind is not ScopeKind.TOOL and access.mode in CHANGES):
+            if other is not None or (lasts and owner.kind is not ScopeKind.TOOL):
                 yield _Stray(access, owner, other)
                 break
 
@@ -85,7 +94,7 @@ def _strays(history: History) -> Iterator[_Stray]:
 def _outside(history: History, declaring: set[Scope]) -> Iterator[tuple[Access, list[Scope]]]:
     """The first access of each sort, and the scopes around it whose declarations leave it out."""
     scopes, seen, effect, watched = history.lineage.scopes, set(), Mode.EFFECT, Trait.WATCHED
-    claims_of = cache(attrgetter("claims"))
+    claims_of, holders = cache(attrgetter("claims")), history.lineage.holders
     for access in history.accesses:
         key = access.scope, access.resource, access.mode
         if key in seen or access.mode is effect or access.traits & watched:
@@ -97,7 +106,7 @@ def _outside(history: History, declaring: set[Scope]) -> Iterator[tuple[Access, 
             while owner is not None:
                 if owner in declaring and not _is_named(access, owner):
                     claims = claims_of(owner)
-                    if (claims or owner.values.get(attributes.DECLARES)) and not _allowed(access, claims):
+                    if (claims or owner.values.get(attributes.DECLARES)) and not _allowed(access, claims, holders):
                         owners.append(owner)
                 owner = owner.parent
             if owners:
@@ -110,12 +119,27 @@ def _is_named(access: Access, owner: Scope) -> bool:
     return type(listed) is list and access.resource in listed
 
 
-def _allowed(access: Access, claims: Sequence[Claim]) -> bool:
+def _allowed(access: Access, claims: Sequence[Claim], holders: Holders) -> bool:
     usable = [pattern for mode, pattern in claims if mode in _ALLOWS[access.mode]]
-    if any(patterns.covers(pattern, access.resource) for pattern in usable):
-        return True
+    for name in (access.resource, *holders.other_names(access.resource)):
+        if any(patterns.covers(pattern, name) or _may_name_rows(pattern, name) for pattern in usable):
+            return True
     listed = patterns.escape(access.resource) if access.traits & Trait.LISTING else None
     return listed is not None and any(patterns.overlap(pattern, listed) for pattern in usable)
+
+
+def _may_name_rows(pattern: str, resource: str) -> bool:
+    """`TABLE/*` stands for the table. Any of its rows may be one that is known by a digest, or by another column."""
+    if not resource.startswith(SQL):
+        return False
+    if (table := _above_unnamed(resource)) != resource:
+        return patterns.overlap(pattern, patterns.escape(table))
+    return patterns.covers(pattern, resource + "/*")
+
+
+def _above_unnamed(resource: str) -> str:
+    """The nearest that a declaration can spell."""
+    return _UNNAMED_ROW.sub("", resource) if resource.startswith(SQL) else resource
 
 
 def _sharer(access: Access, owner: Scope, neighbours: Neighbours, history: History) -> Access | None:
@@ -152,7 +176,7 @@ def _finding(strays: list[_Stray], lineage: Lineage) -> Finding:
     resource = resources.shown(access.resource, lineage.workspace)
     name = resource.removeprefix(resources.FILE)
     what = name if len(touched) == 1 else f"{name} (and {len(touched) - 1} more)"
-    evidence = lineage.evidence(access, access.mode.value)
+    evidence, spelt = lineage.evidence(access, access.mode.value), _above_unnamed(name)
     shared = f"{lineage.branch(other)} {_WORDS[other.mode]} it too." if other else "Nothing else touched it this time."
     return Finding(
         rule=RULE.name,
@@ -169,7 +193,7 @@ def _finding(strays: list[_Stray], lineage: Lineage) -> Finding:
         explanation=shared,
         failure_mode="Work that looks independent by its declarations is run side by side, and interferes.",
         blast_radius=f"{what}, and every plan that relies on the declarations of {owner.title}.",
-        fix=f'add "{name}" to {_declaration(access.mode, owner, lineage)}, or give each branch its own.',
+        fix=f'add "{spelt}" to {_declaration(access.mode, owner, lineage)}, or give each branch its own.',
         proof=f"Run {owner.title} with all but its declared resources out of reach, and check that it succeeds.",
         resources=tuple(touched[:20]),
         resource_count=len(touched),

@@ -24,7 +24,8 @@ in it. It fires even when a lock makes the sharing safe: the point is that the r
 id = "cache.json"
 ```
 
-Register the resource, or stop sharing it. With no registry the rule is off.
+Register the resource, or stop sharing it. With no registry the rule is off. A SQLite database's file stands for its
+tables, and a checkout's folder for its `git:` resources.
 """
 
 RULE = Rule("unregistered-resource", "Branches share a mutable resource that is not in the registry.", EXPLANATION)
@@ -32,14 +33,18 @@ RULE = Rule("unregistered-resource", "Branches share a mutable resource that is 
 
 def find(history: History, registry: Registry) -> Iterator[tuple[int, Finding]]:
     lineage = history.lineage
+
+    def is_registered(resource: str) -> bool:
+        return any(map(registry.covering, (resource, *lineage.holders.other_names(resource))))
+
     causes: dict[tuple[int, object], dict[str, tuple[Access, Access]]] = defaultdict(dict)
     for arena in history.arenas if registry else ():
         if is_watched(arena.right[0]):
             continue
-        if not registry.covering(arena.resource) and (pair := unordered_change(arena, history)):
+        if not is_registered(arena.resource) and (pair := unordered_change(arena, history)):
             resource = max((access.resource for access in pair), key=len)
             one, other = (lineage.scopes[access.scope].run for access in pair)
-            if not registry.covering(resource) and one.start <= other.end and other.start <= one.end:
+            if not is_registered(resource) and one.start <= other.end and other.start <= one.end:
                 causes[one.id or other.id, lineage.line(pair[0])].setdefault(resource, pair)
     for (run, _), shared in causes.items():
         yield run, _finding(shared, lineage)

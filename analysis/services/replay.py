@@ -88,6 +88,8 @@ class Replay:
         session, actor = self._sessions[execution.connection], self._actors.get(note.strand, note.strand)
         session.before(execution, note.id, actor)
         transaction, database = session.transaction, self._tables.database(execution)
+        if execution.dialect == "sqlite":
+            self._process.databases[database] = execution.database if execution.database.startswith("/") else ""
         own = transaction if transaction is not None and transaction.owner == actor else None
         if (statement is None or statement.partial) and note.subject and not execution.failed:
             self._blind_spot(

@@ -50,6 +50,7 @@ class Process:
     name: str = ""
     links: list[Link] = field(default_factory=list)
     spaces: dict[int, int] = field(default_factory=dict)  # For each strand outside the first process, whose memory.
+    databases: dict[str, str] = field(default_factory=dict)  # Of SQLite: by resource, the path, or "" in memory.
 
     @property
     def has_gaps(self) -> bool:

@@ -13,6 +13,7 @@ from agentsan.instrument.sql.results import Deletes
 from agentsan.instrument.sql.templates import Template, templates_in
 from agentsan.model import services
 from agentsan.model.events import Mode
+from agentsan.model.resources import FILE
 from agentsan.model.unpatched import os
 
 _MODES = {
@@ -57,6 +58,9 @@ class Connection:
             elif (mode := _MODES.get(template.verb)) is not None:
                 resource = f"{services.SQL}{self.database.strip('/')}/{template.table}".rstrip("/")
                 access = attempts.log_here(site, mode, resource, 0, services.Role.PENDING)
+                if scope.declaring and self.dialect == "sqlite":
+                    for name in _other_names(self.database, template.table):
+                        scope.note_access(name)
                 described = _described(template, rows)
                 if template.verb == "insert":
                     described |= handlers.readiness() if readiness is None else readiness
@@ -114,3 +118,9 @@ def _described(template: Template, rows: list[Any] | None) -> Values:
     labels: dict[str, str] = {}
     found = [values.digests(template.slots, parameters, labels) for parameters in rows]
     return {"text": template.text, "rows": found, "labels": labels}
+
+
+def _other_names(path: str, table: str) -> list[str]:
+    """What a tool may declare in order to use a table of SQLite's: the file, or the table by a relative path."""
+    parts = path.split("/")
+    return [FILE + path, *(services.SQL + "/".join([*parts[start:], table]) for start in range(2, len(parts)))]
