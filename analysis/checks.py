@@ -30,7 +30,7 @@ from agentsan.analysis.rules import (
     wall_time_blowup,
 )
 from agentsan.analysis.scopes import Scope, Scopes
-from agentsan.analysis.services import registered
+from agentsan.analysis.services import early_updates, registered
 from agentsan.analysis.timeline import Timeline
 from agentsan.config.settings import Settings
 from agentsan.model import attributes, patterns, resources, spending
@@ -101,7 +101,11 @@ class Checks:
     def _check_state(self, facts: Facts, workspaces: set[str]) -> None:
         history, scopes = facts.record.history, facts.record.scopes
         for conflict in conflicts_in(history):
-            if not self._commutes(conflict, scopes[conflict.run]) and not _is_among_rivals(conflict, facts, workspaces):
+            if doubt := early_updates.doubt(conflict.witness):
+                self.doubts[self._run(scopes[conflict.run])][doubt] = None
+            elif not self._commutes(conflict, scopes[conflict.run]) and not _is_among_rivals(
+                conflict, facts, workspaces
+            ):
                 lines = (history.lineage.line(access) for access in conflict.witness)
                 files = (*(line[0] for line in lines), *(access.site.library_file for access in conflict.witness))
                 reason = self._ignoring.reason(conflict.rule.name, conflict.resources, files)

@@ -115,7 +115,6 @@ ROWS = {
         "lost-update",
         handled("except driver.IntegrityError: pass") + f'    {LOOK}; db.execute("UPDATE T SET n = 1 WHERE id = 9")',
     ),
-    "update_beside_insert": ("race", f"def a(db): {INSERT}\ndef b(db): {UPDATE}"),
     "update_before_insert": ("race", f"def a(db): {UPDATE}\ndef b(db): {INSERT}"),
     "increment_before_insert": ("race", f"def a(db): {ADD}\ndef b(db): {INSERT}"),
     "update_of_another_row": (None, f"def a(db): {UPDATE.replace('9', '8')}\ndef b(db): {INSERT}"),

@@ -6,7 +6,7 @@ import sqlite3
 import absence_cases
 import pytest
 import sql_cases
-from absence_cases import INSERT, LOOK, get_or_create
+from absence_cases import INSERT, LOOK, UPDATE, get_or_create
 from sqlite_bank import CONNECT
 
 SQLITE = CONNECT + 'driver, SYNC_URL, ASYNC_URL = sqlite3, "sqlite:///bank.db", "sqlite+aiosqlite:///bank.db"\n'
@@ -70,3 +70,28 @@ def test_only_a_handler_by_name_is_a_sign_of_a_constraint(workspace, source, exp
     with contextlib.closing(sqlite3.connect(workspace.path / "bank.db")) as db:
         db.execute("CREATE TABLE t_one (id integer PRIMARY KEY, n integer, owner text)")
     assert judged(workspace, f"# No CREATE TABLE.\n{source}", "in-turn") == expected
+
+
+IN_DOUBT = "whether a row of sql:bank.db/t_one can be updated before it is inserted"
+UPDATES = {
+    "handed-over": f"due = []\ndef a(db): {INSERT}; due.append(9)\ndef b(db):\n    for _ in due: {UPDATE}",
+    "tried-again": f"""
+def update(db): return {UPDATE}.rowcount
+def a(db): together(lambda: (turn(5), insert(), next_turn()), lambda: retry(connect()))
+def insert(): db = connect(); {INSERT}
+def retry(db):
+    while not update(db): _turn[0] = max(_turn[0], 5); turn(6)
+def b(db): pass""",
+}
+
+
+@pytest.mark.parametrize("source", UPDATES.values(), ids=list(UPDATES))
+def test_an_update_that_finds_a_new_row_may_have_been_told_of_it(workspace, source):
+    result = workspace.run(SQLITE + absence_cases.program({"one": (None, source)}), "in-turn")
+    assert (sql_cases.broken(result), result.run["blind_spots"]) == ({}, [IN_DOUBT])
+
+
+def test_an_update_that_waits_for_the_insert_leaves_no_doubt(workspace):
+    source = f"def a(db): {INSERT}; together(lambda: update(connect()))\ndef update(db): {UPDATE}\ndef b(db): pass"
+    result = workspace.run(SQLITE + absence_cases.program({"one": (None, source)}), "in-turn")
+    assert (sql_cases.broken(result), result.run["blind_spots"]) == ({}, [])

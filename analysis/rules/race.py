@@ -90,7 +90,9 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
     if other.access.mode is Mode.READ:
         verb = "listed" if other.access.traits & Trait.LISTING else "read"
         may_create = writer.access.pattern == Role.INSERT and not other.access.traits & Trait.WIDE
-        hint = " To add a row only if it is missing, insert it with ON CONFLICT DO NOTHING." if may_create else ""
+        hint = (
+            " If the read is only to add a missing row, drop it, and insert with ON CONFLICT DO NOTHING." * may_create
+        )
         return Prose(
             message=f"{what} can be {verb} before, while or after it is written",
             failure_mode=f"{other.branch} sees {what} old, missing or half written, depending on timing.",

@@ -72,7 +72,7 @@ def _touching(accesses: Sequence[Access], fields: frozenset[str]) -> list[Access
     return [
         one
         for one in accesses
-        if _role(one) != Role.INSERT and (own := _fields(one)) != EXISTENCE and not (own and own.isdisjoint(fields))
+        if _role(one) != Role.INSERT and not (own := _fields(one)) >= EXISTENCE and not (own and own.isdisjoint(fields))
     ]
 
 
