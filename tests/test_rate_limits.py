@@ -65,7 +65,15 @@ def test_a_semaphore_in_the_middle_of_a_tool_is_a_blind_spot(workspace, body):
     assert (result.summary, spot.startswith("whether calls to api:search keep to 2 at once")) == ([], True)
 
 
-@pytest.mark.parametrize("body", ["await ask(wide)", "await ask(asyncio.Semaphore(2))", "n and await ask(shared)"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "await ask(wide)",
+        "await ask(asyncio.Semaphore(2))",
+        "n and await ask(shared)",
+        'await agentsan.tool(reads="api:other")(ask)(shared)',
+    ],
+)
 def test_a_semaphore_that_lets_too_many_through_excuses_nothing(workspace, body):
     workspace.write("agentsan.toml", 'resources."api:search".max_concurrency = 2')
     assert judge(workspace, GATED.replace("BODY", body)) == ["rate-limit-exceeded api:search"]

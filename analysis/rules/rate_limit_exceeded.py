@@ -144,6 +144,8 @@ def _are_gated(calls: list[_Call], most: int, timeline: Timeline) -> bool:
         if note.what == Moment.PERMIT and type(size := note.values.get("size")) is int:
             for above in timeline.scopes[note.scope].upwards():
                 passed[above][note.subject] = size
+                if any(_resources(above)):
+                    break  # The semaphore is for this call's resources, and not for those of a tool around it.
     users = Counter(gate for call in calls for gate in passed[call.scope])
     gated = []
     for call in calls:
