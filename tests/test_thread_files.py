@@ -72,6 +72,13 @@ def test_a_temporary_folder_is_a_threads_own_only_in_a_thread_local(workspace, m
     assert any(one.endswith("draft.txt") for one in workspace.judge(source, when))
 
 
+def test_a_subclass_of_local_may_make_the_folder_as_it_is_set_up(workspace):
+    own = "class Own(threading.local if SAFE else object):\n    def __init__(self): self.folder = tempfile.mkdtemp()\nown = Own()"
+    source = FOLDER.replace("own = threading.local() if SAFE else Plain()", own).replace("PLACE", "own.folder")
+    assert workspace.judge(source, "safe") == []
+    assert any(one.endswith("draft.txt") for one in workspace.judge(source))
+
+
 def test_a_thread_local_does_not_make_any_folder_private(workspace):
     source = FOLDER.replace("MAKE", "os.getcwd()").replace("PLACE", "own.folder")
     assert any(one.endswith("draft.txt") for one in workspace.judge(source, "safe"))

@@ -6,6 +6,8 @@ import re
 import sys
 import threading
 from collections import deque
+from types import FrameType
+from typing import Any
 
 from agentsan.instrument.strands import Held, Strand
 from agentsan.model.events import Kind, Trait
@@ -30,6 +32,20 @@ _folders = _Folders()
 
 def made_folder(path: str) -> None:
     _folders.made.append(path.rpartition("/")[2])
+    if _is_setting_up_a_local():
+        keep(path)
+
+
+def _is_setting_up_a_local() -> bool:
+    """A subclass of `threading.local` runs its `__init__` for each thread, and what that stores is not watched."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        name, _, function = frame.f_code.co_qualname.partition(".")
+        owner: Any = frame.f_globals.get(name) if function == "__init__" else None
+        if issubclass(type(owner), type) and issubclass(owner, _thread._local):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def keep(value: object) -> None:
