@@ -2,8 +2,6 @@
 
 import inspect
 from collections.abc import Mapping
-from hashlib import sha256
-from os import urandom
 from typing import Any
 
 from agentsan.instrument import digests, idempotency
@@ -12,6 +10,8 @@ from agentsan.instrument.scopes import Values
 from agentsan.instrument.sites import Site
 from agentsan.model import attributes
 from agentsan.model.declarations import Claim, Declarations, fill
+from agentsan.model.unmocked import sha256
+from agentsan.model.unpatched import os
 
 
 def resolve(declarations: Declarations, arguments: Mapping[str, object] | None) -> tuple[list[Claim], Values]:
@@ -29,7 +29,7 @@ def arguments_of(arguments: object, declarations: Declarations | None = None) ->
     if declarations is not None and declarations.idempotency_key and type(arguments) is dict:
         arguments = idempotency.out_of_call(arguments, declarations)
     digest = digests.of_call(arguments) if type(arguments) is dict else digests.of(arguments)
-    return {attributes.ARGUMENTS: digest or urandom(8).hex()}
+    return {attributes.ARGUMENTS: digest or os.urandom(8).hex()}
 
 
 def site_of(function: Any) -> Site | None:

@@ -9,13 +9,13 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Mapping
 from enum import Enum
-from hashlib import sha256
-from os import urandom
 from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 from agentsan.instrument.patching import Attached
 from agentsan.instrument.sites import Role, role_of
+from agentsan.model.unmocked import sha256
+from agentsan.model.unpatched import os
 
 #: Beyond these a call gets no digest, and is taken to repeat no other.
 _MOST_VALUES, _DEEPEST, _MOST_BYTES = 5_000, 30, 16 << 20
@@ -34,7 +34,7 @@ _CONTEXTS = {
     "ToolRuntime": "context",
 }
 
-_identities = Attached(lambda: urandom(8).hex())
+_identities = Attached(lambda: os.urandom(8).hex())
 _first_seen: Attached[list[str | None]] = Attached(list)
 #: By tool: the digest of a context as the last failure left it, and the digest that it counted as in that call.
 _left_as: Attached[dict[str, tuple[str | None, str]]] = Attached(dict)
@@ -75,7 +75,7 @@ class Contexts:
         self.digests = {name: self._as_found(part) for name, part in self._parts.items()}
 
     def _as_found(self, part: object) -> str:
-        now = of(part) or urandom(8).hex()
+        now = of(part) or os.urandom(8).hex()
         left, before = _left_as.of(part).get(self._tool, (None, now))
         return before if left == now else now
 
@@ -140,7 +140,7 @@ class _Speller:
             return ""
         elif kind is SimpleNamespace or hasattr(kind, "__dataclass_fields__") or hasattr(kind, "__pydantic_fields__"):
             return self.spell(_stored(value), depth + 1)
-        return _identities.of(value) if kind.__weakrefoffset__ else urandom(8).hex()
+        return _identities.of(value) if kind.__weakrefoffset__ else os.urandom(8).hex()
 
 
 def _is_plain(kind: type) -> bool:

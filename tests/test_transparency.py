@@ -235,6 +235,16 @@ PROGRAMS = {
             send("hello")
         print(one.mock_calls, two.mock_calls, three.mock_calls)
     """,
+    "mocks_while_a_library_is_imported": """
+        from unittest import mock
+        with mock.patch("json.loads") as one, mock.patch("json.dumps") as two, mock.patch("hashlib.sha256") as three:
+            import agentsan, httpx
+            send = agentsan.tool(lambda text: client.post("http://service.test/", content=text))
+        before = one.call_count, two.call_count, three.call_count
+        client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200)))
+        send(b'{"text": "hello"}')
+        print(before == (one.call_count, two.call_count, three.call_count))
+    """,
     "a_threads_target_is_only_called": """
         import threading
         from unittest import mock

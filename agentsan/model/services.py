@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 from enum import StrEnum
-from hashlib import sha256
 from typing import Final
+
+from agentsan.model.unmocked import sha256
 
 SQL: Final = "sql:"
 MCP: Final = "mcp:"

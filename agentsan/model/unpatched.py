@@ -2,7 +2,7 @@
 
 A program's mocks, a fake file system such as pyfakefs, and a guard against blocking calls such as blockbuster must
 neither see our calls nor answer them. These are plain namespaces, since such tools search the globals of every module
-for `os` and its functions. Other functions that tests often mock, such as `json.loads`, are imported by name.
+for `os` and its functions.
 """
 
 import genericpath

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from json import dumps
 from typing import Any, NamedTuple
 
 from agentsan.instrument.children import tracer_trial
 from agentsan.instrument.children.commands import Command
 from agentsan.model import attributes
+from agentsan.model.unmocked import dumps
 from agentsan.model.unpatched import FileIO, os
 
 TOP = "top"  # The token of the command that `agentsan run` itself starts.

@@ -6,7 +6,6 @@ import os
 import posix
 import sys
 from collections.abc import Callable, Mapping
-from json import loads
 from typing import Any
 
 from agentsan.instrument.children import commands, launching, pipes
@@ -20,6 +19,7 @@ from agentsan.instrument.resources import unseen, untouched
 from agentsan.instrument.sites import here
 from agentsan.model import attributes, unpatched
 from agentsan.model.events import How
+from agentsan.model.unmocked import loads
 
 _HARMLESS_PREPARATIONS = (None, os.setsid, os.setpgrp)
 _SPAWNS = [name for name in ("posix_spawn", "posix_spawnp") if hasattr(os, name)]

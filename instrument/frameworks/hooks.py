@@ -4,9 +4,6 @@ import functools
 import inspect
 import marshal
 from collections.abc import Callable, Mapping
-from hashlib import sha256
-from json import loads
-from os import urandom
 from typing import Any
 
 from agentsan.instrument import declared
@@ -16,12 +13,14 @@ from agentsan.instrument.scopes import FRAMEWORK, Scope, Values, current_scope
 from agentsan.instrument.wrapping import Opener, Reader, safely, scoped
 from agentsan.model import attributes
 from agentsan.model.events import ScopeKind
+from agentsan.model.unmocked import loads, sha256
+from agentsan.model.unpatched import os
 
 #: Given the enclosing scope and a call's arguments, opens the call's scope.
 Describe = Callable[[Scope, Args, Kwargs], Scope | None]
 
 _WRAPPED = "_agentsan_wrapped"
-_memories = Attached(lambda: urandom(8).hex())
+_memories = Attached(lambda: os.urandom(8).hex())
 
 
 def opener(describe: Describe) -> Opener:

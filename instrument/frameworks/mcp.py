@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from json import dumps
 from typing import Any
 
 from agentsan.instrument import declared, idempotency
@@ -16,6 +15,7 @@ from agentsan.instrument.strands import current
 from agentsan.instrument.wrapping import finish
 from agentsan.model import attributes, patterns, services
 from agentsan.model.events import Mode, ScopeKind, Tag, Trait
+from agentsan.model.unmocked import dumps
 from agentsan.model.unpatched import os
 from agentsan.shell.mcp_tools import Hints, touches
 
@@ -131,7 +131,7 @@ def _is_adapted(parent: Scope, name: str) -> bool:
 def _identity(arguments: Mapping[str, Any]) -> Values:
     keys: list[str] = []
     try:
-        text = dumps(idempotency.out_of_document(arguments, keys), sort_keys=True)
+        text = dumps(idempotency.out_of_document(arguments, keys))
     except (TypeError, ValueError, RecursionError):
         text = os.urandom(16).hex()  # It cannot be compared, so it is like no other call.
     identity = {attributes.ARGUMENTS: services.digest(text)}

@@ -1,10 +1,10 @@
 """Reads a request's body as it is sent, for a digest and for the few things that say what sort of request it is."""
 
 import re
-from hashlib import sha256
-from json import loads
-from os import urandom
 from typing import Any
+
+from agentsan.model.unmocked import loads, sha256
+from agentsan.model.unpatched import os
 
 _LARGEST_KEPT = 1 << 20
 _GRAPHQL_QUERY = re.compile(r"\s*(query\b[^{]*)?\{\s*[A-Za-z_.]")
@@ -47,7 +47,7 @@ class Body:
         whole = not self.streaming if self.length is None else self.size >= self.length
         self._keep(self._held)
         kept, self._kept, self._held = bytes(self._kept), bytearray(), b""
-        return kept, self._overflow.digest() if whole else urandom(16)
+        return kept, self._overflow.digest() if whole else os.urandom(16)
 
 
 def document_in(body: object) -> dict[str, Any]:

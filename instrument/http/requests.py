@@ -1,7 +1,6 @@
 """The access that one HTTP request makes."""
 
 import re
-from json import dumps
 from typing import Any
 
 from agentsan.instrument import idempotency
@@ -10,6 +9,7 @@ from agentsan.instrument.resources import attempts
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.model import attributes, services, urls
 from agentsan.model.events import Mode, ScopeKind, Trait
+from agentsan.model.unmocked import dumps
 
 _CONDITION = re.compile(r"(rev|if_seq_no|ifGenerationMatch)=")
 _BEDROCK = re.compile(r"/model/.+/(invoke|converse)[\w-]*$")
@@ -100,7 +100,7 @@ class Request:
     def _spelt_one_way(self, body: bytes, document: dict[str, Any], keys: list[str]) -> bytes:
         if document:
             document = idempotency.out_of_document(bodies.without_call_number(document), keys)
-            body = dumps(document, sort_keys=True).encode()
+            body = dumps(document).encode()
         elif self._is_form:
             body = idempotency.out_of_form(body.decode("latin-1").split("&"), keys).encode("latin-1")
         elif self.body.boundary:

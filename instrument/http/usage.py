@@ -1,10 +1,10 @@
 """Reads token counts out of a model's reply as it streams past, and keeps nothing else of it."""
 
 import zlib
-from json import loads
 from typing import Any
 
 from agentsan.model import attributes
+from agentsan.model.unmocked import loads
 
 _LARGEST_REPLY = 32 << 20
 _ENVELOPES = ("response", "message")

@@ -1,10 +1,10 @@
 """What the sandbox asks of a program, and the files through which the program's processes answer."""
 
 from collections.abc import Iterator
-from json import dumps, loads
 from typing import Any, NamedTuple
 
 from agentsan.instrument.log import muted
+from agentsan.model.unmocked import dumps, loads
 from agentsan.model.unpatched import FileIO, os
 
 SURVEY, RAISED, TOOLS = "survey", "raised", "tools"
