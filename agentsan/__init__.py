@@ -3,7 +3,7 @@
 PYTEST_DONT_REWRITE, or pytest warns that it cannot rewrite a plugin which `agentsan run` has already imported.
 """
 
-from agentsan import own_modules as _own_modules
+import sys as _sys
 
 TYPE_CHECKING = False  # Importing `typing` for this would slow every start of the command.
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ __version__ = "0.1.0"
 __all__ = ["BudgetExceeded", "access", "after", "branch", "holding", "run", "shared", "signal", "spend", "tool"]
 __all__ += ["Stale", "speculation"]
 
+_PACKAGE = _sys.modules[__name__]
 _HOMES = {
     **dict.fromkeys(("access", "branch", "tool"), "api.blocks"),
     **dict.fromkeys(("after", "holding", "signal", "spend"), "api.notes"),
@@ -33,13 +34,13 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES and name != "plan":
         raise AttributeError(f"module 'agentsan' has no attribute {name!r}")
-    import sys
     from importlib import import_module
 
-    _own_modules.restore()
+    _sys.modules.setdefault(__name__, _PACKAGE)
+    import_module("agentsan.own_modules").restore()
     if name == "plan":
         return import_module("agentsan.plan")
-    if (patcher := sys.modules.get("pyfakefs.fake_filesystem_unittest")) is not None:
+    if (patcher := _sys.modules.get("pyfakefs.fake_filesystem_unittest")) is not None:
         import_module("agentsan.instrument.fake_files").observe_patcher(patcher)
     value = globals()[name] = getattr(import_module(f"agentsan.{_HOMES[name]}"), name)
     return value
