@@ -179,3 +179,16 @@ def test_the_registry_may_name_the_file(workspace, registered, expected):
     workspace.write("agentsan.toml", f'[[resources]]\nid = "{registered}"\n')
     source = "together(*[lambda: sql('UPDATE users SET name = name + 1 WHERE id = 1')] * 2)"
     assert workspace.judge(SUPPORT + source) == ["unregistered-resource sql:data/app.db/users/1"] * expected
+
+
+@pytest.mark.parametrize("removed", [True, False])
+def test_candidates_may_use_one_database_in_turn_if_each_removes_it(workspace, removed):
+    source = f"""
+with agentsan.speculation("names") as spec:
+    for name in "ab":
+        with spec.candidate(name):
+            if not os.path.exists("data/app.db"): fill("data/app.db")
+            rename()
+            if {removed}: os.remove("data/app.db")
+    spec.select("a")"""
+    assert workspace.judge(SUPPORT + source) == ["shared-workspace sql:data/app.db/users/1"] * (not removed)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.overlaps import Overlaps
@@ -69,9 +71,9 @@ def _with_rival(facts: Facts, speculation: Speculation, write: Access, overlaps:
 
 def _is_cleared(facts: Facts, first: Access, second: Access) -> bool:
     """Whether what one candidate wrote is removed or moved away before the other writes."""
-    removals = (
-        one for one in facts.speculations.overlaps.between(first, first.id, second.id) if one.mode is Mode.DELETE
-    )
+    file, between = facts.lineage.holders.file(first.resource), facts.speculations.overlaps.between
+    written = (first, replace(first, resource=file, traits=0)) if file else (first,)
+    removals = (one for place in written for one in between(place, first.id, second.id) if one.mode is Mode.DELETE)
     return any(facts.order.before(first, one) and facts.order.before(one, second) for one in removals)
 
 
