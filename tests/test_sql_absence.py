@@ -95,3 +95,10 @@ def test_an_update_that_waits_for_the_insert_leaves_no_doubt(workspace):
     source = f"def a(db): {INSERT}; together(lambda: update(connect()))\ndef update(db): {UPDATE}\ndef b(db): pass"
     result = workspace.run(SQLITE + absence_cases.program({"one": (None, source)}), "in-turn")
     assert (sql_cases.broken(result), result.run["blind_spots"]) == ({}, [])
+
+
+def test_an_early_update_is_named_as_one(workspace):
+    source = f"def a(db): {UPDATE}\ndef b(db): {INSERT}"
+    (finding,) = workspace.run(SQLITE + absence_cases.program({"one": (None, source)}), "in-turn").findings
+    assert finding["message"].endswith("can be updated before it is inserted")
+    assert [line["mode"] for line in finding["evidence"]][:1] == ["write"]

@@ -115,6 +115,8 @@ class Trait:
     WATCHED: Final = 2048  # Memory that nobody asked to have checked, so only the narrowest rules apply.
     ATOMIC: Final = 4096  # The service applies it as one update, or refuses it if the resource has changed.
     PRIVATE: Final = 1 << 20  # Set by the analyser, on what cannot race.
+    MISSED: Final = 1 << 21  # Likewise, on an update that takes its row for granted, and finds none.
+    MATCHED: Final = 1 << 22  # Or finds it.
 
 
 class Grip:

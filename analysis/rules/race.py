@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from agentsan.analysis.events import Access
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another, both, in_turn
-from agentsan.analysis.services.early_updates import EXISTENCE
 from agentsan.analysis.shields import Sections, Shield, locks_and_step
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import MEMORY
 from agentsan.model.resources import CWD, ENV
-from agentsan.model.services import Role, detail
+from agentsan.model.services import Role
 
 EXPLANATION = """\
 Two branches touch one resource, at least one of them changes it, nothing guarantees which goes first,
@@ -80,19 +79,17 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
             fix=f"replace the chdir at {writer.place} with absolute paths, or with cwd= for a child process.",
             proof=proof,
         )
-    if writer.access.pattern == Role.INSERT and other.access.pattern == detail(Role.PLAIN, EXISTENCE):
+    if other.access.pattern == Role.INSERT and writer.access.traits & Trait.MISSED:
         return Prose(
             message=f"{what} can be updated before it is inserted",
             failure_mode="The update then matches no row, and is lost without an error.",
-            fix=f"{in_turn(writer, other)}, or make both statements upserts.",
-            proof=f"Delay the insert at {writer.place}, and check that the row still gets the update.",
+            fix=f"{in_turn(other, writer)}, or make both statements upserts.",
+            proof=f"Delay the insert at {other.place}, and check that the row still gets the update.",
         )
     if other.access.mode is Mode.READ:
         verb = "listed" if other.access.traits & Trait.LISTING else "read"
         may_create = writer.access.pattern == Role.INSERT and not other.access.traits & Trait.WIDE
-        hint = (
-            " If the read is only to add a missing row, drop it, and insert with ON CONFLICT DO NOTHING." * may_create
-        )
+        hint = " If the read is only to add a missing row, drop it, and use ON CONFLICT DO NOTHING." * may_create
         return Prose(
             message=f"{what} can be {verb} before, while or after it is written",
             failure_mode=f"{other.branch} sees {what} old, missing or half written, depending on timing.",

@@ -7,57 +7,58 @@ from agentsan.analysis.services.looks import Look, Looks, excuse
 from agentsan.analysis.services.statements import Action
 from agentsan.analysis.services.steps import Step, access_of, without_stamps
 from agentsan.analysis.services.tables import Place
-from agentsan.model.events import Mode
+from agentsan.model.events import Mode, Trait
 from agentsan.model.resources import parent
-from agentsan.model.services import Role, detail
-
-#: The field of the read that such an update stands for. It meets inserts, and no write.
-EXISTENCE = frozenset({"?"})
-#: The update found its row. It may have had the key from the inserter, by a way that is not seen.
-_MATCHED = EXISTENCE | {"?matched"}
+from agentsan.model.services import Role
 
 
 def doubt(witness: Sequence[Access]) -> str | None:
-    """The blind spot that stands in for a conflict between these, if it is no more than that."""
-    for access in witness:
-        if access.pattern == detail(Role.PLAIN, _MATCHED):
-            return f"whether a row of {parent(access.resource)} can be updated before it is inserted"
+    """An update that found its row may have had the key from the inserter, by a way that is not seen."""
+    if witness[-1].pattern == Role.INSERT and witness[-2].traits & Trait.MATCHED:
+        return f"whether a row of {parent(witness[-1].resource)} can be updated before it is inserted"
     return None
 
 
 class EarlyUpdates:
+    """Such an update is excused as a look for its row would be. That look is kept from the rules: it reads nothing."""
+
     def __init__(self, looks: Looks) -> None:
         self._looks = looks
         self._last: dict[tuple[int, str], Access] = {}  # By actor and row.
         self._misses: dict[tuple[str, Site], dict[int, Access]] = {}  # By row and line, then by actor.
+        self._by_statement: dict[tuple[int, str], Access] = {}
 
-    def looks(self, step: Step, places: list[Place], has_asked: Callable[[str], bool], actor: int) -> list[Access]:
-        found = []
+    def note(self, step: Step, places: list[Place], has_asked: Callable[[str], bool], actor: int) -> None:
         for place in (one for one in places if one.by_key and not one.wide):
             if step.use.action in (Action.INSERT, Action.UPSERT):
                 self._inserting(step, place.resource, actor)
             elif _is_blind_update(step) and not has_asked(place.resource):
-                found += self._updating(step, place, actor)
-        return found
+                self._updating(step, place, actor)
 
-    def _updating(self, step: Step, place: Place, actor: int) -> list[Access]:
+    def mark(self, accesses: Sequence[Access]) -> None:
+        """Once all looks are judged: the updates that are not excused."""
+        for access in accesses if self._by_statement else ():
+            look = self._by_statement.get((access.id, access.resource))
+            if look is not None and look.pattern == Role.PLAIN and access.mode is Mode.WRITE:
+                access.traits |= look.traits
+
+    def _updating(self, step: Step, place: Place, actor: int) -> None:
         missed, key = step.execution.count == 0, (place.resource, step.logged.site)
         misses = self._misses.get(key, {})
         if actor in misses:  # The branch tries again.
             excuse(misses.pop(actor))
         if misses and not missed:
-            return []  # One pair is reported for two lines, and it has to be the sure one.
-        read = access_of(step, Mode.READ, place, Role.PLAIN, 0, EXISTENCE if missed else _MATCHED)
-        self._last[actor, place.resource] = read
-        self._looks.add(actor, Look(read, step.execution.text))
+            return  # One pair is reported for two lines, and it has to be the sure one.
+        look = access_of(step, Mode.READ, place, Role.PLAIN, Trait.MISSED if missed else Trait.MATCHED)
+        self._last[actor, place.resource] = self._by_statement[look.id, place.resource] = look
+        self._looks.add(actor, Look(look, step.execution.text))
         if missed:
-            self._misses.setdefault(key, {})[actor] = read
-        return [read]
+            self._misses.setdefault(key, {})[actor] = look
 
     def _inserting(self, step: Step, row: str, actor: int) -> None:
         """A branch that goes on to insert the row has allowed for its absence."""
-        read, strand = self._last.get((actor, row)), step.logged.strand
-        if read is not None and (strand == actor or self._looks.follows(read, strand)):
+        look, strand = self._last.get((actor, row)), step.logged.strand
+        if look is not None and (strand == actor or self._looks.follows(look, strand)):
             self._looks.vouch(actor, row)
 
 

@@ -13,7 +13,6 @@ from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
-from agentsan.analysis.services.early_updates import EXISTENCE
 from agentsan.analysis.shields import loop_step
 from agentsan.model import attributes, services
 from agentsan.model.events import Kind, Mode, Trait
@@ -43,6 +42,8 @@ def _parts(arena: Arena, order: Order, lineage: Lineage) -> Iterator[Arena]:
         yield Arena(arena.resource, arena.reach, mine, mine if same else _touching(right, fields))
     if inserts := [one for one in right if _role(one) == Role.INSERT and not one.traits & Trait.ATOMIC]:
         yield Arena(arena.resource, Reach.NAMES if same else arena.reach, list(filter(_minds_inserts, left)), inserts)
+        if same and (early := [one for one in arena.left if one.traits & (Trait.MISSED | Trait.MATCHED)]):
+            yield Arena(arena.resource, Reach.NAMES, early, inserts)
 
 
 def _updating_steps(arena: Arena) -> set[int]:
@@ -72,7 +73,7 @@ def _touching(accesses: Sequence[Access], fields: frozenset[str]) -> list[Access
     return [
         one
         for one in accesses
-        if _role(one) != Role.INSERT and not (own := _fields(one)) >= EXISTENCE and not (own and own.isdisjoint(fields))
+        if _role(one) != Role.INSERT and (not (own := _fields(one)) or not own.isdisjoint(fields))
     ]
 
 

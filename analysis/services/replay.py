@@ -126,6 +126,7 @@ class Replay:
         excused = set(self._judge_claims())
         lasting = [access for access in self._made if access not in undone and access not in excused]
         self._looks.excuse_ready(lasting)
+        self._rows.early.mark(lasting)
         for access in lasting:
             found[access.id].append(access)
         return found

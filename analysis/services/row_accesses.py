@@ -46,7 +46,7 @@ class RowAccesses:
         """`names` is for another producer's trace, where many statements do not say which rows they mean."""
         self._ranges, self._looks, self._names = ranges, looks, names
         self._known: dict[tuple[int, str], Knowledge] = defaultdict(Knowledge)
-        self.picks, self._early = Picks(), EarlyUpdates(looks)
+        self.picks, self.early = Picks(), EarlyUpdates(looks)
         self.unplaced: set[str] = set()  # The tables in which some statement changed rows unknown.
 
     def of(self, step: Step, actor: int) -> list[Access]:
@@ -56,7 +56,8 @@ class RowAccesses:
             _ensure(known, known.refused.pop())
         if step.use.action is Action.INSERT:
             self._inserting(step, places, known, actor)
-        early = self._early.looks(step, places, known.has_asked_after, actor) if self._names is None else []
+        if self._names is None:
+            self.early.note(step, places, known.has_asked_after, actor)
         if step.execution.failed:
             return list(_reads(step, places, known)) if step.use.action is Action.READ and step.table.is_to_come else []
         for place in places:
@@ -64,7 +65,7 @@ class RowAccesses:
         if known.pick is not None:
             known.pick.named.update(place.resource for place in places if place.by_key)
         if step.use.action is not Action.READ:
-            return early + self._writes(step, places, known, actor)
+            return self._writes(step, places, known, actor)
         reads = list(_reads(step, places, known))
         for read in reads if self._names is None else ():  # A span seldom tells its line.
             self._looks.add(actor, Look(read, step.execution.text))
