@@ -192,3 +192,8 @@ with agentsan.speculation("names") as spec:
             if {removed}: os.remove("data/app.db")
     spec.select("a")"""
     assert workspace.judge(SUPPORT + source) == ["shared-workspace sql:data/app.db/users/1"] * (not removed)
+
+
+def test_an_attached_database_is_a_blind_spot(workspace):
+    (spot,) = workspace.run(SUPPORT + "sql(\"ATTACH 'old.db' AS old\")").run["blind_spots"]
+    assert spot.startswith("which file an attached SQLite database is")

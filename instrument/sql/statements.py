@@ -55,6 +55,8 @@ class Connection:
         for template in templates_in(sql, self.dialect):
             if template.verb in _OPAQUE:
                 log.blind_spot(f"what a SQL {template.verb.upper()} statement touches")
+            elif template.verb == "attach":
+                log.blind_spot("which file an attached SQLite database is: its tables count as the connection's own")
             elif (mode := _MODES.get(template.verb)) is not None:
                 resource = f"{services.SQL}{self.database.strip('/')}/{template.table}".rstrip("/")
                 access = attempts.log_here(site, mode, resource, 0, services.Role.PENDING)
