@@ -44,7 +44,7 @@ _LIBRARIES = (
     ("_interpreters", "resources.interpreters", "observe_interpreters"),
     ("_interpqueues", "resources.interpreters", "observe_queues"),
     ("sqlite3", "sql.sqlite", "observe_sqlite"),
-    ("aiosqlite.core", "sql.sqlite", "observe_aiosqlite"),
+    ("aiosqlite.core", "sql.aiosqlite_jobs", "observe_core"),
     ("psycopg", "sql.postgres", "observe_psycopg"),
     *((driver, "resources.unread_services", "observe_driver") for driver in unread_services.SQL_DRIVERS),
     ("uvloop", "resources.unread_services", "observe_uvloop"),

@@ -1,4 +1,4 @@
-"""sqlite3, and aiosqlite above it."""
+"""The probes for sqlite3."""
 
 import _sqlite3
 import functools
@@ -6,27 +6,22 @@ import re
 import sys
 from typing import Any
 
-from agentsan.instrument.call_lines import from_callers_line, is_relaying, observed_from_callers_line
+from agentsan.instrument.call_lines import is_relaying, observed_from_callers_line
 from agentsan.instrument.log import log, muted, running
 from agentsan.instrument.patching import (
     Args,
-    Function,
     Kwargs,
     argument,
     force_in_place,
-    guarded,
-    hide_frame,
     observed,
     put_in_place,
 )
 from agentsan.instrument.scopes import Values
-from agentsan.instrument.sites import NOWHERE, Site, unless_housekeeping
-from agentsan.instrument.sql import handlers, sqlite_rows, values
+from agentsan.instrument.sites import Site, unless_housekeeping
+from agentsan.instrument.sql import sqlite_rows, values
 from agentsan.instrument.sql.results import Fetching, is_search
 from agentsan.instrument.sql.statements import Call, Connection
-from agentsan.instrument.sql.templates import templates_in
-from agentsan.instrument.strands import Strand, current
-from agentsan.model.events import Kind
+from agentsan.instrument.strands import Strand
 from agentsan.model.unpatched import os
 
 #: Read through these, an attribute runs none of a subclass's code.
@@ -37,7 +32,7 @@ _CHANGES = re.compile(r"select (total_)?changes \(", re.IGNORECASE)
 #: By id, since a connection cannot be weakly referenced. Opening a connection replaces the entry at its id.
 _connections: dict[int, Connection] = {}
 #: The strands that are running a call for aiosqlite: the line that made it, None for housekeeping, and its handlers.
-_delegated: dict[Strand, tuple[Site | None, Values]] = {}
+delegated: dict[Strand, tuple[Site | None, Values]] = {}
 
 
 def _connection(theirs: Any) -> Connection:
@@ -121,7 +116,7 @@ def _starting(args: Args, rows: list[Any] | None) -> Call:
     site = None if _is_passed_on() else unless_housekeeping()
     readiness = None
     if site is not None and not site[0]:
-        site, readiness = _delegated.get(running.strand, (site, None))
+        site, readiness = delegated.get(running.strand, (site, None))
     return _connection(theirs).starting(str.__str__(args[1]), rows, site, readiness) if site is not None else []
 
 
@@ -219,45 +214,3 @@ def observe_sqlite(sqlite3: Any) -> None:
     from agentsan.instrument import probes
 
     probes.AUDITED["sqlite3.connect/handle"] = _opened
-
-
-def _as_job(function: Function, args: Args) -> Function:
-    """aiosqlite runs all calls on one thread. As in a pool, sharing that thread orders nothing."""
-    site = unless_housekeeping()
-    job = Strand(Kind.JOB, current().fork(), site=site or NOWHERE)
-    templates = templates_in(args[0], "sqlite") if site is not None and args and type(args[0]) is str else ()
-    readiness = handlers.readiness() if any(one.verb == "insert" for one in templates) else {}
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        running.strand, _delegated[job] = job, (site, readiness)
-        try:
-            return from_callers_line(function, *args, **kwargs)
-        except BaseException as error:
-            hide_frame(error)
-            raise
-        finally:
-            del _delegated[job]
-            guarded(_hand_back, job)
-
-    return run
-
-
-def _hand_back(job: Strand) -> None:
-    """The thread wakes the caller next, and must pass on what this job knows and no more."""
-    if job.id:
-        job.end()
-    running.strand = Strand(Kind.CALLBACK, job.mark())
-
-
-def observe_aiosqlite(core: Any) -> None:
-    execute = core.Connection._execute
-
-    @functools.wraps(execute)
-    async def wrapper(self: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return await execute(self, guarded(_as_job, function, args) or function, *args, **kwargs)
-        except BaseException as error:
-            hide_frame(error)
-            raise
-
-    core.Connection._execute = wrapper
