@@ -235,6 +235,13 @@ PROGRAMS = {
             send("hello")
         print(one.mock_calls, two.mock_calls, three.mock_calls)
     """,
+    "a_mock_of_a_keyed_hash": """
+        import sqlite3
+        from unittest import mock
+        db = sqlite3.connect(":memory:"); db.execute("CREATE TABLE t (a)")
+        with mock.patch("hashlib.blake2s") as one: db.execute("INSERT INTO t VALUES (?)", ("text",))
+        print(one.mock_calls)
+    """,
     "mocks_while_a_library_is_imported": """
         from unittest import mock
         with mock.patch("json.loads") as one, mock.patch("json.dumps") as two, mock.patch("hashlib.sha256") as three:

@@ -1,5 +1,7 @@
 """JSON and hashing, from sources that tests do not mock. This may first be imported while a mock is in place."""
 
+from _blake2 import blake2b, blake2s
+from json import detect_encoding
 from json.decoder import JSONDecoder
 from json.encoder import JSONEncoder
 from typing import Any
@@ -9,11 +11,11 @@ try:
 except ImportError:  # A Python without OpenSSL.
     from hashlib import sha256
 
-__all__ = ["dumps", "loads", "sha256"]
+__all__ = ["blake2b", "blake2s", "dumps", "loads", "sha256"]
 
-dumps = JSONEncoder(sort_keys=True).encode
+dumps = JSONEncoder(sort_keys=True).encode  # So that equal documents have equal digests.
 _decode = JSONDecoder().decode
 
 
 def loads(text: str | bytes | bytearray) -> Any:
-    return _decode(text if isinstance(text, str) else text.decode("utf-8-sig", "surrogatepass"))
+    return _decode(text if isinstance(text, str) else text.decode(detect_encoding(text), "surrogatepass"))

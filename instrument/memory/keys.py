@@ -27,7 +27,7 @@ def shown(key: object, within: str) -> str | None:
 
 def digest(key: object) -> str:
     """Equal for equal keys. It is salted, so that a guess cannot be checked against a trace."""
-    import hashlib
+    from agentsan.model.unmocked import blake2s
 
     text = str(key).encode(errors="replace") if type(key) is str else b"\0%d" % hash(key)
-    return "~" + hashlib.blake2s(text, key=_SALT, digest_size=6).hexdigest()
+    return "~" + blake2s(text, key=_SALT, digest_size=6).hexdigest()

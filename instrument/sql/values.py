@@ -4,7 +4,6 @@ They are keyed with a secret that the processes of one command share and that no
 cannot be found by trying every number.
 """
 
-import hashlib
 import re
 from collections.abc import Sequence
 from typing import TypeGuard, TypeVar
@@ -13,6 +12,7 @@ from agentsan.instrument.digests import FROZEN_DICT
 from agentsan.instrument.log import log
 from agentsan.instrument.sql.templates import Slot
 from agentsan.model import urls
+from agentsan.model.unmocked import blake2s
 
 #: A digest for each slot: several for an array, and None where the value is unknown.
 Row = list[str | list[str] | None]
@@ -82,4 +82,4 @@ def digest_of_key(value: object) -> str | None:
 
 
 def digest(text: str) -> str:
-    return hashlib.blake2s(text.encode(errors="backslashreplace"), key=log.salt, digest_size=6).hexdigest()
+    return blake2s(text.encode(errors="backslashreplace"), key=log.salt, digest_size=6).hexdigest()

@@ -4,7 +4,6 @@ A strand is named by who started it, where, and how many like it came before. A 
 done there, to which resource, and how often that strand has done so before.
 """
 
-import hashlib
 import itertools
 import os
 import re
@@ -16,6 +15,7 @@ from agentsan.instrument.log import running
 from agentsan.instrument.sites import Role, Site, role_of
 from agentsan.instrument.steering.script import Board
 from agentsan.instrument.strands import Strand
+from agentsan.model.unmocked import blake2b
 
 #: Temporary names, ports, ids and addresses.
 _RANDOM = re.compile(r"tmp\w{8}|(?<=:)\d{4,5}\b|[0-9a-f-]{8,}|#\d+")
@@ -114,4 +114,4 @@ class Points:
 
 
 def digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
+    return blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
