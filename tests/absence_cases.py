@@ -21,6 +21,11 @@ def a(db):
         try: {INSERT}
         except driver.IntegrityError: {ADD}
 """
+TWO_UPDATES = f"""
+def change(db, what): db.execute("UPDATE T SET " + what + " WHERE id = 9")
+def a(db): change(db, "n = 1"); meet(); change(db, "state = 'x'")
+def b(db): {INSERT}; meet()
+"""
 OUTBOX = f"""
 table("T_outbox")
 def a(db): {INSERT}; db.execute("INSERT INTO T_outbox (id, state) VALUES (9, 'due')")
@@ -117,6 +122,7 @@ ROWS = {
     ),
     "update_before_insert": ("race", f"def a(db): {UPDATE}\ndef b(db): {INSERT}"),
     "increment_before_insert": ("race", f"def a(db): {ADD}\ndef b(db): {INSERT}"),
+    "updates_from_one_line": ("race", TWO_UPDATES),
     "update_of_another_row": (None, f"def a(db): {UPDATE.replace('9', '8')}\ndef b(db): {INSERT}"),
     "update_once_ensured": (None, f"def a(db): {INSERT}; meet()\ndef b(db): {ENSURE}; {ADD}"),
     "update_or_else_insert": (None, UPDATE_OR_INSERT),

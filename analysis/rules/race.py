@@ -25,6 +25,7 @@ of its own, make one wait for the other, or hold one lock on both sides.
 Appends do not conflict with each other. Nor do updates that each read and write back within one
 uninterrupted step of one event loop.
 """
+_ADD_IF_MISSING = " If the read is only to add a missing row, drop it, and use ON CONFLICT DO NOTHING."
 
 
 def _searches(contest: Contest) -> Iterator[Search]:
@@ -82,14 +83,14 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
     if other.access.pattern == Role.INSERT and writer.access.traits & Trait.MISSED:
         return Prose(
             message=f"{what} can be updated before it is inserted",
-            failure_mode="The update then matches no row, and is lost without an error.",
+            failure_mode="The update then matches no row, which is no error, and is lost.",
             fix=f"{in_turn(other, writer)}, or make both statements upserts.",
             proof=f"Delay the insert at {other.place}, and check that the row still gets the update.",
         )
     if other.access.mode is Mode.READ:
         verb = "listed" if other.access.traits & Trait.LISTING else "read"
         may_create = writer.access.pattern == Role.INSERT and not other.access.traits & Trait.WIDE
-        hint = " If the read is only to add a missing row, drop it, and use ON CONFLICT DO NOTHING." * may_create
+        hint = _ADD_IF_MISSING if may_create else ""
         return Prose(
             message=f"{what} can be {verb} before, while or after it is written",
             failure_mode=f"{other.branch} sees {what} old, missing or half written, depending on timing.",

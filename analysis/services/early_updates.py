@@ -25,7 +25,8 @@ class EarlyUpdates:
     def __init__(self, looks: Looks) -> None:
         self._looks = looks
         self._last: dict[tuple[int, str], Access] = {}  # By actor and row.
-        self._misses: dict[tuple[str, Site], dict[int, Access]] = {}  # By row and line, then by actor.
+        #: By row and line, then by actor and statement.
+        self._misses: dict[tuple[str, Site], dict[tuple[int, str], Access]] = {}
         self._by_statement: dict[tuple[int, str], Access] = {}
 
     def note(self, step: Step, places: list[Place], has_asked: Callable[[str], bool], actor: int) -> None:
@@ -44,16 +45,16 @@ class EarlyUpdates:
 
     def _updating(self, step: Step, place: Place, actor: int) -> None:
         missed, key = step.execution.count == 0, (place.resource, step.logged.site)
-        misses = self._misses.get(key, {})
-        if actor in misses:  # The branch tries again.
-            excuse(misses.pop(actor))
+        misses, attempt = self._misses.get(key, {}), (actor, step.execution.text)
+        if attempt in misses:  # The branch tries again.
+            excuse(misses.pop(attempt))
         if misses and not missed:
             return  # One pair is reported for two lines, and it has to be the sure one.
         look = access_of(step, Mode.READ, place, Role.PLAIN, Trait.MISSED if missed else Trait.MATCHED)
         self._last[actor, place.resource] = self._by_statement[look.id, place.resource] = look
         self._looks.add(actor, Look(look, step.execution.text))
         if missed:
-            self._misses.setdefault(key, {})[actor] = look
+            self._misses.setdefault(key, {})[attempt] = look
 
     def _inserting(self, step: Step, row: str, actor: int) -> None:
         """A branch that goes on to insert the row has allowed for its absence."""
