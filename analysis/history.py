@@ -36,11 +36,12 @@ class History:
         traits = reduce(or_, {access.traits for access in notable}, 0)
         self.arenas = [arena for _, own in spaces for arena in arenas.arenas_of(own, traits)]
         reaches_inside = lineage.holders.databases or traits & (Trait.WIDE | Trait.GLOB)
-        held = list(holder_arenas.around(by_resource, lineage.holders)) if reaches_inside else []
+        held = list(holder_arenas.holdings(by_resource, lineage.holders)) if reaches_inside else []
         self.nested = sorted(lock_graph.on_cycles(events.of(Acquire)), key=arenas.by_id)
 
-        sides = [arena.left for arena in chain(self.arenas, held)]
-        sides += [arena.right for arena in chain(self.arenas, held) if arena.right is not arena.left]
+        sides = [arena.left for arena in self.arenas]
+        sides += [arena.right for arena in self.arenas if arena.right is not arena.left]
+        sides += [side for holding in held for side in (holding.threats, holding.work)]
         contended: list[Sequence[Access | Acquire]] = [*sides, *chain.from_iterable(places), self.nested]
         for event in chain(*contended, also, self.effects, events.of(Release)):
             event.segment = WANTED
@@ -52,7 +53,7 @@ class History:
         self.arenas = guarantees.narrowed(self.arenas, self.order, lineage)
         self.set_ups = SetUps(events, self.order, lineage)
         self.arenas += [arenas.as_cwd_arena(relative, direct) for relative, direct in places if direct]
-        self.arenas += [holder_arenas.as_file(arena, lineage.holders) for arena in held]
+        self.arenas += [holding.arena() for holding in held]
 
 
 def _sorted_out(accesses: Sequence[Access]) -> tuple[dict[str, list[Access]], list[Access]]:

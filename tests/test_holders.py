@@ -42,7 +42,8 @@ DISTURBED = {
     "copied-by-a-command": (RACE, "one_then_other(rename, lambda: shell('cp data/app.db backup.db'))"),
     "archived": (RACE, "one_then_other(rename, lambda: tarfile.open('backup.tar', 'w').add('data/app.db'))"),
     "zipped": (RACE, "one_then_other(rename, lambda: zipfile.ZipFile('backup.zip', 'w').write('data/app.db'))"),
-    "declared": (RACE, "one_then_other(rename, agentsan.tool(reads=['data/app.db'])(lambda: None))"),
+    "restored-by-a-command": (RACE, "one_then_other(rename, lambda: shell('cp old.db data/app.db'))"),
+    "removed-by-a-glob": (GONE, "one_then_other(rename, lambda: shell('rm data/*.db'))"),
     "checkout-removed": (
         "destructive-race repo/.git",
         "shell('git init -q repo'); one_then_other(lambda: shell(COMMIT.format('repo')), lambda: shutil.rmtree('repo'))",
@@ -55,7 +56,7 @@ def test_what_is_done_to_the_whole_meets_the_work_inside(workspace, source, argu
     assert workspace.judge(SUPPORT + source, *arguments) == expected
 
 
-@pytest.mark.parametrize("name", ["removed-by-a-command", "copied-by-a-command"])
+@pytest.mark.parametrize("name", [name for name in DISTURBED if "-by-a-" in name])
 def test_a_command_that_is_only_read(workspace, name):
     expected, source = DISTURBED[name]
     assert workspace.judge(SUPPORT + source, flags=["--no-trace"]) == [expected]
@@ -72,6 +73,13 @@ HARMLESS = {
     "touch": "one_then_other(rename, Path('data/app.db').touch)",
     "another-file": "one_then_other(rename, lambda: os.remove('old.db'))",
     "backup-by-sqlite": "one_then_other(rename, lambda: sqlite3.connect('data/app.db').backup(sqlite3.connect('b.db')))",
+    "tool-that-reads-the-schema": """
+@agentsan.tool(reads=["data/app.db"])
+def describe(): sql("PRAGMA table_info(users)")
+one_then_other(rename, describe)""",
+    "database-of-a-pools-thread": """
+def job(_): name = f"w-{threading.get_ident()}.db"; fill(name); os.remove(name)
+with futures.ThreadPoolExecutor(2) as pool: list(pool.map(job, range(6)))""",
     "copy-under-its-lock": """
 def backup():
     db = sqlite3.connect("data/app.db", isolation_level=None)
@@ -104,6 +112,21 @@ asyncio.run(main()); shutil.rmtree("data")""",
 @pytest.mark.parametrize("source", HARMLESS.values(), ids=list(HARMLESS))
 def test_harmless(workspace, source):
     assert workspace.judge(SUPPORT + source) == []
+
+
+@pytest.mark.parametrize(("closed", "expected"), [(True, []), (False, [GONE])])
+def test_closing_an_aiosqlite_connection_waits_for_a_statement_that_was_given_up(workspace, closed, expected):
+    source = f"""
+import aiosqlite
+async def main():
+    async with aiosqlite.connect("data/app.db") as db:
+        await db.create_function("slow", 1, lambda _: (next_turn(), turn(2)) and 1)
+        task = asyncio.ensure_future(db.execute("SELECT slow(name) FROM users WHERE id = 1"))
+        await aturn(); task.cancel(); await asyncio.wait([task]); next_turn()
+        if {closed}: await db.close()
+        shutil.rmtree("data")
+asyncio.run(main())"""
+    assert workspace.judge(SUPPORT + source) == expected
 
 
 @needs_strace
@@ -164,7 +187,7 @@ def test_the_fix_spells_no_digest(workspace):
     assert finding["fix"].startswith('add "sql:data/app.db/users" to ')
 
 
-@pytest.mark.parametrize("declared", ["data/app.db", "data/**", "sql:data/app.db", "sql:data/app.db/users"])
+@pytest.mark.parametrize("declared", ["data/app.db", "sql:data/app.db", "sql:data/app.db/users"])
 @pytest.mark.parametrize(("second", "expected"), [(2, []), (1, ["race sql:data/app.db/users/1"])])
 def test_a_tool_is_judged_by_the_rows_that_it_was_seen_to_touch(workspace, declared, second, expected):
     source = f"""
@@ -172,6 +195,11 @@ def test_a_tool_is_judged_by_the_rows_that_it_was_seen_to_touch(workspace, decla
 def name(key, text): sql("UPDATE users SET name = ? WHERE id = ?", text, key)
 together(lambda: name(1, "x"), lambda: name({second}, "y"))"""
     assert workspace.judge(SUPPORT + source) == expected
+
+
+def test_a_tool_that_declares_a_folder_may_write_more_there_than_its_database(workspace):
+    source = "together(*[agentsan.tool(writes=['data'])(look)] * 2)"
+    assert workspace.judge(SUPPORT + source) == ["race data"]
 
 
 @pytest.mark.parametrize(("registered", "expected"), [("data/app.db", 0), ("old.db", 1)])

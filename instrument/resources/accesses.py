@@ -6,6 +6,7 @@ from agentsan.instrument.sites import Site
 from agentsan.instrument.strands import Held, Holds, current, scope_here
 from agentsan.model.events import Mode, Tag, Trait
 from agentsan.model.resources import FILE, is_per_process
+from agentsan.model.services import SQL
 
 
 def record(
@@ -30,7 +31,7 @@ def record(
     if since is not None:
         step, held = since[0], {hold.id for hold in since[1]}
         grips = [grip for grip in grips if grip[1] in held]
-    elif not strand.loop and strand.kind in thread_files.IN_TURN and resource.startswith(FILE):
+    elif not strand.loop and strand.kind in thread_files.IN_TURN and resource.startswith((FILE, SQL)):
         grips = [*grips, *own] if (own := thread_files.grips(resource, traits, strand)) else grips
     if under:
         grips = [*grips, *under]

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.resources import attempts
-from agentsan.instrument.scopes import Values, current_scope
+from agentsan.instrument.scopes import Scope, Values, current_scope
 from agentsan.instrument.sites import NOWHERE, Site
 from agentsan.instrument.sql import handlers, values
 from agentsan.instrument.sql.results import Deletes
@@ -61,8 +61,7 @@ class Connection:
                 resource = f"{services.SQL}{self.database.strip('/')}/{template.table}".rstrip("/")
                 access = attempts.log_here(site, mode, resource, 0, services.Role.PENDING)
                 if scope.declaring and self.dialect == "sqlite":
-                    for name in _other_names(self.database, template.table):
-                        scope.note_access(name)
+                    _note_use(scope, self.database, template.table)
                 described = _described(template, rows)
                 if template.verb == "insert":
                     described |= handlers.readiness() if readiness is None else readiness
@@ -122,7 +121,9 @@ def _described(template: Template, rows: list[Any] | None) -> Values:
     return {"text": template.text, "rows": found, "labels": labels}
 
 
-def _other_names(path: str, table: str) -> list[str]:
-    """What a tool may declare in order to use a table of SQLite's: the file, or the table by a relative path."""
+def _note_use(scope: Scope, path: str, table: str) -> None:
+    """A tool may have declared the file, or the table by a relative path. A folder above holds more than is seen."""
+    scope.note_access(FILE + path, exactly=True)
     parts = path.split("/")
-    return [FILE + path, *(services.SQL + "/".join([*parts[start:], table]) for start in range(2, len(parts)))]
+    for start in range(2, len(parts)):
+        scope.note_access(services.SQL + "/".join([*parts[start:], table]))
