@@ -7,12 +7,13 @@ from itertools import chain
 from operator import or_
 
 from agentsan.analysis import arenas, holder_arenas, lock_files, lock_graph, shields
-from agentsan.analysis.events import WANTED, Access, Acquire, FileLock, Release, Stamped
+from agentsan.analysis.events import WANTED, Access, Acquire, FileLock, Note, Release, Stamped
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.order import Order
 from agentsan.analysis.scratch_files import scratch_files
 from agentsan.analysis.services import guarantees, guesses
 from agentsan.analysis.set_ups import SetUps
+from agentsan.analysis.stopped_tasks import StoppedTasks
 from agentsan.analysis.stretches import Stretch
 from agentsan.model.events import Mode, Trait
 from agentsan.model.resources import CWD, is_per_process
@@ -51,6 +52,7 @@ class History:
         if guessed := [access for access in notable if access.pattern == Role.GUESSED]:
             self.arenas = guesses.without_needless(self.arenas, guessed, self.accesses, self.order, lineage)
         self.arenas = guarantees.narrowed(self.arenas, self.order, lineage)
+        self.stopped = StoppedTasks(events.of(Note), self.order, lineage)
         self.set_ups = SetUps(events, self.order, lineage)
         self.arenas += [arenas.as_cwd_arena(relative, direct) for relative, direct in places if direct]
         self.arenas += [holding.arena() for holding in held]

@@ -33,6 +33,12 @@ def upwards(starts: Mapping[int, Start], strand: int) -> Iterator[int]:
         strand = start.parent if start is not None and start.parent < strand else 0
 
 
+def asker(starts: Mapping[int, Start], strand: int) -> int:
+    """The strand itself, unless it is a job in which aiosqlite runs another's statement."""
+    start = starts.get(strand)
+    return start.parent if start and start.kind is Kind.JOB and "/aiosqlite/" in start.site.library_file else strand
+
+
 class Lineage:
     def __init__(self, starts: dict[int, Start], scopes: Scopes, workspace: str, *, inferred: bool = False) -> None:
         self.starts, self.scopes, self.inferred = starts, scopes, inferred

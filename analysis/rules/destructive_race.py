@@ -20,7 +20,8 @@ Make the branch that deletes wait for every branch that uses the resource.
 
 For files, a lock on both sides only lowers the finding to a warning: the two no longer overlap,
 but the delete can still come first. Two plain deletes of one file are not reported, since either order
-leaves the same result. Nor is a scratch file that each branch creates and removes within one critical section.
+leaves the same result. Nor is a scratch file that each branch creates and removes within one critical section,
+nor what a task wrote before the deleting branch cancelled it. What its threads wrote is still reported.
 """
 
 
@@ -29,7 +30,8 @@ def _delete_last(delete: Access, use: Access) -> tuple[Access, ...]:
 
 
 def _searches(contest: Contest) -> Iterator[Search]:
-    for deletes, uses in contest.facing(Mode.DELETE, Mode.READ, Mode.WRITE, Mode.APPEND):
+    for deletes, every in contest.facing(Mode.DELETE, Mode.READ, Mode.WRITE, Mode.APPEND):
+        uses = contest.still_open(every, deletes)
         yield Search(deletes, uses, locks_held, locks_held, witness=_delete_last)
         if is_file(contest.arena.resource):
             contents = [use for use in uses if not use.traits & Trait.LISTING]

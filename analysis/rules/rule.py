@@ -71,6 +71,9 @@ class Contest:
         found = own_updates.find(self.arena.left, self._history.lineage) if self._has_spells else []
         return self.spells.updates if found is None else found
 
+    def still_open(self, uses: list[Access], deletes: Sequence[Access]) -> list[Access]:
+        return self._history.stopped.still_open(uses, deletes)
+
     def facing(self, mine: Mode, *theirs: Mode) -> Iterator[tuple[list[Access], list[Access]]]:
         """The accesses of one mode against those of others, from either side of the arena."""
         sides = [(self.left, self.right, self.arena.right)]

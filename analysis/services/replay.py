@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import msgspec
 
 from agentsan.analysis.events import Access, BlindSpot, Note, Start
+from agentsan.analysis.lineage import asker
 from agentsan.analysis.services import claims, parsing, row_accesses
 from agentsan.analysis.services.database_locks import DatabaseLocks
 from agentsan.analysis.services.key_ranges import KeyRanges
@@ -20,7 +21,6 @@ from agentsan.model.events import Kind, Mode
 from agentsan.model.services import RESULT, STATEMENT, Role
 
 _ASYNC_ORM = "/sqlalchemy/ext/asyncio/"
-_AIOSQLITE = "/aiosqlite/"
 _IN_DOUBT = "whether queries meet in the same rows of {}: their spans lack the parameters, or do not share a key"
 
 
@@ -95,7 +95,7 @@ class Replay:
             self._blind_spot(
                 note, f"a {execution.text.partition(' ')[0].upper()} on {database} that could not be parsed"
             )
-        if execution.refusal != "expected" and self._caller(note.strand) != actor:
+        if execution.refusal != "expected" and asker(self._process.starts, note.strand) != actor:
             execution.refusal = ""  # The error would go to the strand that waits for this one.
         if statement is not None and (logged := self._pending.get(note.subject)) is not None:
             for use in statement.uses:
@@ -111,11 +111,6 @@ class Replay:
                 self._tables.of(execution, statement.definition.table).is_to_come = False
         session.after(execution)
         self._locks.update(session)
-
-    def _caller(self, strand: int) -> int:
-        """The strand whose handlers the recorder has looked at."""
-        start = self._process.starts.get(strand)
-        return start.parent if start and start.kind is Kind.JOB and _AIOSQLITE in start.site.library_file else strand
 
     def _lasting(self) -> dict[int, list[Access]]:
         sessions = self._sessions.values()
