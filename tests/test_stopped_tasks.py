@@ -1,11 +1,14 @@
 """A task is cancelled and not awaited, and then what it used is deleted."""
 
 import pytest
+from test_http_accesses import SERVER
 
 PROGRAM = """
-import aiosqlite, sqlite3
+import agentsan, aiosqlite, sqlite3
 os.mkdir("data")
 sqlite3.connect("data/app.db").executescript("CREATE TABLE t (id INTEGER PRIMARY KEY, n); INSERT INTO t VALUES (1, 0)")
+@agentsan.tool(writes=["data/beat"])
+async def save(): pass
 async def beat(db):
     try:
         BEAT
@@ -13,7 +16,7 @@ async def beat(db):
     finally:
         LAST
 async def main():
-    async with aiosqlite.connect("data/app.db") as db:
+    async with aiosqlite.connect("data/app.db", isolation_level=None) as db:
         task = asyncio.create_task(beat(db))
         await aturn()
         FIRST
@@ -21,6 +24,7 @@ async def main():
 asyncio.run(main())
 """
 STOP, CLEAR, WRITE = "task.cancel()", "shutil.rmtree('data')", "write('data/beat')"
+UPDATE = "UPDATE t SET n = 1 WHERE id = 1"
 
 
 def rules(workspace, beat=WRITE, last="pass", first=STOP, then=CLEAR):
@@ -29,7 +33,13 @@ def rules(workspace, beat=WRITE, last="pass", first=STOP, then=CLEAR):
 
 
 @pytest.mark.parametrize(
-    "beat", [WRITE, "await db.execute('UPDATE t SET n = 1 WHERE id = 1')", "await db.execute('SELECT n FROM t')"]
+    "beat",
+    [
+        WRITE,
+        f"await db.execute('{UPDATE}')",
+        "await db.execute('SELECT n FROM t')",
+        f"sqlite3.connect('data/app.db', isolation_level=None).execute('{UPDATE}')",
+    ],
 )
 def test_what_it_did_is_over(workspace, beat):
     assert rules(workspace, beat) == []
@@ -42,11 +52,30 @@ def test_what_it_did_is_over(workspace, beat):
         {"last": "os.path.isdir('data') and " + WRITE},
         {"beat": "shutil.copytree('data', 'backup')"},
         {"first": CLEAR, "then": STOP},
+        {"beat": f"await db.execute('{UPDATE}')", "first": f"{STOP}; {CLEAR}", "then": "pass"},
+        {"beat": "await save()"},
     ],
-    ids=["in-a-thread", "in-its-handler", "a-transfer", "cancelled-afterwards"],
+    ids=["in-a-thread", "in-its-handler", "a-transfer", "cancelled-afterwards", "connection-still-open", "declared"],
 )
 def test_what_may_yet_happen_is_not(workspace, change):
     assert "destructive-race" in rules(workspace, **change)
+
+
+@pytest.mark.parametrize(("order", "expected"), [("task.cancel()", ["destructive-race"]), ("await task", [])])
+def test_a_request_may_land_after_its_task_is_cancelled(workspace, order, expected):
+    source = f"""
+import aiohttp
+async def beat(client):
+    await client.put(base + "/doc")
+    next_turn(); await aturn(2)
+async def main():
+    async with aiohttp.ClientSession() as client:
+        task = asyncio.create_task(beat(client))
+        await aturn(); next_turn()
+        {order}
+        await client.delete(base + "/doc")
+asyncio.run(main())"""
+    assert [one.split()[0] for one in workspace.judge(SERVER + source)] == expected
 
 
 def test_a_reader_still_depends_on_how_far_it_got(workspace):

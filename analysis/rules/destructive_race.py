@@ -21,7 +21,8 @@ Make the branch that deletes wait for every branch that uses the resource.
 For files, a lock on both sides only lowers the finding to a warning: the two no longer overlap,
 but the delete can still come first. Two plain deletes of one file are not reported, since either order
 leaves the same result. Nor is a scratch file that each branch creates and removes within one critical section,
-nor what a task wrote before the deleting branch cancelled it. What its threads wrote is still reported.
+nor what a task wrote before the deleting branch cancelled it. What can outlive the `cancel` is still reported: its
+threads, requests and declared calls, and its statements on an aiosqlite connection that is not closed first.
 """
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, Enter, Note
-from agentsan.analysis.services import openings
+from agentsan.analysis.services import closings, openings
 from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes, services
@@ -27,15 +27,19 @@ def settle(process: Process) -> None:
         replacements |= Replay(process, statements, str(next(workspaces, ""))).accesses()
         replacements |= openings.of_databases(process, statements)
     if replacements or statements:
-        process.stretches[:] = [Stretch(_replaced(stretch, replacements)) for stretch in process.stretches]
+        cancels = any(note.what == Moment.CANCEL for note in notes)
+        kept = closings.kept(statements, process.starts) if cancels else {}
+        process.stretches[:] = [Stretch(_replaced(stretch, replacements, kept)) for stretch in process.stretches]
 
 
-def _replaced(events: list[AnyEvent], replacements: dict[int, list[Access]]) -> Iterable[AnyEvent]:
+def _replaced(
+    events: list[AnyEvent], replacements: dict[int, list[Access]], kept: dict[int, Note]
+) -> Iterable[AnyEvent]:
     for event in events:
         if type(event) is Access and event.id in replacements:
             yield from replacements[event.id] or (_blank(event),)
         elif type(event) is Note and event.what in (services.VOID, Moment.UNTOUCHED, *_ABOUT_SQL):
-            yield _blank(event)
+            yield kept.get(event.id) or _blank(event)
         else:
             yield event
 
