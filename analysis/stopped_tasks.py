@@ -24,6 +24,8 @@ class StoppedTasks:
         for note in notes:
             if note.what == Moment.CANCEL and (start := lineage.starts.get(note.subject)) and start.kind is Kind.TASK:
                 self._cancels.setdefault(note.subject, note)
+            elif note.what == Moment.RESUMED:  # Only a block was cancelled, as by a timeout, and the task goes on.
+                self._cancels.pop(note.strand, None)
         self._closings = closings.by_job(notes) if self._cancels else {}
 
     def still_open(self, uses: list[Access], deletes: Sequence[Access]) -> list[Access]:

@@ -45,6 +45,24 @@ def test_what_it_did_is_over(workspace, beat):
     assert rules(workspace, beat) == []
 
 
+STILL_RUNNING = ["destructive-race", "orphan-branch"]
+TIMEOUTS = {"asyncio": "async with asyncio.timeout(0)", "anyio": "with anyio.fail_after(0)"}
+
+
+@pytest.mark.parametrize("timeout", TIMEOUTS.values(), ids=TIMEOUTS)
+@pytest.mark.parametrize(("first", "expected"), [(STOP, []), ("pass", STILL_RUNNING)])
+def test_a_timeout_that_it_survived_changes_nothing(workspace, timeout, first, expected):
+    beat = f"import anyio\n        try:\n            {timeout}: await asyncio.sleep(60)\n        except TimeoutError: "
+    assert rules(workspace, beat + WRITE, first=first) == expected
+
+
+def test_cancelling_a_block_does_not_stop_its_task(workspace):
+    beat = (
+        f"{WRITE}; import anyio\n        with anyio.CancelScope() as beat.scope: next_turn(); await asyncio.sleep(60)"
+    )
+    assert rules(workspace, beat, first="beat.scope.cancel(); await aturn(2)") == STILL_RUNNING
+
+
 @pytest.mark.parametrize(
     "change",
     [
