@@ -1,4 +1,7 @@
-"""aiosqlite runs all calls of a connection on one thread. As in a pool, sharing that thread orders nothing."""
+"""aiosqlite runs all calls of a connection on one thread. As in a pool, sharing that thread orders nothing.
+
+It takes them in turn, though, so a call waits for one that was asked for before it and then given up.
+"""
 
 import functools
 from collections import deque
@@ -16,8 +19,26 @@ from agentsan.instrument.strands import Strand, current
 from agentsan.model.events import Kind
 from agentsan.model.moments import Moment
 
-#: By connection, the latest jobs whose callers stopped waiting. They run all the same.
-_abandoned: Attached[deque[Strand]] = Attached(lambda: deque(maxlen=64))
+#: How many abandoned jobs are kept, and how many calls follow each. That bounds what a cancellation adds to the trace.
+_REACH = 64
+
+
+class _Abandoned:
+    """The latest jobs of a connection whose callers stopped waiting. They run all the same."""
+
+    def __init__(self) -> None:
+        self._jobs: deque[tuple[Strand, int]] = deque(maxlen=_REACH)
+        self._calls = 0
+
+    def add(self, job: Strand) -> None:
+        self._jobs.append((job, self._calls + _REACH))
+
+    def ahead_of_next_call(self, *, closes: bool) -> list[Strand]:
+        self._calls += 1
+        return [job for job, last_call in list(self._jobs) if closes or self._calls <= last_call]
+
+
+_abandoned = Attached(_Abandoned)
 
 
 def _as_job(connection: Any, function: Function, args: Args) -> tuple[Function, Strand]:
@@ -26,7 +47,7 @@ def _as_job(connection: Any, function: Function, args: Args) -> tuple[Function, 
     templates = templates_in(args[0], "sqlite") if site is not None and args and type(args[0]) is str else ()
     readiness = handlers.readiness() if any(one.verb == "insert" for one in templates) else {}
     closes = function == getattr(connection._connection, "close", None)
-    earlier = list(_abandoned.of(connection)) if closes else []
+    earlier = _abandoned.of(connection).ahead_of_next_call(closes=closes)
 
     def run(*args: Any, **kwargs: Any) -> Any:
         running.strand, delegated[job] = job, (site, readiness)
@@ -44,11 +65,11 @@ def _as_job(connection: Any, function: Function, args: Args) -> tuple[Function, 
     return run, job
 
 
-def _follow(closing: Strand, abandoned: Strand) -> None:
-    """Closing waits for a job, provided that the job is sure to have been asked for by then."""
+def _follow(job: Strand, abandoned: Strand) -> None:
+    """Provided that the abandoned job is sure to have been asked for by then."""
     if abandoned.id:
-        note(Moment.PROVIDED, abandoned.born, strand=closing)
-        closing.join(abandoned.mark())
+        note(Moment.PROVIDED, abandoned.born, strand=job)
+        job.join(abandoned.mark())
 
 
 def _hand_back(job: Strand) -> None:
@@ -70,7 +91,7 @@ def observe_core(core: Any) -> None:
             return await execute(self, run, *args, **kwargs)
         except BaseException as error:
             if job is not None and isinstance(error, CancelledError):
-                guarded(lambda: _abandoned.of(self).append(job))
+                guarded(lambda: _abandoned.of(self).add(job))
             hide_frame(error)
             raise
 
