@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from agentsan.analysis.arenas import Arena, Reach, by_id, near
 from agentsan.analysis.events import Access
 from agentsan.analysis.holders import Holders
+from agentsan.analysis.scopes import Scopes
 from agentsan.analysis.scratch_files import is_scratch
 from agentsan.model import patterns
 from agentsan.model.events import TRACED, Mode, Trait
@@ -34,7 +35,7 @@ class Holding(NamedTuple):
         return replace(access, mode=mode, resource=self.file, traits=access.traits & Trait.DECLARED, pattern="")
 
 
-def holdings(by_resource: dict[str, list[Access]], holders: Holders) -> Iterator[Holding]:
+def holdings(by_resource: dict[str, list[Access]], holders: Holders, scopes: Scopes) -> Iterator[Holding]:
     inside: dict[str, list[Access]] = defaultdict(list)
     for resource, accesses in by_resource.items():
         if resource.startswith((SQL, GIT)) and (file := holders.file(resource)):
@@ -46,7 +47,9 @@ def holdings(by_resource: dict[str, list[Access]], holders: Holders) -> Iterator
         if work and not _is_scratch(own := by_resource.get(file, []), work):
             database = holders.database(work[0].resource)
             above = (removals.get(name) for name in (*ancestors(file), *globs[file]))
-            for threats in filter(None, ([one for one in own if _disturbs(one, database)], *above)):
+            direct = [one for one in own if not _is_declared(one) and _disturbs(one, database)]
+            direct += _declared_changes(list(filter(_is_declared, own)), work, scopes)
+            for threats in filter(None, (sorted(direct, key=by_id), *above)):
                 yield Holding(file, threats, work)
 
 
@@ -76,9 +79,23 @@ def _is_scratch(own: list[Access], work: list[Access]) -> bool:
     return is_scratch(sorted([*own, *(replace(one, mode=Mode.WRITE) for one in work)], key=by_id))
 
 
+def _is_declared(access: Access) -> bool:
+    """By a tool. What is read from the text of a command has the same trait."""
+    return bool(access.traits & Trait.DECLARED) and access.site.library_symbol != TRACED
+
+
+def _declared_changes(declared: list[Access], work: list[Access], scopes: Scopes) -> list[Access]:
+    """These calls ran no statement on rows. If another call of the tool did, such a one had nothing to do."""
+    used = {one.scope for one in work} if declared else ()
+    seen = {scope.name for one in used for scope in scopes[one].upwards()}
+    return [
+        one
+        for one in declared
+        if one.mode is Mode.DELETE or (one.mode is Mode.WRITE and scopes[one.scope].name not in seen)
+    ]
+
+
 def _disturbs(access: Access, database: str | None) -> bool:
-    if access.traits & Trait.DECLARED and access.site.library_symbol != TRACED:
-        return False  # A tool that declares the file means its tables.
     copies = _COPIER.fullmatch(access.site.via) is not None
     if access.mode is Mode.READ:  # SQLite lets nobody commit while the one who copies has its lock.
         return copies and not any(lock in (database, f"{database}/read lock") for lock, _, _ in access.grips)

@@ -178,10 +178,15 @@ class Scope:
 
     # A tool's declarations count as what the call did, unless the recorder saw for itself.
 
-    def note_access(self, resource: str, *, exactly: bool = False) -> None:
-        call, names = self.declaring, patterns.spells if exactly else patterns.covers
+    def note_access(self, resource: str, *, unseen: str = "") -> None:
+        """A declaration that also covers `unseen` stands."""
+        call, covers = self.declaring, patterns.covers
         while call is not None:
-            call._claims = [claim for claim in call._claims if not names(claim[1], resource)]
+            call._claims = [
+                claim
+                for claim in call._claims
+                if not covers(claim[1], resource) or (unseen and covers(claim[1], unseen))
+            ]
             call = call.parent and call.parent.declaring
 
     def note_lock(self, hold: Hold) -> None:

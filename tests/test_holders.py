@@ -44,6 +44,11 @@ DISTURBED = {
     "zipped": (RACE, "one_then_other(rename, lambda: zipfile.ZipFile('backup.zip', 'w').write('data/app.db'))"),
     "restored-by-a-command": (RACE, "one_then_other(rename, lambda: shell('cp old.db data/app.db'))"),
     "removed-by-a-glob": (GONE, "one_then_other(rename, lambda: shell('rm data/*.db'))"),
+    "declared-removed": (GONE, "one_then_other(rename, agentsan.tool(deletes=['data/app.db'])(lambda: None))"),
+    "altered-by-a-tool": (
+        RACE,
+        "one_then_other(rename, agentsan.tool(writes=['data/app.db'])(lambda: sql('ALTER TABLE users ADD age')))",
+    ),
     "checkout-removed": (
         "destructive-race repo/.git",
         "shell('git init -q repo'); one_then_other(lambda: shell(COMMIT.format('repo')), lambda: shutil.rmtree('repo'))",
@@ -77,6 +82,10 @@ HARMLESS = {
 @agentsan.tool(reads=["data/app.db"])
 def describe(): sql("PRAGMA table_info(users)")
 one_then_other(rename, describe)""",
+    "call-with-nothing-to-do": """
+@agentsan.tool(writes=["data/app.db"])
+def save(key): key and rename(key)
+one_then_other(lambda: save(1), lambda: save(0))""",
     "database-of-a-pools-thread": """
 def job(_): name = f"w-{threading.get_ident()}.db"; fill(name); os.remove(name)
 with futures.ThreadPoolExecutor(2) as pool: list(pool.map(job, range(6)))""",
@@ -187,7 +196,9 @@ def test_the_fix_spells_no_digest(workspace):
     assert finding["fix"].startswith('add "sql:data/app.db/users" to ')
 
 
-@pytest.mark.parametrize("declared", ["data/app.db", "sql:data/app.db", "sql:data/app.db/users"])
+@pytest.mark.parametrize(
+    "declared", ["data/app.db", "data/app.db*", "data/*.db", "sql:data/app.db", "sql:data/app.db/users"]
+)
 @pytest.mark.parametrize(("second", "expected"), [(2, []), (1, ["race sql:data/app.db/users/1"])])
 def test_a_tool_is_judged_by_the_rows_that_it_was_seen_to_touch(workspace, declared, second, expected):
     source = f"""
@@ -197,9 +208,10 @@ together(lambda: name(1, "x"), lambda: name({second}, "y"))"""
     assert workspace.judge(SUPPORT + source) == expected
 
 
-def test_a_tool_that_declares_a_folder_may_write_more_there_than_its_database(workspace):
-    source = "together(*[agentsan.tool(writes=['data'])(look)] * 2)"
-    assert workspace.judge(SUPPORT + source) == ["race data"]
+@pytest.mark.parametrize("declared", ["data", "data/*", "data/**"])
+def test_a_tool_that_declares_a_folder_may_write_more_there_than_its_database(workspace, declared):
+    source = f"together(*[agentsan.tool(writes=[{declared!r}])(look)] * 2)"
+    assert workspace.judge(SUPPORT + source) == [f"race {declared}"]
 
 
 @pytest.mark.parametrize(("registered", "expected"), [("data/app.db", 0), ("old.db", 1)])

@@ -64,11 +64,6 @@ def stem(pattern: str) -> str:
     return "/".join(parts[: next(index for index, part in enumerate(parts) if is_glob(part))])
 
 
-def spells(pattern: str, resource: str) -> bool:
-    """Whether the pattern is this very resource."""
-    return pattern == escape(resource)
-
-
 def covers(pattern: str, resource: str) -> bool:
     """Whether an actual resource, taken literally, is one that the pattern stands for."""
     (scheme, mine), (other_scheme, theirs) = _split(pattern), _split(resource)

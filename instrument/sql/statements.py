@@ -123,7 +123,7 @@ def _described(template: Template, rows: list[Any] | None) -> Values:
 
 def _note_use(scope: Scope, path: str, table: str) -> None:
     """A tool may have declared the file, or the table by a relative path. A folder above holds more than is seen."""
-    scope.note_access(FILE + path, exactly=True)
+    scope.note_access(FILE + path, unseen=f"{FILE}{os.path.dirname(path)}/any other file")
     parts = path.split("/")
     for start in range(2, len(parts)):
         scope.note_access(services.SQL + "/".join([*parts[start:], table]))
