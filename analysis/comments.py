@@ -11,17 +11,24 @@ _LAYOUT = (tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENCODING)
 _LARGEST_FILE = 10_000_000
 
 
+def source_of(path: str) -> bytes:
+    """Empty if the file is gone, or too large to be a program's."""
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_FILE:
+            with open(path, "rb") as file:
+                return file.read()
+    return b""
+
+
 def reasons_in(path: str) -> dict[tuple[int, str], str]:
     """By line and rule. A file that is gone, or is not Python, has none."""
     found: dict[tuple[int, str], str] = {}
-    with suppress(OSError, ValueError, SyntaxError, tokenize.TokenError):
-        if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_FILE:
-            with open(path, "rb") as file:
-                lines = file.read().splitlines(keepends=True)
-            if any(b"agentsan:" in line for line in lines):
-                for covered, match in _comments(tokenize.tokenize(iter([*lines, b""]).__next__)):
-                    rules = [rule.strip() for rule in match[1].split(",")]
-                    found |= {(line, rule): match[2].strip() or "no reason given" for line in covered for rule in rules}
+    with suppress(ValueError, SyntaxError, tokenize.TokenError):
+        if b"agentsan:" in (source := source_of(path)):
+            lines = source.splitlines(keepends=True)
+            for covered, match in _comments(tokenize.tokenize(iter([*lines, b""]).__next__)):
+                rules = [rule.strip() for rule in match[1].split(",")]
+                found |= {(line, rule): match[2].strip() or "no reason given" for line in covered for rule in rules}
     return found
 
 

@@ -1,5 +1,7 @@
 """A task is cancelled and not awaited, and then what it used is deleted."""
 
+from textwrap import indent
+
 import pytest
 from test_http_accesses import SERVER
 
@@ -98,3 +100,90 @@ asyncio.run(main())"""
 
 def test_a_reader_still_depends_on_how_far_it_got(workspace):
     assert rules(workspace, then="read('data/beat')") == ["race"]
+
+
+WORKER = """
+import contextlib
+def log_it(): Path("data/log").write_text("x")
+def wind_up(): log_it()
+class Session:
+    async def __aenter__(self): pass
+    async def __aexit__(self, *error): Path("data/log").write_text("x")
+@contextlib.asynccontextmanager
+async def session():
+    try: yield
+    finally: wind_up()
+async def work():
+WORK
+    next_turn(); await asyncio.sleep(60)
+async def main(number=1):
+    os.mkdir("data")
+    task = asyncio.create_task(work())
+    await aturn(number); task.cancel()
+THEN
+"""
+LOG, PAUSE = "Path('data/log').write_text('x')", "await asyncio.sleep(0)"
+LATE, REMOVE = f"{PAUSE}\n{LOG}", "os.remove('data/log')"
+
+
+def worker(work, then):
+    return WORKER.replace("WORK", indent(work, "    ")).replace("THEN", indent(then, "    "))
+
+
+def is_reported(workspace, work, then=CLEAR):
+    found = workspace.judge(worker(work, then) + "asyncio.run(main())")
+    assert found in ([], ["destructive-race data/log"])
+    return bool(found)
+
+
+CLEAN_UPS = {
+    "finally": (f"try: {PAUSE}\nfinally: {LOG}", True),
+    "called-from-finally": (f"try: {PAUSE}\nfinally: wind_up()", True),
+    "handler-of-everything": (f"try: {PAUSE}; 1 / 0\nexcept BaseException: {LOG}", True),
+    "aexit": (f"async with Session(): {PAUSE}", True),
+    "context-manager": (f"async with session(): {PAUSE}", True),
+    "handler-of-errors": (f"try: {PAUSE}; 1 / 0\nexcept Exception: {LOG}", False),
+    "clean-up-of-other-code": (f"{PAUSE}; wind_up()", False),
+    "no-pause-inside": (f"{PAUSE}\ntry: pass\nfinally: {LOG}", False),
+    "body-of-the-try": (f"try: {PAUSE}; {LOG}\nfinally: pass", False),
+}
+
+
+@pytest.mark.parametrize(("work", "expected"), CLEAN_UPS.values(), ids=CLEAN_UPS)
+def test_a_cancel_at_another_moment_would_set_off_its_clean_up(workspace, work, expected):
+    assert is_reported(workspace, work) == expected
+
+
+DELETES = {
+    "strict": (LATE, REMOVE, True),
+    "after-another-test": (LATE, f"if number: {REMOVE}", True),
+    "another-handler": (LATE, f"try: {REMOVE}\nexcept KeyError: pass", True),
+    "moved": (LOG, "os.rename('data/log', 'kept')", True),
+    "folder-moved": (LOG, "os.rename('data', 'kept')", True),
+    "made-at-once": (LOG, REMOVE, False),
+    "missing-ok": (LATE, "Path('data/log').unlink(\n    missing_ok=True)", False),
+    "looked-for": (LATE, f"if os.path.exists('data/log'):\n    {REMOVE}", False),
+    "looked-for-at-the-end": (LATE, f"try: pass\nfinally:\n    if Path('data/log').is_file(): {REMOVE}", False),
+    "early-return": (LATE, f"if not os.path.exists('data/log'): return\n{REMOVE}", False),
+    "handled": (LATE, f"try: {REMOVE}\nexcept FileNotFoundError: pass", False),
+    "suppressed": (LATE, f"with contextlib.suppress(OSError): {REMOVE}", False),
+}
+
+
+@pytest.mark.parametrize(("work", "then", "expected"), DELETES.values(), ids=DELETES)
+def test_a_delete_may_need_the_work(workspace, work, then, expected):
+    assert is_reported(workspace, work, then) == expected
+
+
+@pytest.mark.parametrize("session", ["await main(number)", "await asyncio.create_task(main(number))"])
+def test_one_session_after_another(workspace, session):
+    source = f"async def all_three():\n    for number in (1, 2, 3): {session}\nasyncio.run(all_three())"
+    assert workspace.judge(worker("write(f'data/{time.time_ns()}')", CLEAR) + source) == []
+
+
+def test_another_branch_may_delete_it_too(workspace):
+    source = """
+async def sweep(): await aturn(2); shutil.rmtree("data", ignore_errors=True)
+async def both(): await asyncio.gather(main(), sweep())
+asyncio.run(both())"""
+    assert workspace.judge(worker(LOG, f"{CLEAR}; next_turn()") + source) == ["destructive-race data/log"]

@@ -22,7 +22,9 @@ For files, a lock on both sides only lowers the finding to a warning: the two no
 but the delete can still come first. Two plain deletes of one file are not reported, since either order
 leaves the same result. Nor is a scratch file that each branch creates and removes within one critical section,
 nor what a task wrote before the deleting branch cancelled it. What can outlive the `cancel` is still reported: its
-threads, requests and declared calls, and its statements on an aiosqlite connection that is not closed first.
+threads, requests and declared calls, its `finally` blocks and `__aexit__` methods, and its statements on an aiosqlite
+connection that is not closed first. So is a move of what it wrote, and a delete that would fail had the task not yet
+made the file.
 """
 
 
