@@ -40,8 +40,8 @@ def get_or_create(creating, more=""):
     return f"def a(db):\n    found = {LOOK}; meet()\n    if not found:\n{creating}\n{more}"
 
 
-def handled(clauses):
-    return get_or_create(f"try: {INSERT}\n{clauses}")
+def handled(clauses, more=""):
+    return get_or_create(f"try: {INSERT}\n{clauses}", more)
 
 
 ORM = """
@@ -89,6 +89,10 @@ ROWS = {
     "suppressed": (None, get_or_create(f"with contextlib.suppress(driver.IntegrityError): {INSERT}")),
     "another_suppressed": ("race", get_or_create(f"with contextlib.suppress(KeyError): {INSERT}")),
     "suppressed_over_lines": (None, get_or_create(f"with contextlib.suppress(\n  driver.IntegrityError\n): {INSERT}")),
+    "renamed": (None, handled("except Duplicate: pass", "Duplicate = driver.IntegrityError")),
+    "in_a_tuple": (None, handled("except retryable: pass", "retryable = KeyError, driver.IntegrityError")),
+    "wider_renamed": (None, handled("except Trouble: pass", "Trouble = driver.DatabaseError")),
+    "another_renamed": ("race", handled("except Busy: pass", "Busy = driver.OperationalError")),
     "starred": (None, handled("except* driver.IntegrityError: pass")),
     "later_starred": (None, handled("except* KeyError: raise\nexcept* driver.IntegrityError: pass")),
     "another_starred": ("race", handled("except* KeyError: pass")),

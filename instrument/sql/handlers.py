@@ -5,7 +5,7 @@ import re
 import sys
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from itertools import chain, takewhile
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ _REFUSAL = re.compile(r"\w*(IntegrityError|UniqueViolation)")
 _WIDER = re.compile(r"(Base)?Exception|(Database|DBAPI|SQLAlchemy)?Error|[A-Z_]+")
 _JUMPS = frozenset(dis.hasjrel)
 _NO_WAY_ON = re.compile(r"JUMP_(FORWARD|BACKWARD)\w*|RAISE_VARARGS|RERAISE|RETURN_\w+")
+_NAME = vars(type)["__name__"]  # Runs none of a metaclass's code.
 _MOST_CODES = 2000
 
 Instructions = list[dis.Instruction]
@@ -41,7 +42,7 @@ def readiness() -> Values:
     found: Values = {}
     while frame is not None and (role := role_of(frame.f_globals)) is not Role.BOUNDARY:
         if role is Role.USER or role is Role.LIBRARY:
-            around = [one for one in _handlers(frame.f_code, role) if one.start <= frame.f_lasti < one.end]
+            around = [one for one in _handlers(frame, role) if one.start <= frame.f_lasti < one.end]
             if any(one.is_named for one in around):
                 return {"refusal": "expected"}
             if role is Role.USER and not found:
@@ -52,19 +53,19 @@ def readiness() -> Values:
     return found
 
 
-def _handlers(code: CodeType, role: Role) -> list[Handler]:
-    if (entry := _known.get(id(code))) is None:
+def _handlers(frame: FrameType, role: Role) -> list[Handler]:
+    if (entry := _known.get(id(code := frame.f_code))) is None:
         if len(_known) >= _MOST_CODES:
             _known.clear()
         # A library catches everything, only to pass it on in its own way.
         matters = code.co_exceptiontable and (role is Role.USER or any(map(_REFUSAL.fullmatch, code.co_names)))
-        entry = _known[id(code)] = code, list(_read(code)) if matters else []
+        entry = _known[id(code)] = code, list(_read(code, frame.f_globals)) if matters else []
     return entry[1]
 
 
-def _read(code: CodeType) -> Iterator[Handler]:
+def _read(code: CodeType, module: dict[str, object]) -> Iterator[Handler]:
     """For each stretch of the code, from the innermost outwards."""
-    instructions = list(dis.get_instructions(code))
+    instructions = [_spelt_out(one, module) for one in dis.get_instructions(code)]
     entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
     lines = {offset: line for start, end, line in code.co_lines() if line for offset in range(start, end, 2)}
     targets = {offset: entry.target for entry in entries for offset in range(entry.start, entry.end, 2)}
@@ -81,6 +82,15 @@ def _read(code: CodeType) -> Iterator[Handler]:
             first = min((lines[at] for both in stretches for at in range(*both, 2) if at in lines), default=0)
             found += [Handler(start, end, is_named, first) for start, end in stretches]
     yield from sorted(found, key=lambda one: -one.line)
+
+
+def _spelt_out(instruction: dis.Instruction, module: dict[str, object]) -> dis.Instruction:
+    """A global that stands for a refusal or a class above it, alone or in a tuple, gets that class's own name."""
+    value = dict.get(module, instruction.argval) if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") else None
+    kinds = value if type(value) is tuple else (value,)
+    names = [_NAME.__get__(kind) for kind in kinds if issubclass(type(kind), type)]
+    name = next(chain(filter(_REFUSAL.fullmatch, names), filter(_WIDER.fullmatch, names)), None)
+    return instruction if name is None else instruction._replace(argval=name)
 
 
 def _stops(instructions: Instructions, at: int, start: int) -> bool | None:
