@@ -93,6 +93,7 @@ ROWS = {
     "in_a_tuple": (None, handled("except retryable: pass", "retryable = KeyError, driver.IntegrityError")),
     "wider_renamed": (None, handled("except Trouble: pass", "Trouble = driver.DatabaseError")),
     "another_renamed": ("race", handled("except Busy: pass", "Busy = driver.OperationalError")),
+    "namesake_renamed": ("race", handled("except Garbled: pass", "from binascii import Error as Garbled")),
     "starred": (None, handled("except* driver.IntegrityError: pass")),
     "later_starred": (None, handled("except* KeyError: raise\nexcept* driver.IntegrityError: pass")),
     "another_starred": ("race", handled("except* KeyError: pass")),

@@ -5,9 +5,9 @@ import re
 import sys
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from itertools import chain, takewhile
+from itertools import takewhile
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agentsan.instrument.scopes import Values
 from agentsan.instrument.sites import Role, role_of
@@ -85,12 +85,18 @@ def _read(code: CodeType, module: dict[str, object]) -> Iterator[Handler]:
 
 
 def _spelt_out(instruction: dis.Instruction, module: dict[str, object]) -> dis.Instruction:
-    """A global that stands for a refusal or a class above it, alone or in a tuple, gets that class's own name."""
+    """A global that stands for a refusal or a class above it, alone or in a tuple, gets the name that is looked for."""
     value = dict.get(module, instruction.argval) if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") else None
-    kinds = value if type(value) is tuple else (value,)
-    names = [_NAME.__get__(kind) for kind in kinds if issubclass(type(kind), type)]
-    name = next(chain(filter(_REFUSAL.fullmatch, names), filter(_WIDER.fullmatch, names)), None)
-    return instruction if name is None else instruction._replace(argval=name)
+    kinds = [one for one in (value if type(value) is tuple else (value,)) if _stops_a_refusal(one)]
+    names = [_NAME.__get__(kind) for kind in kinds]
+    name = next(filter(_REFUSAL.fullmatch, names), "Exception")
+    return instruction._replace(argval=name) if kinds else instruction
+
+
+def _stops_a_refusal(kind: Any) -> bool:
+    if not issubclass(type(kind), type) or not type.__subclasscheck__(BaseException, kind):
+        return False
+    return bool(_REFUSAL.fullmatch(_NAME.__get__(kind))) or any(map(_stops_a_refusal, type.__subclasses__(kind)))
 
 
 def _stops(instructions: Instructions, at: int, start: int) -> bool | None:
