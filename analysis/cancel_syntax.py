@@ -6,7 +6,7 @@ A trace cannot tell. Calls are followed by name alone. A file that is gone, or i
 import ast
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from agentsan.analysis.comments import source_of
@@ -18,7 +18,7 @@ _CANCELLATIONS = {"BaseException", "CancelledError", "get_cancelled_exc_class"}
 _ABSENCES = {"BaseException", "Exception", "OSError", "IOError", "FileNotFoundError"}
 _ALLOWANCES = {
     *("exists", "lexists", "isfile", "is_file", "glob", "iglob", "rglob", "iterdir", "listdir", "scandir", "walk"),
-    *("missing_ok", "ignore_errors", "suppress"),
+    *("access", "missing_ok", "ignore_errors", "suppress"),
 }
 
 
@@ -37,15 +37,18 @@ def functions_in(path: str) -> list[Function]:
         return []
 
 
-def clean_up_of(task: str, own: Sequence[Function], others: Sequence[Function]) -> CleanUp:
-    """The lines are those in `own`. A task whose function is not among these may have run any of them."""
+def clean_up_in(own: Sequence[Function], others: Sequence[Function]) -> CleanUp:
+    """The lines are those in `own`. A function that other code calls too is left out."""
     by_name = defaultdict(list)
     for function in (*own, *others):
         by_name[function.name].append(function)
-    run = _reached({task}, by_name) if task in by_name else set(by_name)
-    blocks = {function: list(_clean_up(function)) for name in run for function in by_name[name]}
-    lines = {line for function in own for statement in blocks.get(function, ()) for line in _lines(statement)}
-    return CleanUp(lines, _reached(_calls(one for block in blocks.values() for one in block), by_name))
+    blocks = {function: list(_clean_up(function)) for function in (*own, *others)}
+    statements = {one for block in blocks.values() for one in block}
+    set_off = _reached(_calls(statements), by_name)
+    guarding = {function.name for function, block in blocks.items() if block}
+    usual = _reached(by_name.keys() - set_off | guarding, by_name, without=statements)
+    lines = {line for function in own for statement in blocks[function] for line in _lines(statement)}
+    return CleanUp(lines, set_off - usual)
 
 
 def follows_a_pause(functions: Sequence[Function], line: int) -> bool:
@@ -75,11 +78,11 @@ def _around(functions: Sequence[Function], line: int) -> Function | None:
     return max((one for one in functions if line in _lines(one)), key=lambda one: one.lineno, default=None)
 
 
-def _own(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+def _own(roots: Iterable[ast.AST], without: Container[ast.AST] = ()) -> Iterator[ast.AST]:
     """All their nodes, but for the functions that are defined within."""
     waiting = list(roots)
     while waiting:
-        if not isinstance(node := waiting.pop(), Function | ast.Lambda):
+        if not isinstance(node := waiting.pop(), Function | ast.Lambda) and node not in without:
             yield node
             waiting += ast.iter_child_nodes(node)
 
@@ -88,17 +91,16 @@ def _names(nodes: Iterable[ast.AST]) -> set[str]:
     return {name for node in nodes for field in ("id", "attr", "arg") if (name := getattr(node, field, None))}
 
 
-def _calls(statements: Iterable[ast.stmt]) -> set[str]:
-    nodes = list(_own(statements))
-    implied = {"__aexit__"} if any(isinstance(node, ast.AsyncWith) for node in nodes) else set()
-    return _names(node.func for node in nodes if isinstance(node, ast.Call)) | implied
+def _calls(statements: Iterable[ast.stmt], without: Container[ast.AST] = ()) -> set[str]:
+    return _names(node.func for node in _own(statements, without) if isinstance(node, ast.Call))
 
 
-def _reached(names: set[str], by_name: dict[str, list[Function]]) -> set[str]:
+def _reached(names: set[str], by_name: dict[str, list[Function]], without: Container[ast.AST] = ()) -> set[str]:
     found: set[str] = set()
     while names:
         found |= names
-        names = _calls(one for name in names for function in by_name.get(name, ()) for one in function.body) - found
+        bodies = (one for name in names for function in by_name.get(name, ()) for one in function.body)
+        names = _calls(bodies, without) - found
     return found
 
 

@@ -113,6 +113,9 @@ class Session:
 async def session():
     try: yield
     finally: wind_up()
+async def guarded():
+    try: await asyncio.sleep(0)
+    finally: Path("data/log").write_text("x")
 async def work():
 WORK
     next_turn(); await asyncio.sleep(60)
@@ -144,6 +147,8 @@ CLEAN_UPS = {
     "context-manager": (f"async with session(): {PAUSE}", True),
     "handler-of-errors": (f"try: {PAUSE}; 1 / 0\nexcept Exception: {LOG}", False),
     "clean-up-of-other-code": (f"{PAUSE}; wind_up()", False),
+    "helper-of-both": (f"try: {PAUSE}; log_it()\nfinally: False and log_it()", False),
+    "reached-by-no-name": ("await globals()['guarded']()", True),
     "no-pause-inside": (f"{PAUSE}\ntry: pass\nfinally: {LOG}", False),
     "body-of-the-try": (f"try: {PAUSE}; {LOG}\nfinally: pass", False),
 }
@@ -164,6 +169,7 @@ DELETES = {
     "missing-ok": (LATE, "Path('data/log').unlink(\n    missing_ok=True)", False),
     "looked-for": (LATE, f"if os.path.exists('data/log'):\n    {REMOVE}", False),
     "looked-for-at-the-end": (LATE, f"try: pass\nfinally:\n    if Path('data/log').is_file(): {REMOVE}", False),
+    "accessible": (LATE, f"if os.access('data/log', os.F_OK): {REMOVE}", False),
     "early-return": (LATE, f"if not os.path.exists('data/log'): return\n{REMOVE}", False),
     "handled": (LATE, f"try: {REMOVE}\nexcept FileNotFoundError: pass", False),
     "suppressed": (LATE, f"with contextlib.suppress(OSError): {REMOVE}", False),
