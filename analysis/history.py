@@ -55,7 +55,7 @@ class History:
         self.stopped = StoppedTasks(events.of(Note), self.order, lineage)
         self.set_ups = SetUps(events, self.order, lineage)
         self.arenas += [arenas.as_cwd_arena(relative, direct) for relative, direct in places if direct]
-        self.arenas += [holding.arena() for holding in held]
+        self.arenas += [arena for holding in held for arena in holding.arenas(self.order, lineage.scopes)]
 
 
 def _sorted_out(accesses: Sequence[Access]) -> tuple[dict[str, list[Access]], list[Access]]:

@@ -1,6 +1,7 @@
 """Sets what is done to the file of a database or of a checkout, as a whole, against the work that goes on inside it."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from agentsan.analysis.arenas import Arena, Reach, by_id, near
 from agentsan.analysis.events import Access
 from agentsan.analysis.holders import Holders
+from agentsan.analysis.order import Order
 from agentsan.analysis.scopes import Scopes
 from agentsan.analysis.scratch_files import is_scratch
 from agentsan.model import patterns
@@ -26,9 +28,17 @@ class Holding(NamedTuple):
     threats: list[Access]  # They delete, replace or copy the file. All are to one resource.
     work: list[Access]
 
-    def arena(self) -> Arena:
-        """The work counts as accesses to the file. Those are copies, so call this once the work has its stamps."""
-        return Arena(self.threats[0].resource, Reach.BELOW, self.threats, list(map(self._on_file, self.work)))
+    def arenas(self, order: Order, scopes: Scopes) -> Iterator[Arena]:
+        """The work counts as accesses to the file."""
+        if threats := [one for one in self.threats if not self._was_handed_on(one, order, scopes)]:
+            yield Arena(threats[0].resource, Reach.BELOW, threats, list(map(self._on_file, self.work)))
+
+    def _was_handed_on(self, threat: Access, order: Order, scopes: Scopes) -> bool:
+        """Whether a call that declares a write had another strand make a change for it, while it lasted."""
+        if threat.mode is not Mode.WRITE or not _is_declared(threat) or (end := scopes[threat.scope].exit) is None:
+            return False
+        first, last = (bisect_left(self.work, at, key=by_id) for at in (threat.scope, end.id))
+        return any(one.mode is not Mode.READ and order.ordered(one, threat) for one in self.work[first:last])
 
     def _on_file(self, access: Access) -> Access:
         mode = Mode.READ if access.mode is Mode.READ else Mode.WRITE

@@ -82,6 +82,16 @@ HARMLESS = {
 @agentsan.tool(reads=["data/app.db"])
 def describe(): sql("PRAGMA table_info(users)")
 one_then_other(rename, describe)""",
+    "upkeep": """
+def tool(text): return agentsan.tool(writes=["data/app.db"])(lambda: sql(text))
+texts = "CREATE TABLE IF NOT EXISTS notes (text)", "CREATE UNIQUE INDEX IF NOT EXISTS ids ON users (id)", "VACUUM"
+together(rename, *map(tool, texts))""",
+    "change-by-a-standing-writer": """
+orders = queue.Queue()
+def writer(): done = orders.get(); rename(2); done.set()
+@agentsan.tool(writes=["data/app.db"])
+def save(): orders.put(done := threading.Event()); done.wait()
+together(writer, save, look)""",
     "call-with-nothing-to-do": """
 @agentsan.tool(writes=["data/app.db"])
 def save(key): key and rename(key)
@@ -208,7 +218,7 @@ together(lambda: name(1, "x"), lambda: name({second}, "y"))"""
     assert workspace.judge(SUPPORT + source) == expected
 
 
-@pytest.mark.parametrize("declared", ["data", "data/*", "data/**"])
+@pytest.mark.parametrize("declared", ["data", "data/*", "data/**", "data/app.*"])
 def test_a_tool_that_declares_a_folder_may_write_more_there_than_its_database(workspace, declared):
     source = f"together(*[agentsan.tool(writes=[{declared!r}])(look)] * 2)"
     assert workspace.judge(SUPPORT + source) == [f"race {declared}"]

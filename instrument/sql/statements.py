@@ -24,6 +24,7 @@ _MODES = {
 }
 _CONTROL = ("begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release", "lock")
 _DEFINITION = re.compile(r"create (\w+ )?table |create unique index |set (local )?transaction ", re.IGNORECASE)
+_UPKEEP = re.compile(r"create (\w+ ){1,2}if not exists |vacuum|analyze|pragma (wal_checkpoint|optimize)", re.IGNORECASE)
 _CERTAIN_INSERT = re.compile(r"insert into (?!.* on conflict ).* values .*returning .*", re.IGNORECASE)
 _ASKED = "asked"  # Where and when, for a statement that may wait for a lock and has no access to say so.
 _OPAQUE = ("call", "do", "copy", "execute")
@@ -53,6 +54,8 @@ class Connection:
             return []
         call = []
         for template in templates_in(sql, self.dialect):
+            if scope.declaring and self.dialect == "sqlite" and _UPKEEP.match(template.text):
+                _note_file(scope, self.database)
             if template.verb in _OPAQUE:
                 log.blind_spot(f"what a SQL {template.verb.upper()} statement touches")
             elif template.verb == "attach":
@@ -121,9 +124,14 @@ def _described(template: Template, rows: list[Any] | None) -> Values:
     return {"text": template.text, "rows": found, "labels": labels}
 
 
+def _note_file(scope: Scope, path: str) -> None:
+    """A tool may have declared it. A folder above, or a glob that takes in other kinds of file, holds more."""
+    scope.note_access(FILE + path, unseen=f"{FILE}{os.path.splitext(path)[0]}.another kind")
+
+
 def _note_use(scope: Scope, path: str, table: str) -> None:
-    """A tool may have declared the file, or the table by a relative path. A folder above holds more than is seen."""
-    scope.note_access(FILE + path, unseen=f"{FILE}{os.path.dirname(path)}/any other file")
+    """A tool may have declared the file, or the table by a relative path."""
+    _note_file(scope, path)
     parts = path.split("/")
     for start in range(2, len(parts)):
         scope.note_access(services.SQL + "/".join([*parts[start:], table]))
