@@ -7,17 +7,18 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from agentsan.instrument.memory.values import name_of_class
 from agentsan.instrument.scopes import Values
 from agentsan.instrument.sites import Role, role_of
+from agentsan.instrument.sql.values import is_a
 
 _REFUSAL = re.compile(r"\w*(IntegrityError|UniqueViolation)")
 #: The classes above those, and a constant, which may hold any.
 _WIDER = re.compile(r"(Base)?Exception|(Database|DBAPI|SQLAlchemy)?Error|[A-Z_]+")
 _JUMPS = frozenset(dis.hasjrel)
 _NO_WAY_ON = re.compile(r"JUMP_(FORWARD|BACKWARD)\w*|RAISE_VARARGS|RERAISE|RETURN_\w+")
-_NAME = vars(type)["__name__"]  # Runs none of a metaclass's code.
 _MOST_CODES = 2000
 
 Instructions = list[dis.Instruction]
@@ -86,17 +87,18 @@ def _read(code: CodeType, module: dict[str, object]) -> Iterator[Handler]:
 
 def _spelt_out(instruction: dis.Instruction, module: dict[str, object]) -> dis.Instruction:
     """A global that stands for a refusal or a class above it, alone or in a tuple, gets the name that is looked for."""
-    value = dict.get(module, instruction.argval) if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") else None
+    if instruction.opname not in ("LOAD_GLOBAL", "LOAD_NAME"):
+        return instruction
+    value = dict.get(module, instruction.argval)
     kinds = [one for one in (value if type(value) is tuple else (value,)) if _stops_a_refusal(one)]
-    names = [_NAME.__get__(kind) for kind in kinds]
-    name = next(filter(_REFUSAL.fullmatch, names), "Exception")
+    name = next(filter(_REFUSAL.fullmatch, map(name_of_class, kinds)), "Exception")
     return instruction._replace(argval=name) if kinds else instruction
 
 
-def _stops_a_refusal(kind: Any) -> bool:
-    if not issubclass(type(kind), type) or not type.__subclasscheck__(BaseException, kind):
+def _stops_a_refusal(kind: object) -> bool:
+    if not is_a(kind, type) or not type.__subclasscheck__(BaseException, kind):
         return False
-    return bool(_REFUSAL.fullmatch(_NAME.__get__(kind))) or any(map(_stops_a_refusal, type.__subclasses__(kind)))
+    return bool(_REFUSAL.fullmatch(name_of_class(kind))) or any(map(_stops_a_refusal, type.__subclasses__(kind)))
 
 
 def _stops(instructions: Instructions, at: int, start: int) -> bool | None:
