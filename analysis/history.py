@@ -37,7 +37,7 @@ class History:
         traits = reduce(or_, {access.traits for access in notable}, 0)
         self.arenas = [arena for _, own in spaces for arena in arenas.arenas_of(own, traits)]
         reaches_inside = lineage.holders.databases or traits & (Trait.WIDE | Trait.GLOB)
-        held = list(holder_arenas.holdings(by_resource, lineage.holders, lineage.scopes)) if reaches_inside else []
+        held = list(holder_arenas.holdings(by_resource, lineage.holders)) if reaches_inside else []
         self.nested = sorted(lock_graph.on_cycles(events.of(Acquire)), key=arenas.by_id)
 
         sides = [arena.left for arena in self.arenas]

@@ -12,7 +12,7 @@ from agentsan.analysis.arenas import Arena, Reach, by_id, near
 from agentsan.analysis.events import Access
 from agentsan.analysis.holders import Holders
 from agentsan.analysis.order import Order
-from agentsan.analysis.scopes import Scopes
+from agentsan.analysis.scopes import Scope, Scopes
 from agentsan.analysis.scratch_files import is_scratch
 from agentsan.model import patterns
 from agentsan.model.events import TRACED, Mode, Trait
@@ -30,22 +30,35 @@ class Holding(NamedTuple):
 
     def arenas(self, order: Order, scopes: Scopes) -> Iterator[Arena]:
         """The work counts as accesses to the file."""
-        if threats := [one for one in self.threats if not self._was_handed_on(one, order, scopes)]:
+        answered = set(self._answered(order, scopes))
+        if threats := [one for one in self.threats if one not in answered]:
             yield Arena(threats[0].resource, Reach.BELOW, threats, list(map(self._on_file, self.work)))
 
-    def _was_handed_on(self, threat: Access, order: Order, scopes: Scopes) -> bool:
-        """Whether a call that declares a write had another strand make a change for it, while it lasted."""
-        if threat.mode is not Mode.WRITE or not _is_declared(threat) or (end := scopes[threat.scope].exit) is None:
-            return False
-        first, last = (bisect_left(self.work, at, key=by_id) for at in (threat.scope, end.id))
-        return any(one.mode is not Mode.READ and order.ordered(one, threat) for one in self.work[first:last])
+    def _answered(self, order: Order, scopes: Scopes) -> Iterator[Access]:
+        """The declared writes that the work explains. Their calls ran no statement on rows themselves.
+
+        If another call of the tool did, such a one had nothing to do. Or it had another strand make the change.
+        """
+        writes = [one for one in self.threats if one.mode is Mode.WRITE and _is_declared(one)]
+        used = {one.scope for one in self.work} if writes else ()
+        seen = {scope.name for one in used for scope in scopes[one].upwards()}
+        for write in writes:
+            call = scopes[write.scope]
+            if call.name in seen or any(order.ordered(one, write) for one in self._changes_during(call)):
+                yield write
+
+    def _changes_during(self, call: Scope) -> list[Access]:
+        if call.exit is None:
+            return []
+        first, last = (bisect_left(self.work, at, key=by_id) for at in (call.id, call.exit.id))
+        return [one for one in self.work[first:last] if one.mode is not Mode.READ]
 
     def _on_file(self, access: Access) -> Access:
         mode = Mode.READ if access.mode is Mode.READ else Mode.WRITE
         return replace(access, mode=mode, resource=self.file, traits=access.traits & Trait.DECLARED, pattern="")
 
 
-def holdings(by_resource: dict[str, list[Access]], holders: Holders, scopes: Scopes) -> Iterator[Holding]:
+def holdings(by_resource: dict[str, list[Access]], holders: Holders) -> Iterator[Holding]:
     inside: dict[str, list[Access]] = defaultdict(list)
     for resource, accesses in by_resource.items():
         if resource.startswith((SQL, GIT)) and (file := holders.file(resource)):
@@ -57,9 +70,7 @@ def holdings(by_resource: dict[str, list[Access]], holders: Holders, scopes: Sco
         if work and not _is_scratch(own := by_resource.get(file, []), work):
             database = holders.database(work[0].resource)
             above = (removals.get(name) for name in (*ancestors(file), *globs[file]))
-            direct = [one for one in own if not _is_declared(one) and _disturbs(one, database)]
-            direct += _declared_changes(list(filter(_is_declared, own)), work, scopes)
-            for threats in filter(None, (sorted(direct, key=by_id), *above)):
+            for threats in filter(None, ([one for one in own if _disturbs(one, database)], *above)):
                 yield Holding(file, threats, work)
 
 
@@ -94,18 +105,9 @@ def _is_declared(access: Access) -> bool:
     return bool(access.traits & Trait.DECLARED) and access.site.library_symbol != TRACED
 
 
-def _declared_changes(declared: list[Access], work: list[Access], scopes: Scopes) -> list[Access]:
-    """These calls ran no statement on rows. If another call of the tool did, such a one had nothing to do."""
-    used = {one.scope for one in work} if declared else ()
-    seen = {scope.name for one in used for scope in scopes[one].upwards()}
-    return [
-        one
-        for one in declared
-        if one.mode is Mode.DELETE or (one.mode is Mode.WRITE and scopes[one.scope].name not in seen)
-    ]
-
-
 def _disturbs(access: Access, database: str | None) -> bool:
+    if _is_declared(access):
+        return access.mode in (Mode.WRITE, Mode.DELETE)
     copies = _COPIER.fullmatch(access.site.via) is not None
     if access.mode is Mode.READ:  # SQLite lets nobody commit while the one who copies has its lock.
         return copies and not any(lock in (database, f"{database}/read lock") for lock, _, _ in access.grips)
