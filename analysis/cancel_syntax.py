@@ -39,10 +39,10 @@ def functions_in(path: str) -> list[Function]:
 
 def clean_up_in(own: Sequence[Function], others: Sequence[Function]) -> CleanUp:
     """The lines are those in `own`. A function that other code calls too is left out."""
+    blocks = {function: list(_clean_up(function)) for function in {*own, *others}}  # The two are often one file's.
     by_name = defaultdict(list)
-    for function in (*own, *others):
+    for function in blocks:
         by_name[function.name].append(function)
-    blocks = {function: list(_clean_up(function)) for function in (*own, *others)}
     statements = {one for block in blocks.values() for one in block}
     set_off = _reached(_calls(statements), by_name)
     guarding = {function.name for function, block in blocks.items() if block}

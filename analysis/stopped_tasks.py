@@ -68,9 +68,9 @@ class StoppedTasks:
         at, before = bisect_left(deletes, use.id, key=by_id), self._order.before
         if at and not before(deletes[at - 1], use):
             return False
-        return all(
-            before(cancel, one) and before(end, one) and not self._needs(one, use) for one in deletes[at : at + 1]
-        )
+        if at == len(deletes):
+            return True
+        return before(cancel, deletes[at]) and before(end, deletes[at]) and not self._needs(deletes[at], use)
 
     def _needs(self, delete: Access, use: Access) -> bool:
         """Whether the delete would fail, or move something else, had the task been cancelled before this use."""
