@@ -136,6 +136,7 @@ def install(*, children: bool = False) -> None:
     when_imported("anyio._core._synchronization", later("order.anyio_backend", "observe_common"))
     when_imported("anyio.streams.memory", later("order.anyio_backend", "observe_streams"))
     when_imported("socket", connections.observe_sockets)
+    when_imported("asyncio.selector_events", connections.observe_selector_loops)
     when_imported("ssl", connections.observe_tls)
     when_imported("socketserver", connections.observe_servers)
     when_imported("http.server", connections.observe_http_servers)

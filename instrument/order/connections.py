@@ -116,6 +116,22 @@ def observe_sockets(socket: Any) -> None:
     observe(socket, "socketpair", after=_paired)
 
 
+def observe_selector_loops(module: Any) -> None:
+    """A loop's sockets for waking itself are used after each job in a thread, so they are spared the hooks."""
+    socket, built_in = module.socket.socket, module.socket._socket.socket
+    if getattr(socket, "__bases__", ()) != (built_in,):  # Another library has put its own in its place.
+        return
+    plain = {name: getattr(built_in, name) for name in ("send", "recv")}
+    twin = type(socket.__name__, (socket,), {**plain, "__slots__": (), "__module__": socket.__module__})
+
+    def made(args: Args, result: object, note: object) -> None:
+        for end in (args[0]._ssock, args[0]._csock):
+            if type(end) is socket:
+                end.__class__ = twin
+
+    observe(module.BaseSelectorEventLoop, "_make_self_pipe", after=made)
+
+
 def observe_tls(ssl: Any) -> None:
     _observe(ssl.SSLSocket, ("send",), ("read",), lambda sock: sock, _reading_socket)
 

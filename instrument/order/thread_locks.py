@@ -16,7 +16,7 @@ from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.order import locks
-from agentsan.instrument.patching import Args, Kwargs, as_builtin, guarded, hide_frame, observe, observed
+from agentsan.instrument.patching import Args, Function, Kwargs, as_builtin, guarded, hide_frame, observe, observed
 
 BUILT_IN = (_thread.LockType, _thread.RLock)
 
@@ -223,10 +223,34 @@ def _semaphore_made(args: Args, result: object, note: object) -> None:
         locks.semaphore_made(args, result, note)
 
 
+def _sparing_real_locks(plain: Function, watched: Function) -> Function:
+    """Each future, event and semaphore has a condition on a real lock, where the hooks would find nothing to do."""
+
+    @functools.wraps(plain)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        try:
+            call = watched if args and type(type(getattr(args[0], "_lock", None))) is _Twin else plain
+            return call(*args, **kwargs) if kwargs else call(*args)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            del args, kwargs
+
+    return method
+
+
+def _observe_condition(condition: type) -> None:
+    plain = {name: getattr(condition, name) for name in ("notify", "notify_all", "wait")}
+    locks.observe_condition(condition, lambda one: state_of(one._lock))
+    for name, method in plain.items():
+        setattr(condition, name, _sparing_real_locks(method, getattr(condition, name)))
+
+
 def install() -> None:
     for name in ("Lock", "RLock"):
         setattr(threading, name, _factory(getattr(threading, name), name))
-    locks.observe_condition(threading.Condition, lambda condition: state_of(condition._lock))
+    _observe_condition(threading.Condition)
     observe(threading.Semaphore, "__init__", after=_semaphore_made)
     observe(threading.Semaphore, "acquire", locks.asking, locks.semaphore_taken)
     observe(threading.Semaphore, "__enter__", locks.asking, locks.semaphore_taken)
