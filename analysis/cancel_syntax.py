@@ -37,18 +37,27 @@ def functions_in(path: str) -> list[Function]:
         return []
 
 
-def clean_up_in(own: Sequence[Function], others: Sequence[Function]) -> CleanUp:
-    """The lines are those in `own`. A function that other code calls too is left out."""
+def clean_up_in(own: Sequence[Function], others: Sequence[Function], task: str) -> CleanUp:
+    """The lines are those in `own`. A function counts if the task calls it only to clean up, or if all code does."""
     blocks = {function: list(_clean_up(function)) for function in {*own, *others}}  # The two are often one file's.
     by_name = defaultdict(list)
     for function in blocks:
         by_name[function.name].append(function)
     statements = {one for block in blocks.values() for one in block}
-    set_off = _reached(_calls(statements), by_name)
-    guarding = {function.name for function, block in blocks.items() if block}
-    usual = _reached(by_name.keys() - set_off | guarding, by_name, without=statements)
+    handed_on = _handed_on((one for function in blocks for one in function.body), without=statements)
+
+    def set_off_in(names: Iterable[str]) -> set[str]:
+        functions = (function for name in names for function in by_name.get(name, ()))
+        return _reached(_calls(one for function in functions for one in blocks[function]), by_name)
+
+    def usual(names: set[str]) -> set[str]:
+        return _reached(names | handed_on, by_name, without=statements)
+
+    by_any = set_off_in(by_name)
+    by_any -= usual(by_name.keys() - by_any | {function.name for function, block in blocks.items() if block})
+    by_task = set_off_in(_reached({task}, by_name)) - usual({task})
     lines = {line for function in own for statement in blocks[function] for line in _lines(statement)}
-    return CleanUp(lines, set_off - usual)
+    return CleanUp(lines, by_any | by_task)
 
 
 def follows_a_pause(functions: Sequence[Function], line: int) -> bool:
@@ -92,7 +101,15 @@ def _names(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 def _calls(statements: Iterable[ast.stmt], without: Container[ast.AST] = ()) -> set[str]:
-    return _names(node.func for node in _own(statements, without) if isinstance(node, ast.Call))
+    nodes = list(_own(statements, without))
+    implied = {"__aexit__"} if any(isinstance(node, ast.AsyncWith) for node in nodes) else set()
+    return _names(node.func for node in nodes if isinstance(node, ast.Call)) | implied
+
+
+def _handed_on(statements: Iterable[ast.stmt], without: Container[ast.AST]) -> set[str]:
+    """What is passed as an argument, and so may be called by any name."""
+    calls = [node for node in _own(statements, without) if isinstance(node, ast.Call)]
+    return _names(one for call in calls for one in (*call.args, *(keyword.value for keyword in call.keywords)))
 
 
 def _reached(names: set[str], by_name: dict[str, list[Function]], without: Container[ast.AST] = ()) -> set[str]:

@@ -35,7 +35,7 @@ class StoppedTasks:
         read = cache(lambda file: cancel_syntax.functions_in(os.path.join(lineage.workspace, file)))
         self._follows_a_pause = cache(lambda site: cancel_syntax.follows_a_pause(read(site.file), site.line))
         self._expects_a_file = cache(lambda site: cancel_syntax.expects_a_file(read(site.file), site.line))
-        self._clean_up = cache(lambda file, other: cancel_syntax.clean_up_in(read(file), read(other)))
+        self._clean_up = cache(lambda file, other, task: cancel_syntax.clean_up_in(read(file), read(other), task))
 
     def still_open(self, uses: list[Access], deletes: Sequence[Access]) -> list[Access]:
         """The uses that one of the deletes may yet meet."""
@@ -80,7 +80,8 @@ class StoppedTasks:
         return bool(makes_it and self._follows_a_pause(use.site) and self._expects_a_file(delete.site))
 
     def _cleans_up(self, use: Access, task: int) -> bool:
-        lines, calls = self._clean_up(use.site.file, self._lineage.starts[task].site.file)
+        start = self._lineage.starts[task]
+        lines, calls = self._clean_up(use.site.file, start.site.file, start.name)
         return use.site.line in lines or use.site.symbol.rpartition(".")[2] in calls
 
     def _can_be_over(self, use: Access) -> bool:

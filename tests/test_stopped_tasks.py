@@ -159,6 +159,28 @@ def test_a_cancel_at_another_moment_would_set_off_its_clean_up(workspace, work, 
     assert is_reported(workspace, work) == expected
 
 
+OTHER_CODE = {
+    "calls-the-same-helper": ("def begin(): log_it()", f"try: {PAUSE}\nfinally: log_it()", True),
+    "calls-a-namesake-of-what-aexit-calls": (
+        "class Log(Session):\n    async def __aexit__(self, *error): self.close()\n"
+        f"    def close(self): {LOG}\ndef tidy(file): file.close()",
+        f"async with Log(): {PAUSE}",
+        True,
+    ),
+    "cleans-up-with-the-tasks-callback": (
+        "async def later(callback): await asyncio.sleep(0); callback()",
+        "await later(wind_up)",
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize(("other", "work", "expected"), OTHER_CODE.values(), ids=OTHER_CODE)
+def test_what_other_code_calls_does_not_decide_what_is_clean_up(workspace, other, work, expected):
+    found = workspace.judge(f"{worker(work, CLEAR)}\n{other}\nasyncio.run(main())")
+    assert found == ["destructive-race data/log"] * expected
+
+
 DELETES = {
     "strict": (LATE, REMOVE, True),
     "after-another-test": (LATE, f"if number: {REMOVE}", True),
