@@ -55,7 +55,10 @@ class History:
         self.stopped = StoppedTasks(events.of(Note), self.order, lineage)
         self.set_ups = SetUps(events, self.order, lineage)
         self.arenas += [arenas.as_cwd_arena(relative, direct) for relative, direct in places if direct]
-        self.arenas += [arena for holding in held for arena in holding.arenas(self.order, lineage.scopes)]
+        if answered := {write for holding in held for write in holding.answered(self.order, lineage.scopes)}:
+            left_over = (arena.without(answered) for arena in self.arenas)
+            self.arenas = [arena for arena in left_over if arena.left and arena.right]
+        self.arenas += [arena for holding in held for arena in holding.arenas(answered)]
 
 
 def _sorted_out(accesses: Sequence[Access]) -> tuple[dict[str, list[Access]], list[Access]]:

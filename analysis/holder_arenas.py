@@ -16,7 +16,7 @@ from agentsan.analysis.scopes import Scope, Scopes
 from agentsan.analysis.scratch_files import is_scratch
 from agentsan.model import patterns
 from agentsan.model.events import TRACED, Mode, Trait
-from agentsan.model.resources import GIT, ancestors, is_file
+from agentsan.model.resources import GIT, ancestors, another_kind, is_file
 from agentsan.model.services import SQL
 
 #: Any other opening of a database may be SQLite's own, in a program that is traced, or a look at its header.
@@ -28,13 +28,13 @@ class Holding(NamedTuple):
     threats: list[Access]  # They delete, replace or copy the file. All are to one resource.
     work: list[Access]
 
-    def arenas(self, order: Order, scopes: Scopes) -> Iterator[Arena]:
+    def arenas(self, answered: set[Access]) -> Iterator[Arena]:
         """The work counts as accesses to the file."""
-        answered = set(self._answered(order, scopes))
-        if threats := [one for one in self.threats if one not in answered]:
+        threats = [one for one in self.threats if one not in answered and not _is_vague(one)]
+        if threats:
             yield Arena(threats[0].resource, Reach.BELOW, threats, list(map(self._on_file, self.work)))
 
-    def _answered(self, order: Order, scopes: Scopes) -> Iterator[Access]:
+    def answered(self, order: Order, scopes: Scopes) -> Iterator[Access]:
         """The declared writes that the work explains. Their calls ran no statement on rows themselves.
 
         If another call of the tool did, such a one had nothing to do. Or it had another strand make the change.
@@ -63,30 +63,41 @@ def holdings(by_resource: dict[str, list[Access]], holders: Holders) -> Iterator
     for resource, accesses in by_resource.items():
         if resource.startswith((SQL, GIT)) and (file := holders.file(resource)):
             inside[file] += [one for one in accesses if one.mode is not Mode.EFFECT]
-    removals = _removals(by_resource) if inside else {}
-    globs = _globs_over(sorted(inside), removals)
+    sweeping = _sweeping(by_resource) if inside else {}
+    globs = _globs_over(sorted(inside), sweeping)
     for file, work in inside.items():
         work.sort(key=by_id)
         if work and not _is_scratch(own := by_resource.get(file, []), work):
             database = holders.database(work[0].resource)
-            above = (removals.get(name) for name in (*ancestors(file), *globs[file]))
+            above = (_meant_for(file, sweeping.get(name, [])) for name in (*ancestors(file), *globs[file]))
             for threats in filter(None, ([one for one in own if _disturbs(one, database)], *above)):
                 yield Holding(file, threats, work)
 
 
-def _removals(by_resource: dict[str, list[Access]]) -> dict[str, list[Access]]:
-    """By folder or glob."""
+def _sweeping(by_resource: dict[str, list[Access]]) -> dict[str, list[Access]]:
+    """By folder or glob: its deletes, and its declared writes."""
     found = defaultdict(list)
     for resource in filter(is_file, by_resource):
         for access in by_resource[resource]:
-            if access.traits & (Trait.WIDE | Trait.GLOB) and access.mode is Mode.DELETE:
+            if access.traits & (Trait.WIDE | Trait.GLOB) and (access.mode is Mode.DELETE or _is_vague(access)):
                 found[resource].append(access)
     return found
 
 
-def _globs_over(files: list[str], removals: dict[str, list[Access]]) -> dict[str, list[str]]:
+def _is_vague(access: Access) -> bool:
+    """A tool's write of a glob. Statements can answer it, but it may well mean some other file than theirs."""
+    return access.mode is Mode.WRITE and bool(access.traits & Trait.GLOB) and _is_declared(access)
+
+
+def _meant_for(file: str, sweeping: list[Access]) -> list[Access]:
+    """A glob that takes in other kinds of file is not answered by a database's statements."""
+    other = another_kind(file)
+    return [one for one in sweeping if not (_is_vague(one) and patterns.covers(one.resource, other))]
+
+
+def _globs_over(files: list[str], sweeping: dict[str, list[Access]]) -> dict[str, list[str]]:
     found = defaultdict(list)
-    for glob in (name for name, accesses in removals.items() if accesses[0].traits & Trait.GLOB):
+    for glob in (name for name, accesses in sweeping.items() if accesses[0].traits & Trait.GLOB):
         for file in near(glob, files):
             if patterns.covers(glob, file):
                 found[file].append(glob)

@@ -43,7 +43,7 @@ from_callers_line = functools.partial(_relayed, None)
 
 
 def observed_from_callers_line(
-    call: Function, before: Before | None, after: After, failed: After | None, may_warn: MayWarn = None
+    call: Function, before: Before | None, after: After | None, failed: After | None, may_warn: MayWarn = None
 ) -> Function:
     wrapper = observed(functools.partial(_relayed, may_warn, call), before, after, failed)
     return functools.update_wrapper(wrapper, call)

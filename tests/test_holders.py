@@ -18,6 +18,7 @@ def fill(db):
     sql("INSERT INTO users VALUES (1, 'a'), (2, 'b')", db=db)
 def rename(key=1): sql("UPDATE users SET name = 'c' WHERE id = ?", key)
 def look(): sql("SELECT name FROM users WHERE id = 1")
+def back_up(source, target): sqlite3.connect(source).backup(sqlite3.connect(target))
 def shell(line): subprocess.run(line, shell=True, check=True, capture_output=True)
 def one_then_other(first, second):
     if SAFE: first(); second()
@@ -37,6 +38,13 @@ DISTURBED = {
     "folder-removed": (GONE, "one_then_other(lambda: (look(), rename(), rename(2)), lambda: shutil.rmtree('data'))"),
     "removed-by-a-command": (GONE, "one_then_other(rename, lambda: shell('rm -rf data'))"),
     "restored": (RACE, "one_then_other(rename, lambda: shutil.copy('old.db', 'data/app.db'))"),
+    "restored-by-sqlite": (RACE, "one_then_other(rename, lambda: back_up('old.db', 'data/app.db'))"),
+    "backed-up-to-one-file": ("race b.db", "one_then_other(*[lambda: back_up('data/app.db', 'b.db')] * 2)"),
+    "calls-with-other-files-to-write": (
+        "race data/*",
+        "save = agentsan.tool(writes=['data/*'])(lambda key: key and rename(key))\n"
+        "save(1); one_then_other(lambda: save(0), lambda: save(0))",
+    ),
     "replaced": (RACE, "one_then_other(rename, lambda: os.replace('old.db', 'data/app.db'))"),
     "copied": (RACE, "one_then_other(rename, lambda: shutil.copytree('data', 'backup'))"),
     "copied-by-a-command": (RACE, "one_then_other(rename, lambda: shell('cp data/app.db backup.db'))"),
@@ -77,7 +85,7 @@ HARMLESS = {
     "header": "one_then_other(rename, lambda: open('data/app.db', 'rb').read(16))",
     "touch": "one_then_other(rename, Path('data/app.db').touch)",
     "another-file": "one_then_other(rename, lambda: os.remove('old.db'))",
-    "backup-by-sqlite": "one_then_other(rename, lambda: sqlite3.connect('data/app.db').backup(sqlite3.connect('b.db')))",
+    "backup-by-sqlite": "one_then_other(rename, lambda: back_up('data/app.db', 'b.db'))",
     "tool-that-reads-the-schema": """
 @agentsan.tool(reads=["data/app.db"])
 def describe(): sql("PRAGMA table_info(users)")
@@ -96,6 +104,22 @@ together(writer, save, look)""",
 @agentsan.tool(writes=["data/app.db"])
 def save(key): key and rename(key)
 one_then_other(lambda: save(1), lambda: save(0))""",
+    **{
+        f"calls-with-nothing-to-do-{name}": f"""
+@agentsan.tool(writes=["data/{name}"])
+def save(key): key and rename(key)
+together(lambda: save(1), lambda: save(0), lambda: save(0))"""
+        for name in ("app.db", "app.db*")
+    },
+    "changes-by-a-standing-writer": """
+orders = queue.Queue()
+def writer():
+    for key in (1, 2): done = orders.get(); rename(key); done.set()
+@agentsan.tool(writes=["data/app.db"])
+def save(): orders.put(done := threading.Event()); done.wait()
+together(writer, save, save)""",
+    "backups-to-files-of-their-own": "for_each(lambda key: back_up('data/app.db', f'{key}.db'))",
+    "backups-to-memory": "for_each(lambda key: back_up('data/app.db', ':memory:'))",
     "database-of-a-pools-thread": """
 def job(_): name = f"w-{threading.get_ident()}.db"; fill(name); os.remove(name)
 with futures.ThreadPoolExecutor(2) as pool: list(pool.map(job, range(6)))""",

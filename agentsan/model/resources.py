@@ -36,6 +36,11 @@ def basename(resource: str) -> str:
     return resource.rpartition("/")[2]
 
 
+def another_kind(file: str) -> str:
+    """A neighbour of the same stem. A glob that covers it takes in more than files of this one's kind."""
+    return re.sub(r"(?<=[^/])(\.[^./]*)?\Z", ".another kind", file, count=1)
+
+
 def looks_like_lock(path: str) -> bool:
     """A hint only: `uv.lock` is data. A file counts as a lock when it is also used as one."""
     name = basename(path).lower()

@@ -16,12 +16,15 @@ from agentsan.instrument.patching import (
     observed,
     put_in_place,
 )
+from agentsan.instrument.resources.accesses import record
 from agentsan.instrument.scopes import Values
 from agentsan.instrument.sites import Site, unless_housekeeping
 from agentsan.instrument.sql import sqlite_rows, values
 from agentsan.instrument.sql.results import Fetching, is_search
 from agentsan.instrument.sql.statements import Call, Connection
 from agentsan.instrument.strands import Strand
+from agentsan.model.events import Mode, Trait
+from agentsan.model.resources import FILE
 from agentsan.model.unpatched import os
 
 #: Read through these, an attribute runs none of a subclass's code.
@@ -110,13 +113,15 @@ def _is_passed_on() -> bool:
     return above is not None and above.f_code is wrapper.f_code
 
 
+def _origin() -> tuple[Site | None, Values | None]:
+    site = unless_housekeeping()
+    return (site, None) if site is None or site[0] else delegated.get(running.strand, (site, None))
+
+
 def _starting(args: Args, rows: list[Any] | None) -> Call:
     if not log.keeping or len(args) < 2 or not values.is_a(args[1], str) or (theirs := _owner(args[0])) is None:
         return []
-    site = None if _is_passed_on() else unless_housekeeping()
-    readiness = None
-    if site is not None and not site[0]:
-        site, readiness = delegated.get(running.strand, (site, None))
+    site, readiness = (None, None) if _is_passed_on() else _origin()
     return _connection(theirs).starting(str.__str__(args[1]), rows, site, readiness) if site is not None else []
 
 
@@ -131,6 +136,14 @@ def _executing_many(args: Args, kwargs: Kwargs) -> Call:
 def _executing_script(args: Args, kwargs: Kwargs) -> Call:
     call = _starting(args, [None])
     return [(0, {"text": "commit"}), *call] if call and _commits_before_a_script(_owner(args[0])) else call
+
+
+def _backing_up(args: Args, kwargs: Kwargs) -> None:
+    """It overwrites the whole of its target. What it reads is a snapshot, and sound whenever it is taken."""
+    target = argument(args, kwargs, 1, "target")
+    if log.keeping and values.is_a(target, _sqlite3.Connection) and (site := _origin()[0]) is not None:
+        if os.path.isabs(path := database_of(target)):
+            record(Mode.WRITE, FILE + path, site, Trait.TRUNCATES)
 
 
 def _commits_before_a_script(theirs: Any) -> bool:
@@ -204,6 +217,7 @@ def observe_sqlite(sqlite3: Any) -> None:
     for name in ("commit", "rollback", "close"):
         _observe_built_in(sqlite3.Connection, name, None, functools.partial(_ended, name))
     _observe_built_in(sqlite3.Connection, "__exit__", None, _left)
+    _observe_built_in(sqlite3.Connection, "backup", _backing_up, None)
     for kind, name in ((sqlite3.Cursor, "rowcount"), (sqlite3.Connection, "total_changes")):
         count = vars(kind)[name]
         force_in_place(kind, name, property(observed(count.__get__, _counting), count.__set__, count.__delete__))

@@ -13,7 +13,7 @@ from agentsan.instrument.sql.results import Deletes
 from agentsan.instrument.sql.templates import Template, templates_in
 from agentsan.model import services
 from agentsan.model.events import Mode
-from agentsan.model.resources import FILE
+from agentsan.model.resources import FILE, another_kind
 from agentsan.model.unpatched import os
 
 _MODES = {
@@ -126,7 +126,7 @@ def _described(template: Template, rows: list[Any] | None) -> Values:
 
 def _note_file(scope: Scope, path: str) -> None:
     """A tool may have declared it. A folder above, or a glob that takes in other kinds of file, holds more."""
-    scope.note_access(FILE + path, unseen=f"{FILE}{os.path.splitext(path)[0]}.another kind")
+    scope.note_access(FILE + path, unseen=another_kind(FILE + path))
 
 
 def _note_use(scope: Scope, path: str, table: str) -> None:
