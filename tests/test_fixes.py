@@ -50,6 +50,20 @@ CASES = {
         "run the two save branches one after the other",
         {"together(save, save)": "together(save); together(save)"},
     ),
+    "saves of one shared state": Case(
+        "race",
+        "state, lock = {}, asyncio.Lock()\nasync def job(name):\n    state[name] = 1\n"
+        "    if True: Path('out').write_text(str(state))\nstart()",
+        "If each saves the whole of one shared state, hold one lock around the save",
+        {"if True:": "async with lock:"},
+    ),
+    "a reader of a file that is replaced": Case(
+        "race",
+        "lock = threading.Lock()\ndef save():\n    write('new')\n    if True: os.replace('new', 'f')\n"
+        "def poll():\n    if True: read()\ntogether(save, poll)",
+        "If either version will do, hold one lock around both accesses",
+        {"if True: os": "with lock: os", "if True: read": "with lock: read"},
+    ),
     "an await inside an update": Case(
         "lost-update",
         "used = [0]\nasync def job(name):\n    used[0] += await asyncio.sleep(0, 1)\nstart()",

@@ -251,3 +251,21 @@ def test_what_cannot_be_seen_is_listed_without_its_arguments(workspace):
     """)  # fmt: skip
     assert workspace.execute(sys.executable, "app.py").stdout == "child process `true`\nchild process `sh`\n"
     assert not any(b"s3cret" in path.read_bytes() for path in workspace.store.rglob("*.jsonl"))
+
+
+WORDED = {
+    "what is in todo/ can be moved away while the folder is being listed": (
+        "os.mkdir('todo'); write('todo/1')\ntogether(lambda: os.listdir('todo'), lambda: os.rename('todo/1', '1'))"
+    ),
+    "todo/ can be deleted while it is being listed": (
+        "os.mkdir('todo')\ntogether(lambda: (os.listdir('todo'), next_turn()), lambda: (turn(), os.rmdir('todo')))"
+    ),
+    "f can be read before or after it is replaced": (
+        "write(); write('new')\ntogether(read, lambda: os.replace('new', 'f'))"
+    ),
+}
+
+
+@pytest.mark.parametrize(("message", "source"), WORDED.items())
+def test_a_message_says_only_what_can_happen(workspace, message, source):
+    assert [finding["message"] for finding in workspace.run(source).findings] == [message]

@@ -7,7 +7,7 @@ from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRul
 from agentsan.analysis.shields import locks_held, no_shield
 from agentsan.model.events import Mode, Trait
 from agentsan.model.findings import Severity
-from agentsan.model.resources import is_file
+from agentsan.model.resources import is_file, parent
 
 EXPLANATION = """\
 One branch deletes or moves something that another uses, and nothing guarantees that the use comes first.
@@ -56,8 +56,11 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
     user, destroyer = parties
     gone = "moved away" if destroyer.access.traits & Trait.MOVE else "deleted"
     other = another(destroyer, user)
+    message = f"{what} can be {gone} while it is being {_use(user.access)}"
+    if what.endswith("/") and parent(destroyer.access.resource) == user.access.resource:
+        message = f"what is in {what} can be {gone} while the folder is being {_use(user.access)}"
     return Prose(
-        message=f"{what} can be {gone} while it is being {_use(user.access)}",
+        message=message,
         failure_mode=f"If {destroyer.branch} gets there first, {other} fails or silently works on part of the data.",
         fix=f"{in_turn(user, destroyer)}.",
         proof=f"Delay {user.branch} before {user.place}, and check that {what} is still whole when it goes on.",

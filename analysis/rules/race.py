@@ -26,6 +26,7 @@ Appends do not conflict with each other. Nor do updates that each read and write
 uninterrupted step of one event loop.
 """
 _ADD_IF_MISSING = " If the read is only to add a missing row, drop it, and use ON CONFLICT DO NOTHING."
+_SAVE_UNDER_A_LOCK = " If each saves the whole of one shared state, hold one lock around the save instead."
 
 
 def _searches(contest: Contest) -> Iterator[Search]:
@@ -70,6 +71,10 @@ def _checking_steps(contest: Contest) -> set[int]:
     return {read.step for read in reads if read.site in checks}
 
 
+def _save_alike(one: Access, other: Access) -> bool:
+    return one.site == other.site and bool(one.traits & (Trait.TRUNCATES | Trait.MOVE))
+
+
 def _describe(what: str, parties: Sequence[Party]) -> Prose:
     writer, other = parties
     proof = f"Run {both(writer, other)} in each order, and check that {what} gives the same result."
@@ -87,6 +92,13 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
             fix=f"{in_turn(other, writer)}, or make both statements upserts.",
             proof=f"Delay the insert at {other.place}, and check that the row still gets the update.",
         )
+    if other.access.mode is Mode.READ and writer.access.traits & Trait.MOVE and not other.access.traits & Trait.LISTING:
+        return Prose(
+            message=f"{what} can be read before or after it is replaced",
+            failure_mode=f"{other.branch} sees the old {what} or the new, or none, depending on timing.",
+            fix=f"{in_turn(writer, other)}. If either version will do, hold one lock around both accesses.",
+            proof=f"Delay the write at {writer.place}, and check that {other.branch} still sees it.",
+        )
     if other.access.mode is Mode.READ:
         verb = "listed" if other.access.traits & Trait.LISTING else "read"
         may_create = writer.access.pattern == Role.INSERT and not other.access.traits & Trait.WIDE
@@ -97,10 +109,11 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
             fix=f"{in_turn(writer, other)}, or hold one lock around both accesses.{hint}",
             proof=f"Delay the write at {writer.place}, and check that {other.branch} still sees it.",
         )
+    hint = _SAVE_UNDER_A_LOCK if _save_alike(writer.access, other.access) else ""
     return Prose(
         message=f"{what} is written by {both(writer, other)} in no fixed order",
         failure_mode="The last write wins, and the other is lost without an error.",
-        fix=f"give each its own copy of {what}, or {in_turn(writer, other)}.",
+        fix=f"give each its own copy of {what}, or {in_turn(writer, other)}.{hint}",
         proof=proof,
     )
 
