@@ -142,12 +142,14 @@ def test_a_failure_skips_its_dependents_and_the_deleter_of_what_it_read(workspac
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_stops_the_commands(workspace, how):
     work = subtask("a", command="echo $$; exec sleep 60"), subtask("b", after="a", command="touch b")
-    with subprocess.Popen(
-        [*AGENTSAN, "plan", "run", saved(workspace, tasks(*work))], stdout=subprocess.PIPE
-    ) as process:
+    command = [*AGENTSAN, "plan", "run", saved(workspace, tasks(*work)), "--format=json", "--output=result.json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         child = int(process.stdout.readline())
         process.send_signal(how)
         assert process.wait(30) == 130
+    result = json.loads((workspace.path / "result.json").read_text())
+    assert (result["verdict"], of(result, "status")) == ("incomplete", {"a": "failed", "b": "not-started"})
+    assert workspace.agentsan("report", "last").returncode == 67
     with pytest.raises(ProcessLookupError):
         os.kill(child, 0)
     assert not (workspace.path / "b").exists()

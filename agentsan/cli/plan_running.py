@@ -11,7 +11,7 @@ from agentsan import plan
 from agentsan.cli import labels, output, plan_deciding, plan_output
 from agentsan.config import fields
 from agentsan.harness.plans import executor
-from agentsan.model.findings import Report, RunReport, Verdict
+from agentsan.model.findings import Report, Verdict
 from agentsan.runner import children, in_process
 
 _STDERR = 2
@@ -20,23 +20,25 @@ _STDERR = 2
 def run(options: argparse.Namespace) -> int:
     document_on_stdout = options.format != "text" and options.output in (None, "-")
     width = options.max_parallel
+    interrupted: list[plan.Execution] = []
     chosen = executor.Options(
         eager=options.eager,
         max_parallel=executor.MAX_PARALLEL if width is None else fields.count(width, "--max-parallel"),
         store=options.store,
         stdout=_STDERR if document_on_stdout else None,
         labels=labels.as_attributes(options),
+        on_interrupt=interrupted.append,
     )
     if not (check := plan_deciding.checked(options)).may_run:
         return plan_deciding.report(check, options)
-    heard: list[RunReport] = []  # Findings are shown once the baseline has been applied.
-    in_process.listeners.append(heard.append)
+    in_process.listeners.append(lambda report: None)  # Findings are shown once the baseline has been applied.
     try:
         with children.provided(trace=not options.no_trace) as tracing:
             children.try_tracer_now(tracing)
             done = asyncio.run(_interruptible(check, replace(chosen, tracing=tracing), options.file))
     except (asyncio.CancelledError, KeyboardInterrupt):
-        output.write(sys.stderr, plan_output.findings_as_text(*heard))
+        for so_far in interrupted:
+            _report(so_far, options)
         raise KeyboardInterrupt from None
     finally:
         in_process.listeners.pop()

@@ -3,7 +3,7 @@
 import inspect
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from agentsan.analysis.reports import as_json
 from agentsan.config import fields, settings
 from agentsan.harness.plans import checker, gate, remainder, task_files
 from agentsan.harness.plans.checker import Check
-from agentsan.harness.plans.dispatch_log import Entry, Outcome, Status
+from agentsan.harness.plans.dispatch_log import DispatchLog, Entry, Outcome, Status
 from agentsan.harness.plans.dispatcher import Dispatcher
 from agentsan.harness.plans.problems import OnConflict
 from agentsan.harness.plans.recording import Recording
@@ -49,6 +49,7 @@ class Options:
     stdout: int | None = None
     tracing: Mapping[str, Any] | None = None
     labels: Mapping[str, Any] = field(default_factory=dict)  # Span attributes of the run.
+    on_interrupt: "Callable[[Execution], object] | None" = None  # Hears how far it got, before the interrupt is raised.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -107,14 +108,22 @@ async def execute(check: Check, handlers: Handlers, options: Options, site: Site
     try:
         with recording.run():
             await dispatcher.run()
-    finally:  # An interrupted run is the one whose log is most wanted.
-        name = recording.report.id if recording.report else location.new_id()
-        lines = "".join(json.dumps(asdict(entry)) + "\n" for entry in dispatcher.log.entries)
-        log_file = _save(options.store, name + plan_logs.DISPATCH_LOG, lines)
-    log = dispatcher.log
-    done = Execution(check=check, outcomes=log.outcomes, log=tuple(log.entries), report=recording.report)
+    except BaseException:  # An interrupted run is the one whose log is most wanted.
+        _, so_far = _logged(check, dispatcher.log, recording.report, options.store)
+        if options.on_interrupt is not None:
+            options.on_interrupt(so_far)
+        raise
+    name, done = _logged(check, dispatcher.log, recording.report, options.store)
     why = f"the rest of run {name}, paused because {dispatcher.sharing}"
-    return _with_remainder(replace(done, log_file=log_file), schedule, why, options.store)
+    return _with_remainder(done, schedule, why, options.store)
+
+
+def _logged(check: Check, log: DispatchLog, report: RunReport | None, store: str | None) -> tuple[str, Execution]:
+    """Saves the log, under the name that it gives."""
+    name = report.id if report else location.new_id()
+    lines = "".join(json.dumps(asdict(entry)) + "\n" for entry in log.entries)
+    file = _save(store, name + plan_logs.DISPATCH_LOG, lines)
+    return name, Execution(check=check, outcomes=log.outcomes, log=tuple(log.entries), report=report, log_file=file)
 
 
 def _site_of(handler: Any) -> Site | None:

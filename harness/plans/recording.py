@@ -1,6 +1,7 @@
 """Opens the run and the branches of a plan, and reads the recording while the run is still going."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from agentsan.analysis import live
 from agentsan.analysis.rules.catalogue import STATE_RULES
@@ -20,6 +21,7 @@ from agentsan.runner import in_process
 _SHARING = {"undeclared-access", *(rule.name for rule in STATE_RULES)}
 _ALWAYS_LOOK_BELOW = 2000  # Events.
 _GROWTH = 1.1
+_INTERRUPTED = "the rest of the plan, which was interrupted"
 
 
 class Recording:
@@ -37,8 +39,14 @@ class Recording:
     def report(self) -> RunReport | None:
         return None if self._scope is None else self._scope.run.handle.report
 
-    def run(self) -> AbstractContextManager[object]:
-        return nullcontext() if self._scope is None else Visit(self._scope)
+    @contextmanager
+    def run(self) -> Iterator[None]:
+        with nullcontext() if self._scope is None else Visit(self._scope):
+            try:
+                yield
+            except BaseException:
+                log.blind_spot(_INTERRUPTED, lossy=True)
+                raise
 
     def branch(self, subtask: Subtask, site: Site | None) -> AbstractContextManager[object]:
         scope = self._scope and safely(self._open_branch, subtask, site or self._site)
