@@ -88,6 +88,38 @@ async def test_anyio_passes(long_lived): await edits(False)
 @pytest.mark.agentsan(budget={"tokens": 10})
 async def test_anyio_budget_fails(long_lived): agentsan.spend(tokens=11)
 
+@pytest_asyncio.fixture
+async def jobs():
+    queue = asyncio.Queue()
+    async def worker():
+        while True: await (await queue.get())(); queue.task_done()
+    workers = [asyncio.create_task(worker()) for _ in range(2)]
+    write()
+    await asyncio.sleep(0)
+    yield queue
+    for one in workers: one.cancel()
+@pytest.mark.asyncio
+async def test_workers_of_a_fixture_fails(jobs): jobs.put_nowait(edit); jobs.put_nowait(edit); await jobs.join()
+@pytest.mark.asyncio
+async def test_workers_of_a_fixture_passes(jobs):
+    for _ in range(3): jobs.put_nowait(edit); await jobs.join()
+@pytest.mark.asyncio
+@pytest.mark.agentsan(budget={"tokens": 10})
+async def test_spending_by_a_fixtures_worker_fails(jobs):
+    async def spend(): agentsan.spend(tokens=11)
+    jobs.put_nowait(spend); await jobs.join()
+
+@pytest.fixture
+def errand(elsewhere):
+    asked, done, over = (_thread.allocate_lock() for _ in range(3))  # The recorder cannot see these.
+    for one in (asked, done, over): one.acquire()
+    def work(): write(); done.release(); over.acquire()
+    def supervise(): asked.acquire(); (worker := threading.Thread(target=work)).start(); worker.join()
+    (supervisor := threading.Thread(target=supervise)).start()
+    yield lambda: (asked.release(), done.acquire())
+    over.release(); supervisor.join()
+def test_work_that_a_fixture_waits_for_passes(errand): errand()
+
 @agentsan.tool(effect="pay:{invoice}")
 def pay(invoice): pass
 def order():

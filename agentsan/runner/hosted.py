@@ -51,6 +51,7 @@ class HostedRun:
         in_process.hosts_values[attributes.WORKFLOW_MEMORY] = folders.new_run_id()
         self.scope: Scope = in_process.open_run(name, request, site, workspace, config)
         self.scope.resume()
+        log.hosted = self.scope
         in_process.listeners.append(self._heard.append)
 
     def outlast_abandoned_jobs(self) -> bool:
@@ -64,6 +65,7 @@ class HostedRun:
         return True
 
     def end(self, error: BaseException | None) -> None:
+        log.hosted = None
         try:
             finish(self.scope, error)
         finally:
