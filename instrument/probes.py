@@ -38,6 +38,8 @@ _LIBRARIES = (
     ("requests.sessions", "http.defaults", "observe_requests"),
     ("openai._base_client", "http.defaults", "observe_provider"),
     ("anthropic._base_client", "http.defaults", "observe_provider"),
+    ("openai._base_client", "http.refusals", "observe_provider"),
+    ("anthropic._base_client", "http.refusals", "observe_provider"),
     ("aiohttp.web_server", "order.web_servers", "observe_aiohttp"),
     ("uvicorn.server", "order.web_servers", "observe_uvicorn"),
     ("uvloop", "order.protocols", "observe_uvloop"),

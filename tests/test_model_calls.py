@@ -90,6 +90,42 @@ def test_an_enforced_budget_stops_the_request(workspace, base):
     assert (result.stdout, result.status, result.run["usage"]["model_calls"]) == ("tokens 240.0\n", 0, 2)
 
 
+PROVIDERS = {
+    "openai": "openai.{}OpenAI(base_url=sys.argv[1] + '/v1', api_key='k', max_retries=retries).chat.completions",
+    "anthropic": "anthropic.{}Anthropic(base_url=sys.argv[1], api_key='k', max_retries=retries).messages",
+}
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_refusal_passes_through_a_providers_client(workspace, base, provider):
+    source = f"""
+        import agentsan, {provider}
+        ASKED = dict(model="m", max_tokens=1, messages=[])
+        def ask(retries): {PROVIDERS[provider].format("")}.create(**ASKED)
+        async def ask_async(retries): await {PROVIDERS[provider].format("Async")}.create(**ASKED)
+        for retries in (0, 1000):
+            for call in (ask, lambda retries: asyncio.run(ask_async(retries))):
+                with agentsan.branch(budget={{"model_calls": 1}}, enforce=True):
+                    call(retries)
+                    try: call(retries)
+                    except agentsan.BudgetExceeded as error: print(error.dimension)
+    """
+    result = workspace.run(source, base)
+    assert (result.stdout, result.status, result.run["usage"]["model_calls"]) == ("model_calls\n" * 4, 0, 4)
+
+
+def test_a_refusal_that_is_being_handled_does_not_stop_a_retry(workspace, base):
+    source = """
+        import agentsan, anthropic
+        client = anthropic.Anthropic(base_url=sys.argv[1] + "/busy", api_key="k", max_retries=1)
+        try: raise agentsan.BudgetExceeded("another branch", "tokens", 1, 1)
+        except agentsan.BudgetExceeded:
+            try: client.messages.create(model="m", max_tokens=1, messages=[])
+            except anthropic.RateLimitError: print("busy")
+    """
+    assert workspace.run(source, base).stdout == "busy\n"
+
+
 def test_a_burst_that_draws_429s(workspace, base):
     burst = workspace.run(POST + "together(*[lambda: post('/busy/v1/chat/completions')] * 3)", base)
     assert (burst.summary, burst.run["usage"]["model_calls"]) == ([f"rate-limit-exceeded {base}"], 0)
