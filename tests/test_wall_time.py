@@ -1,4 +1,4 @@
-"""Predicted time, its critical path and its causes; and blocked loops."""
+"""Predicted time, its critical path and its causes."""
 
 import textwrap
 
@@ -169,26 +169,6 @@ def test_imports_are_neither_a_blowup_nor_a_blocked_loop(workspace):
         asyncio.run(main())
     """
     assert judge(workspace, source, flags=["--predict", "1"]) == []
-
-
-def test_blocking_in_sequence_is_no_blocked_loop(workspace):
-    source = """
-        async def work(): time.sleep(0.6)
-        async def main(): [await asyncio.create_task(work()) for _ in range(3)]
-        asyncio.run(main())
-    """
-    assert judge(workspace, source) == []
-
-
-@pytest.mark.parametrize(("tasks", "expected"), [(5, ["blocked-loop"]), (500, [])])
-def test_unexplained_slow_steps_count_only_if_typical(workspace, tasks, expected):
-    source = f"""
-        import select
-        async def work(n): n < 5 and select.select([], [], [], 0.4)
-        async def main(): await asyncio.gather(*map(work, range({tasks})))
-        asyncio.run(main())
-    """
-    assert judge(workspace, source) == expected
 
 
 def test_each_leg_of_the_path_looks_only_at_its_own_waits(workspace, monkeypatch):

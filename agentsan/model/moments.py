@@ -51,6 +51,10 @@ class Moment:
     REVALIDATED: Final = "revalidated"
     SPECULATION_OVER: Final = "speculation-over"
 
+    # The subject is a number for the items that one step of a task takes from a queue.
+    BACKLOG: Final = "backlog"  # It has blocked its loop, and takes an item that was waiting meanwhile.
+    KEPT_FROM: Final = "kept-from"  # A task like it, which was there all along, has only now come to that queue.
+
     VERDICT: Final = "verdict"  # A framework's guardrail has decided.
     CONSUMER: Final = "consumer"  # The strand has taken its first item from a queue.
     SAW_FLAG: Final = "saw-flag"  # A thread has tested a flag that the subject flipped while it ran.

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from agentsan.analysis import backlogs
 from agentsan.analysis.events import Delay
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
@@ -22,6 +23,7 @@ async def fetch(url):
 Use an async client, or `await asyncio.to_thread(...)`. Imports, garbage collection and the recorder's own work
 do not count, and nor does time under a lock, which would have been serial anyway. A step that is slow with no
 sleep, socket, child process or future to show for it counts from 80 ms, and only if its siblings are slow too.
+A worker that blocks, and so empties an `asyncio.Queue` before the others get a turn, counts as well.
 """
 
 RULE = Rule("blocked-loop", "Blocking calls made a fan-out run serially.", EXPLANATION)
@@ -38,9 +40,13 @@ def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
         groups[timeline.scopes[delay.scope].run.id, delay.loop].append(delay)
     for (run, _), delays in groups.items():
         lengths = {delay.id: delay.length for delay in delays}
-        if (blocked := sum(lengths.values())) >= _LEAST_COST:
-            if (cost := blocked - timeline.serial_weight(lengths)) >= _LEAST_COST:
-                yield run, _finding(timeline, delays, cost / 1e6)
+        if (blocked := sum(lengths.values())) < _LEAST_COST:
+            continue
+        shared = backlogs.if_shared(timeline, delays)
+        at_best = {**lengths, **{step: one.length for step, one in shared.items()}}
+        if (cost := blocked - timeline.serial_weight(at_best)) >= _LEAST_COST:
+            tasks = {delay.strand for delay in delays}.union(*(one.fellows for one in shared.values()))
+            yield run, _finding(timeline, delays, len(tasks), cost / 1e6)
 
 
 def _credible(timeline: Timeline) -> list[Delay]:
@@ -55,13 +61,13 @@ def _credible(timeline: Timeline) -> list[Delay]:
     return [delay for delay in blocks if delay.site.file] + unexplained
 
 
-def _finding(timeline: Timeline, delays: list[Delay], cost: float) -> Finding:
+def _finding(timeline: Timeline, delays: list[Delay], tasks: int, cost: float) -> Finding:
     lineage = timeline.lineage
     by_line: dict[object, list[Delay]] = defaultdict(list)
     for delay in delays:
         by_line[lineage.line(delay)].append(delay)
     lines = sorted(by_line.values(), key=lambda some: (len(some) == 1, -sum(delay.length for delay in some)))
-    worst, tasks = lines[0][0], len({delay.strand for delay in delays})
+    worst = lines[0][0]
     evidence = (*(line for some in lines[:3] for line in lineage.evidence(some[0], "block")), *lineage.start_of(worst))
     return Finding(
         rule=RULE.name,

@@ -8,7 +8,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 from agentsan.instrument.log import log, running
-from agentsan.instrument.order import done_callbacks, locks, loop_turns, messages, rosters, task_groups, tasks
+from agentsan.instrument.order import backlogs, done_callbacks, locks, loop_turns, messages, rosters, task_groups, tasks
 from agentsan.instrument.order.callbacks import Callback, Parts, looping
 from agentsan.instrument.order.done_callbacks import TURNS
 from agentsan.instrument.order.outcomes import IDLE_IF_FINISHED, REGISTERED, STRAND, wake
@@ -170,6 +170,7 @@ def observe_asyncio(asyncio: Any) -> None:
     _observe_unknown_loops(asyncio)
     messages.observe_event(asyncio.Event)
     messages.observe_queue(asyncio.Queue, "put_nowait", "get_nowait")
+    observe(asyncio.Queue, "empty", backlogs.looking)
     messages.observe_barrier(asyncio.Barrier, "_block")
     observe(asyncio.Lock, "__init__", after=locks.lock_made)
     observe(asyncio.Lock, "acquire", locks.asking, locks.lock_taken)
