@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from agentsan.analysis.aftermath import workflows
+from agentsan.analysis.aftermath import repeats, workflows
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.record import Record
 from agentsan.analysis.causes import findings_from
@@ -82,6 +82,7 @@ class Checks:
         for rule in _AFTERMATH:
             self._add_all(scopes, rule.find(facts))
         self._add_all(scopes, duplicate_work.find(facts, self._spenders))
+        self._doubt_all(scopes, repeats.doubts(facts))
         for run, cancellation in facts.cancellations():
             self.cancellations[self._run(scopes[run])].append(cancellation)
         for run, deed in workflows.deeds_in(facts):
@@ -89,8 +90,7 @@ class Checks:
 
     def _check_rates(self, timeline: Timeline) -> None:
         self._add_all(timeline.scopes, rate_limit_exceeded.find(timeline, self._registry))
-        for run, doubt in rate_limit_exceeded.doubts(timeline, self._registry):
-            self.doubts[self._run(timeline.scopes[run])][doubt] = None
+        self._doubt_all(timeline.scopes, rate_limit_exceeded.doubts(timeline, self._registry))
 
     def _find_threads(self, scopes: Scopes) -> None:
         for scope in scopes.having(attributes.WORKFLOW_ID):
@@ -138,6 +138,10 @@ class Checks:
             for scope, dimension, finding in budget_amplification.over_granted(timeline):
                 if (scope, dimension) not in amplified:
                     self._add(scope.run, finding)
+
+    def _doubt_all(self, scopes: Scopes, doubts: Iterable[tuple[int, str]]) -> None:
+        for run, doubt in doubts:
+            self.doubts[self._run(scopes[run])][doubt] = None
 
     def _add_all(self, scopes: Scopes, found: Iterable[tuple[int, Finding]]) -> None:
         for run, finding in found:

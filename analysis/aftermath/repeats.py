@@ -14,6 +14,7 @@ from agentsan.model import attributes
 from agentsan.model.events import ScopeKind
 
 _LOOKED_AT = 50
+_IN_DOUBT = "whether the request to {} at {} repeats the one that failed before it: they differ, and have no key"
 
 
 class Cause(StrEnum):
@@ -46,6 +47,20 @@ def find(facts: Facts) -> Iterator[Repeat]:
         found = [Repeat(*pair, _cause(facts, *pair), len(effects)) for pair in pairs]
         if meant := [repeat for repeat in found if not _is_meant(repeat)]:
             yield min(meant, key=lambda repeat: list(Cause).index(repeat.cause))
+
+
+def doubts(facts: Facts) -> Iterator[tuple[int, str]]:
+    """For each run, the requests that may be retries, with a time or a count of attempts in their bodies."""
+    failed: dict[object, Effect] = {}
+    for effect in facts.effects.all:
+        if not effect.is_request or effect.outer is not None or effect.key is not None or effect.sets_state:
+            continue
+        place = effect.call.run, effect.event.site, effect.resource
+        if place in failed and _is_ordered(facts, failed[place], effect):
+            if failed.pop(place).arguments != effect.arguments:
+                yield effect.call.run.id, _IN_DOUBT.format(effect.resource, facts.lineage.place(effect.event))
+        if effect.failed and not facts.effects.is_idempotent(effect):
+            failed[place] = effect
 
 
 def _pairs(facts: Facts, effects: Sequence[Effect]) -> Iterator[tuple[Effect, Effect]]:
