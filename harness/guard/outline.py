@@ -35,10 +35,18 @@ def statements(prompt: str) -> Iterator[list[str]]:
             rank = 0
         leads = [lead for lead in leads if lead.rank < rank and not _ends(rank, text, last)]
         yield from _led(leads, rank, text)
-        ending = sentences.split(text)[-1].rstrip(":*. \t")[-_LONGEST_LEAD:]
+        ending = _ending(text)
         last = _Lead(rank, ending and ending + ":", False)
         if _is_lead(rank, text) and ending:
             leads.append(last._replace(forbids=negation.forbids([[], *sentences.statements(ending)][-1])))
+
+
+def _ending(text: str) -> str:
+    """The last sentence. One that ends in `them` means nothing without the one before."""
+    *earlier, last = sentences.split(text)
+    last = last.rstrip(":*. \t")
+    both = " ".join([*earlier[-1:], last])
+    return both if last.endswith(" them") and len(both) <= _LONGEST_LEAD else last[-_LONGEST_LEAD:]
 
 
 def _led(leads: list[_Lead], rank: int, text: str) -> list[list[str]]:

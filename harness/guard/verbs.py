@@ -81,10 +81,9 @@ def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterato
         paths = _objects(rest, verb in _MOVES)
         if verb == "mv" and all(one.word != "to" for one in rest):  # The last operand is where they go.
             paths = paths[:-1] or paths
-        if not paths and verb in _DESTRUCTIVE and verb != "drop" and _refers_back(rest, verb in _MOVES):
-            paths = _antecedent(
-                [*previous[-_LONGEST_CLAUSE:], Token(";"), *sentence[max(at - _LONGEST_CLAUSE, 0) : at]]
-            )
+        if not paths and verb in _DESTRUCTIVE and verb != "drop":
+            before = [*previous[-_LONGEST_CLAUSE:], Token(";"), *sentence[max(at - _LONGEST_CLAUSE, 0) : at]]
+            paths = _by_pronoun(before, rest, verb in _MOVES)
         if verb in _DESTRUCTIVE:
             yield from map(Doomed, paths)
         elif paths and not about_code:
@@ -100,6 +99,12 @@ def _has_other_sense(before: str, verb: str, following: str) -> bool:
     if verb == "empty":
         return following in ("files", "folders", "directories")
     return verb == "throw" and following not in ("away", "out")
+
+
+def _by_pronoun(before: list[Token], rest: list[Token], moving: bool) -> list[str]:
+    if rest[0].word in _PRONOUNS and rest[1:2] == [Token(":")] and _describes_files(_last_clause(before)):
+        return _objects(rest[1:], moving)
+    return _antecedent(_last_clause(before)) if _refers_back(rest, moving) else []
 
 
 def _refers_back(rest: list[Token], moving: bool) -> bool:
@@ -118,19 +123,30 @@ def _is_narrowed(words: list[str]) -> bool:
     return any(word in _WITHIN or word in _CODE for word in words[1:2])
 
 
-def _antecedent(before: list[Token]) -> list[str]:
-    """The object of the nearest clause that brings anything up."""
+def _last_clause(before: list[Token]) -> list[Token]:
+    """The nearest one that brings anything up."""
     clauses: list[list[Token]] = [[]]
     for token, following in zip(before, [*before[1:], Token(";")], strict=True):
         if token.word in _CLAUSE_BREAKS and not following.path:
             clauses.append([])
         else:
             clauses[-1].append(token)
-    last = next((one for one in reversed(clauses) if any(token.word not in _ASIDES for token in one)), [])
-    after = [token.word for token in dropwhile(lambda token: not token.path, last)]
+    return next((one for one in reversed(clauses) if any(token.word not in _ASIDES for token in one)), [])
+
+
+def _describes_files(clause: list[Token]) -> bool:
+    """`These files are unused` does. `The imports in these files are unused` does not."""
+    words = [token.word for token in clause]
+    subject = words[: next((at for at, word in enumerate(words) if word in ("is", "are")), 0)]
+    are_files = bool(subject) and subject[-1] in _FILES - _CONTENTS and _WITHIN.isdisjoint(subject)
+    return are_files and _CODE.isdisjoint(words)
+
+
+def _antecedent(clause: list[Token]) -> list[str]:
+    after = [token.word for token in dropwhile(lambda token: not token.path, clause)]
     if any(word in ("for", "with", "which", "that", "has", "contains") for word in after):
         return []  # In `search a/ for typos and remove them`, they are the typos.
-    return _objects(last[1:], moving=True)
+    return _objects(clause[1:], moving=True)
 
 
 def is_run(sentence: list[Token], at: int) -> bool:
