@@ -139,6 +139,23 @@ def test_the_sibling_that_decides_is_not_named_after_a_call_in_passing(workspace
     assert "before review has ended" in finding["message"]
 
 
+def test_rivals_of_one_name_are_told_apart(workspace):
+    source = """
+        import agentsan
+        @agentsan.tool(effect="mail:{to}")
+        def send(to): pass
+        async def attempt(to, seconds):
+            with agentsan.branch("attempt"): send(to); await asyncio.sleep(seconds)
+        async def main():
+            rivals = [asyncio.create_task(attempt(*one)) for one in (("ann", 0.05), ("bob", 60))]
+            _, (slow,) = await asyncio.wait(rivals, return_when=asyncio.FIRST_COMPLETED)
+            slow.cancel(); await asyncio.wait([slow])
+        asyncio.run(main())
+    """
+    (finding,) = workspace.run(source).findings
+    assert finding["message"].startswith("attempt has an effect on mail:bob before the other attempt has ended")
+
+
 @pytest.mark.parametrize(
     ("ending", "flags", "expected"),
     [

@@ -119,9 +119,11 @@ def _sibling(facts: Facts, effect: Effect, access: Access) -> _Decision | None:
             if _was_asked_by(facts, access, sibling):
                 continue
             name = _name_of(facts, sibling, cancel.note.time)
+            lines = (*facts.lineage.started(sibling.id, name), citing.cancelling(facts.record, cancel))
+            name = f"the other {name}" if name == facts.lineage.branch(access) else name
             return _Decision(
                 "sibling",
-                (*facts.lineage.started(sibling.id, name), citing.cancelling(facts.record, cancel)),
+                lines,
                 f"{name} has ended, and is then cancelled",
                 f"It is cancelled as soon as {name} ends, which is too late for what it has done.",
                 f"wait for {_literal(name)} before the call at {{}}, or make that call once both have ended.",

@@ -74,6 +74,10 @@ def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
         yield scope.run.id, _finding(scope, legs, paths, timeline.lineage)
 
 
+def _rounded(seconds: float) -> str:
+    return f"{seconds:.2g}" if seconds < 0.1 else f"{round(seconds, 2):g}"
+
+
 def _predicted(scope: Scope) -> float:
     return scope.number(attributes.PREDICTED_SECONDS) or 0.0
 
@@ -188,14 +192,14 @@ def _finding(scope: Scope, legs: list[Leg], paths: Paths, lineage: Lineage) -> F
         severity=Severity.WARNING,
         confidence=lineage.confidence,
         resource=None,
-        message=f"{scope.title} takes {seconds:.2f} s, {factor:.1f}x the predicted {predicted:g} s: {shares}",
+        message=f"{scope.title} takes {seconds:.2f} s, {factor:.1f}x the predicted {_rounded(predicted)} s: {shares}",
         fingerprint=fingerprint(RULE.name, lineage.evidence(scope.enter, ""), known_as),
         evidence=evidence,
         explanation=f"{why}Critical path: {_route(path, seconds) or scope.name}.",
         failure_mode="The parallel plan costs as much as ever without its speed, and deadlines are missed.",
         blast_radius=f"Everything that waits for {scope.title}.",
         fix=fix,
-        proof=f"Run it again with the same prediction, and check that it ends within {FACTOR * predicted:g} s.",
+        proof=f"Run it again with the same prediction, and check that it ends within {_rounded(FACTOR * predicted)} s.",
         details={
             "seconds": round(seconds, 3),
             "predicted_seconds": predicted,
