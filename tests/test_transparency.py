@@ -35,6 +35,17 @@ PROGRAMS = {
         threading.Thread(target=queue.Queue().get_nowait).start()
     """,
     "traceback_of_a_lock": "import threading; threading.Lock().release()",
+    "traceback_of_a_condition": "import threading; threading.Condition().notify()",
+    "traceback_of_an_events_condition": "import threading; threading.Event()._cond.wait()",
+    "sockets_that_wake_a_loop": """
+        import asyncio, signal, socket
+        async def main():
+            loop, woken = asyncio.get_running_loop(), asyncio.Event()
+            print(type(loop._csock), isinstance(loop._ssock, socket.socket), repr(loop._ssock).split()[0])
+            loop.add_signal_handler(signal.SIGUSR1, woken.set)
+            await asyncio.to_thread(signal.raise_signal, signal.SIGUSR1); print(await woken.wait())
+        asyncio.run(main())
+    """,
     "traceback_of_a_full_device": """
         import os
         with open("f", "w") as file: os.close(file.fileno()); file.write("x")
