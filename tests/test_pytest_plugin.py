@@ -104,10 +104,28 @@ async def test_workers_of_a_fixture_fails(jobs): jobs.put_nowait(edit); jobs.put
 async def test_workers_of_a_fixture_passes(jobs):
     for _ in range(3): jobs.put_nowait(edit); await jobs.join()
 @pytest.mark.asyncio
-@pytest.mark.agentsan(budget={"tokens": 10})
-async def test_spending_by_a_fixtures_worker_fails(jobs):
-    async def spend(): agentsan.spend(tokens=11)
-    jobs.put_nowait(spend); await jobs.join()
+async def test_workers_that_hold_a_named_lock_passes(jobs):
+    for _ in range(2): jobs.put_nowait(agentsan.holding("in redis")(edit))
+    await jobs.join()
+@pytest.mark.asyncio
+@pytest.mark.agentsan(budget={"tool_calls": 0}, enforce=True)
+async def test_a_budget_does_not_bind_a_fixtures_worker_passes(jobs):
+    jobs.put_nowait(agentsan.tool(edit)); await asyncio.wait_for(jobs.join(), 20)
+
+@pytest_asyncio.fixture
+async def auditing(elsewhere):
+    asked, written, audits = asyncio.Event(), _thread.allocate_lock(), []
+    async def audit(): write(); written.acquire()
+    @agentsan.tool
+    async def handle(): audits.append(asyncio.create_task(audit()))
+    async def serve(): await asked.wait(); await handle()
+    server = asyncio.create_task(serve())
+    yield asked, written
+    await server; await asyncio.gather(*audits)
+@pytest.mark.asyncio
+async def test_a_tools_task_that_a_fixture_waits_for_passes(auditing):
+    auditing[0].set()
+    while not auditing[1].locked(): await asyncio.sleep(0.001)
 
 @pytest.fixture
 def errand(elsewhere):
