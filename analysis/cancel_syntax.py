@@ -5,13 +5,14 @@ A trace cannot tell. Calls are followed by name alone. A file that is gone, or i
 
 import ast
 import warnings
-from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from agentsan.analysis.comments import source_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+#: Each with the name that leads to it. For an `__aexit__`, that is its class's.
+Functions = dict[Function, str]
 
 _PAUSES = (ast.Await, ast.AsyncFor, ast.AsyncWith, ast.Yield)
 _CANCELLATIONS = {"BaseException", "CancelledError", "get_cancelled_exc_class"}
@@ -29,38 +30,68 @@ class CleanUp(NamedTuple):
     calls: set[str]
 
 
-def functions_in(path: str) -> list[Function]:
+def functions_in(path: str) -> Functions:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return [node for node in ast.walk(ast.parse(source_of(path))) if isinstance(node, Function)]
+            nodes = list(ast.walk(ast.parse(source_of(path))))
     except (ValueError, SyntaxError, RecursionError, MemoryError):
-        return []
+        return {}
+    classes = {method: node.name for node in nodes if isinstance(node, ast.ClassDef) for method in node.body}
+    functions = (node for node in nodes if isinstance(node, Function))
+    return {one: classes.get(one, one.name) if one.name == "__aexit__" else one.name for one in functions}
 
 
-def clean_up_in(own: Sequence[Function], others: Sequence[Function], task: str) -> CleanUp:
+def clean_up_in(own: Functions, others: Functions, task: str) -> CleanUp:
     """The lines are those in `own`. A function counts if the task calls it only to clean up, or if all code does."""
-    blocks = {function: list(_clean_up(function)) for function in {*own, *others}}  # The two are often one file's.
-    by_name = defaultdict(list)
-    for function in blocks:
-        by_name[function.name].append(function)
-    statements = {one for block in blocks.values() for one in block}
-    handed_on = _handed_on((one for function in blocks for one in function.body), without=statements)
-
-    def set_off_in(names: Iterable[str]) -> set[str]:
-        functions = (function for name in names for function in by_name.get(name, ()))
-        return _reached(_calls(one for function in functions for one in blocks[function]), by_name)
-
-    def usual(names: set[str]) -> set[str]:
-        return _reached(names | handed_on, by_name, without=statements)
-
-    by_any = set_off_in(by_name)
-    by_any -= usual(by_name.keys() - by_any | {function.name for function, block in blocks.items() if block})
-    by_task = set_off_in(_reached({task}, by_name)) - usual({task})
-    lines = {line for function in own for statement in blocks[function] for line in _lines(statement)}
+    code = _Code(own | others)
+    entries = {task} | code.handed_to(task)
+    by_task = code.set_off_in(code.reached(entries)) - code.usual(entries)
+    by_any = code.set_off_in(code.by_name)
+    by_any -= code.usual(code.by_name.keys() - by_any | code.with_clean_up | entries)
+    lines = {line for function in own for statement in code.clean_up[function] for line in _lines(statement)}
     return CleanUp(lines, by_any | by_task)
 
 
-def follows_a_pause(functions: Sequence[Function], line: int) -> bool:
+class _Code:
+    """Who calls whom. Each method takes and gives names."""
+
+    def __init__(self, functions: Functions) -> None:
+        self.clean_up = {function: list(_clean_up(function)) for function in functions}
+        self.with_clean_up = {name for function, name in functions.items() if self.clean_up[function]}
+        self.by_name: dict[str, list[Function]] = {}
+        for function, name in functions.items():
+            self.by_name.setdefault(name, []).append(function)
+        self._cleaning = {statement for block in self.clean_up.values() for statement in block}
+
+    def reached(self, names: set[str], without: Container[ast.AST] = ()) -> set[str]:
+        found: set[str] = set()
+        while names:
+            found |= names
+            names = _names(call.func for call in _calls(self._bodies(names), without)) - found
+        return found
+
+    def usual(self, names: set[str]) -> set[str]:
+        """What these reach when nothing is cancelled."""
+        return self.reached(names, without=self._cleaning)
+
+    def set_off_in(self, names: Iterable[str]) -> set[str]:
+        """What their clean-up code reaches."""
+        statements = (
+            one for name in names for function in self.by_name.get(name, ()) for one in self.clean_up[function]
+        )
+        return self.reached(_names(call.func for call in _calls(statements)))
+
+    def handed_to(self, task: str) -> set[str]:
+        """What the task is given, or passes on, as an argument, and so may call by any name."""
+        starts = [call for call in _calls(self._bodies(self.by_name)) if task in _names([call.func])]
+        calls = [*starts, *_calls(self._bodies(self.usual({task})), without=self._cleaning)]
+        return _names(one for call in calls for one in (*call.args, *(keyword.value for keyword in call.keywords)))
+
+    def _bodies(self, names: Iterable[str]) -> Iterator[ast.stmt]:
+        return (one for name in names for function in self.by_name.get(name, ()) for one in function.body)
+
+
+def follows_a_pause(functions: Functions, line: int) -> bool:
     """Whether the line's own function can be cancelled before it gets there."""
     function = _around(functions, line)
     return isinstance(function, ast.AsyncFunctionDef) and any(
@@ -68,7 +99,7 @@ def follows_a_pause(functions: Sequence[Function], line: int) -> bool:
     )
 
 
-def expects_a_file(functions: Sequence[Function], line: int) -> bool:
+def expects_a_file(functions: Functions, line: int) -> bool:
     """Whether the function that deletes on this line shows no sign of allowing for a file that is missing."""
     if (function := _around(functions, line)) is None:
         return False
@@ -83,7 +114,7 @@ def _lines(node: ast.stmt) -> range:
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
-def _around(functions: Sequence[Function], line: int) -> Function | None:
+def _around(functions: Functions, line: int) -> Function | None:
     return max((one for one in functions if line in _lines(one)), key=lambda one: one.lineno, default=None)
 
 
@@ -100,25 +131,8 @@ def _names(nodes: Iterable[ast.AST]) -> set[str]:
     return {name for node in nodes for field in ("id", "attr", "arg") if (name := getattr(node, field, None))}
 
 
-def _calls(statements: Iterable[ast.stmt], without: Container[ast.AST] = ()) -> set[str]:
-    nodes = list(_own(statements, without))
-    implied = {"__aexit__"} if any(isinstance(node, ast.AsyncWith) for node in nodes) else set()
-    return _names(node.func for node in nodes if isinstance(node, ast.Call)) | implied
-
-
-def _handed_on(statements: Iterable[ast.stmt], without: Container[ast.AST]) -> set[str]:
-    """What is passed as an argument, and so may be called by any name."""
-    calls = [node for node in _own(statements, without) if isinstance(node, ast.Call)]
-    return _names(one for call in calls for one in (*call.args, *(keyword.value for keyword in call.keywords)))
-
-
-def _reached(names: set[str], by_name: dict[str, list[Function]], without: Container[ast.AST] = ()) -> set[str]:
-    found: set[str] = set()
-    while names:
-        found |= names
-        bodies = (one for name in names for function in by_name.get(name, ()) for one in function.body)
-        names = _calls(bodies, without) - found
-    return found
+def _calls(statements: Iterable[ast.stmt], without: Container[ast.AST] = ()) -> list[ast.Call]:
+    return [node for node in _own(statements, without) if isinstance(node, ast.Call)]
 
 
 def _handlers(node: ast.AST, errors: set[str]) -> list[ast.ExceptHandler]:

@@ -167,6 +167,13 @@ OTHER_CODE = {
         f"async with Log(): {PAUSE}",
         True,
     ),
+    "passes-on-the-helper": ("def begin(): atexit.register(log_it)", f"try: {PAUSE}\nfinally: log_it()", True),
+    "has-an-aexit-that-the-task-never-meets": (
+        "class Log(Session):\n    async def __aexit__(self, *error): log_it()\n"
+        "class Job:\n    def __init__(self): log_it()",
+        "async with asyncio.Lock(): Job()",
+        False,
+    ),
     "cleans-up-with-the-tasks-callback": (
         "async def later(callback): await asyncio.sleep(0); callback()",
         "await later(wind_up)",
