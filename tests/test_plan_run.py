@@ -215,3 +215,18 @@ def test_the_command_itself_is_no_line_of_the_users(workspace):
     _, result = run(workspace, saved(workspace, tasks(*work)))
     assert "race" in rules(result)
     assert "__main__.py" not in json.dumps(result["runs"][0]["findings"])
+
+
+def test_a_plan_that_its_program_cancels_leaves_no_run_incomplete(workspace):
+    source = f"""
+        import agentsan.plan
+        async def work(subtask): deadline.reschedule(0); await asyncio.Event().wait()
+        async def main():
+            global deadline
+            try:
+                async with asyncio.timeout(None) as deadline: await agentsan.plan.execute_async({tasks(subtask("a"))}, work)
+            except TimeoutError: print("late")
+        asyncio.run(main())
+    """
+    result = workspace.run(source)
+    assert (result.stdout, result.status) == ("late\n", 0)

@@ -106,7 +106,7 @@ async def execute(check: Check, handlers: Handlers, options: Options, site: Site
     may_pause = check.tasks.risk is Risk.HIGH
     dispatcher = Dispatcher(schedule, work, recording.undeclared_sharing, width=width, may_pause=may_pause)
     try:
-        with recording.run():
+        with recording.run(is_whole_program=options.on_interrupt is not None):
             await dispatcher.run()
     except BaseException:  # An interrupted run is the one whose log is most wanted.
         _, so_far = _logged(check, dispatcher.log, recording.report, options.store)

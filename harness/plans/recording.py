@@ -40,12 +40,14 @@ class Recording:
         return None if self._scope is None else self._scope.run.handle.report
 
     @contextmanager
-    def run(self) -> Iterator[None]:
+    def run(self, *, is_whole_program: bool) -> Iterator[None]:
+        """A program that cancels a plan has chosen to, and goes on. If the plan is all there is, it was interrupted."""
         with nullcontext() if self._scope is None else Visit(self._scope):
             try:
                 yield
             except BaseException:
-                log.blind_spot(_INTERRUPTED, lossy=True)
+                if is_whole_program:
+                    log.blind_spot(_INTERRUPTED, lossy=True)
                 raise
 
     def branch(self, subtask: Subtask, site: Site | None) -> AbstractContextManager[object]:

@@ -6,7 +6,6 @@ from collections import deque
 from typing import Any
 
 from agentsan.instrument import moments
-from agentsan.instrument.order import backlogs
 from agentsan.instrument.order.locks import client
 from agentsan.instrument.patching import Args, Attached, Kwargs, address, argument, caller, observe
 from agentsan.instrument.relays import Relay
@@ -23,27 +22,24 @@ _PLUMBING = (
 class Channel:
     """Pairs each item that is taken with the mark of the strand that put it."""
 
-    __slots__ = ("_marks", "finished", "is_plumbing", "is_stack", "left", "size")
+    __slots__ = ("_marks", "finished", "is_plumbing", "is_stack")
 
     def __init__(self) -> None:
         self._marks: dict[int, deque[Mark]] = {}
         self.finished = Relay()
         self.is_plumbing = False
         self.is_stack: bool | None = None
-        self.size = self.left = 0  # How many items it holds, and held just after the last was taken.
 
     def put(self, item: object) -> tuple[int, Mark]:
         key, mark = address(item), current().mark()
         with self.finished.guard:
             self._marks.setdefault(key, deque()).append(mark)
-            self.size += 1
         return key, mark
 
     def withdraw(self, key: int, mark: Mark) -> None:
         with self.finished.guard:
             if mark in (marks := self._marks.get(key, ())):
                 self._marks[key].remove(mark)
-                self.size -= 1
                 if not marks:
                     del self._marks[key]
 
@@ -56,7 +52,6 @@ class Channel:
             if not (marks := self._marks.get(key)):
                 return None
             mark = marks.pop() if self.is_stack else marks.popleft()
-            self.size = self.left = self.size - 1
             if not marks:
                 del self._marks[key]
             return mark
@@ -102,11 +97,8 @@ def _got(args: Args, item: object, note: object) -> None:
     if (channel := channels.get(args[0])) is not None:
         if channel.is_stack is None:
             channel.is_stack = any(base.__name__ == "LifoQueue" for base in type(args[0]).__mro__)
-        strand, waiting = current(), channel.left
-        strand.join(channel.take(item))
+        current().join(channel.take(item))
         moments.consuming()
-        if waiting and strand.blocked_at:
-            backlogs.took(args[0], strand, waiting)
 
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
