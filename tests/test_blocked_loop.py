@@ -36,7 +36,10 @@ async def until_idle(queue):
 async def watch(queue): queue.empty()
 async def block(queue, seconds): time.sleep(seconds)
 async def wait(queue, seconds): await asyncio.sleep(seconds)
-async def turn_page(queue, pages): time.sleep(0.25); pages and queue.put_nowait(pages - 1)
+async def turn_page(queue, pages):
+    if pages: time.sleep(0.25); filled([0, 0, 0, pages - 1], queue)
+async def supervised(work, queue): await work(queue)
+async def relieve(earlier, queue): await earlier; await drain(queue)
 lock = threading.Lock()
 async def locked(queue, seconds):
     with lock: time.sleep(seconds)
@@ -63,7 +66,14 @@ NOTHING_LOST = {
     "under a lock": ("locked", FOUR.format("EIGHT")),
     "one long item": ("block", FOUR.format("[0.01, 1.5, 0.01, 0.01]")),
     "each item leads to the next": ("turn_page", FOUR.format("[7]")),
-    "one worker": ("block", "queue = filled(EIGHT); await asyncio.gather(drain(queue), watch(queue), watch(queue))"),
+    "one worker": (
+        "block",
+        "queue = filled(EIGHT); await asyncio.gather(*(supervised(one, queue) for one in (drain, watch, watch)))",
+    ),
+    "each waits for the last": (
+        "block",
+        "queue = filled(EIGHT); await asyncio.gather(first := asyncio.create_task(drain(queue)), relieve(first, queue), relieve(first, queue))",
+    ),
     "a queue each": ("block", "await asyncio.gather(*map(drain, map(filled, [EIGHT, [], [], []])))"),
     "workers in turn": ("block", "queue = filled(EIGHT); [await asyncio.create_task(drain(queue)) for _ in range(4)]"),
 }

@@ -23,7 +23,7 @@ async def fetch(url):
 Use an async client, or `await asyncio.to_thread(...)`. Imports, garbage collection and the recorder's own work
 do not count, and nor does time under a lock, which would have been serial anyway. A step that is slow with no
 sleep, socket, child process or future to show for it counts from 80 ms, and only if its siblings are slow too.
-A worker that blocks, and so empties an `asyncio.Queue` before the others get a turn, counts as well.
+A worker that blocks, and so takes what others have put in an `asyncio.Queue` before its fellows get a turn, counts too.
 """
 
 RULE = Rule("blocked-loop", "Blocking calls made a fan-out run serially.", EXPLANATION)

@@ -6,6 +6,7 @@ from collections import deque
 from typing import Any
 
 from agentsan.instrument import moments
+from agentsan.instrument.order import backlogs
 from agentsan.instrument.order.locks import client
 from agentsan.instrument.patching import Args, Attached, Kwargs, address, argument, caller, observe
 from agentsan.instrument.relays import Relay
@@ -97,8 +98,11 @@ def _got(args: Args, item: object, note: object) -> None:
     if (channel := channels.get(args[0])) is not None:
         if channel.is_stack is None:
             channel.is_stack = any(base.__name__ == "LifoQueue" for base in type(args[0]).__mro__)
-        current().join(channel.take(item))
+        strand, sent = current(), channel.take(item)
+        strand.join(sent)
         moments.consuming()
+        if strand.blocked_at and sent is not None and sent[1] != strand.id:
+            backlogs.took(args[0], strand)
 
 
 def _finishing(args: Args, kwargs: Kwargs) -> None:
