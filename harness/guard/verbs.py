@@ -56,6 +56,10 @@ _ASIDES = frozenset(
 _LOOKING = frozenset("read review summarise summarize analyse analyze fix update edit".split())
 #: These are in the files that a pattern such as `*.csv` names.
 _CONTENTS = frozenset("data items stuff emails".split())
+_UNWANTED = frozenset(
+    "unused stale obsolete old outdated deprecated dead empty redundant temporary junk leftovers duplicates unneeded "
+    "unnecessary all now or no longer not needed used any more anymore".split()
+)
 _ON_DISK = frozenset("disk repo repository project workspace filesystem tree here server".split())
 _LONGEST_PHRASE, _LONGEST_CLAUSE = 8, 100
 
@@ -135,11 +139,11 @@ def _last_clause(before: list[Token]) -> list[Token]:
 
 
 def _describes_files(clause: list[Token]) -> bool:
-    """`These files are unused` does. `The imports in these files are unused` does not."""
+    """`These files are unused` does. `The imports in these files are unused` and `These files are messy` do not."""
     words = [token.word for token in clause]
-    subject = words[: next((at for at, word in enumerate(words) if word in ("is", "are")), 0)]
-    are_files = bool(subject) and subject[-1] in _FILES - _CONTENTS and _WITHIN.isdisjoint(subject)
-    return are_files and _CODE.isdisjoint(words)
+    at = next((at for at, word in enumerate(words) if word in ("is", "are")), 0)
+    are_files = at > 0 and words[at - 1] in _FILES - _CONTENTS and _WITHIN.isdisjoint(words[:at])
+    return are_files and _UNWANTED.issuperset(words[at + 1 :])
 
 
 def _antecedent(clause: list[Token]) -> list[str]:
