@@ -172,9 +172,9 @@ def test_the_registry_refines_effects(workspace):
     [("504", "", True), ("200", "", False), ("429", "", False), ("504", "Idempotency_Key='a'", False)],
 )
 def test_a_retry_with_another_body_is_a_blind_spot(workspace, first, more, doubted):
-    attempts = (
-        f"for n, status in enumerate(['{first}', '200']): send('POST', '/pay', {{'n': n}}, Answer=status, {more})"
-    )
+    attempts = f"""
+for order in range(3):
+    for n, status in enumerate(["{first}", "200"]): send("POST", f"/pay/{{order}}", dict(n=n), Answer=status, {more})"""
     result = workspace.run(SERVER + attempts)
-    spots = [spot for spot in result.run["blind_spots"] if "/pay at" in spot and "repeats the one that failed" in spot]
+    spots = [spot for spot in result.run["blind_spots"] if "repeats the one that failed" in spot]
     assert (result.status, len(spots)) == (0, doubted)

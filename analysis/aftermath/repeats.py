@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.effects import Effect
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.events import Access
@@ -14,7 +15,7 @@ from agentsan.model import attributes
 from agentsan.model.events import ScopeKind
 
 _LOOKED_AT = 50
-_IN_DOUBT = "whether the request to {} at {} repeats the one that failed before it: they differ, and have no key"
+_IN_DOUBT = "whether a request at {} repeats the one that failed before it: they differ, and have no key"
 
 
 class Cause(StrEnum):
@@ -58,7 +59,7 @@ def doubts(facts: Facts) -> Iterator[tuple[int, str]]:
         place = effect.call.run, effect.event.site, effect.resource
         if place in failed and _is_ordered(facts, failed[place], effect):
             if failed.pop(place).arguments != effect.arguments:
-                yield effect.call.run.id, _IN_DOUBT.format(effect.resource, facts.lineage.place(effect.event))
+                yield effect.call.run.id, _IN_DOUBT.format(citing.place_of(facts.lineage, effect.event))
         if effect.failed and not facts.effects.is_idempotent(effect):
             failed[place] = effect
 
