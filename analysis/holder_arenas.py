@@ -40,7 +40,8 @@ class Holding(NamedTuple):
         If another call of the tool did, such a one had nothing to do. Or it had another strand make the change.
         """
         writes = [one for one in self.threats if one.mode is Mode.WRITE and _is_declared(one)]
-        used = {one.scope for one in self.work} if writes else ()
+        needs_a_change = any(map(_is_vague, writes))  # A mere read does not show that this file is the one meant.
+        used = {one.scope for one in self.work if one.mode is not Mode.READ or not needs_a_change} if writes else ()
         seen = {scope.name for one in used for scope in scopes[one].upwards()}
         for write in writes:
             call = scopes[write.scope]

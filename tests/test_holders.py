@@ -45,6 +45,11 @@ DISTURBED = {
         "save = agentsan.tool(writes=['data/*'])(lambda key: key and rename(key))\n"
         "save(1); one_then_other(lambda: save(0), lambda: save(0))",
     ),
+    "calls-that-have-only-read-it": (
+        "race data/*.db",
+        "save = agentsan.tool(writes=['data/*.db'])(lambda key: key and look())\n"
+        "save(1); one_then_other(lambda: save(0), lambda: save(0))",
+    ),
     "replaced": (RACE, "one_then_other(rename, lambda: os.replace('old.db', 'data/app.db'))"),
     "copied": (RACE, "one_then_other(rename, lambda: shutil.copytree('data', 'backup'))"),
     "copied-by-a-command": (RACE, "one_then_other(rename, lambda: shell('cp data/app.db backup.db'))"),
