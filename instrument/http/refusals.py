@@ -9,6 +9,7 @@ from agentsan.model.errors import BudgetExceeded
 
 
 def _raise_if_refusal(error: BaseException | None) -> None:
+    """It is the one error of a hook that reaches the program: see `Log.fault`."""
     if isinstance(error, BudgetExceeded):
         raise BudgetExceeded(*error.args) from None
 

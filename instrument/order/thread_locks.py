@@ -229,7 +229,8 @@ def _sparing_real_locks(plain: Function, watched: Function) -> Function:
     @functools.wraps(plain)
     def method(*args: Any, **kwargs: Any) -> Any:
         try:
-            call = watched if args and type(type(getattr(args[0], "_lock", None))) is _Twin else plain
+            has_our_lock = args and type(type(getattr(args[0], "_lock", None))) is _Twin
+            call = watched if has_our_lock else plain
             return call(*args, **kwargs) if kwargs else call(*args)
         except BaseException as error:
             hide_frame(error)
