@@ -13,7 +13,7 @@ from agentsan.model.events import TRACED, Kind
 from agentsan.model.findings import Confidence, Evidence
 from agentsan.model.memory import STORE
 from agentsan.model.resources import relative_path
-from agentsan.model.services import SQL
+from agentsan.model.services import MCP, SQL
 
 #: A line of code, as a cause: the user's file and line, and the library's where no user's line made the call.
 Line = tuple[str, int, str, int]
@@ -157,8 +157,8 @@ class Lineage:
         return relative_path(os.path.normpath(file), self.workspace) if file else ""
 
     def place(self, event: Sited) -> str:
-        """The line that made the call, even if it is a library's. A driver's or a store's would say nothing."""
-        is_plumbing = isinstance(event, Access) and event.resource.startswith((SQL, STORE))
+        """The line that made the call, even if it is a library's. A client's or a store's would say nothing."""
+        is_plumbing = isinstance(event, Access) and event.resource.startswith((SQL, STORE, MCP))
         return phrases.place(self.evidence(event, "")[0 if is_plumbing else -1])
 
     def why_unordered(self, one: Sited, other: Sited) -> str:

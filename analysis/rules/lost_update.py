@@ -61,6 +61,11 @@ def _is_split_by_await(read: Access, write: Access, intruder: Access) -> bool:
     return is_watched(read) and read.strand == write.strand and read.step != write.step and write.loop == intruder.loop
 
 
+def _is_a_librarys(party: Party) -> bool:
+    _, is_installed, file = party.access.site.library_file.rpartition("-packages/")
+    return bool(is_installed) and party.place.startswith(file)
+
+
 def _describe(what: str, parties: Sequence[Party]) -> Prose:
     read, write, intruder = parties
     other = another(write, intruder)
@@ -69,6 +74,8 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
     fix = f"hold one lock {across}, in every branch that writes."
     if read.place == write.place and _is_split_by_await(*(party.access for party in parties)):
         fix = f"{fix} If what is awaited there does not need the old value, await it in an earlier statement instead."
+    if _is_a_librarys(write):
+        fix = f"{fix} That code is a library's, so call it from a tool of your own, or run the branches in turn."
     return Prose(
         message=f"an update to {what} can be lost: {other} can write it between a read and its write-back",
         failure_mode=f"{write.branch} writes back what it read earlier, erasing the change that {other} made since.",
