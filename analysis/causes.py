@@ -3,16 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 
-from agentsan.analysis import phrases, subtask_races
+from agentsan.analysis import callers, phrases, subtask_races
 from agentsan.analysis.conflicts import Conflict
 from agentsan.analysis.events import Access
 from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.rules.rule import Party
 from agentsan.model import resources
 from agentsan.model.events import Trait
-from agentsan.model.findings import Confidence, Finding, Severity
+from agentsan.model.findings import Confidence, Evidence, Finding, Severity
 
 _LISTED_RESOURCES = 20
 #: A lock in memory is named after the line that made it, and a number.
@@ -22,7 +24,7 @@ _MADE_AT = re.compile(r"(.+\.py:\d+)#")
 def findings_from(conflicts: Iterable[Conflict]) -> list[Finding]:
     by_lines: dict[Hashable, list[Conflict]] = defaultdict(list)
     for conflict in conflicts:
-        by_lines[conflict.lines, conflict.rule.name, _scheme(conflict)].append(conflict)
+        by_lines[conflict.lines, conflict.rule.name, _scheme(conflict), conflict.updaters].append(conflict)
     return [_finding(cause) for cause in _connected(list(by_lines.values()))]
 
 
@@ -31,7 +33,10 @@ def _scheme(conflict: Conflict) -> str:
 
 
 def _connected(groups: list[list[Conflict]]) -> Iterator[list[Conflict]]:
-    """Pairs of lines are one cause when they share a line and a resource, or a folder and what is in it."""
+    """Pairs of lines are one cause when they share a line and a resource, or a folder and what is in it.
+
+    The same two lines of a helper are one cause only where they serve the same function.
+    """
     leader = list(range(len(groups)))
 
     def root(index: int) -> int:
@@ -45,6 +50,8 @@ def _connected(groups: list[list[Conflict]]) -> Iterator[list[Conflict]]:
         for resource in _stakes(group):
             for line in group[0].lines:
                 leader[root(owners.setdefault((line, resource), index))] = root(index)
+        for updater in group[0].updaters:
+            leader[root(owners.setdefault((group[0].lines, updater), index))] = root(index)
     for index, group in enumerate(groups):
         for folder in {ancestor for resource in _stakes(group) for ancestor in resources.ancestors(resource)}:
             for line in group[0].lines:
@@ -71,9 +78,11 @@ def _finding(cause: list[Conflict]) -> Finding:
     lineage, witness = chief.lineage, chief.witness
     hit = _leaves(set().union(*(conflict.resources for conflict in cause)))
     resource, what = _subject(hit, chief, lineage.workspace)
-    prose = chief.rule.describe(what, [Party(lineage.branch(one), lineage.place(one), one) for one in witness])
+    calls = dict(zip(witness, callers.behind(witness, lineage), strict=True))
+    prose = chief.rule.describe(what, [_party(one, calls[one] if len(witness) > 2 else [], lineage) for one in witness])
     in_turn = (*sorted(witness[:-1], key=lambda access: access.id), witness[-1])
-    evidence = tuple(line for access in in_turn for line in lineage.evidence(access, access.mode.value))
+    own = {access: lineage.evidence(access, access.mode.value) for access in witness}
+    evidence = tuple(line for access in in_turn for line in (*own[access], *calls[access]))
     in_plan = subtask_races.words(lineage, witness[-2], witness[-1], what)
     explanation = in_plan.explanation or lineage.why_unordered(*witness[-2:])
     if chief.is_unsure:
@@ -91,7 +100,7 @@ def _finding(cause: list[Conflict]) -> Finding:
         confidence=Confidence.INFERRED if chief.is_unsure else lineage.confidence,
         resource=resource,
         message=prose.message,
-        fingerprint=fingerprint(chief.rule.name, evidence, _stable_name(resource)),
+        fingerprint=fingerprint(chief.rule.name, chain(*own.values()), _stable_name(resource)),
         evidence=evidence,
         explanation=explanation,
         failure_mode=prose.failure_mode,
@@ -102,6 +111,11 @@ def _finding(cause: list[Conflict]) -> Finding:
         resource_count=len(hit),
         details={"between": pair} if (pair := _only_pair(chief, cause)) else {},
     )
+
+
+def _party(access: Access, calls: Sequence[Evidence], lineage: Lineage) -> Party:
+    """A lock that is to span two accesses cannot be taken inside the helper that makes each."""
+    return Party(lineage.branch(access), phrases.place(calls[-1]) if calls else lineage.place(access), access)
 
 
 def _twin_locks(one: Access, other: Access, spaces: dict[int, int]) -> str:

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from agentsan.analysis import one_lock, watched
+from agentsan.analysis import callers, one_lock, watched
 from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access, Site
 from agentsan.analysis.history import History
 from agentsan.analysis.lineage import Line, Lineage
 from agentsan.analysis.overlapping_runs import by_run
+from agentsan.analysis.rules import lost_update
 from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.rules.rule import Contest, Search, StateRule
 from agentsan.analysis.shields import unshielded_pair
@@ -30,6 +31,8 @@ class Conflict:
     resources: set[str]
     lineage: Lineage
     run: int
+    #: For an update through helpers, every function that makes one so on this resource.
+    updaters: frozenset[tuple[str, str]] = frozenset()
 
     @property
     def by_listing(self) -> bool:
@@ -61,7 +64,7 @@ def _most_specific(contests: list[Contest], history: History) -> list[Conflict]:
             for contest in contests
             if rule.judges_watched or not contest.watched
             for search in rule.searches(contest)
-            for conflict in _conflicts(rule, search, contest.arena, history)
+            for conflict in _conflicts(rule, search, contest, history)
         ]
         if errors := [conflict for conflict in found if conflict.severity is Severity.ERROR]:
             return errors + warnings
@@ -69,11 +72,12 @@ def _most_specific(contests: list[Contest], history: History) -> list[Conflict]:
     return warnings
 
 
-def _conflicts(rule: StateRule, search: Search, arena: Arena, history: History) -> Iterator[Conflict]:
+def _conflicts(rule: StateRule, search: Search, contest: Contest, history: History) -> Iterator[Conflict]:
     """Every two lines that conflict, so that the one reported does not depend on how this run was scheduled."""
     order, lineage, shields = history.order, history.lineage, (search.left_shield, search.right_shield)
     if (first := unshielded_pair(order, search.left, search.right, *shields)) is None:
         return
+    arena = contest.arena
     usual = Severity.NOTE if watched.is_thread_used_in_turn(arena) else search.severity
     lefts, rights = _by_line(search.left, lineage), _by_line(search.right, lineage)
     for left in lefts:
@@ -83,7 +87,9 @@ def _conflicts(rule: StateRule, search: Search, arena: Arena, history: History) 
                 witness = search.witness(*found)
                 lines, hit = frozenset(map(lineage.line, witness[-2:])), _hit(arena, found, left, right, history)
                 severity = Severity.WARNING if _is_unsure(witness) else usual
-                yield Conflict(rule, severity, witness, lines, hit, lineage, run)
+                by_helpers = rule is lost_update.RULE and callers.joining(witness[0], witness[1], lineage)
+                updaters = contest.updaters if by_helpers else frozenset()
+                yield Conflict(rule, severity, witness, lines, hit, lineage, run, updaters)
 
 
 def _is_unsure(witness: Sequence[Access]) -> bool:

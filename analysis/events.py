@@ -9,6 +9,9 @@ from agentsan.model.events import Cause, How, Kind, Mode, ScopeKind, Tag
 #: A lock's name, the critical section's id, and `Grip` bits.
 Held = tuple[str, int, int]
 
+#: A file, a line and a function.
+Frame = tuple[str, int, str]
+
 #: Bounded, so that a damaged batch is noticed as it is decoded.
 Micros = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
 
@@ -62,6 +65,7 @@ class Access(Event, tag=Tag.ACCESS):
     pattern: str
     scope: int = 0
     segment: Stamp = UNSTAMPED
+    callers: tuple[Frame, ...] = ()  # They come with its site, but two sites are the same whatever their callers.
 
 
 class Acquire(Event, tag=Tag.ACQUIRE):

@@ -9,7 +9,8 @@ from types import CoroutineType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 #: The user's file, line and function; the function that this line called; a library's file, line and function.
-Site = tuple[str, int, str, str, str, int, str]
+#: That of an access may go on with the user's lines that led to it, as `Line`s.
+Site = tuple[str, int, str, str, str, int, str, *tuple["Line", ...]]
 Line = tuple[str, int, str]
 
 NOWHERE: Site = ("", 0, "", "", "", 0, "")
@@ -37,6 +38,8 @@ _STDLIB_FOLDER = os.path.dirname(os.__file__) + os.sep
 _SCRIPTS_FOLDER = os.path.dirname(sys.executable or os.devnull) + os.sep
 _OUR_SCRIPT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__main__.py")
 _HANDLER_DEPTH = 4
+_MOST_CALLERS = 4
+_WRAPPER_DEPTH = 4  # How many frames of a library, such as a decorator for retries, may lie between two of the user's.
 
 
 class Role(Enum):
@@ -103,7 +106,7 @@ def here(ours: int = 0) -> Site:
 
 
 def unless_housekeeping(ours: int = 0) -> Site | None:
-    """The same, or None if the call is only some library's housekeeping."""
+    """The same with its callers, or None if the call is only some library's housekeeping."""
     return _walk(ours, True)
 
 
@@ -129,7 +132,9 @@ def _walk(ours: int, skip_housekeeping: bool) -> Site | None:
         elif role is _BOUNDARY:
             break
         elif role is _USER:
-            return None if skip_housekeeping and _inside_log_handler(frame) else _site(frame, callee, library)
+            if not skip_housekeeping:
+                return _site(frame, callee, library)
+            return None if _inside_log_handler(frame) else _with_callers(_site(frame, callee, library), frame)
         elif role is _CARRIER:
             callee = frame
         elif skip_housekeeping:
@@ -138,6 +143,26 @@ def _walk(ours: int, skip_housekeeping: bool) -> Site | None:
             callee = work = frame
         frame = frame.f_back
     return _site(None, work, library)
+
+
+def _with_callers(site: Site, user: FrameType) -> Site:
+    callers: list[Line] = []
+    frame, foreign = user.f_back, 0
+    while frame is not None and foreign <= _WRAPPER_DEPTH and (role := role_of(frame.f_globals)) is not _BOUNDARY:
+        if role is _USER:
+            callers.append(_line(frame))
+            if len(callers) == _MOST_CALLERS:
+                break
+            foreign = 0
+        elif role is not _OURS:
+            foreign += 1
+        frame = frame.f_back
+    return _shared(site, *callers) if callers else site
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(site: Site, *callers: Line) -> Site:
+    return site + callers  # type: ignore[return-value]
 
 
 def _inside_log_handler(frame: FrameType) -> bool:

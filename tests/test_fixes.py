@@ -87,7 +87,7 @@ CASES = {
                 Path("f").write_text(text + name)
         start()
         """,
-        "hold one lock from the read at <return Path(name)> to the write at <text + name>",
+        "hold one lock from the read at <text = read()> to the write at <text + name>",
         {"if True:": "async with lock:"},
     ),
     "a scratch file": Case(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from agentsan.analysis import own_updates
+from agentsan.analysis import callers, own_updates
 from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access
 from agentsan.analysis.history import History
@@ -70,6 +70,10 @@ class Contest:
     def updates(self) -> list[Spell]:
         found = own_updates.find(self.arena.left, self._history.lineage) if self._has_spells else []
         return self.spells.updates if found is None else found
+
+    @cached_property
+    def updaters(self) -> frozenset[tuple[str, str]]:
+        return callers.joiners(self.updates, self._history.lineage)
 
     def still_open(self, uses: list[Access], deletes: Sequence[Access]) -> list[Access]:
         return self._history.stopped.still_open(uses, deletes)

@@ -14,6 +14,7 @@ from agentsan.analysis.events import (
     Delay,
     Enter,
     Exit,
+    Frame,
     Link,
     Note,
     Site,
@@ -28,7 +29,8 @@ from agentsan.model import attributes
 from agentsan.model.events import FORMAT_VERSION, How
 
 _decode_events = msgspec.json.Decoder(list[AnyEvent]).decode
-_decode_sites = msgspec.json.Decoder(list[Site]).decode
+_decode_sites = msgspec.json.Decoder(list[list[Any]]).decode
+_SITE_FIELDS = len(Site.__struct_fields__)
 
 
 @dataclass
@@ -107,7 +109,12 @@ class _Names(dict[object, object]):
 def _events(batch: Span, process: Process, names: _Names) -> Stretch | None:
     try:
         events = Stretch(_decode_events(batch.values[attributes.BATCH_EVENTS]))
-        sites = [names.setdefault(site, site) for site in _decode_sites(batch.values[attributes.BATCH_SITES])]
+        spelt = _decode_sites(batch.values[attributes.BATCH_SITES])
+        sites = [names.setdefault(site, site) for site in msgspec.convert(spelt, list[Site])]
+        callers = msgspec.convert([fields[_SITE_FIELDS:] for fields in spelt], list[tuple[Frame, ...]])
+        if any(callers):
+            for access in events.of(Access):
+                access.callers = callers[access.site]
         _index(events, sites, process, names)
     except (msgspec.DecodeError, LookupError, TypeError, RecursionError):
         return None
@@ -117,6 +124,8 @@ def _events(batch: Span, process: Process, names: _Names) -> Stretch | None:
 def from_memory(logged: Sequence[tuple[Any, ...]], epoch: int) -> Process:
     """Events as the recorder holds them, each with its site spelt out."""
     process, events = Process(epoch=epoch), Stretch(msgspec.convert(logged, list[AnyEvent]))
+    for access in events.of(Access):
+        access.callers = access.site[_SITE_FIELDS:]
     _index(events, _Spelt(), process, _Names())
     process.stretches.append(events)
     for link in process.links:
@@ -128,7 +137,7 @@ def from_memory(logged: Sequence[tuple[Any, ...]], epoch: int) -> Process:
 
 class _Spelt(dict[Any, Site]):
     def __missing__(self, fields: Any) -> Site:
-        return self.setdefault(fields, Site(*fields))
+        return self.setdefault(fields, Site(*fields[:_SITE_FIELDS]))
 
 
 def _index(events: Stretch, sites: Any, process: Process, names: _Names) -> None:

@@ -58,7 +58,7 @@ def acquired(lock: str, asked: int | None, *, shared: bool = False) -> Hold:
 
 def new_name() -> str:
     """A lock's identity, which also tells a reader where it was made. Empty if it protects nothing."""
-    file, line, _, _, library, library_line, _ = here()
+    file, line, _, _, library, library_line, *_ = here()
     if library.endswith(_DRIVERS):
         return ""
     return f"{os.path.basename(file or library)}:{line or library_line}#{log.next_id()}"
