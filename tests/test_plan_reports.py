@@ -152,6 +152,7 @@ def test_a_run_takes_a_baseline(workspace):
     [
         ("plan check tasks.json --output ./tasks.json", 2, "would replace this command's input"),
         ("run --output app.py -- python app.py", 2, "would replace this command's input"),
+        ("run --output app.py -m app", 2, "would replace a program or its settings"),
         ("plan tasks.json", 2, "did you mean `agentsan plan check tasks.json`?"),
         ("plan chek", 2, "did you mean `check`?"),
         ("plan run tasks.json --max-parallel 0", 2, "--max-parallel: expected"),

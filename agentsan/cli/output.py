@@ -47,12 +47,7 @@ def check_destination(options: argparse.Namespace) -> None:
     """Better to fail before a long run than after it."""
     if options.output not in (None, "-"):
         _check_file("--output", options.output)
-        if os.path.isfile(options.output) and os.path.realpath(options.output) in map(
-            os.path.realpath, _inputs(options)
-        ):
-            raise UsageError(
-                f"--output {options.output}: the report would replace this command's input; name another file"
-            )
+        _check_not_input(options.output, options)
         if options.format == "text" and (named := _BY_SUFFIX.get(os.path.splitext(options.output)[1].lower())):
             warn(f"{options.output} will hold plain text; for {named}, add --format {named}")
     if getattr(options, "baseline", None) is not None:
@@ -64,6 +59,15 @@ def check_destination(options: argparse.Namespace) -> None:
         options.known = baseline.load(options.baseline, updating=options.update_baseline)
     elif getattr(options, "update_baseline", False):
         raise UsageError("--update-baseline needs --baseline FILE")
+
+
+def _check_not_input(output: str, options: argparse.Namespace) -> None:
+    if not os.path.isfile(output):
+        return
+    if (real := os.path.realpath(output)) in map(os.path.realpath, _inputs(options)):
+        raise UsageError(f"--output {output}: the report would replace this command's input; name another file")
+    if real.endswith((".py", ".toml")):
+        raise UsageError(f"--output {output}: the report would replace a program or its settings; name another file")
 
 
 def _inputs(options: argparse.Namespace) -> list[str]:
