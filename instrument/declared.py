@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentsan.instrument import digests, idempotency
-from agentsan.instrument.log import muted
+from agentsan.instrument.log import log, muted
 from agentsan.instrument.scopes import Values
 from agentsan.instrument.sites import Site
 from agentsan.model import attributes
@@ -17,9 +17,18 @@ from agentsan.model.unpatched import os
 def resolve(declarations: Declarations, arguments: Mapping[str, object] | None) -> tuple[list[Claim], Values]:
     with muted():  # A path with `~` reads the environment.
         claims = declarations.claims(arguments, "", follow_links=True)
+    if declarations.templates and not claims and arguments is not None:
+        _note_missing(declarations, arguments)
     if declarations.idempotency_key is None or not (keys := fill(declarations.idempotency_key, arguments)):
         return claims, {}
     return claims, {attributes.IDEMPOTENCY_KEY: sha256(repr(keys).encode()).hexdigest()[:16]}
+
+
+def _note_missing(declarations: Declarations, arguments: Mapping[str, object]) -> None:
+    """The settings cannot be checked against a tool's signature, so a misspelt argument would switch its checks off."""
+    for name in sorted(declarations.arguments() - arguments.keys()):
+        first = declarations.templates[0][1]
+        log.blind_spot(f"what the tool that declares {first} touches: a call of it had no argument `{name}`")
 
 
 def arguments_of(arguments: object, declarations: Declarations | None = None) -> Values:
