@@ -7,10 +7,11 @@ from itertools import chain, islice
 
 from agentsan.analysis import charges
 from agentsan.analysis.critical_path import LOCK_WAIT, Leg, Paths, cause_of
-from agentsan.analysis.events import Acquire, End, Join, Sited, Start
+from agentsan.analysis.events import Access, Acquire, AnyEvent, End, Enter, Join, Sited, Spend, Start
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
-from agentsan.model.events import Kind, ScopeKind
+from agentsan.model.events import Kind, Mode, ScopeKind
+from agentsan.model.resources import CWD, ENV
 
 
 class Activity(StrEnum):
@@ -46,6 +47,12 @@ class Lane:
     @property
     def critical_seconds(self) -> float:
         return sum(bar.end - bar.start for bar in self.bars if bar.activity is Activity.CRITICAL)
+
+
+def _is_work(event: AnyEvent) -> bool:
+    if type(event) is Access:  # Every library reads the environment.
+        return event.mode is not Mode.READ or not event.resource.startswith((ENV, CWD))
+    return type(event) in (Enter, Spend)
 
 
 class Lanes:
@@ -119,12 +126,14 @@ class Lanes:
                 self._of_scope[scope.id] = self._of_scope.get(scope.parent.id) if scope.parent else None
 
     def _add_strands(self, nested: bool) -> None:
-        """A strand that only carries a named branch has no lane of its own."""
+        """A strand that only carries a named branch has no lane of its own, nor has a library's that does nothing."""
         ends = {event.strand: event.time for event in self._timeline.events.of(End)}
         busy = {event.strand for event in self._timeline.events if type(event) not in (Start, Join, End)}
+        working = {event.strand for event in self._timeline.events if _is_work(event)}
         for start in self._timeline.process.starts.values():
             wanted = start.scope in self._of_scope and (nested or self._of_scope[start.scope] is None)
             idle = start.kind is Kind.THREAD and not start.name and start.id not in busy  # A pool's own thread.
+            idle = idle or (start.site.library_file and not start.name and start.id not in working)
             if wanted and not idle and start.id not in self._named_on and start.kind in _WORKERS:
                 end = ends.get(start.id, self._run.end)
                 name = self._timeline.lineage.name_at(start.id, start.time, end)
