@@ -46,6 +46,7 @@ def test_loose_spellings(workspace, encoding):
         ("subtasks: [{id: a, resource_access: {write: x}}]", "unknown key `write`; did you mean `writes`?"),
         ("subtasks: [{id: a, resource_access: {writes: x, writes: y}}]", "`writes` is given twice"),
         ('{"subtasks": [{"id": 1, "dependencies": [2], "dependencies": []}]}', "`dependencies` is given twice"),
+        ("subtasks:\n- id: a\n  resource_access:\n    writes:\n      -x\n      -y", "writes: expected a list, such as"),
         ("subtasks: [{id: a, resource_access: {writes: 'x, y'}}]", "writes: expected a list, such as [a, b]"),
         ("subtasks: [{id: a, resource_access: {writes: [db: x]}}]", "writes[0]: expected some text"),
         ("subtasks: [{id: a, resource_access: {writes: [**/x]}}]", "put a glob that starts with * in quotes"),
