@@ -64,6 +64,12 @@ CASES = {
         "If either version will do, hold one lock around both accesses",
         {"if True: os": "with lock: os", "if True: read": "with lock: read"},
     ),
+    "a reader of a new file": Case(
+        "race",
+        "def make(): write('new'); next_turn()\ndef use(): turn(); read('new')\ntogether(make, use)",
+        "make use wait for make. A lock around both accesses is enough only if the reader can do without the file",
+        {"together(make, use)": "make(); use()"},
+    ),
     "an await inside an update": Case(
         "lost-update",
         "used = [0]\nasync def job(name):\n    used[0] += await asyncio.sleep(0, 1)\nstart()",
@@ -165,7 +171,7 @@ CASES = {
             if True: await search(name)
         start()
         """,
-        "through one shared semaphore",
+        "send every call of search through one shared semaphore",
         {"if True:": "async with limiter:"},
         '[[resources]]\nid = "api:search"\nmax_concurrency = 1',
     ),

@@ -22,6 +22,10 @@ VERBS: Final = {
 }
 
 _LISTED = 20
+_IF_HARMLESS = (
+    " If it changes nothing, list it in the registry with read_only = true."
+    " A registry must list whatever else the branches share, too."
+)
 
 
 def lines(lineage: Lineage, event: Sited, mode: str) -> tuple[Evidence, ...]:
@@ -71,7 +75,7 @@ def subject(names: Iterable[str], workspace: str) -> tuple[str, dict[str, Any]]:
 def if_harmless(what: str) -> str:
     """For a fix. A request is only assumed to be an effect, and a search is often sent by POST."""
     assumed = what.startswith(("http:", "https:", services.MCP))
-    return " If it changes nothing, list it in the registry with read_only = true." if assumed else ""
+    return _IF_HARMLESS if assumed else ""
 
 
 def is_users_line(site: Site) -> bool:

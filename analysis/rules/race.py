@@ -26,6 +26,8 @@ Appends do not conflict with each other. Nor do updates that each read and write
 uninterrupted step of one event loop.
 """
 _ADD_IF_MISSING = " If the read is only to add a missing row, drop it, and use ON CONFLICT DO NOTHING."
+_OR_A_LOCK = ", or hold one lock around both accesses."
+_EITHER_WILL_DO = ". A lock around both accesses is enough only if the reader can do without the file."
 _SAVE_UNDER_A_LOCK = " If each saves the whole of one shared state, hold one lock around the save instead."
 
 
@@ -103,10 +105,11 @@ def _describe(what: str, parties: Sequence[Party]) -> Prose:
         verb = "listed" if other.access.traits & Trait.LISTING else "read"
         may_create = writer.access.pattern == Role.INSERT and not other.access.traits & Trait.WIDE
         hint = _ADD_IF_MISSING if may_create else ""
+        lock = _EITHER_WILL_DO if writer.access.traits & Trait.CREATES and verb == "read" else _OR_A_LOCK
         return Prose(
             message=f"{what} can be {verb} before, while or after it is written",
             failure_mode=f"{other.branch} sees {what} old, missing or half written, depending on timing.",
-            fix=f"{in_turn(writer, other)}, or hold one lock around both accesses.{hint}",
+            fix=f"{in_turn(writer, other)}{lock}{hint}",
             proof=f"Delay the write at {writer.place}, and check that {other.branch} still sees it.",
         )
     hint = _SAVE_UNDER_A_LOCK if _save_alike(writer.access, other.access) else ""

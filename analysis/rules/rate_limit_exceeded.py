@@ -202,7 +202,9 @@ def _burst(refused: Scope, calls: list[Scope], timeline: Timeline) -> int:
 def _finding(timeline: Timeline, call: Scope, resource: str, message: str) -> Finding:
     lineage = timeline.lineage
     evidence = (*lineage.evidence(call.enter, "call"), *lineage.start_of(call.enter))
-    fix = f"send every call at {citing.place_of(lineage, call.enter)} through one shared semaphore or rate limiter."
+    is_named = citing.is_decorated(lineage, call.enter)  # Its line is its definition's, not that of a call.
+    which = f"of {call.name}" if is_named else f"at {citing.place_of(lineage, call.enter)}"
+    fix = f"send every call {which} through one shared semaphore or rate limiter."
     if call.kind is ScopeKind.TOOL:
         fix += " If the tool paces itself, declare only what follows, with agentsan.access."
     return Finding(

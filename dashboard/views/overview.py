@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from agentsan.analysis.phrases import counted
 from agentsan.dashboard import changes, sentences, trends
 from agentsan.dashboard.estimates import Estimate
 from agentsan.dashboard.selection import Selection
@@ -38,7 +39,7 @@ def _headline(verdict: changes.Verdict, selection: Selection) -> None:
         said[_MOST_SENTENCES:] = [f"There are {len(said) - _MOST_SENTENCES} more; narrow the filters to see them."]
     basis = (
         f"From {len(selection.runs):,} runs and {len(selection.decisions):,} plan decisions. "
-        f"The chance of any false alarm among the {verdict.comparisons:,} comparisons is under {changes.LEVEL:.0%}. "
+        f"The chance of any false alarm in {counted(verdict.comparisons, 'comparison')} is under {changes.LEVEL:.0%}. "
         "Intervals are 95%."
     )
     markup.show(tag("div", *(tag("p", one) for one in said), tag("p", basis, style="quiet"), style=f"headline {tone}"))
