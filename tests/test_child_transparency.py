@@ -36,7 +36,9 @@ child = subprocess.Popen(["bash", "-c", f"echo told >&{into}; exec {into}>&-; re
 os.close(into); print(open(out).read()); child.communicate(b"\\n")
 daemon = subprocess.run("sleep 100 > /dev/null 2>&1 & echo $!", shell=True, capture_output=True, timeout=60)
 os.kill(int(daemon.stdout), signal.SIGKILL)
-child = subprocess.Popen(["sleep", "100"]); print(open(f"/proc/{child.pid}/comm").read()); child.send_signal(signal.SIGINT); print(child.wait())
+child = subprocess.Popen(["cat"], stdin=-1, stdout=-1, bufsize=0); child.stdin.write(b"x"); child.stdout.read(1)  # Linux renames it late.
+print(open(f"/proc/{child.pid}/comm").read()); child.kill(); child.communicate()
+child = subprocess.Popen(["sleep", "100"]); child.send_signal(signal.SIGINT); print(child.wait())
 print(os.system("exit 3"), flush=True)
 os.execvp("sh", ["sh", "-c", "echo replaced; exit 5"])
 """
