@@ -108,6 +108,13 @@ async def test_workers_that_hold_a_named_lock_passes(jobs):
     for _ in range(2): jobs.put_nowait(agentsan.holding("in redis")(edit))
     await jobs.join()
 @pytest.mark.asyncio
+async def test_workers_that_hold_a_database_passes(jobs):
+    def guarded():
+        db = __import__("sqlite3").connect("lock.db", isolation_level=None)
+        db.execute("BEGIN EXCLUSIVE"); write(); db.execute("COMMIT"); db.close()
+    for _ in range(2): jobs.put_nowait(lambda: asyncio.to_thread(guarded))
+    await jobs.join()
+@pytest.mark.asyncio
 @pytest.mark.agentsan(budget={"tool_calls": 0}, enforce=True)
 async def test_a_budget_does_not_bind_a_fixtures_worker_passes(jobs):
     jobs.put_nowait(agentsan.tool(edit)); await asyncio.wait_for(jobs.join(), 20)

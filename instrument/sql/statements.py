@@ -49,7 +49,7 @@ class Connection:
 
         `readiness` is for a call that another thread has asked for.
         """
-        scope = current_scope()
+        scope = current_scope() or log.hosted
         if site is None or scope is None or not scope.run.probed:
             return []
         call = []
