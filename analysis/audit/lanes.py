@@ -6,6 +6,7 @@ from enum import StrEnum
 from itertools import chain, islice
 
 from agentsan.analysis import charges
+from agentsan.analysis.aftermath import citing
 from agentsan.analysis.critical_path import LOCK_WAIT, Leg, Paths, cause_of
 from agentsan.analysis.events import Access, Acquire, AnyEvent, End, Enter, Join, Sited, Spend, Start
 from agentsan.analysis.scopes import Scope
@@ -47,6 +48,11 @@ class Lane:
     @property
     def critical_seconds(self) -> float:
         return sum(bar.end - bar.start for bar in self.bars if bar.activity is Activity.CRITICAL)
+
+
+def _is_a_librarys_task(start: Start) -> bool:
+    site = start.site
+    return start.kind is Kind.TASK and not start.name and bool(site.library_file) and not citing.is_users_line(site)
 
 
 def _is_work(event: AnyEvent) -> bool:
@@ -133,7 +139,7 @@ class Lanes:
         for start in self._timeline.process.starts.values():
             wanted = start.scope in self._of_scope and (nested or self._of_scope[start.scope] is None)
             idle = start.kind is Kind.THREAD and not start.name and start.id not in busy  # A pool's own thread.
-            idle = idle or (start.site.library_file and not start.name and start.id not in working)
+            idle = idle or (_is_a_librarys_task(start) and start.id not in working)
             if wanted and not idle and start.id not in self._named_on and start.kind in _WORKERS:
                 end = ends.get(start.id, self._run.end)
                 name = self._timeline.lineage.name_at(start.id, start.time, end)
