@@ -1,11 +1,12 @@
 """Turns declarations and a call's arguments into what its scope records."""
 
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from agentsan.instrument import digests, idempotency
-from agentsan.instrument.log import log, muted
+from agentsan.instrument.log import log, muted, own_work
 from agentsan.instrument.scopes import Values
 from agentsan.instrument.sites import Site
 from agentsan.model import attributes
@@ -14,21 +15,33 @@ from agentsan.model.unmocked import sha256
 from agentsan.model.unpatched import os
 
 
-def resolve(declarations: Declarations, arguments: Mapping[str, object] | None) -> tuple[list[Claim], Values]:
+def resolve(
+    tool: str, declarations: Declarations, arguments: Mapping[str, object] | None
+) -> tuple[list[Claim], Values]:
     with muted():  # A path with `~` reads the environment.
         claims = declarations.claims(arguments, "", follow_links=True)
-    if declarations.templates and not claims and arguments is not None:
-        _note_missing(declarations, arguments)
+    if arguments:
+        _note_typos(tool, declarations, arguments)
     if declarations.idempotency_key is None or not (keys := fill(declarations.idempotency_key, arguments)):
         return claims, {}
     return claims, {attributes.IDEMPOTENCY_KEY: sha256(repr(keys).encode()).hexdigest()[:16]}
 
 
-def _note_missing(declarations: Declarations, arguments: Mapping[str, object]) -> None:
+def _note_typos(tool: str, declarations: Declarations, arguments: Mapping[str, object]) -> None:
     """The settings cannot be checked against a tool's signature, so a misspelt argument would switch its checks off."""
-    for name in sorted(declarations.arguments() - arguments.keys()):
-        first = declarations.templates[0][1]
-        log.blind_spot(f"what the tool that declares {first} touches: a call of it had no argument `{name}`")
+    wanted = declarations.arguments()
+    for name in sorted(wanted - arguments.keys()):
+        if meant := _close_to(name, tuple(one for one in arguments if type(one) is str and one not in wanted)):
+            log.blind_spot(f"what {tool} touches: its declaration names `{name}`, but it is given `{meant}`")
+
+
+@functools.lru_cache(maxsize=256)
+def _close_to(name: str, given: tuple[str, ...]) -> str:
+    """Any other argument that is missing is taken to be optional."""
+    with own_work():
+        import difflib
+
+        return next(iter(difflib.get_close_matches(name, given, n=1, cutoff=0.8)), "")
 
 
 def arguments_of(arguments: object, declarations: Declarations | None = None) -> Values:

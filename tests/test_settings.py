@@ -107,8 +107,10 @@ def test_habits_from_other_tools_get_a_hint(tmp_path, text, hint):
         settings.load(str(tmp_path))
 
 
-@pytest.mark.parametrize(("argument", "listed"), [("customer", False), ("custmer", True)])
-def test_a_declaration_that_names_no_argument_of_its_tool_is_a_blind_spot(workspace, argument, listed):
-    workspace.write("agentsan.toml", f'tools.upgrade.writes = ["crm:{{{argument}}}"]')
+@pytest.mark.parametrize(("argument", "listed"), [("customer", False), ("custmer", True), ("optional", False)])
+def test_a_misspelt_argument_in_a_declaration_is_a_blind_spot(workspace, argument, listed):
+    workspace.write("agentsan.toml", f'[tools.upgrade]\nreads = ["prices"]\nwrites = ["crm:{{{argument}}}"]')
     result = workspace.run("import agentsan\n@agentsan.tool\ndef upgrade(customer): pass\nupgrade('ann')")
-    assert [f"no argument `{argument}`" in spot for spot in result.run["blind_spots"]] == [True] * listed
+    assert [f"names `{argument}`, but it is given `customer`" in spot for spot in result.run["blind_spots"]] == [
+        True
+    ] * listed

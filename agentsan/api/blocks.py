@@ -74,7 +74,7 @@ class _Scoped(Block[None]):
         arguments: Mapping[str, object] | None,
         site: Site | None,
     ) -> Scope:
-        claims, values = declared.resolve(declarations, arguments) if declarations.templates else ([], {})
+        claims, values = declared.resolve(name, declarations, arguments) if declarations.templates else ([], {})
         contexts = None
         if self._kind is ScopeKind.TOOL:
             if arguments and any(mode is Mode.EFFECT for mode, _ in claims):

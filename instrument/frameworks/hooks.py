@@ -100,7 +100,7 @@ def tool(parent: Scope, name: str, arguments: object) -> Scope:
     values = declared.arguments_of(arguments, declarations)
     if declarations is None:
         return Scope(ScopeKind.TOOL, name, parent, values).open()
-    claims, keys = declared.resolve(declarations, arguments if isinstance(arguments, Mapping) else {})
+    claims, keys = declared.resolve(name, declarations, arguments if isinstance(arguments, Mapping) else {})
     return Scope(ScopeKind.TOOL, name, parent, values | keys).open(claims)
 
 

@@ -108,7 +108,9 @@ def _calling(args: Args, kwargs: Kwargs) -> _Call | None:
     if _is_users(argument(args, kwargs, 4, "progress_callback")):
         values[services.CALLED_BACK] = True
     declared_further_out = adapted and parent.name in tools
-    claims, more = declared.resolve(tools[name], arguments) if name in tools and not declared_further_out else ([], {})
+    claims, more = (
+        declared.resolve(name, tools[name], arguments) if name in tools and not declared_further_out else ([], {})
+    )
     scope = Scope(ScopeKind.TOOL, name, parent, values | more).open(claims)
     call = _Call(args[0], scope, arguments, declared=name in tools or declared_further_out)
     call.announce()
