@@ -15,7 +15,7 @@ Reader = Callable[[object, str], Value]
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _THEIRS = ("metadata", "$schema", "$comment")
 _WHOLE = re.compile(r"[+-]?\d{1,18}(?=(\.0*)?$)")
-_SEVERAL = re.compile(r"[,;](?![^{]*\})|\n|^-\S")  # The last is a YAML list with no space after its dashes.
+_SEVERAL = re.compile(r"[,;](?![^{]*\})|\n|^-\S.* -\S")  # The last is a YAML list with no space after its dashes.
 
 
 def table(value: object, where: str, keys: Collection[str] | None) -> Mapping[str, Any]:
