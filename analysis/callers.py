@@ -1,68 +1,85 @@
 """The lines at fault behind a helper. If every request goes through one line of a client, that explains nothing."""
 
+import os
 from collections.abc import Iterable, Sequence
-from itertools import product
 
 from agentsan.analysis.events import Access, Frame
 from agentsan.analysis.lineage import Lineage
-from agentsan.model.events import Kind
 from agentsan.model.findings import Evidence
 
 CALL = "call"
 _MOST_CITED = 2
 
 
-def _stack(access: Access, lineage: Lineage) -> list[Frame]:
-    """The user's lines, from the access outwards. A job in a thread is called by the line that starts it."""
-    site, start = access.site, lineage.starts.get(access.strand)
-    frames = [(site.file, site.line, site.symbol), *access.callers] if site.file else []
-    if frames and start is not None and start.kind is Kind.JOB and start.site.file:
-        frames.append((start.site.file, start.site.line, start.site.symbol))
-    return list(dict.fromkeys(frames))
+def behind(witness: Sequence[Access], lineage: Lineage) -> list[list[Evidence]]:
+    """For each access, the callers that are worth citing."""
+    chosen = _for_pair(*witness) if len(witness) == 2 else _for_spell(witness, lineage)
+    return [
+        [Evidence(lineage.branch(access), CALL, lineage.path(file), line, symbol) for file, line, symbol in frames]
+        for access, frames in zip(witness, chosen, strict=True)
+    ]
+
+
+def updaters(updates: Iterable[tuple[Access, Access]], lineage: Lineage) -> frozenset[str]:
+    """The functions that make these updates through helpers, as `file:function`."""
+    ways = {
+        (read.site, read.callers, write.callers, lineage.origin(read.strand)): (read, write)
+        for read, write in updates
+        if read.callers or write.callers or read.strand != write.strand
+    }
+    spans = filter(None, (_span(read, write, lineage) for read, write in ways.values()))
+    return frozenset(f"{os.path.basename(file)}:{function}" for (file, _, function), _ in spans)
+
+
+def _for_pair(one: Access, other: Access) -> list[list[Frame]]:
+    return [_telling(one, other), _telling(other, one)]
+
+
+def _for_spell(witness: Sequence[Access], lineage: Lineage) -> list[list[Frame]]:
+    """The first two are one branch's, such as a read and its write-back."""
+    first, second, intruder = witness
+    if (span := _span(first, second, lineage)) is None:
+        return [[], [], _telling(intruder, second)]
+    alike = [frame for frame in _with_start(intruder, lineage) if _function(frame) == _function(span[0])]
+    chosen = {first: [span[0]], second: [span[1]], intruder: alike[:1] or _telling(intruder, second)}
+    return [[frame for frame in chosen[one] if frame != _stack(one)[0]] for one in witness]
+
+
+def _span(first: Access, second: Access, lineage: Lineage) -> tuple[Frame, Frame] | None:
+    """Two lines of one function that led to these accesses, unless they are the accesses' own.
+
+    One line will not do: a loop's dispatcher runs it once for each, so a lock there would span nothing.
+    """
+    apart = first.strand != second.strand
+    mine, theirs = (_with_start(one, lineage) if apart else _stack(one) for one in (first, second))
+    for at, frame in enumerate(mine):
+        for other_at, other in enumerate(theirs):
+            has_same_callers = all(a == b for a, b in zip(mine[at + 1 :], theirs[other_at + 1 :], strict=False))
+            if _function(frame) == _function(other) and frame != other and has_same_callers:
+                return None if at == other_at == 0 else (frame, other)
+    return None
+
+
+def _telling(access: Access, other: Access) -> list[Frame]:
+    """Where it parts from the other, if they share their line. Otherwise, where it came from another file."""
+    mine, theirs = _stack(access), _stack(other)
+    if mine[:1] == theirs[:1] and (apart := [frame for frame in mine if frame not in theirs]):
+        return apart[:_MOST_CITED]
+    return [frame for frame in mine if frame[0] != access.site.file][:1]
+
+
+def _stack(access: Access) -> list[Frame]:
+    """The user's lines, from the access outwards."""
+    site = access.site
+    return [(site.file, site.line, site.symbol), *access.callers] if site.file else []
+
+
+def _with_start(access: Access, lineage: Lineage) -> list[Frame]:
+    """A helper that runs as a job or a task is called by the line that starts it."""
+    stack, origin = _stack(access), lineage.origin(access.strand)
+    start = origin.file, origin.line, origin.symbol
+    return [*stack, start] if stack and origin.file and start not in stack else stack
 
 
 def _function(frame: Frame) -> tuple[str, str]:
     return frame[0], frame[2]
-
-
-def joining(first: Access, second: Access, lineage: Lineage) -> tuple[Frame, Frame] | None:
-    """The lines of the one call of a function that made both accesses, unless it made them itself."""
-    mine, theirs = _stack(first, lineage), _stack(second, lineage)
-    for at, other in product(range(len(mine)), range(len(theirs))):
-        is_one_call = all(one == same for one, same in zip(mine[at + 1 :], theirs[other + 1 :], strict=False))
-        if is_one_call and _function(mine[at]) == _function(theirs[other]):
-            return (mine[at], theirs[other]) if at or other else None
-    return None
-
-
-def joiners(pairs: Iterable[Sequence[Access]], lineage: Lineage) -> frozenset[tuple[str, str]]:
-    """The file and name of each function that makes one of these pairs of accesses through helpers."""
-    ways = {(one.site, one.callers, other.callers, lineage.origin(one.strand)): (one, other) for one, other in pairs}
-    return frozenset(_function(ends[0]) for pair in ways.values() if (ends := joining(*pair, lineage)))
-
-
-def behind(witness: Sequence[Access], lineage: Lineage) -> list[list[Evidence]]:
-    """For each access, the callers that are worth citing."""
-    return [
-        [Evidence(lineage.branch(access), CALL, lineage.path(file), line, symbol) for file, line, symbol in frames]
-        for access, frames in zip(witness, _chosen(witness, lineage), strict=True)
-    ]
-
-
-def _chosen(witness: Sequence[Access], lineage: Lineage) -> list[list[Frame]]:
-    """The first two of three accesses are one branch's."""
-    stacks = [_stack(access, lineage) for access in witness]
-    if len(witness) == 2:
-        return [_telling(*stacks), _telling(*reversed(stacks))]
-    if (ends := joining(witness[0], witness[1], lineage)) is None:
-        return [[], [], _telling(stacks[2], stacks[1])]
-    alike = [frame for frame in stacks[2] if _function(frame) == _function(ends[0])]
-    found = [[ends[0]], [ends[1]], alike[:1] or _telling(stacks[2], stacks[1])]
-    return [[frame for frame in frames if frame != stack[0]] for frames, stack in zip(found, stacks, strict=True)]
-
-
-def _telling(own: list[Frame], other: list[Frame]) -> list[Frame]:
-    """Where it parts from the other, if they share their line. Otherwise, where it came from another file."""
-    if own[:1] == other[:1] and (apart := [frame for frame in own if frame not in other]):
-        return apart[:_MOST_CITED]
-    return [frame for frame in own if frame[0] != own[0][0]][:1]

@@ -14,7 +14,7 @@ from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.rules.rule import Party
 from agentsan.model import resources
 from agentsan.model.events import Trait
-from agentsan.model.findings import Confidence, Evidence, Finding, Severity
+from agentsan.model.findings import UPDATERS, Confidence, Evidence, Finding, Severity
 
 _LISTED_RESOURCES = 20
 #: A lock in memory is named after the line that made it, and a number.
@@ -24,7 +24,7 @@ _MADE_AT = re.compile(r"(.+\.py:\d+)#")
 def findings_from(conflicts: Iterable[Conflict]) -> list[Finding]:
     by_lines: dict[Hashable, list[Conflict]] = defaultdict(list)
     for conflict in conflicts:
-        by_lines[conflict.lines, conflict.rule.name, _scheme(conflict), conflict.updaters].append(conflict)
+        by_lines[conflict.lines, conflict.rule.name, _scheme(conflict)].append(conflict)
     return [_finding(cause) for cause in _connected(list(by_lines.values()))]
 
 
@@ -33,10 +33,7 @@ def _scheme(conflict: Conflict) -> str:
 
 
 def _connected(groups: list[list[Conflict]]) -> Iterator[list[Conflict]]:
-    """Pairs of lines are one cause when they share a line and a resource, or a folder and what is in it.
-
-    The same two lines of a helper are one cause only where they serve the same function.
-    """
+    """Pairs of lines are one cause when they share a line and a resource, or a folder and what is in it."""
     leader = list(range(len(groups)))
 
     def root(index: int) -> int:
@@ -50,8 +47,6 @@ def _connected(groups: list[list[Conflict]]) -> Iterator[list[Conflict]]:
         for resource in _stakes(group):
             for line in group[0].lines:
                 leader[root(owners.setdefault((line, resource), index))] = root(index)
-        for updater in group[0].updaters:
-            leader[root(owners.setdefault((group[0].lines, updater), index))] = root(index)
     for index, group in enumerate(groups):
         for folder in {ancestor for resource in _stakes(group) for ancestor in resources.ancestors(resource)}:
             for line in group[0].lines:
@@ -93,6 +88,11 @@ def _finding(cause: list[Conflict]) -> Finding:
         explanation += " A common lock keeps them apart, but does not say which goes first."
     else:
         explanation += _twin_locks(witness[-2], witness[-1], lineage.spaces)
+    updaters = sorted(frozenset[str]().union(*(conflict.updaters for conflict in cause)))
+    if len(updaters) > 1:
+        names = phrases.listed(one.rpartition(":")[2] for one in updaters)
+        explanation += f" The updates are made by {names}."
+    details = {"between": _only_pair(chief, cause), UPDATERS: updaters}
     branches = sorted({one.lineage.branch(access) for one in cause[:1000] for access in one.witness})
     return Finding(
         rule=chief.rule.name,
@@ -109,7 +109,7 @@ def _finding(cause: list[Conflict]) -> Finding:
         proof=prose.proof,
         resources=tuple(resources.shown(one, lineage.workspace) for one in hit[:_LISTED_RESOURCES]),
         resource_count=len(hit),
-        details={"between": pair} if (pair := _only_pair(chief, cause)) else {},
+        details={key: value for key, value in details.items() if value},
     )
 
 

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
 
-from agentsan.analysis import callers
 from agentsan.analysis.aftermath import repeats, workflows
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.record import Record
@@ -111,8 +109,7 @@ class Checks:
                 lines = (history.lineage.line(access) for access in conflict.witness)
                 files = (*(line[0] for line in lines), *(access.site.library_file for access in conflict.witness))
                 reason = self._ignoring.reason(conflict.rule.name, conflict.resources, files)
-                own = (history.lineage.evidence(access, "") for access in conflict.witness)
-                cited = chain(*own, *callers.behind(conflict.witness, history.lineage))
+                cited = (line for access in conflict.witness for line in history.lineage.evidence(access, ""))
                 reason = reason or self._ignoring.comment(conflict.rule.name, cited)
                 self._conflicts[self._run(scopes[conflict.run]), reason].append(conflict)
         self._add_all(scopes, lock_order_cycle.find(history))

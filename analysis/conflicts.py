@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from agentsan.analysis import callers, one_lock, watched
+from agentsan.analysis import one_lock, watched
 from agentsan.analysis.arenas import Arena, Reach
 from agentsan.analysis.events import Access, Site
 from agentsan.analysis.history import History
@@ -31,8 +31,7 @@ class Conflict:
     resources: set[str]
     lineage: Lineage
     run: int
-    #: For an update through helpers, every function that makes one so on this resource.
-    updaters: frozenset[tuple[str, str]] = frozenset()
+    updaters: frozenset[str] = frozenset()  # For a lost update: all that update this resource through helpers.
 
     @property
     def by_listing(self) -> bool:
@@ -77,7 +76,7 @@ def _conflicts(rule: StateRule, search: Search, contest: Contest, history: Histo
     order, lineage, shields = history.order, history.lineage, (search.left_shield, search.right_shield)
     if (first := unshielded_pair(order, search.left, search.right, *shields)) is None:
         return
-    arena = contest.arena
+    arena, updaters = contest.arena, contest.updaters if rule is lost_update.RULE else frozenset()
     usual = Severity.NOTE if watched.is_thread_used_in_turn(arena) else search.severity
     lefts, rights = _by_line(search.left, lineage), _by_line(search.right, lineage)
     for left in lefts:
@@ -87,8 +86,6 @@ def _conflicts(rule: StateRule, search: Search, contest: Contest, history: Histo
                 witness = search.witness(*found)
                 lines, hit = frozenset(map(lineage.line, witness[-2:])), _hit(arena, found, left, right, history)
                 severity = Severity.WARNING if _is_unsure(witness) else usual
-                by_helpers = rule is lost_update.RULE and callers.joining(witness[0], witness[1], lineage)
-                updaters = contest.updaters if by_helpers else frozenset()
                 yield Conflict(rule, severity, witness, lines, hit, lineage, run, updaters)
 
 

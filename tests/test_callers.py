@@ -1,5 +1,6 @@
 """Findings name the lines behind a helper."""
 
+import json
 import sys
 
 import pytest
@@ -33,9 +34,13 @@ def edit():
     sql("UPDATE t SET text = ? WHERE id = 1", text + 'x')""",
 }
 TWO_UPDATES = """
-write("g"); write("h")
-def count(name): text = load(name); save(name, text + "x")
-def withdraw(name): text = load(name); save(name, text + "y")
+write("g")
+def count(name):
+    text = load(name)
+    save(name, text + "x")
+def withdraw(name):
+    text = load(name)
+    save(name, text + "y")
 for one in sys.argv[1:]: together(*[eval(f"lambda: {one}")] * 2)
 """
 
@@ -77,25 +82,44 @@ def test_callers_that_explain_nothing_are_left_out(workspace):
     assert calls(finding) == []
 
 
-@pytest.mark.parametrize(
-    ("work", "causes"),
-    [
-        ("count('f') count('g')", 1),
-        ("count('f') withdraw('f')", 1),
-        ("count('f') withdraw('g')", 2),
-        ("count('f') withdraw('g') count('h') withdraw('h')", 1),
-    ],
-)
-def test_each_function_that_updates_through_the_helpers_is_a_cause(workspace, work, causes):
-    assert len(workspace.run(HELPERS + TWO_UPDATES, *work.split()).findings) == causes
+ONE_LINE_FOR_BOTH = {
+    "dispatcher": """
+def run_tool(tool, *arguments): return tool(*arguments)
+def edit():
+    for step in ((load, "f"), (save, "f", "x")): run_tool(*step)
+together(edit, edit)""",
+    "pool": """
+import agentsan
+load, save = agentsan.tool(reads="crm:a")(lambda: None), agentsan.tool(writes="crm:a")(lambda: None)
+def edit(): load(); save()
+with futures.ThreadPoolExecutor(2) as pool: [pool.submit(edit) for _ in range(2)]""",
+}
 
 
-def test_a_known_update_does_not_hide_a_new_one_through_the_same_helpers(workspace):
+@pytest.mark.parametrize("way", ONE_LINE_FOR_BOTH)
+def test_a_line_that_only_runs_each_access_is_not_where_to_lock(workspace, way):
+    (finding,) = workspace.run(HELPERS + ONE_LINE_FOR_BOTH[way]).findings
+    assert (finding["rule"], calls(finding)) == ("lost-update", [])
+
+
+def test_updates_through_the_same_helpers_are_one_finding_that_names_them(workspace):
+    (finding,) = workspace.run(HELPERS + TWO_UPDATES, "count('f')", "withdraw('g')").findings
+    assert finding["details"]["updaters"] == ["app.py:count", "app.py:withdraw"]
+    assert finding["explanation"].endswith("The updates are made by count and withdraw.")
+
+
+@pytest.mark.parametrize(("old", "new"), [("count", "withdraw"), ("withdraw", "count")])
+def test_a_known_update_does_not_hide_a_new_one_through_the_same_helpers(workspace, old, new):
+    def status(*work, flags=()):
+        return workspace.agentsan("run", "--baseline", "known.json", *flags, "app.py", *work).returncode
+
     workspace.run(HELPERS + TWO_UPDATES)
-    known = "run", "--baseline", "known.json"
-    assert workspace.agentsan(*known, "--update-baseline", "app.py", "count('f')").returncode == 0
-    assert workspace.agentsan(*known, "app.py", "count('g')").returncode == 0
-    assert workspace.agentsan(*known, "app.py", "count('f')", "withdraw('g')").returncode == 66
+    assert status(f"{old}('f')", flags=["--update-baseline"]) == 0
+    assert (status(f"{old}('g')"), status(f"{old}('f')", f"{new}('g')"), status(f"{new}('f')")) == (0, 66, 66)
+    known = json.loads((workspace.path / "known.json").read_text())
+    del known["findings"][0]["updaters"]
+    workspace.write("known.json", json.dumps(known))
+    assert status(f"{old}('f')", f"{new}('g')") == 0
 
 
 def test_a_run_that_is_not_under_the_command_knows_the_callers(workspace):
@@ -105,6 +129,6 @@ def test_a_run_that_is_not_under_the_command_knows_the_callers(workspace):
     )
 
 
-def test_a_comment_on_a_callers_line_ignores_only_that_cause(workspace):
+def test_a_comment_on_one_callers_line_hides_no_other(workspace):
     source = HELPERS + TWO_UPDATES.replace('"x")', '"x")  # agentsan: ignore[lost-update] a rough count')
-    assert workspace.run(source, "count('f')", "withdraw('g')").summary == ["lost-update g"]
+    assert workspace.run(source, "count('f')", "withdraw('f')").summary == ["lost-update f"]

@@ -72,8 +72,8 @@ class Contest:
         return self.spells.updates if found is None else found
 
     @cached_property
-    def updaters(self) -> frozenset[tuple[str, str]]:
-        return callers.joiners(self.updates, self._history.lineage)
+    def updaters(self) -> frozenset[str]:
+        return callers.updaters(self.updates, self._history.lineage)
 
     def still_open(self, uses: list[Access], deletes: Sequence[Access]) -> list[Access]:
         return self._history.stopped.still_open(uses, deletes)
