@@ -5,7 +5,7 @@ from typing import Any
 
 from agentsan.instrument import meters, moments, nesting
 from agentsan.instrument.log import log, running
-from agentsan.instrument.sites import Site, here
+from agentsan.instrument.sites import Site, called_from_here, here
 from agentsan.instrument.strands import Held, Hold, active, current
 from agentsan.model import attributes, patterns, spending
 from agentsan.model.declarations import Claim
@@ -48,7 +48,7 @@ class Scope:
     __slots__ = (
         *("_around", "_before", "_call", "_claims", "_grips", "_importing", "_metered", "_own_span", "_spent", "_step"),
         *("branch_id", "declaring", "end", "id", "kind", "meters", "name", "owner", "parent", "parent_span_id", "run"),
-        *("on_failure", "site", "span_id", "start", "trace_id", "values"),
+        *("_called", "on_failure", "site", "span_id", "start", "trace_id", "values"),
     )
 
     def __init__(
@@ -95,6 +95,7 @@ class Scope:
             self.id, self._step = strand.last, strand.step
             if claims and self.kind in (ScopeKind.TOOL, ScopeKind.ACCESS):
                 self._claims, self.declaring = claims, self
+                self._called = called_from_here(self.site)
         return self
 
     def _note_caller(self) -> None:
@@ -210,7 +211,7 @@ class Scope:
                 self.parent.note_access(resource)
             traits = Trait.DECLARED | Trait.WIDE | glob * Trait.GLOB
             step = self._step if mode is Mode.READ else strand.step
-            strand.record(Tag.ACCESS, self.site, mode, resource, traits, strand.loop, step, grips, "", self.id)
+            strand.record(Tag.ACCESS, self._called, mode, resource, traits, strand.loop, step, grips, "", self.id)
 
     # Enforced budgets.
 

@@ -134,7 +134,7 @@ def _walk(ours: int, skip_housekeeping: bool) -> Site | None:
         elif role is _USER:
             if not skip_housekeeping:
                 return _site(frame, callee, library)
-            return None if _inside_log_handler(frame) else _with_callers(_site(frame, callee, library), frame)
+            return None if _inside_log_handler(frame) else _with(_site(frame, callee, library), _callers(frame))
         elif role is _CARRIER:
             callee = frame
         elif skip_housekeeping:
@@ -145,9 +145,15 @@ def _walk(ours: int, skip_housekeeping: bool) -> Site | None:
     return _site(None, work, library)
 
 
-def _with_callers(site: Site, user: FrameType) -> Site:
+def called_from_here(site: Site) -> Site:
+    """For a tool, whose site is where it is defined, or a block, whose site is the current line."""
+    callers = _callers(sys._getframe(1))
+    return _with(site, callers[1:] if callers[:1] == [site[:3]] else callers)
+
+
+def _callers(callee: FrameType) -> list[Line]:
     callers: list[Line] = []
-    frame, foreign = user.f_back, 0
+    frame, foreign = callee.f_back, 0
     while frame is not None and foreign <= _WRAPPER_DEPTH and (role := role_of(frame.f_globals)) is not _BOUNDARY:
         if role is _USER:
             callers.append(_line(frame))
@@ -157,6 +163,10 @@ def _with_callers(site: Site, user: FrameType) -> Site:
         elif role is not _OURS:
             foreign += 1
         frame = frame.f_back
+    return callers
+
+
+def _with(site: Site, callers: list[Line]) -> Site:
     return _shared(site, *callers) if callers else site
 
 

@@ -24,6 +24,22 @@ def put(path): send("PUT", path, {{}})
 def edit():
     text = get('/doc')
     put('/doc')  # + 'x'""",
+    "declared-tools": """import agentsan
+@agentsan.tool(reads="crm:{name}")
+def fetch(name): pass
+@agentsan.tool(writes="crm:{name}")
+def store(name): pass
+def edit():
+    text = fetch("ann")
+    store("ann")  # + 'x'""",
+    "declared-blocks": """import agentsan
+def fetch():
+    with agentsan.access("crm:ann"): pass
+def store():
+    with agentsan.access("crm:ann", "write"): pass
+def edit():
+    text = fetch()
+    store()  # + 'x'""",
     "statements": """
 import sqlite3
 def sql(text, *values):
