@@ -102,15 +102,15 @@ def here(ours: int = 0) -> Site:
 
     `ours` is how many frames, from the caller's up, are known to be the recorder's. Python need make no object of them.
     """
-    return _walk(ours, False) or NOWHERE
+    return _walk(ours, False, False) or NOWHERE
 
 
-def unless_housekeeping(ours: int = 0) -> Site | None:
+def unless_housekeeping(ours: int = 0, *, callers: bool = True) -> Site | None:
     """The same with its callers, or None if the call is only some library's housekeeping."""
-    return _walk(ours, True)
+    return _walk(ours, True, callers)
 
 
-def _walk(ours: int, skip_housekeeping: bool) -> Site | None:
+def _walk(ours: int, skip_housekeeping: bool, callers: bool) -> Site | None:
     try:
         frame: FrameType | None = sys._getframe(ours + 2)
     except ValueError:  # No Python made the call.
@@ -132,9 +132,10 @@ def _walk(ours: int, skip_housekeeping: bool) -> Site | None:
         elif role is _BOUNDARY:
             break
         elif role is _USER:
-            if not skip_housekeeping:
-                return _site(frame, callee, library)
-            return None if _inside_log_handler(frame) else _with(_site(frame, callee, library), _callers(frame))
+            if skip_housekeeping and _inside_log_handler(frame):
+                return None
+            site = _site(frame, callee, library)
+            return _with(site, _callers(frame)) if callers else site
         elif role is _CARRIER:
             callee = frame
         elif skip_housekeeping:
@@ -146,7 +147,7 @@ def _walk(ours: int, skip_housekeeping: bool) -> Site | None:
 
 
 def called_from_here(site: Site) -> Site:
-    """For a tool, whose site is where it is defined, or a block, whose site is the current line."""
+    """Adds its callers to a site that is the current line, or where the tool that is being called is defined."""
     callers = _callers(sys._getframe(1))
     return _with(site, callers[1:] if callers[:1] == [site[:3]] else callers)
 

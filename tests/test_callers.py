@@ -40,6 +40,13 @@ def store():
 def edit():
     text = fetch()
     store()  # + 'x'""",
+    "shared": """import agentsan
+state = agentsan.shared({"text": ""}, "state")
+def fetch(): return state["text"]
+def store(text): state["text"] = text
+def edit():
+    text = fetch()
+    store(text + 'x')""",
     "statements": """
 import sqlite3
 def sql(text, *values):

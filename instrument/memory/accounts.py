@@ -206,7 +206,7 @@ def _log(mode: Mode, part: str, point: Point, cell: Cell, base: _Reading | None 
     strand = current()
     under = cell.use()
     now = point, part, strand.key, strand.step, strand.holds, strand.marks, strand.joined, base and base[2:4], under
-    if now == cell.last or (here := unless_housekeeping()) is None:
+    if now == cell.last or (here := unless_housekeeping(callers=False)) is None:
         return
     cell.last = now
     if base is not None:

@@ -8,7 +8,7 @@ from agentsan.instrument.log import log, running
 from agentsan.instrument.memory import keys
 from agentsan.instrument.memory.values import MISSING
 from agentsan.instrument.resources.accesses import record
-from agentsan.instrument.sites import unless_housekeeping
+from agentsan.instrument.sites import called_from_here, unless_housekeeping
 from agentsan.instrument.strands import Hold, Strand, current, scope_here
 from agentsan.model.events import Mode, Trait
 from agentsan.model.memory import INSTANCE
@@ -44,11 +44,12 @@ class Sharing:
                 running.muted = False
 
     def _touch(self, modes: Sequence[Mode], key: Any) -> None:
-        if (site := unless_housekeeping()) is None or (resource := self._resource(key)) is None:
+        if (site := unless_housekeeping(callers=False)) is None or (resource := self._resource(key)) is None:
             return
         strand = current().start()
         if _repeats(strand, (self, resource, modes, site)):
             return
+        site = called_from_here(site)
         traits = Trait.WIDE if key is MISSING and modes[0] is not Mode.APPEND else 0
         # The interpreter does such an operation whole, as if under a lock that all of its kind take.
         whole = Hold(f"{self.name}{self._instance}", strand) if len(modes) > 1 or modes[0] is Mode.APPEND else None
