@@ -41,7 +41,6 @@ class Log:
         self._told: set[str] = set()
         self.salt = os.urandom(16)  # Keys the digests of SQL values. It is never written to a trace.
         self.idle = False
-        self.hosted: Any = None  # A run of a host such as pytest. It has the accesses of strands that are in no run.
         self.came_late = True  # The program had already run, and made objects, when recording began.
         self.reached_out = False  # It has touched something that another process can, or has waited for one.
         #: In a child, which its parent may kill at any time: writes the log now if it must, or if that is cheap enough.

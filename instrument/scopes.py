@@ -6,7 +6,7 @@ from typing import Any
 from agentsan.instrument import meters, moments, nesting
 from agentsan.instrument.log import log, running
 from agentsan.instrument.sites import Site, called_from_here, here
-from agentsan.instrument.strands import Held, Hold, active, current
+from agentsan.instrument.strands import Held, Hold, active, current, scope_here
 from agentsan.model import attributes, patterns, spending
 from agentsan.model.declarations import Claim
 from agentsan.model.events import Mode, ScopeKind, Tag, Trait
@@ -37,8 +37,7 @@ outermost: list["Scope"] = []
 
 
 def current_scope() -> "Scope | None":
-    """Unlike `scope_here`, it leaves out `log.hosted`, or a test's budget would bind its fixtures' threads."""
-    scope: Scope | None = active.get() or (running.strand and running.strand.scope)
+    scope: Scope | None = scope_here()
     while scope is not None and not (scope.run.open and scope.run.recorder.alive):
         scope = scope.parent
     return scope or (outermost[0] if outermost else None)

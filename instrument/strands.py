@@ -52,7 +52,7 @@ active: ContextVar[Any] = ContextVar("agentsan", default=None)
 
 
 def scope_here() -> Any:
-    return active.get() or (running.strand and running.strand.scope) or log.hosted
+    return active.get() or (running.strand and running.strand.scope)
 
 
 class Strand:

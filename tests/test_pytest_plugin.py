@@ -88,63 +88,6 @@ async def test_anyio_passes(long_lived): await edits(False)
 @pytest.mark.agentsan(budget={"tokens": 10})
 async def test_anyio_budget_fails(long_lived): agentsan.spend(tokens=11)
 
-@pytest_asyncio.fixture
-async def jobs():
-    queue = asyncio.Queue()
-    async def worker():
-        while True: await (await queue.get())(); queue.task_done()
-    workers = [asyncio.create_task(worker()) for _ in range(2)]
-    write()
-    await asyncio.sleep(0)
-    yield queue
-    for one in workers: one.cancel()
-@pytest.mark.asyncio
-async def test_workers_of_a_fixture_fails(jobs): jobs.put_nowait(edit); jobs.put_nowait(edit); await jobs.join()
-@pytest.mark.asyncio
-async def test_workers_of_a_fixture_passes(jobs):
-    for _ in range(3): jobs.put_nowait(edit); await jobs.join()
-@pytest.mark.asyncio
-async def test_workers_that_hold_a_named_lock_passes(jobs):
-    for _ in range(2): jobs.put_nowait(agentsan.holding("in redis")(edit))
-    await jobs.join()
-@pytest.mark.asyncio
-async def test_workers_that_hold_a_database_passes(jobs):
-    def guarded():
-        db = __import__("sqlite3").connect("lock.db", isolation_level=None)
-        db.execute("BEGIN EXCLUSIVE"); write(); db.execute("COMMIT"); db.close()
-    for _ in range(2): jobs.put_nowait(lambda: asyncio.to_thread(guarded))
-    await jobs.join()
-@pytest.mark.asyncio
-@pytest.mark.agentsan(budget={"tool_calls": 0}, enforce=True)
-async def test_a_budget_does_not_bind_a_fixtures_worker_passes(jobs):
-    jobs.put_nowait(agentsan.tool(edit)); await asyncio.wait_for(jobs.join(), 20)
-
-@pytest_asyncio.fixture
-async def auditing(elsewhere):
-    asked, written, audits = asyncio.Event(), _thread.allocate_lock(), []
-    async def audit(): write(); written.acquire()
-    @agentsan.tool
-    async def handle(): audits.append(asyncio.create_task(audit()))
-    async def serve(): await asked.wait(); await handle()
-    server = asyncio.create_task(serve())
-    yield asked, written
-    await server; await asyncio.gather(*audits)
-@pytest.mark.asyncio
-async def test_a_tools_task_that_a_fixture_waits_for_passes(auditing):
-    auditing[0].set()
-    while not auditing[1].locked(): await asyncio.sleep(0.001)
-
-@pytest.fixture
-def errand(elsewhere):
-    asked, done, over = (_thread.allocate_lock() for _ in range(3))  # The recorder cannot see these.
-    for one in (asked, done, over): one.acquire()
-    def work(): write(); done.release(); over.acquire()
-    def supervise(): asked.acquire(); (worker := threading.Thread(target=work)).start(); worker.join()
-    (supervisor := threading.Thread(target=supervise)).start()
-    yield lambda: (asked.release(), done.acquire())
-    over.release(); supervisor.join()
-def test_work_that_a_fixture_waits_for_passes(errand): errand()
-
 @agentsan.tool(effect="pay:{invoice}")
 def pay(invoice): pass
 def order():

@@ -77,7 +77,7 @@ def holding(lock: str) -> _Holding:
 @contextmanager
 def _held(lock: str) -> Iterator[None]:
     with ExitStack() as stack:
-        if (scope := current_scope() or log.hosted) is not None:
+        if (scope := current_scope()) is not None:
             safely(_take if scope.run.probed else _take_as_span, str(lock), scope, stack)
         yield
 

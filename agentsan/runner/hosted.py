@@ -51,7 +51,6 @@ class HostedRun:
         in_process.hosts_values[attributes.WORKFLOW_MEMORY] = folders.new_run_id()
         self.scope: Scope = in_process.open_run(name, request, site, workspace, config)
         self.scope.resume()
-        log.hosted = self.scope
         in_process.listeners.append(self._heard.append)
 
     def outlast_abandoned_jobs(self) -> bool:
@@ -65,7 +64,6 @@ class HostedRun:
         return True
 
     def end(self, error: BaseException | None) -> None:
-        log.hosted = None
         try:
             finish(self.scope, error)
         finally:

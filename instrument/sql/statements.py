@@ -49,7 +49,7 @@ class Connection:
 
         `readiness` is for a call that another thread has asked for.
         """
-        scope = current_scope() or log.hosted
+        scope = current_scope()
         if site is None or scope is None or not scope.run.probed:
             return []
         call = []
