@@ -14,7 +14,7 @@ from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.rules.rule import Party
 from agentsan.model import resources
 from agentsan.model.events import Trait
-from agentsan.model.findings import UPDATERS, Confidence, Evidence, Finding, Severity
+from agentsan.model.findings import Confidence, Evidence, Finding, Severity
 
 _LISTED_RESOURCES = 20
 #: A lock in memory is named after the line that made it, and a number.
@@ -92,7 +92,7 @@ def _finding(cause: list[Conflict]) -> Finding:
     if len(updaters) > 1:
         names = phrases.listed(one.rpartition(":")[2] for one in updaters)
         explanation += f" The updates are made by {names}."
-    details = {"between": _only_pair(chief, cause), UPDATERS: updaters}
+    details = {"between": _only_pair(chief, cause), "updaters": updaters}
     branches = sorted({one.lineage.branch(access) for one in cause[:1000] for access in one.witness})
     return Finding(
         rule=chief.rule.name,

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from agentsan.analysis.callers import CALL
 from agentsan.model.findings import Evidence, Finding, Severity
+from agentsan.model.rule_names import STATE_RULE_NAMES
 
 
 def fingerprint(rule: str, evidence: Iterable[Evidence], *more: str) -> str:
@@ -31,7 +33,9 @@ def ranked(fingerprints: Iterable[str]) -> Iterator[str]:
 
 
 def _position(finding: Finding) -> tuple[object, ...]:
-    lines = sorted((one.file, one.line) for one in finding.evidence)
+    """Which callers of a helper are cited can depend on the schedule, so they have no say."""
+    left_out = CALL if finding.rule in STATE_RULE_NAMES else None
+    lines = sorted((one.file, one.line) for one in finding.evidence if one.mode != left_out)
     return finding.severity is Severity.NOTE, lines, finding.rule, finding.resource or ""
 
 

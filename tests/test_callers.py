@@ -1,6 +1,5 @@
 """Findings name the lines behind a helper."""
 
-import json
 import sys
 
 import pytest
@@ -131,18 +130,19 @@ def test_updates_through_the_same_helpers_are_one_finding_that_names_them(worksp
     assert finding["explanation"].endswith("The updates are made by count and withdraw.")
 
 
-@pytest.mark.parametrize(("old", "new"), [("count", "withdraw"), ("withdraw", "count")])
-def test_a_known_update_does_not_hide_a_new_one_through_the_same_helpers(workspace, old, new):
-    def status(*work, flags=()):
-        return workspace.agentsan("run", "--baseline", "known.json", *flags, "app.py", *work).returncode
+def test_the_callers_that_are_cited_do_not_decide_a_fingerprint(workspace):
+    workspace.write(
+        "storage.py", "def save(name, first):\n    if first: open(name, 'w').close()\n    else: open(name, 'w').close()"
+    )
+    lines = ["def one(): storage.save('a', True)", "def other(): storage.save('b', False)"]
 
-    workspace.run(HELPERS + TWO_UPDATES)
-    assert status(f"{old}('f')", flags=["--update-baseline"]) == 0
-    assert (status(f"{old}('g')"), status(f"{old}('f')", f"{new}('g')"), status(f"{new}('f')")) == (0, 66, 66)
-    known = json.loads((workspace.path / "known.json").read_text())
-    del known["findings"][0]["updaters"]
-    workspace.write("known.json", json.dumps(known))
-    assert status(f"{old}('f')", f"{new}('g')") == 0
+    def fingerprints(*lines):
+        source = "\n".join(["import storage", *lines, "together(one, one, other, other)"])
+        return {finding["resource"]: finding["fingerprint"] for finding in workspace.run(source).findings}
+
+    found = fingerprints(*lines)
+    assert len(set(found.values())) == 2
+    assert fingerprints(*reversed(lines)) == found
 
 
 def test_a_run_that_is_not_under_the_command_knows_the_callers(workspace):

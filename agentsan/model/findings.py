@@ -9,7 +9,6 @@ from agentsan.model.staging import Staging
 #: How the reason for leaving a finding out tells a comment, or the baseline, from the settings.
 IN_SOURCE: Final = "; comment at "
 IN_BASELINE: Final = "in the baseline"
-UPDATERS = "updaters"  # In the details of a lost update: the functions that read and write through its helpers.
 
 
 class Severity(StrEnum):

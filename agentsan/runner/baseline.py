@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from agentsan.model.errors import UsageError
-from agentsan.model.findings import IN_BASELINE, UPDATERS, Finding, Ignored, Report, RunReport, Severity
+from agentsan.model.findings import IN_BASELINE, Finding, Ignored, Report, RunReport, Severity
 from agentsan.store import publishing
 
 _SCHEMA = 1
@@ -24,7 +24,6 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     run: str = ""
     functions: tuple[str, ...] = ()
     reason: str = ""  # A person's own, which updates keep.
-    updaters: tuple[str, ...] = ()  # An entry that names none covers any.
 
 
 class _File(msgspec.Struct):
@@ -52,23 +51,8 @@ def load(path: str, *, updating: bool, dashes: str = "--") -> list[Entry]:
 
 
 def apply(report: Report, entries: list[Entry]) -> Report:
-    known: dict[str, Entry] = {}
-    for entry in sorted(entries, key=_gravity, reverse=True):
-        known[entry.fingerprint] = _merged(entry, known.get(entry.fingerprint))
+    known = {entry.fingerprint: entry for entry in sorted(entries, key=_gravity, reverse=True)}
     return replace(report, runs=tuple(_without(run, known) for run in report.runs))
-
-
-def _merged(entry: Entry, other: Entry | None) -> Entry:
-    if other is None or not entry.updaters:
-        return entry
-    updaters = sorted({*entry.updaters, *other.updaters}) if other.updaters else []
-    return msgspec.structs.replace(entry, updaters=tuple(updaters))
-
-
-def _covers(entry: Entry, finding: Finding) -> bool:
-    """A known warning that has become an error is new. So is a further function's update through the same helpers."""
-    has_no_new_updater = not entry.updaters or set(finding.details.get(UPDATERS, ())) <= set(entry.updaters)
-    return _gravity(finding) >= _gravity(entry) and has_no_new_updater
 
 
 def _gravity(one: Entry | Finding) -> int:
@@ -76,9 +60,10 @@ def _gravity(one: Entry | Finding) -> int:
 
 
 def _without(run: RunReport, known: dict[str, Entry]) -> RunReport:
+    """A known warning that has become an error is new."""
     new, old = [], []
     for finding in run.findings:
-        if (entry := known.get(finding.fingerprint)) and _covers(entry, finding):
+        if (entry := known.get(finding.fingerprint)) and _gravity(finding) >= _gravity(entry):
             old.append(Ignored(f"{IN_BASELINE}: {entry.reason}" if entry.reason else IN_BASELINE, finding))
         else:
             new.append(finding)
@@ -93,17 +78,14 @@ def updated(report: Report, entries: list[Entry]) -> list[Entry]:
     found = sorted(((run, one) for run in report.runs for one in run.findings), key=lambda pair: -_gravity(pair[1]))
     fresh = [_entry(finding, run, reasons.get(finding.fingerprint, "")) for run, finding in found]
     merged = {(one.run, one.rule, one.fingerprint): one for one in entries if one.run not in whole}
-    for one in fresh:
-        key = one.run, one.rule, one.fingerprint
-        merged[key] = _merged(one, merged.get(key))
+    merged |= {(one.run, one.rule, one.fingerprint): one for one in fresh}
     return [merged[key] for key in sorted(merged)]
 
 
 def _entry(finding: Finding, run: RunReport, reason: str) -> Entry:
     lines = (line for line in finding.evidence if not os.path.isabs(line.file))
     functions = sorted({f"{line.file}:{line.symbol}" for line in lines})
-    updaters = tuple(finding.details.get(UPDATERS, ()))
-    return Entry(finding.fingerprint, finding.rule, finding.severity, run.name, tuple(functions), reason, updaters)
+    return Entry(finding.fingerprint, finding.rule, finding.severity, run.name, tuple(functions), reason)
 
 
 def save(path: str, entries: list[Entry], *, dashes: str = "--") -> None:
