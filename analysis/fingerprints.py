@@ -32,10 +32,13 @@ def ranked(fingerprints: Iterable[str]) -> Iterator[str]:
         seen[one] += 1
 
 
+def steady(finding: Finding) -> list[Evidence]:
+    """Its evidence, less the callers of a helper: which of those are cited can depend on the schedule."""
+    return [one for one in finding.evidence if one.mode != CALL or finding.rule not in STATE_RULE_NAMES]
+
+
 def _position(finding: Finding) -> tuple[object, ...]:
-    """Which callers of a helper are cited can depend on the schedule, so they have no say."""
-    left_out = CALL if finding.rule in STATE_RULE_NAMES else None
-    lines = sorted((one.file, one.line) for one in finding.evidence if one.mode != left_out)
+    lines = sorted((one.file, one.line) for one in steady(finding))
     return finding.severity is Severity.NOTE, lines, finding.rule, finding.resource or ""
 
 

@@ -1,5 +1,6 @@
 """Findings name the lines behind a helper."""
 
+import json
 import sys
 
 import pytest
@@ -155,3 +156,10 @@ def test_a_run_that_is_not_under_the_command_knows_the_callers(workspace):
 def test_a_comment_on_one_callers_line_hides_no_other(workspace):
     source = HELPERS + TWO_UPDATES.replace('"x")', '"x")  # agentsan: ignore[lost-update] a rough count')
     assert workspace.run(source, "count('f')", "withdraw('f')").summary == ["lost-update f"]
+
+
+def test_a_baseline_lists_no_callers(workspace):
+    workspace.run(HELPERS + TWO_UPDATES)
+    workspace.agentsan("run", "--baseline", "known.json", "--update-baseline", "app.py", "count('f')")
+    (entry,) = json.loads((workspace.path / "known.json").read_text())["findings"]
+    assert entry["functions"] == ["app.py:load", "app.py:save"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from agentsan.analysis import fingerprints
 from agentsan.model.errors import UsageError
 from agentsan.model.findings import IN_BASELINE, Finding, Ignored, Report, RunReport, Severity
 from agentsan.store import publishing
@@ -83,7 +84,7 @@ def updated(report: Report, entries: list[Entry]) -> list[Entry]:
 
 
 def _entry(finding: Finding, run: RunReport, reason: str) -> Entry:
-    lines = (line for line in finding.evidence if not os.path.isabs(line.file))
+    lines = (line for line in fingerprints.steady(finding) if not os.path.isabs(line.file))
     functions = sorted({f"{line.file}:{line.symbol}" for line in lines})
     return Entry(finding.fingerprint, finding.rule, finding.severity, run.name, tuple(functions), reason)
 
