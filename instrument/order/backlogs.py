@@ -11,11 +11,12 @@ from agentsan.model.moments import Moment
 class _Backlog:
     """The items that one step of a worker has taken since it first blocked."""
 
-    __slots__ = ("id", "spare", "step", "work")
+    __slots__ = ("id", "seen", "spare", "step", "work")
 
     def __init__(self) -> None:
         self.id = self.step = 0
         self.spare = 0  # How many more fellows could have had one.
+        self.seen: set[int] = set()  # The worker, and its fellows so far.
         self.work: object = None
 
 
@@ -33,6 +34,7 @@ def took(queue: object, strand: Strand) -> None:
         backlog = _backlogs.of(queue)
         if backlog.step != strand.step:
             backlog.id, backlog.step, backlog.spare, backlog.work = log.next_id(), strand.step, 0, _work_of(strand)
+            backlog.seen = {strand.key}
         backlog.spare += 1
         moments.note(Moment.BACKLOG, backlog.id)
 
@@ -42,7 +44,8 @@ def looking(args: Args, kwargs: Kwargs) -> None:
     backlog, strand = _backlogs.get(args[0]), running.strand
     if backlog is None or not backlog.spare or strand is None:
         return
-    needed_only_a_turn = 0 < strand.last < backlog.step  # It has heard and done nothing since that step began.
-    if needed_only_a_turn and _work_of(strand) == backlog.work:
+    needed_only_a_turn = max(strand.key, strand.joined) < backlog.step  # It was there, and has heard nothing since.
+    if needed_only_a_turn and strand.key not in backlog.seen and _work_of(strand) == backlog.work:
+        backlog.seen.add(strand.key)
         backlog.spare -= 1
         moments.note(Moment.KEPT_FROM, backlog.id)
