@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from agentsan.analysis.arenas import by_id
 from agentsan.analysis.events import Delay, Note
 from agentsan.analysis.timeline import Timeline
 from agentsan.model.moments import Moment
@@ -19,12 +20,12 @@ class Shared(NamedTuple):
 def if_shared(timeline: Timeline, delays: Sequence[Delay]) -> dict[int, Shared]:
     """By the id of its delay."""
     steps: dict[int, list[Delay]] = defaultdict(list)
-    for delay in sorted(delays, key=lambda one: one.id):
+    for delay in sorted(delays, key=by_id):
         steps[delay.strand].append(delay)
     found = {}
     for takings, fellows in _backlogs(timeline):
         own, last = steps[takings[0].strand], takings[-1]
-        at = bisect_left(own, last.id, key=lambda one: one.id)
+        at = bisect_left(own, last.id, key=by_id)
         if at < len(own) and (began := (delay := own[at]).time - delay.length) <= last.time:
             times = [began, *(note.time for note in takings if note.time > began), delay.time]
             longest = max(end - start for start, end in pairwise(times))

@@ -1,5 +1,6 @@
 """What a branch or a tool says that it touches."""
 
+import functools
 import os
 import re
 from collections.abc import Mapping
@@ -32,7 +33,7 @@ class Declarations:
 
     def arguments(self) -> set[str]:
         texts = [*(template for _, template in self.templates), self.idempotency_key or ""]
-        return {name.partition(".")[0] for text in texts for name in _FIELD.findall(text) if name}
+        return {name for text in texts for name in _arguments_in(text)}
 
     def claims(self, arguments: Mapping[str, object] | None, base: str, *, follow_links: bool) -> list[Claim]:
         """An argument that is a list gives a claim for each item; one that is missing or None gives none."""
@@ -41,6 +42,12 @@ class Declarations:
             for mode, template in self.templates
             for text in fill(template, arguments)
         ]
+
+
+@functools.lru_cache(maxsize=1024)
+def _arguments_in(template: str) -> tuple[str, ...]:
+    """Each call of a declared tool asks."""
+    return tuple(name.partition(".")[0] for name in _FIELD.findall(template) if name)
 
 
 def fill(template: str, arguments: Mapping[str, object] | None) -> list[str]:

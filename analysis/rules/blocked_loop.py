@@ -38,15 +38,18 @@ def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
     groups: dict[tuple[int, int], list[Delay]] = defaultdict(list)
     for delay in _credible(timeline):
         groups[timeline.scopes[delay.scope].run.id, delay.loop].append(delay)
-    for (run, _), delays in groups.items():
-        lengths = {delay.id: delay.length for delay in delays}
-        if (blocked := sum(lengths.values())) < _LEAST_COST:
-            continue
-        shared = backlogs.if_shared(timeline, delays)
-        at_best = {**lengths, **{step: one.length for step, one in shared.items()}}
-        if (cost := blocked - timeline.serial_weight(at_best)) >= _LEAST_COST:
-            tasks = {delay.strand for delay in delays}.union(*(one.fellows for one in shared.values()))
+    costly = [(run, delays) for (run, _), delays in groups.items() if _total(delays) >= _LEAST_COST]
+    shared = backlogs.if_shared(timeline, [delay for _, delays in costly for delay in delays]) if costly else {}
+    for run, delays in costly:
+        at_best = {delay.id: shared.get(delay.id, delay).length for delay in delays}
+        if (cost := _total(delays) - timeline.serial_weight(at_best)) >= _LEAST_COST:
+            fellows = (shared[delay.id].fellows for delay in delays if delay.id in shared)
+            tasks = {delay.strand for delay in delays}.union(*fellows)
             yield run, _finding(timeline, delays, len(tasks), cost / 1e6)
+
+
+def _total(delays: list[Delay]) -> int:
+    return sum(delay.length for delay in delays)
 
 
 def _credible(timeline: Timeline) -> list[Delay]:
@@ -66,7 +69,7 @@ def _finding(timeline: Timeline, delays: list[Delay], tasks: int, cost: float) -
     by_line: dict[object, list[Delay]] = defaultdict(list)
     for delay in delays:
         by_line[lineage.line(delay)].append(delay)
-    lines = sorted(by_line.values(), key=lambda some: (len(some) == 1, -sum(delay.length for delay in some)))
+    lines = sorted(by_line.values(), key=lambda some: (len(some) == 1, -_total(some)))
     worst = lines[0][0]
     evidence = (*(line for some in lines[:3] for line in lineage.evidence(some[0], "block")), *lineage.start_of(worst))
     return Finding(
