@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from agentsan.analysis.events import Access, Frame
 from agentsan.analysis.lineage import Lineage
-from agentsan.model.findings import Evidence
+from agentsan.model.findings import CALL, Evidence
 
-CALL = "call"
 _MOST_CITED = 2
 
 

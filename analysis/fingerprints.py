@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from agentsan.analysis.callers import CALL
-from agentsan.model.findings import Evidence, Finding, Severity
+from agentsan.model.findings import CALL, Evidence, Finding, Severity
 from agentsan.model.rule_names import STATE_RULE_NAMES
 
 

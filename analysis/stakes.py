@@ -7,10 +7,9 @@ from agentsan.analysis.events import Access, Enter
 from agentsan.analysis.lineage import Lineage
 from agentsan.model import patterns, resources
 from agentsan.model.events import Trait
-from agentsan.model.findings import Finding
+from agentsan.model.findings import CALL, Finding
 
 _FAR = Trait.WIDE | Trait.GLOB
-_CALL = "call"  # As a finding's first line, a call to a service. After an access, only where that was called from.
 
 
 def recorded(resource: str, workspace: str) -> str:
@@ -43,7 +42,7 @@ class Stakes:
                     self._holding[folder] |= 1 << index
             for line in finding.evidence:
                 self._cited[line.file, line.line] |= 1 << index
-            self._calls |= (bool(finding.evidence) and finding.evidence[0].mode == _CALL) << index
+            self._calls |= (bool(finding.evidence) and finding.evidence[0].mode == CALL) << index
         self._globs = [(one, mask) for one, mask in self._named.items() if patterns.is_glob(one)]
         self.directory = self._named.get(resources.CWD, 0)  # The findings about the working directory.
 

@@ -2,15 +2,16 @@
 
 import pytest
 
-from agentsan.analysis.rules.catalogue import RULES
+from agentsan.analysis.rules.catalogue import RULES, STATE_RULES
 from agentsan.config import settings
 from agentsan.model.errors import UsageError
 from agentsan.model.registry import RateLimit
-from agentsan.model.rule_names import RULE_NAMES
+from agentsan.model.rule_names import RULE_NAMES, STATE_RULE_NAMES
 
 
 def test_the_rule_names_are_the_catalogues():
     assert tuple(RULES) == RULE_NAMES
+    assert {rule.name for rule in STATE_RULES} == set(STATE_RULE_NAMES)
 
 
 @pytest.mark.parametrize(

@@ -45,10 +45,10 @@ def _rendered(result: Result, options: argparse.Namespace) -> str:
     return as_text.check(result) if isinstance(result, Check) else as_text.integration(result)
 
 
-def findings_as_text(*runs: RunReport) -> str:
+def findings_as_text(run: RunReport) -> str:
     from agentsan.analysis.reports import as_text
 
-    return as_text.render(Report(runs))
+    return as_text.render(Report((run,)))
 
 
 def _page(result: Result, options: argparse.Namespace) -> str:

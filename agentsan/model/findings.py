@@ -9,6 +9,8 @@ from agentsan.model.staging import Staging
 #: How the reason for leaving a finding out tells a comment, or the baseline, from the settings.
 IN_SOURCE: Final = "; comment at "
 IN_BASELINE: Final = "in the baseline"
+#: A mode of evidence. As a finding's first line, a call to a service. After an access, only where that was called from.
+CALL: Final = "call"
 
 
 class Severity(StrEnum):

@@ -10,7 +10,7 @@ from agentsan.analysis.events import Site, Sited
 from agentsan.analysis.lineage import Lineage
 from agentsan.model import attributes, resources, services
 from agentsan.model.events import Kind, Mode, ScopeKind
-from agentsan.model.findings import Evidence
+from agentsan.model.findings import CALL, Evidence
 
 NOUNS: Final = dict.fromkeys(Kind, "task") | {Kind.THREAD: "thread", Kind.JOB: "thread", Kind.PROCESS: "child process"}
 VERBS: Final = {
@@ -34,7 +34,7 @@ def lines(lineage: Lineage, event: Sited, mode: str) -> tuple[Evidence, ...]:
     scope = lineage.scopes[getattr(event, "scope", event.id)]
     caller = scope.values.get(attributes.CALLER) if event.site == scope.enter.site else None
     if isinstance(caller, list) and len(caller) == 3 and str(caller[1]).isdecimal():
-        return (*own, Evidence(own[0].branch, "call", lineage.path(str(caller[0])), int(caller[1]), str(caller[2])))
+        return (*own, Evidence(own[0].branch, CALL, lineage.path(str(caller[0])), int(caller[1]), str(caller[2])))
     start = lineage.start_of(event)
     return (*own, *start) if start and (start[0].file != own[0].file or scope.enter.site == event.site) else own
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from agentsan.analysis import callers, downstream, flow
+from agentsan.analysis import downstream, fingerprints, flow
 from agentsan.analysis.critical_path import BLOCKED_LOOP
 from agentsan.model import resources
 from agentsan.model.findings import Finding, Severity
@@ -70,6 +70,5 @@ def _orders(finding: Finding) -> Iterator[tuple[str, str]]:
     if pair := finding.details.get("between"):
         first, second = pair
         yield first, second
-        last = next(line for line in reversed(finding.evidence) if line.mode != callers.CALL)
-        if finding.rule != "destructive-race" and last.mode != "read":
+        if finding.rule != "destructive-race" and fingerprints.steady(finding)[-1].mode != "read":
             yield second, first

@@ -8,17 +8,15 @@ from msgspec.structs import replace
 from agentsan.analysis.conflicts import Conflict, conflicts_in
 from agentsan.analysis.events import UNSTAMPED, Access, AnyEvent, End, Stamped
 from agentsan.analysis.history import History
-from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.timeline import Timeline
 from agentsan.model import resources
 from agentsan.model.findings import Finding
-
-_RULES = {rule.name for rule in STATE_RULES}
+from agentsan.model.rule_names import STATE_RULE_NAMES
 
 
 def sides(timeline: Timeline, run: int, findings: Sequence[Finding]) -> Iterator[tuple[Finding, Access, Access]]:
-    races = [finding for finding in findings if finding.rule in _RULES]
+    races = [finding for finding in findings if finding.rule in STATE_RULE_NAMES]
     conflicts = [one for one in _conflicts(timeline, races) if one.run == run] if races else []
     for finding in races:
         if matching := [one for one in conflicts if _is_behind(one, finding)]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from agentsan.analysis import live
-from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.config import settings
 from agentsan.harness.plans.checker import Check
 from agentsan.harness.plans.graph import Graph
@@ -16,9 +15,10 @@ from agentsan.instrument.wrapping import Visit, safely
 from agentsan.model import attributes
 from agentsan.model.events import ScopeKind, Tag
 from agentsan.model.findings import Finding, RunReport, Severity
+from agentsan.model.rule_names import STATE_RULE_NAMES
 from agentsan.runner import in_process
 
-_SHARING = {"undeclared-access", *(rule.name for rule in STATE_RULES)}
+_SHARING = {"undeclared-access", *STATE_RULE_NAMES}
 _ALWAYS_LOOK_BELOW = 2000  # Events.
 _GROWTH = 1.1
 _INTERRUPTED = "the rest of the plan, which was interrupted"

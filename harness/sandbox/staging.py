@@ -8,7 +8,6 @@ from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from agentsan.analysis.rules.catalogue import STATE_RULES
 from agentsan.config import settings
 from agentsan.harness.sandbox import account, bubblewrap, keeping, merging, replays, scratch
 from agentsan.harness.sandbox.bubblewrap import Layer
@@ -21,10 +20,9 @@ from agentsan.instrument.steering.script import Script
 from agentsan.model.errors import UsageError
 from agentsan.model.findings import Confidence, Finding, Report
 from agentsan.model.resources import relative_path
+from agentsan.model.rule_names import STATE_RULE_NAMES
 from agentsan.model.staging import CONFIRMATION, Confirmation, Result
 from agentsan.runner import commands
-
-_STATE_RULES = {rule.name for rule in STATE_RULES}
 
 
 class _Stopped(Exception):
@@ -144,7 +142,7 @@ class _Staging:
         return takes
 
     def _judged(self, finding: Finding, recorded: Recorded, kept: Path | None) -> Finding:
-        if not self._request.confirm or finding.rule not in _STATE_RULES:
+        if not self._request.confirm or finding.rule not in STATE_RULE_NAMES:
             return finding
         trial = Trial(finding, recorded, lambda script: self._rerun(script, recorded.take))
         try:
