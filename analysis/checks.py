@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from agentsan.analysis import near_misses
 from agentsan.analysis.aftermath import repeats, workflows
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.record import Record
@@ -67,6 +68,7 @@ class Checks:
             self._add_all(timeline.scopes, wall_time_blowup.find(timeline))
             self._add_all(timeline.scopes, blocked_loop.find(timeline))
         self._check_budgets(timelines, charges)
+        self._check_settings(timelines, settings)
         for (run, reason), conflicts in self._conflicts.items():
             for finding in findings_from(conflicts):
                 self._file(run, finding, reason)
@@ -138,6 +140,11 @@ class Checks:
             for scope, dimension, finding in budget_amplification.over_granted(timeline):
                 if (scope, dimension) not in amplified:
                     self._add(scope.run, finding)
+
+    def _check_settings(self, timelines: Sequence[Timeline], settings: Settings) -> None:
+        tools = near_misses.of_tools(timelines, settings.tools)
+        for run, doubt in (*tools, *near_misses.of_limits(timelines, self._registry)):
+            self.doubts[self._run(run)][doubt] = None
 
     def _doubt_all(self, scopes: Scopes, doubts: Iterable[tuple[int, str]]) -> None:
         for run, doubt in doubts:

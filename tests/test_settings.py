@@ -115,3 +115,41 @@ def test_a_misspelt_argument_in_a_declaration_is_a_blind_spot(workspace, argumen
     assert [f"names `{argument}`, but it is given `customer`" in spot for spot in result.run["blind_spots"]] == [
         True
     ] * listed
+
+
+@pytest.mark.parametrize(
+    ("name", "listed"),
+    [
+        ("set_plna", True),
+        ("setPlan", True),
+        ("set-plan", True),
+        ("set_plan", False),
+        ("get_plan", False),
+        ("send", False),
+    ],
+)
+def test_a_declaration_that_nearly_names_a_tool_is_a_blind_spot(workspace, name, listed):
+    workspace.write("agentsan.toml", f'[tools.{name}]\nwrites = ["crm:plans"]')
+    result = workspace.run("import agentsan\n@agentsan.tool\ndef set_plan(): pass\nset_plan(), set_plan()")
+    spot = f"what set_plan touches: the settings declare [tools.{name}], and no tool of that name ran"
+    assert (result.status, result.run["blind_spots"]) == (0, [spot] * listed)
+
+
+@pytest.mark.parametrize(
+    ("written", "used", "meant"),
+    [
+        ("https://api.serach.example", "https://api.search.example/v1/q", "https://api.search.example"),
+        ("api.search.example", "https://api.search.example/v1/q", "https://api.search.example"),
+        ("http://api.search.example/**", "https://api.search.example/v1/q", "https://api.search.example"),
+        ("crm:custmers", "crm:customers/7", "crm:customers"),
+        ("https://api.search.example", "https://api.search.example/v1/q", None),
+        ("https://api.search.example/v2", "https://api.search.example/v1/q", None),
+        ("https://api.mail.example", "https://api.search.example/v1/q", None),
+        ("http://localhost:8001", "http://localhost:8002/q", None),
+    ],
+)
+def test_a_limit_that_nearly_names_what_is_called_is_a_blind_spot(workspace, written, used, meant):
+    workspace.write("agentsan.toml", f'[[resources]]\nid = "{written}"\nmax_concurrency = 2')
+    result = workspace.run(f"import agentsan\nwith agentsan.access({used!r}, 'read'): pass")
+    spot = f"whether calls to {meant} keep to a limit: the registry's `{written}` matches no call"
+    assert (result.status, result.run["blind_spots"]) == (0, [spot] if meant else [])

@@ -86,7 +86,8 @@ def doubts(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, str]]:
             yield from ((calls[index].scope.run.id, text) for _, index, _ in _too_fast(calls, rate))
 
 
-def _resources(scope: Scope) -> Iterator[str]:
+def resources_of(scope: Scope) -> Iterator[str]:
+    """The patterns whose limits it counts against."""
     if scope.kind in (ScopeKind.TOOL, ScopeKind.ACCESS):
         yield from (pattern for _, pattern in scope.claims)
     if isinstance(url := scope.values.get(attributes.URL), str):
@@ -97,7 +98,7 @@ def _resources(scope: Scope) -> Iterator[str]:
 
 
 def _calls_to(pattern: str, timeline: Timeline) -> list[_Call]:
-    matching = [one for one in timeline.scopes if any(patterns.overlap(pattern, used) for used in _resources(one))]
+    matching = [one for one in timeline.scopes if any(patterns.overlap(pattern, used) for used in resources_of(one))]
     outer = {above for scope in matching if scope.parent for above in scope.parent.upwards()}
     return sorted((_call(scope, timeline) for scope in matching if scope not in outer), key=lambda call: call[:2])
 
@@ -144,7 +145,7 @@ def _are_gated(calls: list[_Call], most: int, timeline: Timeline) -> bool:
         if note.what == Moment.PERMIT and type(size := note.values.get("size")) is int:
             for above in timeline.scopes[note.scope].upwards():
                 passed[above][note.subject] = size
-                if any(_resources(above)):
+                if any(resources_of(above)):
                     break  # The semaphore is for this call's resources, and not for those of a tool around it.
     users = Counter(gate for call in calls for gate in passed[call.scope])
     gated = []

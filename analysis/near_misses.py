@@ -1,0 +1,60 @@
+"""Settings that matched nothing in a program, though they nearly name something that it used.
+
+A project's settings serve all its programs, so an entry that is idle is no fault. One that is a letter off may be a
+typo, which would switch its checks off.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from difflib import get_close_matches
+from itertools import islice
+
+from agentsan.analysis.rules.rate_limit_exceeded import resources_of
+from agentsan.analysis.scopes import Scope
+from agentsan.analysis.timeline import Timeline
+from agentsan.model import patterns
+from agentsan.model.events import ScopeKind
+from agentsan.model.registry import Registry
+
+_MOST_COMPARED = 1000
+
+
+def of_tools(timelines: Sequence[Timeline], declared: Collection[str]) -> Iterator[tuple[Scope, str]]:
+    """Each with the run that lacks the declaration."""
+    calls = [call for timeline in timelines for call in timeline.scopes.of(ScopeKind.TOOL)] if declared else []
+    called = {call.name for call in calls}
+    for idle in (name for name in declared if name not in called):
+        if meant := _close_to(idle, sorted(called.difference(declared))):
+            text = f"what {meant} touches: the settings declare [tools.{idle}], and no tool of that name ran"
+            yield from ((call.run, text) for call in calls if call.name == meant and not call.claims)
+
+
+def of_limits(timelines: Sequence[Timeline], registry: Registry) -> Iterator[tuple[Scope, str]]:
+    """Each with the run whose calls went unchecked."""
+    limits = {pattern: one.id for pattern, one in registry.entries.items() if one.max_concurrency or one.rate_limit}
+    scopes = (scope for timeline in timelines for scope in timeline.scopes) if limits else ()
+    uses = dict.fromkeys((used, scope.run) for scope in scopes for used in resources_of(scope))
+    for pattern, written in limits.items():
+        if not any(patterns.overlap(pattern, used) for used, _ in uses):
+            heads = [(_head(used, written), run) for used, run in uses]
+            if meant := _close_to(written, sorted({head for head, _ in heads}.difference(limits))):
+                text = f"whether calls to {meant} keep to a limit: the registry's `{written}` matches no call"
+                yield from ((run, text) for head, run in heads if head == meant)
+
+
+def _head(resource: str, like: str) -> str:
+    """As many of its parts as the other has."""
+    scheme, slashes, path = resource.rpartition("://")
+    return scheme + slashes + "/".join(path.split("/")[: _bare(like).rstrip("/*").count("/") + 1])
+
+
+def _bare(name: str) -> str:
+    return name.rpartition("://")[2].lower()
+
+
+def _close_to(name: str, others: Iterable[str]) -> str:
+    """A name with another first letter or number, as `get_plan` and `set_plan` have, is meant to differ."""
+    bare, numbers = _bare(name).rstrip("/*"), re.findall(r"\d+", name)
+    alike = (one for one in others if _bare(one)[:1] == bare[:1] and re.findall(r"\d+", one) == numbers)
+    by_bare = {_bare(one): one for one in islice(alike, _MOST_COMPARED)}
+    return next((by_bare[one] for one in get_close_matches(bare, by_bare, n=1, cutoff=0.87)), "")
