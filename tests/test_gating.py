@@ -48,6 +48,23 @@ def test_an_update_drops_only_what_a_whole_run_of_that_name_no_longer_finds(work
     assert [entry["reason"] for entry in known(workspace)] == ["ticket 12"]
 
 
+def test_a_known_overrun_that_more_than_doubles_is_new(workspace):
+    source = """
+        import agentsan
+        with agentsan.branch("b", budget={"tokens": 100}): agentsan.spend(tokens=int(sys.argv[1]))
+    """
+    workspace.run(source, 102, flags=UPDATE)
+    assert workspace.run(source, 200, flags=UPDATE).status == 0
+    assert [entry["factor"] for entry in known(workspace)] == [1.02]
+    (finding,) = workspace.run(source, 300, flags=BASELINE).findings
+    assert finding["explanation"].endswith("The baseline knows it at 1.02x, and it has more than doubled.")
+    assert workspace.run(source, 300, flags=UPDATE).status == 0
+    (entry,) = known(workspace)
+    assert entry.pop("factor") == 3
+    workspace.write("known.json", json.dumps({"findings": [entry]}))
+    assert workspace.run(source, 9000, flags=BASELINE).status == 0
+
+
 def test_a_known_warning_that_becomes_an_error_is_new(workspace):
     source = """
         import contextlib

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 
 import msgspec
@@ -14,10 +15,12 @@ from agentsan.store import publishing
 
 _SCHEMA = 1
 _WORST_FIRST = list(Severity)
+#: Spending varies from run to run, so a known overrun is new only once it has grown by more than this.
+_GROWTH = 2
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
-    """It holds no line number or figure, so that the file changes only when the findings do."""
+    """It holds no line number, and its figure is kept, so that the file changes only when the findings do."""
 
     fingerprint: str
     rule: str = ""
@@ -25,6 +28,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     run: str = ""
     functions: tuple[str, ...] = ()
     reason: str = ""  # A person's own, which updates keep.
+    factor: float | None = None  # How many times its budget was spent.
 
 
 class _File(msgspec.Struct):
@@ -52,7 +56,7 @@ def load(path: str, *, updating: bool, dashes: str = "--") -> list[Entry]:
 
 
 def apply(report: Report, entries: list[Entry]) -> Report:
-    known = {entry.fingerprint: entry for entry in sorted(entries, key=_gravity, reverse=True)}
+    known = {entry.fingerprint: entry for entry in sorted(entries, key=_worst_last)}
     return replace(report, runs=tuple(_without(run, known) for run in report.runs))
 
 
@@ -60,15 +64,31 @@ def _gravity(one: Entry | Finding) -> int:
     return _WORST_FIRST.index(one.severity or Severity.ERROR)
 
 
+def _worst_last(entry: Entry) -> tuple[int, float]:
+    return -_gravity(entry), entry.factor or inf
+
+
 def _without(run: RunReport, known: dict[str, Entry]) -> RunReport:
     """A known warning that has become an error is new."""
     new, old = [], []
     for finding in run.findings:
-        if (entry := known.get(finding.fingerprint)) and _gravity(finding) >= _gravity(entry):
-            old.append(Ignored(f"{IN_BASELINE}: {entry.reason}" if entry.reason else IN_BASELINE, finding))
-        else:
+        if not (entry := known.get(finding.fingerprint)) or _gravity(finding) < _gravity(entry):
             new.append(finding)
+        elif _has_grown(_factor(finding), entry.factor):
+            why = f"The baseline knows it at {entry.factor:g}x, and it has more than doubled."
+            new.append(replace(finding, explanation=f"{finding.explanation} {why}"))
+        else:
+            old.append(Ignored(f"{IN_BASELINE}: {entry.reason}" if entry.reason else IN_BASELINE, finding))
     return replace(run, findings=tuple(new), ignored=(*run.ignored, *old))
+
+
+def _factor(finding: Finding) -> float | None:
+    """Of a budget only. Times depend on the machine."""
+    return finding.details.get("factor") if "dimension" in finding.details else None
+
+
+def _has_grown(factor: float | None, known: float | None) -> bool:
+    return bool(factor and known and factor > known * _GROWTH)
 
 
 def updated(report: Report, entries: list[Entry]) -> list[Entry]:
@@ -76,17 +96,29 @@ def updated(report: Report, entries: list[Entry]) -> list[Entry]:
     cut_short = {run.name for run in report.runs if run.losses or run.exit_status}
     whole = {run.name for run in report.runs} - cut_short
     reasons = {entry.fingerprint: entry.reason for entry in entries if entry.reason}
-    found = sorted(((run, one) for run in report.runs for one in run.findings), key=lambda pair: -_gravity(pair[1]))
-    fresh = [_entry(finding, run, reasons.get(finding.fingerprint, "")) for run, finding in found]
-    merged = {(one.run, one.rule, one.fingerprint): one for one in entries if one.run not in whole}
-    merged |= {(one.run, one.rule, one.fingerprint): one for one in fresh}
+    found = [_entry(one, run, reasons.get(one.fingerprint, "")) for run in report.runs for one in run.findings]
+    before = {_key(one): one for one in entries}
+    merged = {key: one for key, one in before.items() if one.run not in whole}
+    merged |= {_key(one): _steadied(one, before.get(_key(one))) for one in sorted(found, key=_worst_last)}
     return [merged[key] for key in sorted(merged)]
+
+
+def _key(entry: Entry) -> tuple[str, str, str]:
+    return entry.run, entry.rule, entry.fingerprint
+
+
+def _steadied(entry: Entry, before: Entry | None) -> Entry:
+    if before is None or not before.factor or _has_grown(entry.factor, before.factor):
+        return entry
+    return msgspec.structs.replace(entry, factor=before.factor)
 
 
 def _entry(finding: Finding, run: RunReport, reason: str) -> Entry:
     lines = (line for line in fingerprints.steady(finding) if not os.path.isabs(line.file))
     functions = sorted({f"{line.file}:{line.symbol}" for line in lines})
-    return Entry(finding.fingerprint, finding.rule, finding.severity, run.name, tuple(functions), reason)
+    return Entry(
+        finding.fingerprint, finding.rule, finding.severity, run.name, tuple(functions), reason, _factor(finding)
+    )
 
 
 def save(path: str, entries: list[Entry], *, dashes: str = "--") -> None:
