@@ -273,3 +273,16 @@ def test_mistakes_are_named():
     with pytest.raises(RuntimeError, match="has ended"), spec.candidate("careful"):
         spec.defer(print)
     assert len(errors) == 1
+
+
+def test_a_loser_is_the_witness_of_an_early_effect(workspace):
+    (finding,) = workspace.run("""
+        import agentsan
+        @agentsan.tool(effect="email:{to}")
+        def send(to, text): pass
+        with agentsan.speculation("reply") as spec:
+            for name in ("warm", "curt"):
+                with spec.candidate(name): send("ann", name)
+            spec.select("warm")
+    """).findings
+    assert finding["message"] == "curt has an effect on email:ann before speculation reply has selected it"

@@ -55,6 +55,7 @@ class _Decision:
     explanation: str
     fix: str  # With `{}` for the effect's line.
     severity: Severity = Severity.ERROR
+    has_won: bool = False  # A loser makes the better witness: its effect was not wanted at all.
 
 
 def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
@@ -73,7 +74,7 @@ def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
                 place = citing.place(citing.lines(facts.lineage, access, Mode.EFFECT))
                 causes[effect.call.run.id, decision.way, place].append((effect, decision))
     for (run, _, _), cause in causes.items():
-        cause.sort(key=lambda one: one[1].severity is not Severity.ERROR)
+        cause.sort(key=lambda one: (one[1].severity is not Severity.ERROR, one[1].has_won))
         yield run, _finding(facts, [effect for effect, _ in cause], cause[0][1])
 
 
@@ -88,6 +89,7 @@ def _selection(facts: Facts, access: Access) -> _Decision | None:
                 f"speculation {speculation.name} has selected it",
                 "Only the winner's effect is wanted, and a loser's cannot be taken back.",
                 "hold the call at {} with spec.defer(function, ...), or make it after spec.revalidate().",
+                has_won=any(one.values.get("name") == name for one in selections),
             )
     return None
 
