@@ -351,6 +351,14 @@ def test_the_page_stands_alone_and_its_timeline_leads_to_the_finding(workspace):
     assert seen == [page_file.as_uri()]
 
 
+@pytest.mark.parametrize(("before", "after", "skipped"), [("time.sleep(1)", "", True), ("", "time.sleep(1)", False)])
+def test_the_timeline_leaves_out_a_long_start(workspace, before, after, skipped):
+    work = "together(*[named(name, lambda: time.sleep(0.05)) for name in 'ab'])"
+    workspace.run(f"{TOOLS}{before}\n{work}\n{after}")
+    page = workspace.agentsan("report", "last", "--format", "html").stdout
+    assert ("before any branch or call, are left out" in page, ">0 s</text>" in page) == (skipped, not skipped)
+
+
 def test_other_calls_of_a_tool_are_not_downstream_of_one_effect(workspace):
     source = """
         import agentsan

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from agentsan.analysis.audit import lead_in
 from agentsan.analysis.audit.branches import Branch
 from agentsan.analysis.audit.lanes import Activity, Bar
 from agentsan.analysis.audit.races import Race
@@ -34,6 +35,8 @@ def draw(audit: Audit, links: Mapping[str, Link]) -> Markup:
     legend = [tag("span", tag("i", class_=style), words) for style, words in _LEGEND.items()]
     if len(picture.rows) < (count := len(audit.branches)):
         legend.append(tag("span", f"{len(picture.rows)} of {count:,} branches: races, the critical path, the longest"))
+    if picture.skipped:
+        legend.append(tag("span", lead_in.caption(picture.skipped)))
     svg = tag("svg", *picture.marks(), viewBox=f"0 0 {_WIDTH} {picture.height}", aria_label="Timeline")
     return tag("figure", tag("div", svg, class_="scroll"), tag("figcaption", *legend))
 
@@ -55,6 +58,11 @@ def _depth(branch: Branch, most: int = 5) -> int:
     return 1 + _depth(branch.parent, most - 1) if branch.parent and most else 0
 
 
+def _effects_of(branch: Branch) -> list[tuple[float, str]]:
+    effects = [one for one in branch.accesses if one.mode is Mode.EFFECT][:_MOST_MARKS]
+    return [((one.time - branch.origin_time) / 1e6, one.resource) for one in effects]
+
+
 def _round_step(seconds: float) -> float:
     """The shortest round interval between ticks that does not make too many."""
     unit = 10.0 ** math.floor(math.log10(seconds / _MOST_TICKS))
@@ -67,7 +75,10 @@ class _Picture:
         # The height of the middle of each branch's row.
         self.rows = {branch: _TOP + _ROW * row + _ROW // 2 for row, branch in enumerate(_chosen(audit))}
         self.height = _TOP + _ROW * len(self.rows) + 4
-        self._seconds = max(1e-3, *(branch.life.end for branch in self.rows))
+        lanes = [lane for branch in self.rows for lane in branch.lanes]
+        effects = (time for branch in self.rows for time, _ in _effects_of(branch))
+        self.skipped = lead_in.seconds(lanes, audit.races, [audit.report.predicted_seconds, *effects])
+        self._seconds = max(self.skipped + 1e-3, *(branch.life.end for branch in self.rows))
 
     def marks(self) -> Iterator[Markup]:
         yield from self._axis()
@@ -77,11 +88,13 @@ class _Picture:
         yield from map(self._race, self._audit.races)
 
     def _x(self, seconds: float) -> float:
-        return round(_LEFT + (_WIDTH - _LEFT - _RIGHT) * min(1, max(0, seconds / self._seconds)), 1)
+        share = (seconds - self.skipped) / (self._seconds - self.skipped)
+        return round(_LEFT + (_WIDTH - _LEFT - _RIGHT) * min(1, max(0, share)), 1)
 
     def _axis(self) -> Iterator[Markup]:
-        step = _round_step(self._seconds)
-        for seconds in (step * number for number in range(int(self._seconds / step) + 1)):
+        step = _round_step(self._seconds - self.skipped)
+        first, last = math.ceil(self.skipped / step), int(self._seconds / step)
+        for seconds in (step * number for number in range(first, last + 1)):
             yield tag("line", x1=(x := self._x(seconds)), x2=x, y1=_TOP - 4, y2=self.height, class_="grid")
             yield tag("text", f"{seconds:g} s", x=x, y=_TOP - 10, class_="tick")
         if (predicted := self._audit.report.predicted_seconds) and predicted <= self._seconds:
@@ -105,8 +118,8 @@ class _Picture:
         return tag("rect", words, x=x, y=y + offset, width=width, height=height, rx=2, class_=style)
 
     def _effects(self, branch: Branch, y: int) -> Iterator[Markup]:
-        for access in [one for one in branch.accesses if one.mode is Mode.EFFECT][:_MOST_MARKS]:
-            x, words = self._x((access.time - branch.origin_time) / 1e6), tag("title", f"effect: {access.resource}")
+        for time, resource in _effects_of(branch):
+            x, words = self._x(time), tag("title", f"effect: {resource}")
             yield tag("path", words, d=f"M{x} {y - 6}l6 6-6 6-6-6z", class_="effect")  # A diamond.
 
     def _cited(self, branch: Branch, y: int) -> Markup:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import streamlit as st
 
+from agentsan.analysis.audit import lead_in
 from agentsan.analysis.audit.lanes import Activity, Bar, Lane
 from agentsan.analysis.audit.races import Race
 from agentsan.dashboard import replay
@@ -28,7 +29,7 @@ _COLOUR = {
     "legend": {"title": None, "orient": "top", "symbolType": "square", "symbolOpacity": 1},
 }
 _Y = {"field": "row", "type": "ordinal", "axis": None}
-_X = number("start", axis={"title": "seconds", "tickCount": 8, "grid": True})
+_X = number("start", axis={"title": "seconds", "tickCount": 8, "grid": True}, scale={"zero": False, "nice": False})
 
 
 def show(played: Replay, report: RunReport, chosen: str | None) -> None:
@@ -40,9 +41,12 @@ def show(played: Replay, report: RunReport, chosen: str | None) -> None:
         lanes = [lane for lane in lanes if lane in page]
     rows = {lane: row for row, lane in enumerate(lanes)}
     races = [race for race in played.races if all(side.lane in rows for side in race.sides)]
-    layers = [*_bars(rows), *_names(rows), *_prediction(report), *_races(races, rows, chosen)]
+    skipped = lead_in.seconds(played.lanes, played.races, [report.predicted_seconds])
+    layers = [*_bars(rows, skipped), *_names(rows), *_prediction(report), *_races(races, rows, chosen)]
     with body:
         charts.draw(layers, 140 + _LANE_HEIGHT * len(lanes), on_pick=_choose if races else None)
+        if skipped:
+            st.caption(lead_in.caption(skipped))
 
 
 def _choose(picked: Mapping[str, str]) -> None:
@@ -54,8 +58,8 @@ def _names(rows: dict[Lane, int]) -> Iterator[Spec]:
     yield layer(({"row": row, "name": lane.name} for lane, row in rows.items()), mark, y=_Y, text={"field": "name"})
 
 
-def _bars(rows: dict[Lane, int]) -> Iterator[Spec]:
-    bars = [_row(bar, row) for lane, row in rows.items() for bar in _longest(lane)]
+def _bars(rows: dict[Lane, int], skipped: float) -> Iterator[Spec]:
+    bars = [_row(bar, row, skipped) for lane, row in rows.items() for bar in _longest(lane) if bar.end >= skipped]
     place = {"x": _X, "x2": {"field": "end"}, "y": _Y, "tooltip": charts.tooltip("kind", "name", "seconds")}
     lives = [bar for bar in bars if bar["kind"] == Activity.BRANCH]
     yield layer(lives, {"type": "bar", "height": 22, "color": charts.GREY, "opacity": 0.2, "cornerRadius": 3}, **place)
@@ -70,8 +74,8 @@ def _longest(lane: Lane) -> list[Bar]:
     return sorted(lane.bars, key=lambda bar: bar.start - bar.end)[:_BARS_A_LANE]
 
 
-def _row(bar: Bar, row: int) -> dict[str, object]:
-    times = {"start": bar.start, "end": bar.end, "seconds": f"{bar.end - bar.start:.4f}"}
+def _row(bar: Bar, row: int, skipped: float) -> dict[str, object]:
+    times = {"start": max(bar.start, skipped), "end": bar.end, "seconds": f"{bar.end - bar.start:.4f}"}
     return {"row": row, "kind": bar.activity.value, "name": bar.name, **times}
 
 
