@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentsan.analysis.audit.lanes import Lane, Lanes
+from agentsan.analysis.audit.lanes import Lane
 from agentsan.analysis.audit.parts import parts_of, settings_of
-from agentsan.analysis.audit.races import Race, races_on
+from agentsan.analysis.audit.races import Race, lanes_and_races
 from agentsan.analysis.traces.files import TraceFile
 from agentsan.model.findings import RunReport
 from agentsan.store import sources
@@ -24,9 +24,9 @@ def of_run(folder: Path, report: RunReport) -> Replay:
 def of_traces(files: list[TraceFile], report: RunReport) -> Replay:
     replay = Replay([], [])
     for part in parts_of([report.id], files, settings_of(report.workspace)).get(report.id, ()):
-        lanes = Lanes(*part)
+        lanes, races = lanes_and_races(part, report.findings)
         replay.lanes.extend(lanes.all())
-        replay.races.extend(races_on(lanes, part, report.findings))
+        replay.races.extend(races)
     return replay
 
 

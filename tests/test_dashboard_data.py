@@ -44,6 +44,30 @@ def test_a_race_joins_the_two_unordered_branches_and_no_namesake(workspace):
     assert set(replay.leading(played)[:2]) == set(jobs[1:])
 
 
+@pytest.mark.parametrize(
+    ("work", "names"),
+    [
+        ("together(edit, edit)", ["edit", "edit"]),
+        ("together(write, write)", ["write", "write"]),
+        ("together(search, search); thread(search).join()", ["search", "search"]),
+        ("thread(edit).join(); thread(edit).join()", []),
+    ],
+)
+def test_what_runs_side_by_side_in_one_branch_is_drawn_apart(workspace, work, names):
+    workspace.run(f"""
+        import agentsan
+        @agentsan.tool
+        def search(): time.sleep(0.2)
+        @agentsan.tool
+        def edit(): write(); time.sleep(0.2)
+        with agentsan.branch("tools"): agentsan.spend(tokens=1); {work}
+    """)
+    played = replayed(workspace)
+    assert [lane.name for lane in played.lanes] == ["app.py", "tools", *names]
+    assert all(race.sides[0].lane is not race.sides[1].lane for race in played.races)
+    assert not any(lane.spend for lane in played.lanes[2:])
+
+
 def test_lanes_hold_their_calls_waits_and_spending(workspace):
     workspace.run("""
         import agentsan

@@ -1,6 +1,7 @@
 """One run in time: a lane for each branch, with its calls, its waits and its part of the critical path."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import chain, islice
@@ -22,6 +23,8 @@ class Activity(StrEnum):
     WAIT = "wait"
     CRITICAL = "critical path"
 
+
+Pair = tuple[Access, Access]
 
 _BRANCHES = (ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.STEP)
 _CALLS = {ScopeKind.MODEL: Activity.MODEL, ScopeKind.TOOL: Activity.TOOL, ScopeKind.REQUEST: Activity.TOOL}
@@ -64,10 +67,13 @@ def _is_work(event: AnyEvent) -> bool:
 class Lanes:
     """A branch that nobody named is a strand. `origin` is when the run began, in the timeline's microseconds.
 
-    With `nested`, a strand inside a named branch has a lane too.
+    With `nested`, a strand inside a named branch has a lane too. Without, it has one only if it would otherwise be
+    drawn over another: it makes a tool call beside another's, or an access of one of the `pairs`.
     """
 
-    def __init__(self, timeline: Timeline, run: Scope, origin: int, *, nested: bool = False) -> None:
+    def __init__(
+        self, timeline: Timeline, run: Scope, origin: int, *, nested: bool = False, pairs: Iterable[Pair] = ()
+    ) -> None:
         self._timeline, self._run, self._origin = timeline, run, origin
         self._own = self._lane(run.name or "main", run.start, run.end, run.strand, run)
         self._homes: dict[tuple[int, int], Lane] = {}
@@ -75,7 +81,10 @@ class Lanes:
         self._of_strand: dict[int, Lane] = {}
         self._named_on: dict[int, list[tuple[Scope, Lane]]] = {}
         self._add_branches()
+        self._ends = {event.strand: event.time for event in timeline.events.of(End)}
         self._add_strands(nested)
+        if not nested:
+            self._set_apart(pairs)
         self._add_calls()
         paths = Paths(timeline)
         self._add_waits(paths)
@@ -83,7 +92,8 @@ class Lanes:
             self._add_leg(leg)
         for charge in charges.charges_in(timeline):
             if charge.scope.run is run:
-                self.at(charge.event.strand, charge.scope.id).spend.update(charge.amounts)
+                named = None if nested else self._of_scope.get(charge.scope.id)
+                (named or self.at(charge.event.strand, charge.scope.id)).spend.update(charge.amounts)
 
     def all(self) -> list[Lane]:
         named = [lane for some in self._named_on.values() for _, lane in some]
@@ -133,17 +143,33 @@ class Lanes:
 
     def _add_strands(self, nested: bool) -> None:
         """A strand that only carries a named branch has no lane of its own, nor has a library's that does nothing."""
-        ends = {event.strand: event.time for event in self._timeline.events.of(End)}
         busy = {event.strand for event in self._timeline.events if type(event) not in (Start, Join, End)}
         working = {event.strand for event in self._timeline.events if _is_work(event)}
         for start in self._timeline.process.starts.values():
             wanted = start.scope in self._of_scope and (nested or self._of_scope[start.scope] is None)
             idle = start.kind is Kind.THREAD and not start.name and start.id not in busy  # A pool's own thread.
             idle = idle or (_is_a_librarys_task(start) and start.id not in working)
-            if wanted and not idle and start.id not in self._named_on and start.kind in _WORKERS:
-                end = ends.get(start.id, self._run.end)
-                name = self._timeline.lineage.name_at(start.id, start.time, end)
-                self._of_strand[start.id] = self._lane(name, start.time, end, start.id, None)
+            if wanted and not idle:
+                self._add_strand(start)
+
+    def _add_strand(self, start: Start | None) -> None:
+        if start and start.id not in self._named_on and start.id not in self._of_strand and start.kind in _WORKERS:
+            end = self._ends.get(start.id, self._run.end)
+            name = self._timeline.lineage.name_at(start.id, start.time, end)
+            self._of_strand[start.id] = self._lane(name, start.time, end, start.id, None)
+
+    def _set_apart(self, pairs: Iterable[Pair]) -> None:
+        starts, latest = self._timeline.process.starts, dict[Lane, Scope]()
+        for call in sorted(self._timeline.scopes.of(ScopeKind.TOOL), key=lambda one: one.start):
+            if (named := self._of_scope.get(call.id)) and call.parent and call.parent.kind is not ScopeKind.TOOL:
+                if (other := latest.get(named)) and other.end > call.start and other.strand != call.strand:
+                    self._add_strand(starts.get(other.strand))
+                    self._add_strand(starts.get(call.strand))
+                latest[named] = other if other and other.end > call.end else call
+        for pair in pairs:
+            if len({self._nearest(one.strand, self._of_scope.get(one.scope)) for one in pair}) == 1:
+                for one in pair:
+                    self._add_strand(starts.get(one.strand))
 
     def _add_calls(self) -> None:
         for scope in self._timeline.scopes:

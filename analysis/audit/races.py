@@ -23,9 +23,11 @@ class Race:
     sides: tuple[Side, Side]
 
 
-def races_on(lanes: Lanes, part: Part, findings: Sequence[Finding]) -> list[Race]:
+def lanes_and_races(part: Part, findings: Sequence[Finding], *, nested: bool = False) -> tuple[Lanes, list[Race]]:
+    found = list(witnesses.sides(part.timeline, part.run.id, findings))
+    lanes = Lanes(*part, nested=nested, pairs=[(first, second) for _, first, second in found])
+
     def side(access: Access) -> Side:
         return Side(lanes.at(access.strand, access.scope), lanes.seconds(access.time), access.mode)
 
-    found = witnesses.sides(part.timeline, part.run.id, findings)
-    return [Race(finding, (side(first), side(second))) for finding, first, second in found]
+    return lanes, [Race(finding, (side(first), side(second))) for finding, first, second in found]

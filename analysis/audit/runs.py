@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from agentsan.analysis.audit.branches import Branch, FanOut, Map
 from agentsan.analysis.audit.guarantees import Guarantee, guarantees_in
-from agentsan.analysis.audit.lanes import Lane, Lanes
+from agentsan.analysis.audit.lanes import Lane
 from agentsan.analysis.audit.parts import Part, parts_of
 from agentsan.analysis.audit.products import Product, products_of
-from agentsan.analysis.audit.races import Race, races_on
+from agentsan.analysis.audit.races import Race, lanes_and_races
 from agentsan.analysis.audit.safe_paths import SafePath, SafePaths
 from agentsan.analysis.audit.speculations import Speculation, speculations_of
 from agentsan.analysis.events import Access
@@ -55,8 +55,7 @@ def audits_of(report: Report, files: Iterable[TraceFile], settings: Settings) ->
 
 
 def _mapped(audit: Audit, part: Part) -> Map:
-    lanes = Lanes(*part, nested=True)
-    races = races_on(lanes, part, audit.report.findings)
+    lanes, races = lanes_and_races(part, audit.report.findings, nested=True)
     found = Map(part, lanes, races)
     audit.roots.append(found.root)
     audit.fan_outs += found.fan_outs
