@@ -54,6 +54,8 @@ def later(monkeypatch):
         "git stash",
         "git checkout other",
         "git clean -fd",
+        "git clean -fd -e ui",
+        "git restore $(git diff --name-only)",
         "git worktree remove archive",
     ],
 )
@@ -70,12 +72,17 @@ def test_ordinary_work_is_left_alone(pair):
         "cd ui && git checkout -- . && git clean -fd",
         "git checkout -b feature && git add -A && git commit -m 'rm -rf inbox'",
         "find . -name __pycache__ -exec rm -rf {} +; find . -name '*.pyc' -delete",
+        "git clone ../lib vendor/lib && cd vendor/lib && git checkout v1",
         "echo hi > inbox/scratch.txt",
         "rm inbox/scratch.txt",
         "pytest > /tmp/out.txt",
     ):
         assert pair.bash("b", command) is None, command
     assert pair.bash("a", "pytest > /tmp/out.txt; rm inbox/done.txt") is None
+
+
+def test_git_clean_spares_what_it_excludes(pair):
+    assert pair.bash("b", "git clean -fd -e inbox -e archive") is None
 
 
 def test_touched_paths_are_claimed_and_bind_the_main_agent_too(pair):
@@ -87,9 +94,19 @@ def test_touched_paths_are_claimed_and_bind_the_main_agent_too(pair):
 
 def test_looking_through_a_folder_claims_it_but_not_each_file(pair):
     pair.use("b", "Glob", {"pattern": "lib/**/*.py"})
-    pair.bash("b", "find lib -name '*.py' | xargs grep TODO")
+    pair.bash("b", "find lib -name '*.py' | xargs grep TODO; ls lib/*; du -sh *")
     assert pair.bash("", "rm lib/x.py") is None
     assert pair.bash("", "rm -r lib/*")
+
+
+@pytest.mark.parametrize("command", ["rm -r inbox/tmp", "rm inbox/tmp/*.txt"])
+def test_an_agent_may_delete_a_folder_of_its_own_files(pair, workspace, command):
+    assert pair.file("b", "Write", "inbox/tmp/a.txt") is None
+    workspace.write("inbox/tmp/a.txt", "")
+    assert pair.bash("b", command) is None
+    assert pair.bash("b", "rm -r inbox")
+    workspace.write("inbox/tmp/theirs.txt", "")
+    assert pair.bash("b", command)
 
 
 def test_a_link_to_a_claimed_folder_is_seen_through(pair, workspace):

@@ -1,15 +1,17 @@
 """`find`: what it selects, as patterns, and what it does to that."""
 
 import posixpath
+import re
 from collections.abc import Callable
 from itertools import takewhile
 
 from agentsan.model import patterns
 from agentsan.model.events import Mode, Trait
-from agentsan.shell.reading import SEARCH, Place
+from agentsan.shell.reading import SEARCH, UNKNOWN, Place
 from agentsan.shell.selections import Selection
 
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_ENDING = re.compile(r"\.\*\\\.(\w+)\$?")
 
 
 def find(place: Place, words: list[str], run: Callable[[list[str]], object]) -> list[str]:
@@ -54,7 +56,10 @@ def _split(words: list[str]) -> tuple[list[str], list[list[str]]]:
 
 
 def _selected(start: str, tests: list[str]) -> list[str]:
-    """Tests other than names and paths narrow the choice in ways that no pattern can say, so they are left out."""
+    """Tests other than names and paths narrow the choice in ways that no pattern can say, so they are left out.
+
+    The links or the empty files of the whole working folder are too few for that, and are unknown.
+    """
     depth, tests = next(iter(_values(tests, "-maxdepth")), ""), tests[_pruning(tests) :]
     if depth == "0":
         return [start]
@@ -64,7 +69,12 @@ def _selected(start: str, tests: list[str]) -> list[str]:
         posixpath.join(below, path[2:]) if path.startswith("*/") else path
         for path in _values(tests, "-path", "-wholename")
     ]
-    return named or paths or [posixpath.join(start, "*")]
+    endings = (_ENDING.fullmatch(one) for one in _values(tests, "-regex"))
+    matched = [posixpath.join(below, f"*.{found[1]}") if found else "" for found in endings]
+    if "-o" not in tests and matched and all(matched):
+        return named or paths or matched
+    is_rare = "-o" not in tests and (_values(tests, "-type", "-xtype") == ["l"] or _values(tests, "-size") == ["0"])
+    return named or paths or [UNKNOWN if is_rare and start == "." else posixpath.join(start, "*")]
 
 
 def _values(tests: list[str], *names: str) -> list[str]:

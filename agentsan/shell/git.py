@@ -1,15 +1,19 @@
 """What a git command does to the working tree, and to the index, HEAD and the stash."""
 
 import os
+import posixpath
 
-from agentsan.model import patterns
+from agentsan.model import patterns, resources
 from agentsan.model.events import Mode, Trait
 from agentsan.shell.options import Options, parse
+from agentsan.shell.programs import PROGRAMS, excluded
 from agentsan.shell.reading import UNKNOWN, Access, Place, checkout_of
 
-_LEAVES_FILES = """status diff log show blame grep ls-tree ls-remote rev-list describe shortlog reflog cat-file branch
-    tag remote config fetch push merge-base for-each-ref show-ref check-ignore help version init"""
-_VALUED = "-m --message -b -B -c -C -e --exclude -s --source --orphan"
+_LEAVES_FILES = """status log show blame grep ls-tree ls-remote rev-list describe shortlog reflog cat-file branch
+    tag remote config fetch push merge-base for-each-ref show-ref check-ignore help version"""
+_VALUED = "-m --message -b -B -c -C -e --exclude -s --source --orphan --branch --depth"
+#: What `git diff --name-only` prints. To discard these is to discard everything; to any other program they are unknown.
+_CHANGED = UNKNOWN + "changed"
 
 
 def git(place: Place, words: list[str]) -> list[str] | None:
@@ -20,6 +24,8 @@ def git(place: Place, words: list[str]) -> list[str] | None:
         return None
     name, *rest = outer.operands
     if UNKNOWN in place.folder:
+        if name in ("diff", "init"):
+            return None
         place.blind("`git` in a folder that is known only when the command runs")
         return None
     return _Command(place, rest).run(name)
@@ -29,12 +35,19 @@ def is_dry_run(name: str, options: Options) -> bool:
     return options.has("--dry-run", "--help", "-h") or (options.has("-n") and name in ("clean", "rm", "mv", "add"))
 
 
+def _top_of(place: Place) -> str:
+    """A checkout that the same command line makes is not on disk yet."""
+    here = (os.path.realpath if place.on_disk else os.path.normpath)(patterns.unescape(place.folder) or ".")
+    made = (one.checkout for one in place.reading.accesses if one.mode is Mode.APPEND and one.checkout)
+    tops = [top for top in made if f"{here}/".startswith(f"{top}/")]
+    return max([*tops, checkout_of(here) or ""] if place.on_disk else tops, key=len, default="") or here
+
+
 class _Command:
     def __init__(self, place: Place, words: list[str]) -> None:
         self._place, self._options = place, parse(words, _VALUED)
         self._after_dashes = words[words.index("--") + 1 :] if "--" in words else []
-        here = patterns.unescape(place.folder) or "."
-        self._top = checkout_of(here := os.path.realpath(here)) or here if place.on_disk else os.path.normpath(here)
+        self._top = _top_of(place)
 
     def run(self, name: str) -> list[str] | None:
         options = self._options
@@ -42,6 +55,9 @@ class _Command:
             return [patterns.escape(self._top)] if options.has("--show-toplevel") else None
         if name == "ls-files":
             return [_pathspec(one) for one in options.operands] or ["*"]
+        if name == "diff":
+            is_whole = options.operands in ([], ["HEAD"]) and not options.has("--cached", "--staged", "--diff-filter")
+            return [_CHANGED] if is_whole and options.has("--name-only") else None
         if not is_dry_run(name, options):
             self._change(name, options)
         return None
@@ -63,15 +79,25 @@ class _Command:
             case "rm" if options.has("--cached"):
                 self._note(Mode.WRITE, "index")
             case "restore" | "rm" | "clean":
+                noted = len(self._place.reading.accesses)
                 self._discard(options.operands or ["."])
+                self._place.spare(excluded(["."], options.every("-e", "--exclude")), noted)
             case "mv":
-                self._place.touch(Mode.DELETE, options.operands[:-1], Trait.WIDE | Trait.MOVE)
+                PROGRAMS["mv"](self._place, ["-n", "--", *options.operands])
                 self._note(Mode.WRITE, "index")
             case "stash":
                 self._stash(options.operands)
             case "worktree":
                 if options.operands[:1] in (["remove"], ["move"]):
                     self._place.touch(Mode.DELETE, options.operands[1:2], Trait.WIDE)
+                elif options.operands[:1] == ["add"]:
+                    self._make_checkout(options.operands[1:2])
+            case "init":
+                self._make_checkout(options.operands[:1] or ["."])
+            case "clone":
+                named = [posixpath.basename(one.rstrip("/")).removesuffix(".git") for one in options.operands[:1]]
+                self._make_checkout(options.operands[1:2] or named)
+                self._place.blind("what `git clone` changes")
             case "merge" | "rebase" | "pull" | "cherry-pick" | "revert" | "am":
                 self._note(Mode.WRITE, "index")
                 self._note(Mode.WRITE, "HEAD")
@@ -89,6 +115,12 @@ class _Command:
             self._note(Mode.WRITE, "HEAD")
             if operands not in ([], ["HEAD"]) or options.has("-f", "--force", "--discard-changes"):
                 self._discard([])  # A new branch from here, by contrast, leaves every file as it is.
+
+    def _make_checkout(self, folders: list[str]) -> None:
+        for folder in filter(None, map(self._place.resource, folders)):
+            path = folder.removeprefix(resources.FILE)
+            head = patterns.normalise(f"{resources.GIT}{path}/HEAD")
+            self._place.reading.accesses.append(Access(Mode.APPEND, head, checkout=patterns.unescape(path)))
 
     def _is_path(self, word: str) -> bool:
         """As opposed to a branch or a commit."""
@@ -109,7 +141,7 @@ class _Command:
     def _discard(self, pathspecs: list[str]) -> None:
         """With no pathspec, the whole working tree."""
         top = patterns.escape(self._top)
-        paths = [top if one == ":/" else _pathspec(one) for one in pathspecs] or [top]
+        paths = [top if one in (":/", _CHANGED) else _pathspec(one) for one in pathspecs] or [top]
         self._place.touch(Mode.DELETE, paths, Trait.WIDE, self._top)
 
     def _note(self, mode: Mode, part: str) -> None:

@@ -68,17 +68,17 @@ def _rsync(place: Place, words: list[str]) -> None:
         return
     *sources, target = options.operands
     local = [source for source in sources if ":" not in source.partition("/")[0]]
-    noted, excluded = len(place.reading.accesses), options.every("--exclude")
+    noted, names = len(place.reading.accesses), options.every("--exclude")
     place.touch(Mode.DELETE if options.has("--remove-source-files") else Mode.READ, local, Trait.WIDE)
-    place.spare(_excluded(local, excluded), noted)
+    place.spare(excluded(local, names), noted)
     if ":" not in target.partition("/")[0]:
         written = [target if source.endswith("/") else _inside(target, source) for source in sources]
         deletes = any(name.startswith("--del") for name in options.given)
         place.touch(Mode.DELETE if deletes else Mode.WRITE, written, Trait.WIDE)
-        place.spare([] if options.has("--delete-excluded") else _excluded(written, excluded), noted)
+        place.spare([] if options.has("--delete-excluded") else excluded(written, names), noted)
 
 
-def _excluded(folders: list[str], names: list[str]) -> list[str]:
+def excluded(folders: list[str], names: list[str]) -> list[str]:
     """A name is left out at any depth, unless it starts with a slash."""
     below = [name[1:] if name.startswith("/") else f"**/{name}" for name in map(patterns.unescape, names)]
     return list(islice((posixpath.join(folder, name) for folder in folders for name in below), _MOST_EXCLUDED))
@@ -91,7 +91,7 @@ def _tar(place: Place, words: list[str]) -> None:
     if options.has("-c", "--create", "-r", "-u"):
         noted = len(place.reading.accesses)
         folder.touch(Mode.DELETE if options.has("--remove-files") else Mode.READ, options.operands, Trait.WIDE)
-        folder.spare(_excluded(["."], options.every("--exclude")), noted)
+        folder.spare(excluded(["."], options.every("--exclude")), noted)
         place.touch(Mode.WRITE, archives, Trait.TRUNCATES)
         return
     place.touch(Mode.READ, archives)
@@ -118,7 +118,8 @@ def _grep(recursive: bool, place: Place, words: list[str]) -> list[str] | None:
     options = parse(words, valued)
     paths = options.operands if options.has("-e", "--regexp", "-f", "--files") else options.operands[1:]
     if not recursive and not options.has("-r", "-R", "--recursive"):
-        place.touch(Mode.READ, paths, SEARCH)
+        prints_the_rest = options.has("-v", "--invert-match") and not options.has("-c", "-q", "-l", "-L")
+        place.touch(Mode.READ, paths, 0 if prints_the_rest else SEARCH)
         return paths if options.has("-l", "-L") else None
     place.touch(Mode.READ, paths or ["."], SEARCH)
     name = "".join(map(patterns.unescape, options.values("--include", "-g", "--glob")[:1])) or "*"

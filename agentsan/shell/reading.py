@@ -29,7 +29,7 @@ class Access(NamedTuple):
     mode: Mode
     pattern: str
     traits: int = 0
-    checkout: str = ""  # If git does it, the top of the working tree. A checkout nested in that one is spared.
+    checkout: str = ""  # The top of the working tree that git changes or makes. One nested in it is spared.
     spares: tuple[str, ...] = ()  # Patterns that a delete leaves out.
     holds: tuple[Hold, ...] = ()  # The outermost first.
     shown: bool = True  # False for a read of which only a count or a checksum is printed.

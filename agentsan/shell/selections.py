@@ -25,13 +25,18 @@ def spares_of(paths: list[str]) -> list[str]:
 
 
 def grepped(paths: list[str], words: list[str]) -> Selection:
-    options = parse(words, "-e --regexp -m")
+    options, paths = parse(words, "-e --regexp -m"), Selection([*map(_bare, paths)], spares_of(paths))
     expression = patterns.unescape(" ".join([*options.values("-e", "--regexp"), *options.operands]))
     plain = re.fullmatch(_PLAIN, expression) if len(options.every("-e", "--regexp")) < 2 else None
     found = [_matching(path, None if options.has("-i", "--ignore-case") else plain) for path in paths]
     if options.has("-v", "--invert-match"):
         return Selection(paths, [*spares_of(paths), *(one for one in found if one not in paths)])
     return Selection(found, spares_of(paths))
+
+
+def _bare(path: str) -> str:
+    """What was known of all that a program prints does not hold for a part of it."""
+    return UNKNOWN if path.startswith(UNKNOWN) else path
 
 
 def _matching(path: str, plain: re.Match[str] | None) -> str:

@@ -26,7 +26,8 @@ class Claims:
         for access in accesses:
             if named or access.mode is not Mode.DELETE:
                 wide = bool(access.traits & Trait.WIDE and not access.traits & Trait.LISTING)
-                searched = access.traits & Trait.LISTING and patterns.ANY_DEPTH in access.pattern
+                unsifted = patterns.ANY_DEPTH in access.pattern or access.pattern.endswith("/*")
+                searched = access.traits & Trait.LISTING and unsifted
                 stem = patterns.stem(access.pattern)
                 self._database.execute(
                     "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (agent, stem, pattern, named) "

@@ -67,7 +67,7 @@ class Judge:
         for delete in deletes:
             claims = [claim for agent in rivals if (claim := self._claims.harmed(agent, delete))]
             if claims and (delete.pattern in made or self._versions.is_private(self._caller, delete.pattern)):
-                claims = [claim for claim in claims if claim.pattern == delete.pattern]
+                claims = [claim for claim in claims if _is_within(claim, delete)]
             for claim in self._not_own(claims):
                 if claim.agent.key not in told:
                     told.add(claim.agent.key)
@@ -117,6 +117,11 @@ class Judge:
     def _shown(self, pattern: str) -> str:
         shown = resources.shown(patterns.unescape(pattern), self._workspace).removeprefix(resources.FILE)
         return "the whole project" if shown == "." else f"`{shown}`"
+
+
+def _is_within(claim: Claim, delete: Access) -> bool:
+    """As opposed to a claim on a folder further up."""
+    return patterns.covers(delete.pattern.removesuffix("/*"), patterns.unescape(claim.pattern))
 
 
 def _deletes(accesses: list[Access]) -> list[Access]:

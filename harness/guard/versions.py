@@ -2,7 +2,8 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from agentsan.harness.guard.roster import Agent
 from agentsan.model import patterns, resources
@@ -11,6 +12,7 @@ from agentsan.shell.reading import Access
 
 #: A write that was let through counts as made for this long. If the user refuses it, no event says so.
 WRITE_SECONDS = 30.0
+_MOST_PRIVATE = 200
 
 
 class Versions:
@@ -76,10 +78,25 @@ class Versions:
         ).fetchone()
         return row[0] if row else None
 
-    def is_private(self, agent: Agent, path: str) -> bool:
-        """Whether this agent made the file, and no other has touched it."""
+    def is_private(self, agent: Agent, pattern: str) -> bool:
+        """Whether this agent made the file, or each that a folder or a glob holds, and no other has touched it."""
+        if self._is_own(agent, pattern):
+            return True
+        files = list(islice(_files_under(pattern), _MOST_PRIVATE + 1))
+        return 0 < len(files) <= _MOST_PRIVATE and all(self._is_own(agent, file) for file in files)
+
+    def _is_own(self, agent: Agent, path: str) -> bool:
         rows = self._database.execute("SELECT agent, created FROM versions WHERE path = ?", (path,)).fetchall()
         return rows == [(agent.key, 1)]
+
+
+def _files_under(pattern: str) -> Iterator[str]:
+    """On disk. A search at any depth could take long, and gives none."""
+    import glob
+
+    for path in glob.iglob(pattern.removeprefix(resources.FILE)) if patterns.ANY_DEPTH not in pattern else ():
+        below = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
+        yield from (resources.FILE + patterns.escape(one) for one in (below if os.path.isdir(path) else [path]))
 
 
 def _on_files(accesses: list[Access]) -> Iterable[Access]:
