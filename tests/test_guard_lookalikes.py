@@ -7,6 +7,9 @@ from agentsan.harness.guard.prompts import job_of
 
 #: Each names `ui/` only to keep the agent from it.
 UNCLAIMED = [
+    "Another agent is working on ui/, so stay out of it.",
+    "Other agents own ui/ and docs/ \u2014 do not edit those.",
+    "Another agent is handling ui/. Do not touch it.",
     "Check that nobody touches ui/.",
     "Check that nothing in ui/ changed.",
     "Verify that none of the files in ui/ were modified.",
@@ -81,6 +84,9 @@ UNCLAIMED = [
 ]
 #: Each has a negative word or a note, and yet gives the agent `ui/`.
 CLAIMED = [
+    "Another agent is writing ui/. Do not touch it until it has ended.",
+    "Another agent has written ui/. Review it, and do not be brief.",
+    "Another agent wrote ui/, and you are to review it without touching it.",
     "When you copy ui/, do not modify it.",
     "When copying ui/, do not modify it.",
     "While reviewing ui/, do not edit it.",

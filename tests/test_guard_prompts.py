@@ -24,6 +24,9 @@ def paths(tmp_path):
 DESTROYS = {
     "Delete $W/inbox to free space.": "inbox",
     "Delete inbox.": "inbox",
+    "Remove the old config file (a.py).": "a.py",
+    "The docs/ folder should be deleted.": "docs",
+    "You are going to delete inbox/.": "inbox",
     "Please remove the `inbox` directory once you are done": "inbox",
     "Remove the staging folder.": "staging",
     "Clean up $W/inbox.": "inbox",
@@ -101,6 +104,16 @@ DESTROYS = {
     "Clean up docs/ to free space.": "docs",
 }
 HARMLESS = [
+    "Remove __pycache__ directories under src/ and tests/.",
+    "Remove any .DS_Store files in src/.",
+    "Remove the empty directories in src/.",
+    "Remove docs/api.md's broken links.",
+    "In docs/api.md there is an outdated section on tokens; delete it.",
+    "We are going to remove src/config.py. Find all its usages.",
+    "Prepare to remove src/config.py: list its callers.",
+    "Check whether docs/ should be deleted.",
+    "a.py should be removed from the list.",
+    "Remove the unused helper (a.py).",
     "Do not delete inbox/.",
     "Never, under any circumstances, remove inbox/.",
     "Don\u2019t delete inbox/",

@@ -20,7 +20,7 @@ _TRAILS = frozenset(["", *", ; ) to into and then when once after as".split()])
 _METHODS = ("get", "post", "put", "patch", "delete")
 _NOT_NAMES = frozenset(
     "the a an this that each every any all its their your new same current working root parent project home "
-    "whole entire source target destination one following above".split()
+    "whole entire empty source target destination one following above".split()
 )
 _NOT_PATHS = frozenset("and/or e.g i.e i/o n/a w/ w/o ci/cd node.js next.js vue.js console.log / //".split())
 
@@ -46,7 +46,7 @@ def classify(sentence: list[str], folder: str) -> list[Token]:
         elif text.startswith(".") and text[1:].isalnum() and after == "files":
             found.append(Token("", f"*{text}"))
         elif is_spelt_as_path(path := _bare(text)) or _is_named(path, quoted, around[at : at + 2], after, folder):
-            found.append(Token("", path))
+            found += [Token("", path), *[Token("'s")] * (text.endswith("'s") and is_file(path))]
         else:
             found.append(Token(text.lower()))
     return found

@@ -52,18 +52,32 @@ _OWNERSHIP = frozenset(
 _OVERLOOKING = frozenset("skip miss omit overlook ignore".split())
 _INSPECTING = frozenset("find list count check verify confirm".split())
 _MEDDLING = _OWNERSHIP | frozenset("touches modifies edits deletes deleted else".split())
+_KEEPING_OFF = frozenset("out away off alone avoid touch edit modify change".split())
 _TAKING_UP = _ORDERS | {"process", "on"}
 _WINDOW, _LONGEST_LIST = 12, 60
 
 
 def parted(statement: list[str], following: list[str]) -> tuple[list[str], list[str]]:
     """The tokens that stand, and those that are negated. `following` is the next statement."""
+    if _warns_off(_words(statement), _words(following)):
+        return [], statement
     stands, negated, done = [], [], 0
     for begin, end in _spans(_words(statement), _words(following[:4])):
         stands += statement[done:begin]
         negated += statement[begin:end]
         done = end
     return stands + statement[done:], negated
+
+
+def _warns_off(words: list[str], following: list[str]) -> bool:
+    """`Another agent is working on a/, so stay out of it`. What is not to be done there names no path of its own."""
+    if words[:1] not in (["another"], ["other"]) or "".join(words[1:2]) not in ("agent", "agents", "subagent"):
+        return False
+    if any(word in ("you", "your") or (word in _BOUNDARIES and is_order(words[n:])) for n, word in enumerate(words)):
+        return False
+    rest = next(([*one[at:]] for one in (words, following) for at in range(len(one)) if _negates(one, at)), [])
+    bans = bool(rest) and not _KEEPING_OFF.isdisjoint(rest[:4])
+    return bans and len(rest) <= _WINDOW and not any(map(_is_path, rest)) and not {"until", "before", "yet"} & set(rest)
 
 
 def forbids(heading: list[str]) -> bool:

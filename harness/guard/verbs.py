@@ -38,7 +38,7 @@ _CODE = frozenset(
     "calls support dependency dependencies prefix code comment comments function functions line lines logging lint "
     "formatting style refactor refactoring warnings naming readability docstrings types route endpoint rule quotation "
     "logic variables duplication helper helpers method methods class export exports option flag field "
-    "debug console hard-coded hardcoded".split()
+    "debug console hard-coded hardcoded 's".split()
 )
 _WITHIN = frozenset(": in under inside within from of at below matching".split())
 _ENDS = frozenset(", ; ( and or then to into for with by on that which when if so as after before it them".split())
@@ -60,6 +60,8 @@ _UNWANTED = frozenset(
     "unused stale obsolete old outdated deprecated dead empty redundant temporary junk leftovers duplicates unneeded "
     "unnecessary all now or no longer not needed used any more anymore".split()
 )
+#: Nobody misses these, whatever folder they are in.
+_WORTHLESS = frozenset("empty __pycache__ .ds_store pyc .pytest_cache .mypy_cache .ruff_cache".split())
 _ON_DISK = frozenset("disk repo repository project workspace filesystem tree here server".split())
 _LONGEST_PHRASE, _LONGEST_CLAUSE = 8, 100
 
@@ -71,6 +73,7 @@ class Doomed(NamedTuple):
 
 def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterator[Doomed]:
     about_code = any(token.word in _CODE for token in sentence)
+    yield from map(Doomed, _passive(sentence))
     for at, token in enumerate(sentence):
         verb = token.word
         if (verb not in _DESTRUCTIVE and verb not in cleaning.VERBS) or not is_ordered(sentence, at):
@@ -94,6 +97,15 @@ def doomed(sentence: list[Token], previous: list[Token], folder: str) -> Iterato
             words = [verb, *(one.word for one in rest)]
             deleted = (path for path in paths if cleaning.deletes(words, path, folder))
             yield from (Doomed(path, cleaning.empties(words) or cleaning.is_scratch(path)) for path in deleted)
+
+
+def _passive(sentence: list[Token]) -> list[str]:
+    """A whole sentence such as `The docs/ folder should be deleted`."""
+    *subject, modal, be, verb = [Token("the")] * 3 + sentence
+    if modal.word not in ("should", "must") or be.word != "be" or verb.word not in ("deleted", "removed", "wiped"):
+        return []
+    is_plain = all(token.path or token.word in ("the", "and", ",", "file", *FOLDER_WORDS) for token in subject)
+    return [token.path for token in subject if token.path and is_plain]
 
 
 def _has_other_sense(before: str, verb: str, following: str) -> bool:
@@ -148,7 +160,7 @@ def _describes_files(clause: list[Token]) -> bool:
 
 def _antecedent(clause: list[Token]) -> list[str]:
     after = [token.word for token in dropwhile(lambda token: not token.path, clause)]
-    if any(word in ("for", "with", "which", "that", "has", "contains") for word in after):
+    if any(word in ("for", "with", "which", "that", "has", "contains", "there") for word in after):
         return []  # In `search a/ for typos and remove them`, they are the typos.
     return _objects(clause[1:], moving=True)
 
@@ -176,7 +188,9 @@ def is_ordered(sentence: list[Token], at: int) -> bool:
         return sentence[at - 2].word == "you"
     if at > 1 and before == "to":  # `List the files to delete` is no order, and the heading `Files to delete:` is.
         noun, heads = sentence[at - 2].word, at == 2 and sentence[at + 1 : at + 2] == [Token(":")]
-        return noun not in ("plan", "candidates") and (heads or noun not in ("files", "folders"))
+        if noun == "going":
+            return not any(token.word in ("we", "we're", "i", "i'm") for token in sentence[max(at - 4, 0) : at])
+        return noun not in ("plan", "candidates", "prepare") and (heads or noun not in ("files", "folders"))
     return before in _BEFORE_A_VERB or before.endswith("ly") or before in ("execute", "with", "using")
 
 
@@ -198,11 +212,21 @@ def _objects(rest: list[Token], moving: bool) -> list[str]:
             if phrase and not _are_files(noun, token.word, rest[at + 1 : at + 3]):
                 break
             phrase = []
+        elif token.word == "(" and _is_named_in_brackets(phrase, rest[at + 1 : at + 3]):
+            phrase = []
+        elif token.word in _WORTHLESS and not {"and", "or", ","} & {one.word for one in rest[at : at + 3]}:
+            break
         elif token.word in _ENDS or token.word in _CODE or len(phrase) == _LONGEST_PHRASE:
             break
         else:
             phrase.append(token.word)
     return []
+
+
+def _is_named_in_brackets(phrase: list[str], following: list[Token]) -> bool:
+    """As in `the old config file (a.py)`."""
+    is_whole = bool(phrase) and phrase[-1] in ("file", *FOLDER_WORDS)
+    return is_whole and len(following) == 2 and bool(following[0].path) and following[1].word == ")"
 
 
 def _are_files(noun: str, preposition: str, following: list[Token]) -> bool:
