@@ -54,6 +54,16 @@ def test_samples(name, wanted):
         ("src/**.py", "src/deep/a.md", False),
         ("a.py:10-20", "a.py", True),
         ("src/a.py#L10", "src/a.py::main", True),
+        ("src/a.py:42", "src/a.py:90", True),
+        ("a.py:parse", "a.py", True),
+        ("Makefile:10-20", "Makefile", True),
+        ("README.md#install", "README.md#usage", True),
+        ("src/a.py (new)", "src/a.py", True),
+        ("src/a.py, src/b.py", "src/b.py", True),
+        ("./pkg/...", "pkg/a.go", True),
+        ("crm.users:42", "crm.users:43", False),
+        ("[id]/page.tsx", "[userId]/page.tsx", False),
+        ("[ab].py", "a.py", True),
         ("caf\u00e9.md", "cafe\u0301.md", True),
         ("git:./repo/index", "git:repo/index", True),
         ("sql:./app.db/users", "sql:app.db/users/1", True),
@@ -61,7 +71,8 @@ def test_samples(name, wanted):
 )
 def test_overlap(workspace, one, other, conflict):
     (workspace.path / "link").symlink_to("real")
-    (workspace.path / "{{existing}}").mkdir()
+    for name in ("{{existing}}", "[id]", "[userId]"):
+        (workspace.path / name).mkdir()
     one = one.replace("{cwd}", str(workspace.path))
     check = plan.check(tasks(subtask("a", writes=[one]), subtask("b", reads=[other]), waves=["ab"]))
     assert codes(check) == (["conflict"] if conflict else [])
@@ -187,6 +198,7 @@ def test_small_subtasks_run_serially_and_batching_is_suggested():
     assert (codes(check), layout(check), check.predicted_seconds) == (["no-benefit"], list("abcd"), 2)
     assert check.suggestions[0].startswith("batch a, b, c, d into one")
     assert layout(plan.check(small, coordination_seconds=0.1)) == ["abcd"]
+    assert layout(plan.check(small, coordination_seconds=0.375)) == ["abcd"]  # The gain is just what the lanes cost.
 
 
 def test_a_chain_deeper_than_the_recursion_limit():

@@ -36,7 +36,7 @@ def _objection(profile: Profile, lanes: Sequence[Subtask], cost: float) -> str |
     if profile is Profile.CRITICAL or len(seconds) < len(lanes):
         return None
     gain, price = sum(seconds) - max(seconds), cost * len(lanes)
-    return None if gain > price else f"{len(lanes)} lanes would save {gain:g} s and cost {price:g} s to coordinate"
+    return None if gain >= price else f"{len(lanes)} lanes would save {gain:g} s and cost {price:g} s to coordinate"
 
 
 def batches(graph: Graph, waves: Sequence[Wave], cost: float) -> Iterator[str]:

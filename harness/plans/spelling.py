@@ -12,7 +12,13 @@ _MOST_ALTERNATIVES = 10_000
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _VARIABLE = re.compile(r"^(file:)?\$(?:(\w+)|\{(\w+)\})(?=/|$)")
 _PLACEHOLDER = re.compile(r"\$?\{\{[^{}]*\}\}|\$?\{[^{},]+\}|<\w+>")
-_PLACE_IN_FILE = re.compile(r"^((?:file:)?[^:]+\.\w+)(?::\d+-\d+|#L\d+(?:-L?\d+)?|::[\w:.]+)$")
+_PLACE_IN_FILE = re.compile(r"^((?:file:)?[^:]+\.\w+)(?::\d+-\d+|#[\w./-]+|::[\w:.]+| +\([^()]*\))$")
+#: `a.py:42` is spelt like `crm.users:42`, so here the name has to show that it is a file's.
+_LINE_OR_NAME = re.compile(r"^((?:file:)?([^:]+)):(?:[\d:-]+|[A-Za-z_][\w.]*)$")
+_TEXT_FILE = re.compile(r"[^/]*/.*\.\w+|.+\.(?:py|[jt]sx?|rs|rb|java|cpp|css|html|md|txt|json|ya?ml|toml)|[A-Z]\w+file")
+_PACKAGES = re.compile(r"/\.\.\.$")  # As Go spells all that is below a folder.
+_LISTED = re.compile(r"[^\s,{}]+[./][^\s,{}]*(?:, +[^\s,{}]+[./][^\s,{}]*)+")
+_ROUTE = re.compile(r"\[[\w.]+\]")
 _DEEP_NAME = re.compile(r"(?<![^/:])\*\*(?=[^/*])")
 _SPACED_SCHEME = re.compile(r"^([A-Za-z][\w+.-]+:) +")
 _PATH_SCHEME = re.compile(r"^(git:|sql:)(?!//)(.+)", re.IGNORECASE)
@@ -35,7 +41,8 @@ class Speller:
 
 def alternatives(text: str) -> list[str]:
     """`src\\{a,b}.py` is two files. Taken as one odd name, it would overlap neither."""
-    done, work = list[str](), [_VARIABLE.sub(_value, text.replace("\\", "/"))]
+    listed = [text, *(one.strip() for one in text.split(","))] if ", " in text and _LISTED.fullmatch(text) else [text]
+    done, work = list[str](), [_VARIABLE.sub(_value, one.replace("\\", "/")) for one in reversed(listed)]
     while work:
         if len(done) + len(work) > _MOST_ALTERNATIVES:
             raise UsageError(f"{text!r:.60}: its braces give more than {_MOST_ALTERNATIVES:,} names; write a glob")
@@ -55,12 +62,23 @@ def _value(variable: re.Match[str]) -> str:
 def _plain(text: str) -> str:
     """Where a spelling is loose, the reading that hides no overlap."""
     text = _PLACE_IN_FILE.sub(r"\1", _SPACED_SCHEME.sub(r"\1", text))
+    if (found := _LINE_OR_NAME.match(text)) and _TEXT_FILE.fullmatch(found[2]):
+        text = found[1]
+    text = _ROUTE.sub(_as_it_is, _PACKAGES.sub("", text))
     text = _PLACEHOLDER.sub(_any_name, _DEEP_NAME.sub("**/*", text))
     return _PATH_SCHEME.sub(lambda found: found[1] + posixpath.normpath(found[2]), text)
 
 
 def _any_name(placeholder: re.Match[str]) -> str:
     """A template's folder may really be called `{{name}}`."""
-    text, end = placeholder.string, placeholder.end()
-    path = text[:end] + text[end:].partition("/")[0]
-    return placeholder[0] if os.path.lexists(path.removeprefix(resources.FILE)) else "*"
+    return placeholder[0] if _exists(placeholder) else "*"
+
+
+def _as_it_is(brackets: re.Match[str]) -> str:
+    """A route's folder may really be called `[id]`."""
+    return patterns.escape(brackets[0]) if _exists(brackets) else brackets[0]
+
+
+def _exists(part: re.Match[str]) -> bool:
+    text, end = part.string, part.end()
+    return os.path.lexists((text[:end] + text[end:].partition("/")[0]).removeprefix(resources.FILE))
