@@ -33,6 +33,18 @@ CONVENTIONS = {
 }  # fmt: skip
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"ai.usage.tokens": 110},
+        {"langfuse.observation.usage_details": '{"prompt_tokens": 110}'},
+        {"langfuse.observation.usage_details": '{"input_tokens": 10, "cache_read_input_tokens": 100}'},
+    ],
+)
+def test_other_spellings_of_input_tokens(values):
+    assert report_of(span(2, 1, 0, 90, **values)).usage.input_tokens == 110
+
+
 @pytest.mark.parametrize("convention", CONVENTIONS)
 def test_each_convention(convention):
     call, model, agent = CONVENTIONS[convention]

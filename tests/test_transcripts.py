@@ -1,5 +1,6 @@
 """Sessions as Claude Code writes them, and commands in other producers' traces."""
 
+import gzip
 import json
 
 import pytest
@@ -96,6 +97,64 @@ def test_another_sessions_subagent_is_left_out(tmp_path):
     assert not run.findings and len(run.blind_spots) == 1
 
 
+def test_subagents_meet_without_their_sessions_file(workspace):
+    session(workspace.path, removal=call(3.2, "Bash", command="rm -r inbox"))
+    folder = workspace.path / "s1/subagents"
+    for paths in ([folder], sorted(folder.iterdir())):
+        assert workspace.report("analyze", *paths).summary == ["destructive-race inbox"]
+        assert workspace.report("analyze", "--save", *paths).summary == ["destructive-race inbox"]
+
+
+def test_a_zipped_session_keeps_its_subagents(tmp_path):
+    session(tmp_path)
+    for path in list(tmp_path.rglob("*.jsonl")):
+        path.with_suffix(".jsonl.gz").write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+    assert [one.rule for one in run_of(tmp_path / "s1.jsonl.gz").findings] == ["destructive-race"]
+
+
+def test_a_transcript_of_nothing_but_a_summary_is_passed_over(tmp_path):
+    (stub := tmp_path / "stub.jsonl").write_text('{"type": "summary", "summary": "Hello", "leafUuid": "u"}\n')
+    assert run_of(stub, session(tmp_path)).id == "s1"
+    with pytest.raises(UsageError, match=r"stub\.jsonl: the transcript has no messages"):
+        run_of(stub)
+
+
+def beside_an_edit(folder, path, command):
+    main = session(folder, removal=call(5, "Bash", command=command))
+    edit = [record("user", 2, "Do the transfer."), *call(3, "Edit", file_path=path)]
+    save(folder / "s1/subagents/agent-a.jsonl", edit, agentId="a", isSidechain=True)
+    return run_of(main)
+
+
+@pytest.mark.parametrize(
+    ("path", "command", "rules"),
+    [
+        ("/w/.claude/worktrees/a/x.py", "git checkout main", []),
+        ("/w/.claude/worktrees/a/x.py", "cd .claude/worktrees/a && git stash", ["destructive-race"]),
+        ("/w/src/x.py", "cat .claude/worktrees/a/x.py; git checkout main", ["destructive-race"]),
+        ("/w/src/x.py", "git clean -fd -e src", []),
+        ("/w/src/x.py", "git clone ../lib && cd lib/docs && git checkout v1", []),
+        ("/w/keep/x.tmp", "find . -path ./keep -prune -o -name '*.tmp' -delete", []),
+        ("/w/src/x.tmp", "cat keep/x.tmp; find . -path ./keep -prune -o -name '*.tmp' -delete", ["destructive-race"]),
+    ],
+)
+def test_what_a_delete_leaves_out_does_not_race_with_it(tmp_path, path, command, rules):
+    run = beside_an_edit(tmp_path, path, command)
+    assert [one.rule for one in run.findings] == rules
+    assert not any("subfolder" in spot for spot in run.blind_spots)
+
+
+@pytest.mark.parametrize(("command", "listed"), [("git stash", True), ("git add a", True), ("git log", False)])
+def test_git_in_a_subfolder_may_act_on_the_whole_project(tmp_path, command, listed):
+    run = beside_an_edit(tmp_path, "/w/api/x.py", f"cd ui && {command}")
+    assert ["run in a subfolder" in spot for spot in run.blind_spots] == [True] * listed
+
+
+def test_a_windows_path_lies_in_its_folder(tmp_path):
+    assert beside_an_edit(tmp_path, "C:\\w\\data\\a.md", "rm -r /c/w/data").findings
+
+
 def test_a_refused_call_touched_nothing(tmp_path):
     assert not run_of(session(tmp_path, removal=call(5, "Bash", "Denied by a hook", command="rm -r inbox"))).findings
     assert run_of(session(tmp_path, removal=call(5, "Bash", "Exit code 1", command="rm -r inbox; false"))).findings
@@ -150,7 +209,13 @@ def test_a_cut_off_transcript_is_incomplete(workspace):
         ("Bash", {"command": "echo rm a"}, []),
         ("Bash", {"command": "make"}, None),
         ("execute_sql", {"command": "truncate a"}, None),
-        ("str_replace_editor", {"command": "view", "path": "a"}, [("read", "file:a", True)]),
+        ("str_replace_editor", {"command": "view", "path": "a"}, [("read", "file:a", False)]),
+        ("vector_store_search", {"path": "a"}, [("read", "file:a", True)]),
+        ("memory_store", {"path": "a"}, [("write", "file:a", True)]),
+        ("analyze_patch", {"path": "a"}, None),
+        ("query_vector_store", {"path": "a"}, None),
+        ("apply_patch", {"path": "a"}, [("read", "file:a", True), ("write", "file:a", True)]),
+        ("delete_folder", {"path": "C:\\w\\a"}, [("delete", "file:/c/w/a", True)]),
     ],
 )
 def test_a_foreign_tools_command_goes_through_the_shell_reader(tool, arguments, expected):

@@ -52,6 +52,11 @@ def is_tools_own(path: str) -> bool:
     return _TOOLS_OWN.search(path) is not None
 
 
+def posix(path: str) -> str:
+    r"""Another producer's `C:\work` as `/c/work`, which is how Git Bash spells it."""
+    return f"/{path[0].lower()}/{path[3:]}".replace("\\", "/") if path[1:3] in (":\\", ":/") else path
+
+
 def relative_path(path: str, workspace: str) -> str:
     if not workspace:
         return path

@@ -44,6 +44,7 @@ _TRANSFERS = {
 _STRONGEST = {verb: (modes or (Mode.APPEND,))[-1] for verb, modes in _VERBS.items()}
 _STRONGEST |= {verb: mode if mode is Mode.DELETE else Mode.WRITE for verb, mode in _TRANSFERS.items()}
 _LISTS = ("list", "ls", "glob", "find")
+_SHALLOW = (*_LISTS, "view")  # To view a folder lists it.
 _OPENS = ("read", "load", "view", "cat", "open", "show", "head", "tail", "list", "ls")
 _FILE_NOUNS = {*PATH_WORDS, "dirs", "directories", "folders", "tree"}
 _ITEM_WORDS = {"id", "ids", "uid", "name", "title", "key", "index", "line", "lines", "row", "page", "pages", "column"}
@@ -120,7 +121,7 @@ def _of_paths(name: Name, arguments: Mapping[str, Any]) -> tuple[list[Touch] | N
             unread.append(UNPLACED + "_".join(path.words))
         pattern = Path(posixpath.join(path.text, held), ()).pattern if held else path.pattern
         found += [
-            (mode, pattern, mode is not Mode.READ or name.verb not in _LISTS) for mode in modes or () if held != ""
+            (mode, pattern, mode is not Mode.READ or name.verb not in _SHALLOW) for mode in modes or () if held != ""
         ]
     return found or (None if unread or not paths else []), unread
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from agentsan.model.events import Mode
 
 _CONJUNCTIONS = ("and", "or", "then")
+_NOUNS_TOO = ("store", "patch", "dump")
+_LOOKS = frozenset("analyse analyze check describe explain inspect query review summarise summarize validate".split())
 
 
 class Name(NamedTuple):
@@ -27,10 +29,18 @@ def read(words: list[str], verbs: Mapping[str, Mode]) -> Name:
             clauses.append([])
         else:
             clauses[-1].append(word)
-    found = [next((word for word in clause if word in verbs), "") for clause in clauses]
+    found = [_verb_of(clause, verbs) for clause in clauses]
     verb = max(
         filter(None, found), key=lambda one: (verbs[one] is Mode.DELETE, verbs[one] is not Mode.READ), default=""
     )
     unknown = (clause[0] for clause, known in zip(clauses, found, strict=True) if clause and not known)
     nouns = frozenset(words[words.index(verb) + 1 :] if verb else ()).difference(_CONJUNCTIONS)
     return Name(verb, nouns, [word for word in unknown if not word.endswith("s")])  # A plural is no verb.
+
+
+def _verb_of(clause: list[str], verbs: Mapping[str, Mode]) -> str:
+    """`store` is a verb in `memory_store`, and not in `vector_store_search` or `query_store`."""
+    known = [word for word in clause if word in verbs]
+    if known and known[0] in _NOUNS_TOO and known[0] != clause[0] and (known[1:] or not _LOOKS.isdisjoint(clause)):
+        del known[0]
+    return known[0] if known else ""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from agentsan.model import patterns
+from agentsan.model import patterns, resources
 from agentsan.shell.tool_names import words_in
 
 FOLDER_WORDS = {"dir", "directory", "folder"}
@@ -42,7 +42,9 @@ def paths_in(arguments: Mapping[str, Any], wanted: set[str] = PATH_WORDS) -> lis
     for key, value in arguments.items():
         words = words_in(key)
         if words and (words[-1] in wanted or (words[0] in wanted and words[-1] in PATH_WORDS) or _is_file_name(words)):
-            texts = (one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str))
+            texts = (
+                resources.posix(one) for one in (value if isinstance(value, list) else [value]) if isinstance(one, str)
+            )
             found += [Path(one, tuple(words)) for one in texts if 0 < len(one) < _LONGEST_PATH and "\n" not in one]
     return found
 

@@ -51,18 +51,25 @@ class _Copier:
         self._traces, self._draft = Path(os.path.realpath(location.traces)), draft
         self.own: list[Path] = []  # Files that are in the store already.
 
-    def read(self, paths: Iterable[str]) -> Iterator[files.TraceFile]:
+    def read(self, paths: Iterable[str]) -> list[files.TraceFile]:
+        found = files.by_session(list(self._each(paths)))
+        for file in found:
+            if file.from_transcript:
+                self._keep(file.name, transcripts.as_otlp(file.spans))
+        return found
+
+    def _each(self, paths: Iterable[str]) -> Iterator[files.TraceFile]:
         for path in paths:
             if path != "-" and os.path.isdir(path):
                 for file in files.read_paths([path]):
-                    self._keep(
-                        file.name, transcripts.as_otlp(file.spans) if file.from_transcript else _bytes(file.name)
-                    )
+                    if not file.from_transcript:
+                        self._keep(file.name, _bytes(file.name))
                     yield file
             else:
                 data = _bytes(path)  # Once only, since it may be a pipe.
                 file = files.parse("standard input", data) if path == "-" else files.parse(path, data, Path(path))
-                self._keep(path, transcripts.as_otlp(file.spans) if file.from_transcript else data)
+                if not file.from_transcript:
+                    self._keep(path, data)
                 yield file
 
     def _keep(self, path: str, data: bytes) -> None:

@@ -38,7 +38,7 @@ _TEXTS = {
     ),
 }
 _COUNTS = {
-    attributes.INPUT_TOKENS: ("gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    attributes.INPUT_TOKENS: ("gen_ai.usage.prompt_tokens", "llm.token_count.prompt", "ai.usage.tokens"),
     attributes.OUTPUT_TOKENS: ("gen_ai.usage.completion_tokens", "llm.token_count.completion"),
     attributes.CACHE_READ_TOKENS: ("gen_ai.usage.cache_read_input_tokens", "llm.token_count.prompt_details.cache_read"),
     attributes.CACHE_WRITE_TOKENS: (
@@ -145,7 +145,9 @@ def _langfuse_usage(text: object) -> dict[str, int]:
     if "input" in usage or "output" in usage:  # In this form each key counts tokens that no other key does.
         sent, received = (sum(_whole(n) for key, n in usage.items() if word in key) for word in ("input", "output"))
     else:
-        sent = _whole(_first(usage, "input_tokens", "prompt_tokens"))
+        cached = (usage.get(f"cache_{how}_input_tokens") for how in ("read", "creation"))  # Anthropic's, counted apart.
+        sent = _whole(usage.get("input_tokens")) + sum(map(_whole, cached)) if "input_tokens" in usage else 0
+        sent = sent or _whole(usage.get("prompt_tokens"))
         received = _whole(_first(usage, "output_tokens", "completion_tokens"))
     return {attributes.INPUT_TOKENS: sent, attributes.OUTPUT_TOKENS: received}
 

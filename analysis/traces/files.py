@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BytesIO
@@ -15,6 +16,7 @@ import msgspec
 
 from agentsan.analysis.traces import lines, spans, transcripts, transcripts_records
 from agentsan.analysis.traces.spans import Span
+from agentsan.analysis.traces.transcripts_records import Transcript
 from agentsan.config import sizes
 from agentsan.model import otlp
 from agentsan.model.errors import UsageError, installing
@@ -22,6 +24,7 @@ from agentsan.model.errors import UsageError, installing
 _SUFFIXES = (".jsonl", ".json", ".ndjson", ".pb", ".binpb", ".otlp", ".gz")
 _NOT_PADDING = re.compile(rb"[^\0]")
 _OUR_START = otlp.line([], otlp.OURS).partition(b"}}")[0]
+_NO_MESSAGES = "the transcript has no messages, one a line"
 _LARGEST = 4096 * sizes.MIB
 #: Traces shrink some ten to fifty times. Deflate can reach a thousand, on one byte repeated.
 _MOST_GROWTH, _ALWAYS_UNZIPPED = 300, 64 * sizes.MIB
@@ -38,6 +41,7 @@ class TraceFile:
     damage: list[str] = field(default_factory=list)
     from_transcript: bool = False
     includes: set[str] = field(default_factory=set)  # The real paths of the subagents' files that were read with it.
+    part: Transcript | None = None  # If it is a subagent's, whose fellows may be given too.
 
 
 def read_paths(paths: Iterable[str]) -> list[TraceFile]:
@@ -50,8 +54,30 @@ def read_paths(paths: Iterable[str]) -> list[TraceFile]:
             found += _read_folder(Path(path))
         else:
             found.append(read_file(Path(path)))
-    included = {path for file in found for path in file.includes}
-    return [file for file in found if not included or os.path.realpath(file.name) not in included]
+    return by_session(found)
+
+
+def by_session(files: list[TraceFile]) -> list[TraceFile]:
+    """One file for each coding agent's session, however its parts were named. Other traces stay as they are."""
+    if files and all(file.from_transcript and not file.spans for file in files):
+        raise UnreadableTrace(f"{files[0].name}: {_NO_MESSAGES}")
+    included = {path for file in files for path in file.includes}
+    files = [file for file in files if not included or os.path.realpath(file.name) not in included]
+    parts: dict[str, list[TraceFile]] = defaultdict(list)
+    for file in files:
+        if file.part is not None:
+            parts[file.part.session or file.name].append(file)
+    whole = [file for file in files if file.part is None and (file.spans or not file.from_transcript)]
+    return whole + [_joined(some) for some in parts.values()]
+
+
+def _joined(parts: list[TraceFile]) -> TraceFile:
+    transcript = Transcript()
+    for part in filter(None, (file.part for file in parts)):
+        transcript.records += part.records
+        transcript.sidecars |= part.sidecars
+        transcript.damage += part.damage
+    return TraceFile(parts[0].name, transcripts.spans_of(transcript), transcript.damage, True, part=transcript)
 
 
 def _read_folder(folder: Path) -> list[TraceFile]:
@@ -125,20 +151,22 @@ def parse(name: str, data: bytes, path: Path | None = None) -> TraceFile:
 
 
 def _parse_transcript(data: bytes, file: TraceFile, path: Path | None) -> TraceFile:
-    transcript = transcripts_records.Transcript(damage=file.damage)
+    transcript = Transcript(damage=file.damage)
     agent = transcripts_records.agent_of_file(path) if path else ""
     transcript.add(file.name, data, agent)
+    if path and agent:
+        file.part, transcript.sidecars[agent] = transcript, transcripts_records.sidecar_of(path)
     for other in transcripts_records.subagent_files(path, transcript.session) if path and not agent else ():
         file.includes.add(os.path.realpath(other))
         agent = transcripts_records.agent_of_file(other)
         transcript.sidecars[agent] = transcripts_records.sidecar_of(other)
         try:
-            transcript.add(str(other), _as_utf8(other.read_bytes()), agent)
+            transcript.add(str(other), _as_utf8(_unzipped(other.read_bytes(), file)), agent)
         except OSError as error:
             file.damage.append(f"{other}: {error.strerror}")
     file.spans, file.from_transcript = transcripts.spans_of(transcript), True
-    if not file.spans:
-        raise UnreadableTrace(f"{file.name}: the transcript has no messages, one a line")
+    if not file.spans and (file.damage or not data.lstrip().startswith(b"{") or not path):
+        raise UnreadableTrace(f"{file.name}: {_NO_MESSAGES}")
     return file
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from agentsan.analysis.traces import shell_calls
 from agentsan.analysis.traces.spans import Span
+from agentsan.analysis.traces.transcripts_checkouts import Checkouts
 from agentsan.analysis.traces.transcripts_records import Record, Transcript, as_object
 from agentsan.model import attributes, otlp
 from agentsan.model.events import ScopeKind
@@ -17,6 +18,7 @@ from agentsan.shell.reading import Reading
 
 _NAME = "claude-code"
 _ROOT = "session"
+_MOST_NAMED = 3
 _MOST_DIGITS = 18  # Of a count of tokens. OTLP has room for no more.
 
 
@@ -64,7 +66,7 @@ class _Session:
         self._agents: dict[str, list[Record]] = defaultdict(list)
         for record in records:
             self._agents[record.agent].append(record)
-        alone = [] if "" in self._agents else [records[0].agent]  # A subagent's file, without its session's.
+        alone = [] if "" in self._agents else sorted(self._agents)[:_MOST_NAMED]  # Without the session's own file.
         self._id = "-".join([transcript.session or "transcript", *alone])
         # For each record, the id of the span that it falls in: the session's, or that of one stint of a subagent.
         self._holders = {(record.agent, record.id): _ROOT for record in self._agents.pop("", [])}
@@ -120,11 +122,13 @@ class _Session:
     def _tool_spans(self) -> Iterator[Span]:
         """The client runs one agent's changes one at a time, so its calls are laid end to end."""
         free: dict[str, int] = defaultdict(int)
+        readings = {call.id: self._reading(call) for call in self._calls.values()}
+        checkouts = Checkouts(readings.values(), self._records[0].folder)
         for call in sorted(self._calls.values(), key=lambda one: one.end):
             parent = self._holder(call.record)
             start = max(call.record.time, free[call.record.agent])
             free[call.record.agent] = end = max(call.end, start + 1)
-            for values in span_values.of_call(call.tool, self._reading(call)):
+            for values in span_values.of_call(call.tool, checkouts.settled(readings[call.id])):
                 if call.tool.startswith("mcp__"):  # The settings or its name may say what it touches.
                     values[span_values.ARGUMENTS] = json.dumps(call.arguments)
                 own = f"{parent} {call.id}"

@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-_TELLTALE_KEY = re.compile(rb'"(?:sessionId|parentUuid|isSidechain)"\s*:')
+from agentsan.model import resources
+
+_TELLTALE_KEY = re.compile(rb'"(?:sessionId|parentUuid|isSidechain|leafUuid|isSnapshotUpdate)"\s*:')
 _SESSION = re.compile(rb'"sessionId"\s*:\s*"([^"]*)"')
 
 
@@ -62,7 +64,7 @@ class Transcript:
             session=str(given.get("sessionId") or ""),
             agent=agent,
             time=_nanoseconds(str(stamp)) if stamp else previous,
-            folder=str(given.get("cwd") or ""),
+            folder=resources.posix(str(given.get("cwd") or "")),
             from_model=given["type"] == "assistant",
             message=as_object(given.get("message")),
             result=as_object(given.get("toolUseResult")),
@@ -91,8 +93,12 @@ def is_transcript(data: bytes) -> bool:
 def subagent_files(main: Path, session: str) -> Iterator[Path]:
     """In a folder named after the session; or, in the older layout, beside it among those of other sessions."""
     for name in dict.fromkeys((main.name.partition(".")[0], Path(session).name)):
-        yield from sorted((main.parent / name / "subagents").rglob("agent-*.jsonl")) if name else ()
+        yield from sorted(filter(_is_records, (main.parent / name / "subagents").rglob("agent-*"))) if name else ()
     yield from (path for path in sorted(main.parent.glob("agent-*.jsonl")) if _session_in(path) == session)
+
+
+def _is_records(path: Path) -> bool:
+    return path.name.endswith((".jsonl", ".jsonl.gz"))
 
 
 def agent_of_file(path: Path) -> str:
@@ -101,7 +107,7 @@ def agent_of_file(path: Path) -> str:
 
 def sidecar_of(path: Path) -> dict[str, Any]:
     try:
-        return as_object(json.loads(path.with_suffix(".meta.json").read_bytes()))
+        return as_object(json.loads(path.with_name(f"{path.name.partition('.')[0]}.meta.json").read_bytes()))
     except (OSError, ValueError, RecursionError):
         return {}
 
