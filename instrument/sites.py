@@ -211,6 +211,8 @@ def name_of(work: Any) -> str:
         module = work.__globals__
     elif kind is CoroutineType and (frame := work.cr_frame) is not None:
         module = frame.f_globals
+        if work.__name__ == "_run_coro" and module.get("__name__") == "anyio._core._tasks":  # It wraps each task.
+            return name_of(getattr(frame.f_locals.get("self"), "_coro", None))
     elif isinstance(work, MethodType):
         return name_of(work.__func__)
     elif isinstance(work, functools.partial):

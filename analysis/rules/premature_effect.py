@@ -164,7 +164,9 @@ def _just_awaited(facts: Facts, cancel: Cancel) -> Start | None:
     """The sibling whose own end led to this cancellation."""
     record, site = facts.record, cancel.note.site
     target = record.starts.get(cancel.strand)
-    if target is None or not cancel.told or cancel.timed_out or cancel.is_partial or cancel.within is not None:
+    if target is None or not cancel.told or cancel.timed_out or cancel.is_partial:
+        return None
+    if cancel.within is not None and cancel.within.note.strand != cancel.note.strand:  # anyio cancels the host too.
         return None
     if site.library_file and "/anyio/" not in site.library_file:
         return None
