@@ -13,6 +13,7 @@ from typing import Any
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Function, Kwargs, hide_frame
 from agentsan.instrument.scopes import Scope, Values
+from agentsan.model import attributes
 
 #: Opens a scope for a call, or gives None if the call is to pass straight through.
 Opener = Callable[[Args, Kwargs], Scope | None]
@@ -131,8 +132,12 @@ class _Turns:
         self.values: Values = {}
         self._scope = scope
         self._inner: tuple[Any, Any] | None = None
+        self._paused = 0  # Since when, if that matters.
 
     def __enter__(self) -> None:
+        if self._paused:
+            key = attributes.PAUSED_SECONDS
+            self.values[key] = self.values.get(key, 0) + (log.now() - self._paused) / 1e6
         if self._scope is not None:
             self._scope.resume(self._inner)
 
@@ -144,6 +149,8 @@ class _Turns:
                     finish(self._scope, None if ended else error, self.values)
             finally:
                 self._inner = self._scope.suspend()
+                if attributes.PREDICTED_SECONDS in self._scope.values:
+                    self._paused = log.now()
 
 
 def _generator(function: Function, opener: Opener, reader: Reader | None) -> Function:

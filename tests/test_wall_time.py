@@ -223,3 +223,15 @@ def test_slower_work_is_put_down_to_what_takes_the_time(workspace, slow):
 def test_the_steps_of_the_path_add_up_to_the_time(workspace):
     details = only(workspace, "\ntime.sleep(0.3)", "--predict", "0.1")["details"]
     assert sum(step["seconds"] for step in details["critical_path"]) == pytest.approx(details["seconds"], abs=0.01)
+
+
+@pytest.mark.parametrize(("inside", "outside", "rules"), [(0, 0.4, []), (0.4, 0, ["wall-time-blowup"])])
+def test_a_generator_is_not_charged_for_its_consumer(workspace, inside, outside, rules):
+    source = f"""
+        import agentsan
+        @agentsan.branch(predicted_seconds=0.3)
+        def retrieve():
+            for page in range(3): yield time.sleep({inside})
+        for page in retrieve(): time.sleep({outside})
+    """
+    assert workspace.judge(source) == rules

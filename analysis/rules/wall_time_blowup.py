@@ -20,7 +20,8 @@ from agentsan.model import attributes
 from agentsan.model.findings import Evidence, Finding, Severity
 
 EXPLANATION = """\
-A run or a branch takes more than twice its predicted time. Importing libraries is not counted.
+A run or a branch takes more than twice its predicted time. Importing libraries is not counted, nor is the time
+that a generator waits for its consumer.
 The finding gives the critical path, and splits the excess, in seconds, among:
 
 - **lock wait**: a strand on the path queued for a lock, SQLite's write lock among them;
@@ -83,7 +84,11 @@ def _predicted(scope: Scope) -> float:
 
 
 def _seconds(scope: Scope) -> float:
-    return (scope.end - scope.start) / 1e6 - (scope.number(attributes.IMPORT_SECONDS) or 0)
+    return (scope.end - scope.start) / 1e6 - _not_its_own(scope)
+
+
+def _not_its_own(scope: Scope) -> float:
+    return (scope.number(attributes.IMPORT_SECONDS) or 0) + (scope.number(attributes.PAUSED_SECONDS) or 0)
 
 
 def _split(excess: float, holdups: list[Holdup]) -> dict[str, float]:
@@ -99,7 +104,7 @@ def _split(excess: float, holdups: list[Holdup]) -> dict[str, float]:
 
 def _stints(scope: Scope, legs: list[Leg], lineage: Lineage) -> Iterator[_Stint]:
     """Imports are taken off the scope's own earliest time, which is when a program mostly makes them."""
-    imports = int((scope.number(attributes.IMPORT_SECONDS) or 0) * 1e6)
+    imports = int(_not_its_own(scope) * 1e6)
     if legs:  # The recorder's own start counts as importing, and comes before the first leg.
         imports = max(imports - (legs[0].start - scope.start), 0)
     for leg in legs:
