@@ -4,11 +4,10 @@ A trace cannot tell. Calls are followed by name alone. A file that is gone, or i
 """
 
 import ast
-import warnings
 from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
-from agentsan.analysis.comments import source_of
+from agentsan.analysis.syntax import lines_of, names_in, nodes_in
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 #: Each with the name that leads to it. For an `__aexit__`, that is its class's.
@@ -31,11 +30,7 @@ class CleanUp(NamedTuple):
 
 
 def functions_in(path: str) -> Functions:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(source_of(path))))
-    except (ValueError, SyntaxError, RecursionError, MemoryError):
-        return {}
+    nodes = nodes_in(path)
     classes = {method: node.name for node in nodes if isinstance(node, ast.ClassDef) for method in node.body}
     functions = (node for node in nodes if isinstance(node, Function))
     return {one: classes.get(one, one.name) if one.name == "__aexit__" else one.name for one in functions}
@@ -48,7 +43,7 @@ def clean_up_in(own: Functions, others: Functions, task: str) -> CleanUp:
     by_task = code.set_off_in(code.reached(entries)) - code.usual(entries)
     by_any = code.set_off_in(code.by_name)
     by_any -= code.usual(code.by_name.keys() - by_any | code.with_clean_up | entries)
-    lines = {line for function in own for statement in code.clean_up[function] for line in _lines(statement)}
+    lines = {line for function in own for statement in code.clean_up[function] for line in lines_of(statement)}
     return CleanUp(lines, by_any | by_task)
 
 
@@ -67,7 +62,7 @@ class _Code:
         found: set[str] = set()
         while names:
             found |= names
-            names = _names(call.func for call in _calls(self._bodies(names), without)) - found
+            names = names_in(call.func for call in _calls(self._bodies(names), without)) - found
         return found
 
     def usual(self, names: set[str]) -> set[str]:
@@ -79,13 +74,13 @@ class _Code:
         statements = (
             one for name in names for function in self.by_name.get(name, ()) for one in self.clean_up[function]
         )
-        return self.reached(_names(call.func for call in _calls(statements)))
+        return self.reached(names_in(call.func for call in _calls(statements)))
 
     def handed_to(self, task: str) -> set[str]:
         """What the task is given, or passes on, as an argument, and so may call by any name."""
-        starts = [call for call in _calls(self._bodies(self.by_name)) if task in _names([call.func])]
+        starts = [call for call in _calls(self._bodies(self.by_name)) if task in names_in([call.func])]
         calls = [*starts, *_calls(self._bodies(self.usual({task})), without=self._cleaning)]
-        return _names(one for call in calls for one in (*call.args, *(keyword.value for keyword in call.keywords)))
+        return names_in(one for call in calls for one in (*call.args, *(keyword.value for keyword in call.keywords)))
 
     def _bodies(self, names: Iterable[str]) -> Iterator[ast.stmt]:
         return (one for name in names for function in self.by_name.get(name, ()) for one in function.body)
@@ -104,18 +99,14 @@ def expects_a_file(functions: Functions, line: int) -> bool:
     if (function := _around(functions, line)) is None:
         return False
     nodes = list(_own(function.body))
-    around = [node for node in nodes if isinstance(node, ast.stmt) and line in _lines(node)]
-    last = min((_lines(node)[-1] for node in around), default=line)
-    so_far = _names(node for node in nodes if getattr(node, "lineno", 0) <= last)
+    around = [node for node in nodes if isinstance(node, ast.stmt) and line in lines_of(node)]
+    last = min((lines_of(node)[-1] for node in around), default=line)
+    so_far = names_in(node for node in nodes if getattr(node, "lineno", 0) <= last)
     return not so_far & _ALLOWANCES and not any(_handlers(node, _ABSENCES) for node in around)
 
 
-def _lines(node: ast.stmt) -> range:
-    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
-
-
 def _around(functions: Functions, line: int) -> Function | None:
-    return max((one for one in functions if line in _lines(one)), key=lambda one: one.lineno, default=None)
+    return max((one for one in functions if line in lines_of(one)), key=lambda one: one.lineno, default=None)
 
 
 def _own(roots: Iterable[ast.AST], without: Container[ast.AST] = ()) -> Iterator[ast.AST]:
@@ -127,17 +118,13 @@ def _own(roots: Iterable[ast.AST], without: Container[ast.AST] = ()) -> Iterator
             waiting += ast.iter_child_nodes(node)
 
 
-def _names(nodes: Iterable[ast.AST]) -> set[str]:
-    return {name for node in nodes for field in ("id", "attr", "arg") if (name := getattr(node, field, None))}
-
-
 def _calls(statements: Iterable[ast.stmt], without: Container[ast.AST] = ()) -> list[ast.Call]:
     return [node for node in _own(statements, without) if isinstance(node, ast.Call)]
 
 
 def _handlers(node: ast.AST, errors: set[str]) -> list[ast.ExceptHandler]:
     handlers = node.handlers if isinstance(node, ast.Try | ast.TryStar) else []
-    return [one for one in handlers if one.type is None or errors & _names(ast.walk(one.type))]
+    return [one for one in handlers if one.type is None or errors & names_in(ast.walk(one.type))]
 
 
 def _clean_up(function: Function) -> Iterator[ast.stmt]:

@@ -8,7 +8,7 @@ from agentsan.analysis.aftermath.speculations import Speculation
 from agentsan.analysis.events import Access, Note
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
-from agentsan.model.events import Mode
+from agentsan.model.events import Mode, ScopeKind
 from agentsan.model.findings import Finding, Severity
 from agentsan.model.moments import Moment
 
@@ -25,10 +25,13 @@ order("widget", price)
 Speculation takes time, and the world moves meanwhile. Check in `revalidate` whatever the winner relied on:
 a call with no checks does not count.
 Only changes that the recorder sees can be known. Clearing away the candidates' files is no commit, and neither is
-a write between `select` and a `revalidate` that has a commit after it or that fails.
+a write between `select` and a `revalidate` that has a commit after it or that fails. A write after one that has failed
+counts only if the code catches `Stale` and goes on as if nothing had happened.
 """
 
 RULE = Rule("stale-commit", "A commit with no revalidation, or on something that has since changed.", EXPLANATION)
+
+_CALLS = (ScopeKind.TOOL, ScopeKind.REQUEST, ScopeKind.ACCESS)
 
 
 def find(facts: Facts) -> Iterator[tuple[int, Finding]]:
@@ -47,11 +50,23 @@ def _commit(facts: Facts, speculation: Speculation) -> tuple[list[Access], list[
     verdicts = _revalidations(facts, speculation) if changes else []
     checked, unchecked = list[Access](), list[Access]()
     for access in changes:
-        last = next((one for one in reversed(verdicts) if facts.order.before(one, access)), None)
+        last = _last_before(facts, access, verdicts)
         (checked if last is not None and last.values.get("passed") else unchecked).append(access)
     if checked or any(not one.values.get("passed") for one in verdicts):
-        unchecked = [access for access in unchecked if access.mode is Mode.EFFECT]
+        unchecked = [one for one in unchecked if one.mode is Mode.EFFECT or _is_made_anyway(facts, one, verdicts)]
     return checked, unchecked
+
+
+def _is_made_anyway(facts: Facts, write: Access, verdicts: list[Note]) -> bool:
+    """After a check that failed, a write may only record that. Not so if the code never looks at the outcome."""
+    if (last := _last_before(facts, write, verdicts)) is None:
+        return False
+    lines = [(write.site.file, write.site.line, write.site.symbol), *write.callers]
+    return facts.record.source.ignores_its_failure(last.site.file, last.site.line, lines)
+
+
+def _last_before(facts: Facts, access: Access, verdicts: list[Note]) -> Note | None:
+    return next((one for one in reversed(verdicts) if facts.order.before(one, access)), None)
 
 
 def _commits(facts: Facts, speculation: Speculation, access: Access) -> bool:
@@ -89,7 +104,7 @@ def _outdated(facts: Facts, speculation: Speculation, commit: list[Access]) -> I
         for access in facts.speculations.overlaps.between(read, read.id, commit[-1].id):
             if access.mode is Mode.READ:
                 late = change is not None and any(change.id < one.id < access.id for one in commit)
-                change = None if not late and _looks_again(facts, speculation, access) else change
+                change = None if change and not late and _looks_again(facts, speculation, access, change) else change
             elif (
                 access.mode is not Mode.EFFECT
                 and access.id not in committed
@@ -106,8 +121,12 @@ def _is_foreign(facts: Facts, speculation: Speculation, change: Access, commit: 
     return not own and not facts.order.before(commit[0], change)
 
 
-def _looks_again(facts: Facts, speculation: Speculation, read: Access) -> bool:
-    coordinators = read.strand == speculation.note.strand and read.scope == speculation.note.scope
+def _looks_again(facts: Facts, speculation: Speculation, read: Access, change: Access) -> bool:
+    """The coordinator may look through a tool, though not the very call that makes the change."""
+    around = facts.record.scopes[read.scope].upwards()
+    caller = next(one for one in around if one.id == speculation.note.scope or one.kind not in _CALLS)
+    coordinators = read.strand == speculation.note.strand and caller.id == speculation.note.scope
+    coordinators &= read.scope == caller.id or read.scope != change.scope
     checking = zip(speculation.notes[Moment.REVALIDATING], speculation.notes[Moment.REVALIDATED], strict=False)
     in_check = any(first.strand == read.strand and first.id < read.id < last.id for first, last in checking)
     return coordinators or in_check or facts.speculations.is_winners(speculation, read)
