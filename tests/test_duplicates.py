@@ -60,6 +60,30 @@ FIXES = {
         def charge(order): post("payments", **({"Idempotency-Key": "k"} if SAFE else {}))
         with serving(200, 200) as post: charge(1); charge(1)
     """),
+    "argument_that_is_not_sent": ("duplicate-effect pay:1 retry", SERVER + """
+        @agentsan.tool(effect="pay:{order}")
+        def charge(order, attempt):
+            if not post("payments", **({"Idempotency-Key": "k"} if SAFE else {})): raise TimeoutError
+        with serving(500, 200) as post:
+            for attempt in range(2):
+                with contextlib.suppress(TimeoutError): charge(1, attempt)
+    """),
+    "two_tools_and_one_request": ("duplicate-effect pay:1 repeat", SERVER + """
+        @agentsan.tool(effect="pay:{order}")
+        def authorize(order): post("login"); post("payments")
+        @agentsan.tool(effect="pay:{order}")
+        def capture(order): post("login"); post("captures" if SAFE else "payments")
+        with serving(*[200] * 4) as post: authorize(1); capture(1)
+    """),
+    "one_tenant_twice": ("duplicate-effect reports repeat", SERVER + """
+        with serving(200, 200) as post:
+            for tenant in "ab" if SAFE else "aa": post("reports", **{"X-Tenant-Id": tenant})
+    """),
+    "key_of_a_mapping": ("duplicate-effect ticket:1 repeat", """
+        @agentsan.tool(effect="ticket:{fields[ids][0]}")
+        def close(fields): pass
+        for number in (1, 2 if SAFE else 1): close({"ids": [number]})
+    """),
     "same_prompt": ("duplicate-work coordinator", SERVER + """
         with serving(200, 200) as post:
             for name in ("prices", "reviews"):
@@ -257,6 +281,52 @@ def test_heartbeats_are_a_note_however_few_and_in_every_run(workspace):
     """
     result = workspace.run(source)
     assert (result.status, {one["severity"] for one in result.findings}) == (0, {"note"})
+
+
+def test_two_tools_on_one_resource_make_two_effects(workspace):
+    source = """
+        import agentsan
+        @agentsan.tool(effect="pay:{order}")
+        def charge(order): pass
+        @agentsan.tool(effect="pay:{order}")
+        def refund(order): pass
+        charge(1); refund(1)
+        if not SAFE: together(lambda: charge(2), lambda: refund(2))
+        for tool in (charge, refund):
+            with agentsan.run("step", workflow_id=sys.argv[1]): tool(3)
+    """
+    for way, spots in (("safe", 0), ("racy", 1)):
+        result = workspace.run(source, way)
+        listed = [spot for run in result.report["runs"] for spot in run["blind_spots"]]
+        assert (result.findings, len(set(listed))) == ([], spots)
+        assert all(spot.startswith("whether charge and refund do the same thing twice") for spot in listed)
+
+
+@pytest.mark.parametrize(
+    ("loop", "status"),
+    [
+        ("while True: await renew(1); next_turn(); await asyncio.sleep(60)", 66),  # It does more than beat.
+        ("while True: await renew(1); await asyncio.sleep(60)", 0),
+        ("while True: paid = await renew(1); await asyncio.sleep(60)", 66),
+        ("await renew(1); await asyncio.sleep(60)", 66),
+    ],
+)
+def test_a_heartbeat_may_beat_once_and_be_started_again(workspace, loop, status):
+    source = f"""
+        import agentsan
+        @agentsan.tool(effect="lease:{{job}}")
+        async def renew(job): next_turn()
+        async def beat():
+            {loop}
+        async def work(until): await aturn(until)
+        async def main():
+            for _ in range(2):
+                beating = asyncio.create_task(beat())
+                await asyncio.create_task(work(_turn[0] + 1)); beating.cancel()
+                await asyncio.gather(beating, return_exceptions=True)
+        asyncio.run(main())
+    """
+    assert workspace.run(source).status == status
 
 
 def test_a_name_that_only_sounds_like_a_state_is_none():

@@ -21,12 +21,13 @@ KEYWORDS: Final = {
 #: A mode and a normalised pattern.
 Claim = tuple[Mode, str]
 
-_FIELD = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*(?:\.\w+)*)\}")
+_FIELD = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*(?:\.\w+|\[\w+\])*)\}")
+_PART = re.compile(r"\w+")
 
 
 @dataclass(frozen=True, slots=True)
 class Declarations:
-    """Templates, in which `{name}` or `{name.part}` stands for an argument."""
+    """Templates, in which `{name}`, `{name.part}` or `{name[part]}` stands for an argument."""
 
     templates: tuple[tuple[Mode, str], ...] = ()
     idempotency_key: str | None = None
@@ -47,7 +48,7 @@ class Declarations:
 @functools.lru_cache(maxsize=1024)
 def _arguments_in(template: str) -> tuple[str, ...]:
     """Each call of a declared tool asks."""
-    return tuple(name.partition(".")[0] for name in _FIELD.findall(template) if name)
+    return tuple(_PART.findall(name)[0] for name in _FIELD.findall(template) if name)
 
 
 def fill(template: str, arguments: Mapping[str, object] | None) -> list[str]:
@@ -63,8 +64,16 @@ def fill(template: str, arguments: Mapping[str, object] | None) -> list[str]:
 
 def _values(name: str, arguments: Mapping[str, object]) -> list[str]:
     value: object = arguments
-    for part in name.split("."):
-        value = value.get(part) if isinstance(value, Mapping) else getattr(value, part, None)
+    for part in _PART.findall(name) if "[" in name else name.split("."):
+        value = _part_of(value, part)
     items = value if isinstance(value, list | tuple | set | frozenset) else [value]
     texts = (os.fsdecode(one) if isinstance(one, os.PathLike | bytes) else str(one) for one in items if one is not None)
     return [patterns.escape(text) for text in texts]
+
+
+def _part_of(value: object, part: str) -> object:
+    if isinstance(value, Mapping):
+        return value.get(part)
+    if part.isdecimal() and isinstance(value, list | tuple):
+        return value[int(part)] if int(part) < len(value) else None
+    return getattr(value, part, None)

@@ -94,6 +94,7 @@ class Deed:
     arguments: str | None  # Digests, both.
     key: str | None
     evidence: tuple[Evidence, ...]
+    tool: str = ""  # That declares it.
 
     @property
     def identity(self) -> tuple[str | None, ...]:

@@ -50,6 +50,11 @@ class Effect:
         return str(digest) if digest else None
 
     @property
+    def tool(self) -> str:
+        """To charge an order and to refund it are two effects, though on one resource and with the same arguments."""
+        return self.occasion.name if self.occasion.kind is ScopeKind.TOOL and not self.is_request else ""
+
+    @property
     def key(self) -> str | None:
         """A tool has the key that its requests carry, and they have the key that it declares."""
         own = next(filter(None, (scope.values.get(attributes.IDEMPOTENCY_KEY) for scope in self.call.upwards())), None)
@@ -113,6 +118,10 @@ class Effects:
 
     def is_idempotent(self, effect: Effect) -> bool:
         return self._is_registered(effect, "idempotent")
+
+    def can_be_duplicate(self, effect: Effect) -> bool:
+        comparable = effect.arguments is not None or not (effect.is_request or self._record.lineage.inferred)
+        return comparable and not self.is_idempotent(effect)
 
     def is_repeatable(self, effect: Effect) -> bool:
         """Whether it is one of several attempts under one key, of which the service keeps one."""

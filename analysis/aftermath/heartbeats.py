@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.cancels import Cancels
 from agentsan.analysis.aftermath.effects import Effect, Effects
 from agentsan.analysis.aftermath.record import Record
@@ -19,6 +20,7 @@ def beats(record: Record, cancels: Cancels, effects: Effects) -> set[Effect]:
         strand
         for strand, own in owned.items()
         if strand not in effects.consumers and _are_one_call(record, own) and _is_stopped(record, cancels, strand, own)
+        if _repeats(record, own)
     ]
     calls = (scope for scope in record.scopes if scope.kind is ScopeKind.MODEL) if loops else ()
     agents = {strand for scope in calls for strand in record.lineage.upwards(scope.strand)}
@@ -29,7 +31,13 @@ def _are_one_call(record: Record, own: Sequence[Effect]) -> bool:
     """The last may be cut short. After any other failure, the next one is a retry."""
     finished = own[:-1] if own[-1].failed else own
     calls = {(one.resource, one.arguments, record.lineage.line(one.event)) for one in finished}
-    return len(own) > 1 and len(calls) == 1 and not any(one.failed for one in finished)
+    return len(calls) == 1 and not any(one.failed for one in finished)
+
+
+def _repeats(record: Record, own: Sequence[Effect]) -> bool:
+    """A short run leaves time for one beat only."""
+    lines = citing.lines(record.lineage, own[0].event, "") if len(own) == 1 else ()
+    return len(own) > 1 or any(record.source.only_repeats(one.file, one.line) for one in citing.without_start(lines))
 
 
 def _is_stopped(record: Record, cancels: Cancels, strand: int, own: Sequence[Effect]) -> bool:

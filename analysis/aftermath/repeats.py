@@ -2,9 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import chain
 
 from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.effects import Effect
@@ -16,6 +17,7 @@ from agentsan.model.events import ScopeKind
 
 _LOOKED_AT = 50
 _IN_DOUBT = "whether a request at {} repeats the one that failed before it: they differ, and have no key"
+_OTHER_TOOLS = "whether {} and {} do the same thing twice: they declare one effect, and are given the same arguments"
 
 
 class Cause(StrEnum):
@@ -35,13 +37,10 @@ class Repeat:
 
 
 def find(facts: Facts) -> Iterator[Repeat]:
-    alike: dict[object, list[Effect]] = defaultdict(list)
-    for effect in facts.effects.all:
-        comparable = effect.arguments is not None or not (effect.is_request or facts.lineage.inferred)
-        if comparable and not facts.effects.is_idempotent(effect):
-            # The requests of two calls of a tool are compared by comparing the calls.
-            alike[effect.call.run, effect.outer, effect.resource, effect.arguments].append(effect)
-    for effects in alike.values():
+    by_call = _grouped(facts, lambda effect: (effect.tool, effect.arguments))
+    by_requests = _grouped(facts, lambda effect: _requests_of(facts, effect))
+    unlike = (some for some in by_requests if len({(one.tool, one.arguments) for one in some}) > 1)
+    for effects in (*by_call, *unlike):
         if any(effect.parts for effect in effects):  # Then a call that sent nothing had seen that it need not.
             effects = [effect for effect in effects if effect.parts]
         pairs = (pair for pair in _pairs(facts, effects) if not _is_set_back(facts, *pair))
@@ -50,8 +49,37 @@ def find(facts: Facts) -> Iterator[Repeat]:
             yield min(meant, key=lambda repeat: list(Cause).index(repeat.cause))
 
 
+def _grouped(facts: Facts, likeness: Callable[[Effect], object]) -> list[list[Effect]]:
+    """The requests of two calls of a tool are compared only by comparing the calls."""
+    alike: dict[object, list[Effect]] = defaultdict(list)
+    for effect in facts.effects.all:
+        if facts.effects.can_be_duplicate(effect) and (like := likeness(effect)):
+            alike[effect.call.run, effect.outer, effect.resource, like].append(effect)
+    return [effects for effects in alike.values() if len(effects) > 1]
+
+
+def _requests_of(facts: Facts, effect: Effect) -> frozenset[object]:
+    """All that a call sent. An argument that is not sent, such as the number of the attempt, makes no difference."""
+    sent = [part for part in effect.parts if not part.was_refused and not facts.effects.is_idempotent(part)]
+    is_known = all(part.is_request and part.arguments for part in sent)
+    return frozenset((part.resource, part.arguments) for part in sent if is_known)
+
+
 def doubts(facts: Facts) -> Iterator[tuple[int, str]]:
-    """For each run, the requests that may be retries, with a time or a count of attempts in their bodies."""
+    """For each run, what may be a duplicate."""
+    return chain(_changed_retries(facts), _other_tools(facts))
+
+
+def _other_tools(facts: Facts) -> Iterator[tuple[int, str]]:
+    """One tool may stand in for another. If it simply follows the other, it is the next step."""
+    for effects in _grouped(facts, lambda effect: effect.tool and not effect.parts and effect.arguments):
+        for first, second in _pairs(facts, effects) if len({one.tool for one in effects}) > 1 else ():
+            if first.tool != second.tool and _cause(facts, first, second) is not Cause.REPEAT:
+                yield second.call.run.id, _OTHER_TOOLS.format(*sorted((first.tool, second.tool)))
+
+
+def _changed_retries(facts: Facts) -> Iterator[tuple[int, str]]:
+    """The requests that may be retries, with a time or a count of attempts in their bodies."""
     failed: dict[object, Effect] = {}
     for effect in facts.effects.all:
         if not effect.is_request or effect.outer is not None or effect.key is not None or effect.sets_state:
@@ -107,6 +135,8 @@ def _cause(facts: Facts, first: Effect, second: Effect) -> Cause:
     if ordered and threads[0] and threads[1] and threads[0] is not threads[1]:
         if threads[0].values[attributes.WORKFLOW_ID] == threads[1].values[attributes.WORKFLOW_ID]:
             return Cause.RESUME
+    if ordered and first in facts.beats and second in facts.beats:  # It was stopped, and started afresh.
+        return Cause.REPEAT
     cancel = next(facts.cancels.above(first.event.strand), None)
     abandoned = cancel is not None and cancel.note.time <= second.call.start
     failed = first.failed or any(attributes.ERROR_TYPE in scope.values for scope in left)

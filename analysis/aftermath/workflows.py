@@ -1,6 +1,6 @@
 """Checks the runs of one workflow against each other."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from agentsan.analysis import fingerprints
@@ -28,11 +28,11 @@ def workflow_of(scope: Scope) -> tuple[str, str] | None:
 
 def deeds_in(facts: Facts) -> Iterator[tuple[int, Deed]]:
     for effect in facts.effects.all:
-        if effect.outer is None and (workflow := workflow_of(effect.call)) and not facts.effects.is_idempotent(effect):
-            comparable = effect.arguments is not None or not (effect.is_request or facts.lineage.inferred)
-            if comparable and effect not in facts.beats and effect not in facts.effects.toggles:
+        if effect.outer is None and (workflow := workflow_of(effect.call)) and facts.effects.can_be_duplicate(effect):
+            if effect not in facts.beats and effect not in facts.effects.toggles:
                 evidence = citing.lines(facts.lineage, effect.event, Mode.EFFECT)
-                yield effect.call.run.id, Deed(*workflow, effect.resource, effect.arguments, effect.key, evidence)
+                deed = Deed(*workflow, effect.resource, effect.arguments, effect.key, evidence, effect.tool)
+                yield effect.call.run.id, deed
 
 
 def done_by(run: RunReport) -> Done:
@@ -52,21 +52,21 @@ class Known:
     """What earlier runs have done."""
 
     def __init__(self, earlier: Iterable[Done] = ()) -> None:
-        self._deeds: dict[object, dict[str | None, tuple[Done, Deed]]] = {}
+        self._deeds: dict[object, dict[tuple[str, str | None], tuple[Done, Deed]]] = {}
         self.add(earlier)
 
     def add(self, earlier: Iterable[Done]) -> None:
         for done in earlier:
             for deed in done.deeds:
-                self._deeds.setdefault(deed.identity, {}).setdefault(deed.key, (done, deed))
+                self._deeds.setdefault(deed.identity, {}).setdefault((deed.tool, deed.key), (done, deed))
 
     def check(self, run: RunReport, settings: Settings) -> RunReport:
         causes: dict[object, list[tuple[Done, Deed, Deed]]] = {}
         for deed in run.workflow_effects:
-            by_key: Mapping[str | None, tuple[Done, Deed]] = self._deeds.get(deed.identity, {})
-            if by_key and (deed.key is None or deed.key not in by_key):
-                done, first = next(iter(by_key.values()))
-                causes.setdefault(frozenset(deed.evidence), []).append((done, first, deed))
+            earlier, tools = self._deeds.get(deed.identity, {}), (deed.tool, "")  # A store's older deeds name no tool.
+            if deed.key is None or not any((tool, deed.key) in earlier for tool in tools):
+                if found := next((one for (tool, _), one in earlier.items() if tool in tools), None):
+                    causes.setdefault(frozenset(deed.evidence), []).append((*found, deed))
         for repeats in causes.values():
             run = _with(run, duplicate_effect.across_runs(done_by(run), repeats, run.workspace), settings)
         return run

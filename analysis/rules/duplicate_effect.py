@@ -31,7 +31,9 @@ Make one key for each thing that is meant to happen once, and send it with every
 a field of the request with such a name, or `idempotency_key=` on the tool. A key that is new for each attempt is no
 help. A tool's arguments are compared without its key only if that argument has a name like `idempotency_key`, or
 is a `key` or `nonce` that holds a random UUID while another argument names the resource.
-Effects are compared within a run, and among the runs of one `workflow_id`.
+Effects are compared within a run, and among the runs of one `workflow_id`. Two tools that declare one resource, such
+as `charge` and `refund`, make two effects. Within a run, calls that send the very same requests make one, whatever
+their names and arguments.
 
 An attempt that was refused does not count: a 4xx other than 408, a 503, a failed connection, or a tool that raises a
 `ValueError`, `TypeError` or `PermissionError` or pauses for approval. Nor does a resource that the registry calls

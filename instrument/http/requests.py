@@ -19,6 +19,8 @@ _MODEL_PATHS = (
     *("/audio/transcriptions", "/audio/translations", "/images/edits", "/images/variations", "/images/generations"),
     *("/v1/moderations", "/v1/rerank", "/v2/rerank"),
 )
+#: The same request on behalf of another customer is another request.
+_WHOSE = re.compile(r"(x-)?(tenant|org|organi[sz]ation|account|workspace|project|customer|user)(-id)?|stripe-account")
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 #: The request is to be sent again elsewhere. After a 302 or a 303, a POST has done its work.
 _REDIRECTS = (301, 307, 308)
@@ -32,6 +34,7 @@ class Request:
         self.body = bodies.Body()
         self.left = False  # Whether the server can have heard of it.
         self._key = ""
+        self._whose: list[str] = []
         self._conditional = self._is_mcp = self._is_form = False
         self._access, self._mode = 0, Mode.READ
 
@@ -39,6 +42,8 @@ class Request:
         name, value = _text(name).lower(), _text(value)
         if idempotency.is_key(name):
             self._key = value
+        elif _WHOSE.fullmatch(name):
+            self._whose.append(f"{name}={value}")
         elif name in ("if-match", "if-unmodified-since"):
             self._conditional |= value.strip() != "*"  # Any version would do, so it guards nothing.
         elif name == "if-none-match":
@@ -83,7 +88,7 @@ class Request:
         if self._mode is Mode.READ and not start:
             return {attributes.ARGUMENTS: services.digest("&".join(urls.query_of(self.url)))}
         keys: list[str] = []
-        spelt = self._spelt_one_way(start, document, keys)
+        spelt = self._spelt_one_way(start, document, keys) + "".join(sorted(set(self._whose))).encode(errors="replace")
         key = self._key or " ".join(sorted(keys))
         return {
             attributes.ARGUMENTS: services.digest(spelt + rest),
