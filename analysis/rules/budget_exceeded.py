@@ -4,6 +4,7 @@ from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.overruns import Overrun, amount
 from agentsan.analysis.rules.rule import Rule
 from agentsan.model.findings import Finding, Severity
+from agentsan.model.spending import COUNTED
 
 EXPLANATION = """\
 A run or a branch spends more than its budget, and would have done so with no parallelism at all:
@@ -22,6 +23,7 @@ RULE = Rule("budget-exceeded", "One branch, or serial work, spends more than its
 
 def finding(overrun: Overrun) -> Finding:
     evidence, owner, dimension = overrun.evidence(), overrun.scope.title, overrun.dimension
+    caveat = "" if dimension in COUNTED else " Even then the last call can pass the limit, so cap what one call spends."
     return Finding(
         rule=RULE.name,
         severity=Severity.ERROR,
@@ -33,7 +35,7 @@ def finding(overrun: Overrun) -> Finding:
         explanation=f"{amount(overrun.serial)} of that is spent in sequence, so parallel work is not the cause.",
         failure_mode=f"Nothing stops {owner} at its limit, so it spends for as long as it keeps going.",
         blast_radius=f"The {dimension} of {owner}, and of whatever shares its allowance.",
-        fix=f"bound the work of {owner}, or give it enforce=True so that the next call is refused.",
+        fix=f"bound the work of {owner}, or give it enforce=True so that the next call is refused.{caveat}",
         proof=f"Run it on an input that never converges, and check that it stops within {amount(overrun.limit)}.",
         details={"dimension": dimension, "limit": overrun.limit, "spent": overrun.spent, "factor": overrun.factor},
     )

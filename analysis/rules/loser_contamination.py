@@ -26,7 +26,8 @@ spec.select("careful")
 ```
 
 Give each candidate its own copy, and hold a shared write with `spec.defer`. Reading the candidates' work in order to
-choose among them is fine, and so is reading what has since been overwritten or removed.
+choose among them is fine, and so is reading what has since been overwritten or removed. What a loser deletes,
+or sets in the environment, is left to the rules on shared state.
 """
 
 RULE = Rule("loser-contamination", "The winner, or the run after selection, reads what a loser wrote.", EXPLANATION)

@@ -68,11 +68,11 @@ def find(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, Finding]
         if entry.max_concurrency or entry.rate_limit:
             for run, (call, excess) in _worst(_calls_to(pattern, timeline), entry, timeline).items():
                 reported.add((run, urls.origin(str(call.values.get(attributes.URL)))))
-                yield run, _finding(timeline, call, entry.id, f"{entry.id} gets {excess}")
+                yield run, _finding(timeline, call, entry.id, f"{entry.id} gets {excess}", _limiter_for(entry))
     for (run, host), (call, refused, burst) in _refusals(timeline).items():
         if (run, host) not in reported:
             message = f"a burst of {burst} requests to {host} draws {refused} refusal(s) with status 429"
-            yield run, _finding(timeline, call, host, message)
+            yield run, _finding(timeline, call, host, message, "semaphore or rate limiter")
 
 
 def doubts(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, str]]:
@@ -200,12 +200,17 @@ def _burst(refused: Scope, calls: list[Scope], timeline: Timeline) -> int:
     return len(near) if timeline.serial_weight({call.id: 1 for call in near}) < len(near) else 0
 
 
-def _finding(timeline: Timeline, call: Scope, resource: str, message: str) -> Finding:
+def _limiter_for(entry: Registered) -> str:
+    limiters = {"semaphore": entry.max_concurrency, "rate limiter": entry.rate_limit}
+    return " and ".join(name for name, limit in limiters.items() if limit)
+
+
+def _finding(timeline: Timeline, call: Scope, resource: str, message: str, limiter: str) -> Finding:
     lineage = timeline.lineage
     evidence = (*lineage.evidence(call.enter, "call"), *lineage.start_of(call.enter))
     is_named = citing.is_decorated(lineage, call.enter)  # Its line is its definition's, not that of a call.
     which = f"of {call.name}" if is_named else f"at {citing.place_of(lineage, call.enter)}"
-    fix = f"send every call {which} through one shared semaphore or rate limiter."
+    fix = f"send every call {which} through one shared {limiter}."
     if call.kind is ScopeKind.TOOL:
         fix += " If the tool paces itself, declare only what follows, with agentsan.access."
     return Finding(

@@ -32,6 +32,7 @@ with agentsan.branch(topic, writes=[f"{topic}.md"]):
 ```
 
 A branch that writes outside its declarations gets a warning even if nothing else touches the resource.
+Effects need no declaration.
 Declaring `writes` also allows reading, appending and deleting. Private temporary files need no declaration,
 nor does a SQLite database in memory that no other branch uses. A database's file stands for its tables, and a
 checkout's folder for its `git:` resources. A row whose key the trace does not show passes for any declared
