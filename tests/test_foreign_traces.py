@@ -45,6 +45,28 @@ def test_other_spellings_of_input_tokens(values):
     assert report_of(span(2, 1, 0, 90, **values)).usage.input_tokens == 110
 
 
+@pytest.mark.parametrize("kind", [{}, {"gen_ai.operation.name": "generate_content"}])
+def test_google_adk_runs_tools_and_agents_inside_the_call_that_asks_for_them(kind):
+    def model(tokens):
+        return {"gen_ai.request.model": "m", "gen_ai.usage.input_tokens": tokens, **kind}
+
+    def tool(name, arguments="N/A"):
+        return {"gen_ai.tool.name": name, "gcp.vertex.agent.tool_call_args": arguments}
+
+    first = [span(2, 1, 0, 90, **model(100)), span(3, 2, 5, 6, **tool("transfer_to_agent"))]
+    second = [span(4, 2, 10, 80, **{"gen_ai.operation.name": "invoke_agent"}), span(5, 4, 20, 70, **model(7))]
+    edits = [span(number, 5, 30, 40, **tool("edit_file", EDIT)) for number in (6, 7)]
+    run = report_of(*first, *second, *edits, span(8, 5, 41, 42, **tool("(merged tools)")))
+    assert (run.usage.input_tokens, run.usage.model_calls, run.usage.tool_calls) == (107, 2, 3)
+    assert [one.rule for one in run.findings] == ["lost-update"]
+
+
+def test_a_model_call_that_an_agent_serves_is_its_total():
+    chat = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 7}
+    agent = span(3, 2, 10, 80, **{"gen_ai.operation.name": "invoke_agent"})
+    assert report_of(span(2, 1, 0, 90, **chat), agent, span(4, 3, 20, 70, **chat)).usage.input_tokens == 7
+
+
 @pytest.mark.parametrize("convention", CONVENTIONS)
 def test_each_convention(convention):
     call, model, agent = CONVENTIONS[convention]

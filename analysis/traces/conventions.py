@@ -49,6 +49,7 @@ _COUNTS = {
 _ARGUMENT_KEYS = (
     *("gen_ai.tool.call.arguments", "tool_arguments", "input.value"),
     *("traceloop.entity.input", "langfuse.observation.input", "ai.toolCall.args", "ai.toolCall.input"),
+    "gcp.vertex.agent.tool_call_args",
 )
 _TOTALS = (attributes.TOTAL_TOKENS, "llm.token_count.total", "llm.usage.total_tokens")
 _LIMITS = (attributes.BUDGET_PREFIX, attributes.PREDICTED_SECONDS)
@@ -111,6 +112,8 @@ def _describe_tool(meaning: Meaning, span: Span, settings: Settings) -> None:
 def _kind(given: dict[str, Any]) -> ScopeKind | None:
     if (own := given.get(attributes.KIND)) in _OWN_KINDS:
         return ScopeKind(own)
+    if given.get(attributes.TOOL_NAME) == "(merged tools)":  # Google ADK's summary of calls that have spans too.
+        return None
     if attributes.BRANCH_NAME in given:
         return ScopeKind.BRANCH
     for key in (*_KIND_KEYS, "llm.request.type"):

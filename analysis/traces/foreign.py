@@ -38,11 +38,14 @@ class _Node:
     strand: int = 0
     last: int = 0
     scope: int = 0
+    asker: int = 0  # The nearest scope that is no model call.
     grips: tuple[Held, ...] = ()
     open: bool = False
     tokens_below: bool = False
+    own_tokens_below: bool = False  # Not only those of the tools and agents that it leads to.
     explained_below: bool = False  # A span inside it declares what it does, or tells more of the same call.
     queries_below: bool = False
+    holds_tools: bool = False
 
 
 def as_process(spans: Sequence[Span], settings: Settings) -> Process:
@@ -109,13 +112,23 @@ def _look_below(nodes: list[_Node]) -> None:
     for node in reversed(nodes):
         if (parent := node.parent) is not None:
             parent.tokens_below |= node.tokens_below or spending.has_tokens(node.meaning.values)
+            if node.meaning.kind not in (ScopeKind.TOOL, ScopeKind.AGENT):
+                parent.own_tokens_below |= node.own_tokens_below or spending.has_tokens(node.meaning.values)
             parent.explained_below |= node.meaning.kind is ScopeKind.ACCESS or (
                 node.explained_below and not node.meaning.kind
             )
+            parent.holds_tools |= node.meaning.kind is ScopeKind.TOOL
             parent.queries_below |= node.queries_below or bool(node.meaning.queries)
             if node.meaning.kind is parent.meaning.kind is ScopeKind.TOOL and node.meaning.name == parent.meaning.name:
                 node.meaning.values[attributes.SAME_CALL] = True  # Two instrumentations saw one call.
                 parent.explained_below |= node.explained_below or bool(node.meaning.accesses)
+
+
+def _is_model_call(node: _Node) -> bool:
+    """As opposed to a total. Google ADK keeps a call's span open over the tools and agents that its reply asks for."""
+    names_a_model = attributes.REQUEST_MODEL in node.meaning.values
+    below = node.own_tokens_below if names_a_model else node.tokens_below
+    return spending.has_tokens(node.meaning.values) and not below
 
 
 def _drop_twins(nodes: list[_Node]) -> None:
@@ -162,13 +175,15 @@ class _Writer:
     def _start(self, node: _Node, above: _Node | None, time: int) -> None:
         meaning, parent = node.meaning, node.parent
         node.strand, node.open, node.scope = self._next(), True, parent.scope if parent else 0
+        if parent and parent.holds_tools and meaning.kind is ScopeKind.AGENT:  # Handed over to, by a model's reply.
+            node.scope = parent.asker
         after, starter = (above.last, above.strand) if above else (0, 0)
         start = Start(node.strand, node.strand, time, Site(), Kind.JOB, after, starter, meaning.name, node.scope)
         self._process.starts[start.id] = start
         self._add(node, start)
         lent = tuple((lock, hold, Grip.LENT) for lock, hold, _ in parent.grips) if parent else ()
         node.grips = lent + tuple((lock, node.strand, 0) for lock in meaning.locks)
-        if meaning.kind is None and spending.has_tokens(meaning.values) and not node.tokens_below:
+        if meaning.kind is None and _is_model_call(node):
             meaning.kind = ScopeKind.MODEL
         if meaning.kind is not None:
             enter = Enter(
@@ -176,6 +191,7 @@ class _Writer:
             )
             node.scope = enter.id
             self._add(node, enter)
+        node.asker = parent.asker if parent and meaning.kind in (None, ScopeKind.MODEL) else node.scope
         self._act(node, time)
 
     def _act(self, node: _Node, time: int) -> None:
