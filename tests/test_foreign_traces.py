@@ -61,6 +61,19 @@ def test_google_adk_runs_tools_and_agents_inside_the_call_that_asks_for_them(kin
     assert [one.rule for one in run.findings] == ["lost-update"]
 
 
+def test_arguments_in_langsmiths_prompt():
+    call = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "edit_file", "gen_ai.prompt": EDIT}
+    assert [one.rule for one in report_of(span(2, 1, 0, 9, **call), span(3, 1, 0, 9, **call)).findings] == [
+        "lost-update"
+    ]
+
+
+def test_making_a_prompt_ready_is_no_model_call():
+    names = ("OpenAI._prepare_chat_with_tools", "OpenAI.achat")
+    calls = [span(2 + at, 1, at, at + 1, name, **{"openinference.span.kind": "LLM"}) for at, name in enumerate(names)]
+    assert report_of(*calls).usage.model_calls == 1
+
+
 def test_a_model_call_that_an_agent_serves_is_its_total():
     chat = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 7}
     agent = span(3, 2, 10, 80, **{"gen_ai.operation.name": "invoke_agent"})

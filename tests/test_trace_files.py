@@ -6,6 +6,8 @@ import random
 
 import pytest
 from foreign_spans import ROOT, report_of, span, tool
+from google.protobuf.json_format import ParseDict
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from agentsan.analysis.traces import files
 from agentsan.model import otlp
@@ -39,6 +41,20 @@ FORMS = {
 def test_every_form_gives_the_same_finding(form):
     run = report_of(data=FORMS[form])
     assert ([one.rule for one in run.findings], run.usage.tool_calls, run.losses) == (["race"], 3, ())
+
+
+def test_a_tools_arguments_may_be_in_an_event():
+    content = {"key": "content", "value": {"stringValue": '{"path": "a"}'}}
+    request = json.loads(otlp.line([span(n, 0, 0, 9, **{"gen_ai.tool.name": "write"}) for n in (1, 2)], {}))
+    calls = request["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    for call in calls:
+        call["events"] = [{"name": "gen_ai.choice"}, {"name": "gen_ai.tool.message", "attributes": [content]}]
+        del call["traceId"], call["spanId"]  # Protobuf's own JSON spells them otherwise.
+    binary = ParseDict(request, ExportTraceServiceRequest(), ignore_unknown_fields=True).SerializeToString()
+    for data in (json.dumps(request).encode(), binary):
+        assert [one.rule for one in report_of(data=data).findings] == ["race"]
+    calls[0]["events"] = 7
+    assert report_of(data=json.dumps(request).encode()).usage.tool_calls == 2
 
 
 def test_one_damaged_line_does_not_lose_the_rest():

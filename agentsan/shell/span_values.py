@@ -4,7 +4,7 @@ from agentsan.model import attributes
 from agentsan.model.events import ScopeKind, Trait
 from agentsan.shell.reading import Reading
 
-ARGUMENTS = "gen_ai.tool.call.arguments"
+ARGUMENTS = attributes.TOOL_ARGUMENTS
 UNSEEN = "agentsan.unseen"
 #: The arguments of a call that is known to have touched nothing, as opposed to one that is a blind spot.
 NO_PATHS = '{"paths": []}'

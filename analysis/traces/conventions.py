@@ -47,9 +47,9 @@ _COUNTS = {
     ),
 }
 _ARGUMENT_KEYS = (
-    *("gen_ai.tool.call.arguments", "tool_arguments", "input.value"),
+    *(attributes.TOOL_ARGUMENTS, "tool_arguments", "input.value"),
     *("traceloop.entity.input", "langfuse.observation.input", "ai.toolCall.args", "ai.toolCall.input"),
-    "gcp.vertex.agent.tool_call_args",
+    *("gcp.vertex.agent.tool_call_args", "gen_ai.prompt"),  # Google ADK's and LangSmith's.
 )
 _TOTALS = (attributes.TOTAL_TOKENS, "llm.token_count.total", "llm.usage.total_tokens")
 _LIMITS = (attributes.BUDGET_PREFIX, attributes.PREDICTED_SECONDS)
@@ -71,7 +71,7 @@ class Meaning:
 
 def meaning_of(span: Span, settings: Settings) -> Meaning:
     given = span.values
-    kind = _kind(given)
+    kind = None if _is_no_call(span) else _kind(given)
     name = str(_first(given, *_NAME_KEYS.get(kind, ())) or span.name.removeprefix("execute_tool "))  # type: ignore[arg-type]
     file = str(_first(given, attributes.CODE_FILE, "code.filepath") or "")
     line = _whole(_first(given, attributes.CODE_LINE, "code.lineno"))
@@ -88,7 +88,8 @@ def meaning_of(span: Span, settings: Settings) -> Meaning:
 
 
 def _describe_tool(meaning: Meaning, span: Span, settings: Settings) -> None:
-    arguments = tool_calls.arguments_in(_first(span.values, *_ARGUMENT_KEYS), span.values.get("tool.parameters"))
+    given = _first(span.values, *_ARGUMENT_KEYS)
+    arguments = tool_calls.arguments_in(given, span.values.get("tool.parameters"))
     if (declarations := settings.tools.get(meaning.name)) is not None:
         claims = declarations.claims(arguments, "", follow_links=False)
         for mode, pattern in claims:
@@ -105,15 +106,20 @@ def _describe_tool(meaning: Meaning, span: Span, settings: Settings) -> None:
         meaning.unseen = f"tool {meaning.name}: {'; '.join(unread)}" if unread else ""
     else:
         meaning.unseen = f"tool {meaning.name}: what it touches is unknown; describe it under [tools.{meaning.name}]"
+        if given is None:
+            meaning.unseen += ", or have its producer record arguments"
         if unseen := meaning.values.get("agentsan.unseen"):
             meaning.unseen = f"tool {meaning.name}: {unseen}"
+
+
+def _is_no_call(span: Span) -> bool:
+    """Google ADK sums up parallel calls that have spans too, and LlamaIndex has a span for making a prompt ready."""
+    return span.values.get(attributes.TOOL_NAME) == "(merged tools)" or span.name.endswith("._prepare_chat_with_tools")
 
 
 def _kind(given: dict[str, Any]) -> ScopeKind | None:
     if (own := given.get(attributes.KIND)) in _OWN_KINDS:
         return ScopeKind(own)
-    if given.get(attributes.TOOL_NAME) == "(merged tools)":  # Google ADK's summary of calls that have spans too.
-        return None
     if attributes.BRANCH_NAME in given:
         return ScopeKind.BRANCH
     for key in (*_KIND_KEYS, "llm.request.type"):

@@ -2,11 +2,17 @@
 
 import json
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from agentsan.analysis.traces.typed_values import LARGEST
+from agentsan.model import attributes
+
+#: Strands Agents gives a tool's arguments in this event, and in no attribute.
+_CALL_EVENT = "gen_ai.tool.message"
 
 
 class Span(msgspec.Struct, gc=False):
@@ -62,6 +68,12 @@ class _Span(Head, rename="camel"):
     end_time_unix_nano: int | float | str | None = None
     attributes: list[_Pair] | None = None
     status: _Status | None = None
+    events: Any = None  # Few are read, and a fault in the others is no reason to lose the span.
+
+
+class _Event(msgspec.Struct, gc=False):
+    name: str = ""
+    attributes: list[_Pair] | None = None
 
 
 _Part = TypeVar("_Part", Head, _Span)
@@ -116,6 +128,11 @@ def _request(document: bytes, decoder: msgspec.json.Decoder[_Request[_Part]]) ->
 
 
 def _span(span: _Span) -> Span:
+    values = _dictionary(span.attributes)
+    if span.events and attributes.TOOL_NAME in values:
+        with suppress(ValueError):
+            events = msgspec.convert(span.events, list[_Event])
+            _add_arguments(values, (_dictionary(one.attributes) for one in events if one.name == _CALL_EVENT))
     return Span(
         (span.trace_id or "").lower(),
         (span.span_id or "").lower(),
@@ -123,10 +140,15 @@ def _span(span: _Span) -> Span:
         span.name or "",
         _time(span.start_time_unix_nano),
         _time(span.end_time_unix_nano),
-        _dictionary(span.attributes),
+        values,
         span.status is not None and span.status.code in (2, "STATUS_CODE_ERROR"),
         span.kind in (2, "SPAN_KIND_SERVER"),
     )
+
+
+def _add_arguments(values: dict[str, Any], events: Iterable[dict[str, Any]]) -> None:
+    for event in events:
+        values.setdefault(attributes.TOOL_ARGUMENTS, event.get("content"))
 
 
 def _time(number: int | float | str | None) -> int:
@@ -175,7 +197,7 @@ def from_protobuf(message: bytes) -> list[Span]:
             span.name,
             span.start_time_unix_nano,
             span.end_time_unix_nano,
-            {pair.key: _from_any(pair.value) for pair in span.attributes},
+            _values_of(span),
             span.status.code == 2,
             span.kind == 2,
         )
@@ -185,10 +207,21 @@ def from_protobuf(message: bytes) -> list[Span]:
     ]
 
 
+def _values_of(span: Any) -> dict[str, Any]:
+    values = _from_pairs(span.attributes)
+    if attributes.TOOL_NAME in values:
+        _add_arguments(values, (_from_pairs(one.attributes) for one in span.events if one.name == _CALL_EVENT))
+    return values
+
+
+def _from_pairs(pairs: Any) -> dict[str, Any]:
+    return {pair.key: _from_any(pair.value) for pair in pairs}
+
+
 def _from_any(value: Any) -> Any:
     match which := value.WhichOneof("value"):
         case "array_value":
             return [_from_any(one) for one in value.array_value.values]
         case "kvlist_value":
-            return {pair.key: _from_any(pair.value) for pair in value.kvlist_value.values}
+            return _from_pairs(value.kvlist_value.values)
     return which and getattr(value, which)
