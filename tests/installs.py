@@ -27,6 +27,7 @@ NEIGHBOURS = {
 }
 #: Each has its programs in `other_frameworks/`.
 OTHERS = {
+    "agent-framework": "agent-framework-core",
     "agno": "agno",
     "autogen": "autogen-agentchat",
     "crewai": "crewai",

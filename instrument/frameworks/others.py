@@ -21,6 +21,11 @@ def _in_one(name: str) -> Callable[[Args, Kwargs], object]:
     return lambda args, kwargs: argument(args, kwargs, 1, name)
 
 
+def _in_a_model(args: Args, kwargs: Kwargs) -> object:
+    """Or in a mapping."""
+    return getattr(given := kwargs.get("arguments"), "__dict__", given)
+
+
 class _Tools(NamedTuple):
     kind: str
     methods: tuple[str, ...]
@@ -30,6 +35,7 @@ class _Tools(NamedTuple):
 
 #: By module.
 _TOOLS = {
+    "agent_framework._tools": [_Tools("FunctionTool", ("invoke",), arguments=_in_a_model)],
     "agno.tools.function": [
         _Tools("FunctionCall", ("execute", "aexecute"), "function.name", lambda args, kwargs: args[0].arguments)
     ],

@@ -25,6 +25,9 @@ def add_note(text: str) -> str:
 '''
 #: How each framework calls that tool.
 CALLS = {
+    "agent_framework": """
+from agent_framework import tool
+def call(text): asyncio.run(tool(add_note).invoke(arguments={"text": text}))""",
     "agno": """
 from agno.tools.function import Function, FunctionCall
 def call(text): FunctionCall(function=Function.from_callable(add_note), arguments={"text": text}).execute()""",
