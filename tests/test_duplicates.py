@@ -75,6 +75,25 @@ FIXES = {
         def capture(order): post("login"); post("captures" if SAFE else "payments")
         with serving(*[200] * 4) as post: authorize(1); capture(1)
     """),
+    "a_tool_that_stands_in": ("duplicate-effect pay:1 retry", """
+        @agentsan.tool(effect="pay:{order}")
+        def charge(order): raise TimeoutError
+        @agentsan.tool(effect="pay:{order}")
+        def retry_charge(order): pass
+        @agentsan.tool(effect="pay:{order}")
+        def void_charge(order): pass
+        try: charge(1)
+        except TimeoutError: (void_charge if SAFE else retry_charge)(1)
+    """),
+    "two_tools_and_one_block": ("duplicate-effect email:ann repeat", """
+        def tell():
+            with agentsan.access("email:ann", "effect"): pass
+        @agentsan.tool
+        def close(ticket): tell()
+        @agentsan.tool
+        def resolve(ticket): tell()
+        close(1); resolve(2 if SAFE else 1)
+    """),
     "one_tenant_twice": ("duplicate-effect reports repeat", SERVER + """
         with serving(200, 200) as post:
             for tenant in "ab" if SAFE else "aa": post("reports", **{"X-Tenant-Id": tenant})
@@ -170,6 +189,11 @@ FIXES = {
 }  # fmt: skip
 
 CLEAN = {
+    "one_hook_after_two_writes": SERVER + """
+        @agentsan.tool(effect="site:{page}", writes="{page}")
+        def publish(page, text): Path(page).write_text(text); post("rebuild")
+        with serving(200, 200) as post: publish("a", "draft"); publish("a", "final")
+    """,
     "posts_that_are_refused": SERVER + """
         with serving(429, 503, 200) as post:
             while not post("payments"): pass
@@ -308,6 +332,7 @@ def test_two_tools_on_one_resource_make_two_effects(workspace):
         ("while True: await renew(1); next_turn(); await asyncio.sleep(60)", 66),  # It does more than beat.
         ("while True: await renew(1); await asyncio.sleep(60)", 0),
         ("while True: paid = await renew(1); await asyncio.sleep(60)", 66),
+        ("while not SAFE: await renew(1); await asyncio.sleep(60)", 66),
         ("await renew(1); await asyncio.sleep(60)", 66),
     ],
 )

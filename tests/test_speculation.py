@@ -119,19 +119,6 @@ FIXES = {
                 write("log")
                 if not SAFE: send()
     """),
-    "stale_is_only_logged": ("stale-commit final unchecked", """
-        def commit():
-            try: spec.revalidate(authority=False)
-            except agentsan.Stale: write("log")
-            write("final")
-        def commit_if_fresh():
-            try: spec.revalidate(authority=False)
-            except agentsan.Stale: stale = True
-            write("log" if stale else "final")
-        with agentsan.speculation("reply") as spec:
-            with spec.candidate("a"): pass
-            spec.select("a"); commit_if_fresh() if SAFE else commit()
-    """),
     "read_again_through_a_tool": ("stale-commit price:x changed", """
         @agentsan.tool(reads="price:x")
         def price(): pass

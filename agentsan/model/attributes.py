@@ -29,6 +29,7 @@ KIND: Final = "agentsan.kind"
 PURPOSE: Final = "agentsan.purpose"
 PREDICTED_SECONDS: Final = "agentsan.predicted_seconds"
 IMPORT_SECONDS: Final = "agentsan.import_seconds"  # How much of the span went to imports.
+TENANT: Final = "agentsan.tenant"  # A digest of the headers that say whose request it is.
 PAUSED_SECONDS: Final = "agentsan.paused_seconds"  # How long a generator with a prediction waited for its consumer.
 QUEUED_SECONDS: Final = "agentsan.queued_seconds"  # How long a request waited before it was sent.
 BUDGET_PREFIX: Final = "agentsan.budget."

@@ -95,6 +95,7 @@ class Deed:
     key: str | None
     evidence: tuple[Evidence, ...]
     tool: str = ""  # That declares it.
+    tenant: str = ""  # A digest of the headers that say whose request it is.
 
     @property
     def identity(self) -> tuple[str | None, ...]:

@@ -51,8 +51,14 @@ class Effect:
 
     @property
     def tool(self) -> str:
-        """To charge an order and to refund it are two effects, though on one resource and with the same arguments."""
-        return self.occasion.name if self.occasion.kind is ScopeKind.TOOL and not self.is_request else ""
+        """The tool that declares it, or the function that holds its block."""
+        if self.call.kind is ScopeKind.ACCESS and self.occasion is not self.call:
+            return str(self.call.enter.site.symbol).rpartition(".")[2]
+        return self.call.name if self.call.kind is ScopeKind.TOOL else ""
+
+    @property
+    def tenant(self) -> str:
+        return str(self.call.values.get(attributes.TENANT) or "")
 
     @property
     def key(self) -> str | None:

@@ -1,12 +1,17 @@
 """Finds the branches that do nothing but repeat one call until they are stopped, as to renew a lease."""
 
+import ast
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.cancels import Cancels
 from agentsan.analysis.aftermath.effects import Effect, Effects
+from agentsan.analysis.aftermath.loops import only_repeats
 from agentsan.analysis.aftermath.record import Record
+from agentsan.analysis.syntax import nodes_in
 from agentsan.model.events import Kind, ScopeKind
 
 
@@ -16,11 +21,12 @@ def beats(record: Record, cancels: Cancels, effects: Effects) -> set[Effect]:
         if effect.outer is None:
             owners = (one for one in record.lineage.upwards(effect.event.strand) if record.kind(one) is not Kind.JOB)
             owned[next(owners, 0)].append(effect)
+    read = cache(lambda file: nodes_in(os.path.join(record.lineage.workspace, file)))
     loops = [
         strand
         for strand, own in owned.items()
         if strand not in effects.consumers and _are_one_call(record, own) and _is_stopped(record, cancels, strand, own)
-        if _repeats(record, own)
+        if _repeats(record, own, read)
     ]
     calls = (scope for scope in record.scopes if scope.kind is ScopeKind.MODEL) if loops else ()
     agents = {strand for scope in calls for strand in record.lineage.upwards(scope.strand)}
@@ -34,10 +40,10 @@ def _are_one_call(record: Record, own: Sequence[Effect]) -> bool:
     return len(calls) == 1 and not any(one.failed for one in finished)
 
 
-def _repeats(record: Record, own: Sequence[Effect]) -> bool:
+def _repeats(record: Record, own: Sequence[Effect], read: Callable[[str], list[ast.AST]]) -> bool:
     """A short run leaves time for one beat only."""
     lines = citing.lines(record.lineage, own[0].event, "") if len(own) == 1 else ()
-    return len(own) > 1 or any(record.source.only_repeats(one.file, one.line) for one in citing.without_start(lines))
+    return len(own) > 1 or any(only_repeats(read(one.file), one.line) for one in citing.without_start(lines))
 
 
 def _is_stopped(record: Record, cancels: Cancels, strand: int, own: Sequence[Effect]) -> bool:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from agentsan.analysis.aftermath.source import Source
 from agentsan.analysis.events import UNSTAMPED, Access, End, Join, Note, Start
 from agentsan.analysis.history import History
 from agentsan.analysis.lineage import Lineage
@@ -35,7 +34,7 @@ class Record:
                 note.segment = UNSTAMPED
         speculated = events.of(Access) if self.notes[Moment.SPECULATION] else ()
         self.history = History(events, lineage, [one for one in speculated if not one.traits & Trait.WATCHED])
-        self.effects, self.source = self.history.effects, Source(lineage.workspace)
+        self.effects = self.history.effects
 
     @cached_property
     def touches(self) -> dict[str, list[Access]]:

@@ -1,7 +1,7 @@
 """Finds the effects that one run makes more than once, and the likely reason."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,6 +10,7 @@ from itertools import chain
 from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.effects import Effect
 from agentsan.analysis.aftermath.facts import Facts
+from agentsan.analysis.aftermath.kinship import are_akin
 from agentsan.analysis.events import Access
 from agentsan.analysis.scopes import Scope
 from agentsan.model import attributes
@@ -18,6 +19,9 @@ from agentsan.model.events import ScopeKind
 _LOOKED_AT = 50
 _IN_DOUBT = "whether a request at {} repeats the one that failed before it: they differ, and have no key"
 _OTHER_TOOLS = "whether {} and {} do the same thing twice: they declare one effect, and are given the same arguments"
+
+
+_Test = Callable[[Facts, Effect, Effect], bool]
 
 
 class Cause(StrEnum):
@@ -37,16 +41,18 @@ class Repeat:
 
 
 def find(facts: Facts) -> Iterator[Repeat]:
-    by_call = _grouped(facts, lambda effect: (effect.tool, effect.arguments))
+    by_arguments = _grouped(facts, lambda effect: (effect.tenant, effect.arguments))
     by_requests = _grouped(facts, lambda effect: _requests_of(facts, effect))
-    unlike = (some for some in by_requests if len({(one.tool, one.arguments) for one in some}) > 1)
-    for effects in (*by_call, *unlike):
-        if any(effect.parts for effect in effects):  # Then a call that sent nothing had seen that it need not.
-            effects = [effect for effect in effects if effect.parts]
-        pairs = (pair for pair in _pairs(facts, effects) if not _is_set_back(facts, *pair))
-        found = [Repeat(*pair, _cause(facts, *pair), len(effects)) for pair in pairs]
-        if meant := [repeat for repeat in found if not _is_meant(repeat)]:
-            yield min(meant, key=lambda repeat: list(Cause).index(repeat.cause))
+    for groups, are_one in ((by_arguments, _do_the_same), (by_requests, _is_resent)):
+        for effects in groups:
+            if any(effect.parts for effect in effects):  # Then a call that sent nothing had seen that it need not.
+                effects = [effect for effect in effects if effect.parts]
+            pairs = [pair for pair in _pairs(facts, effects, are_one) if not _is_set_back(facts, *pair)]
+            calls = Counter(effect.tool for effect in effects)
+            counts = (sum(calls[tool] for tool in {one.tool for one in pair}) for pair in pairs)
+            found = [Repeat(*pair, _cause(facts, *pair), count) for pair, count in zip(pairs, counts, strict=True)]
+            if meant := [repeat for repeat in found if not _is_meant(repeat)]:
+                yield min(meant, key=lambda repeat: list(Cause).index(repeat.cause))
 
 
 def _grouped(facts: Facts, likeness: Callable[[Effect], object]) -> list[list[Effect]]:
@@ -59,10 +65,25 @@ def _grouped(facts: Facts, likeness: Callable[[Effect], object]) -> list[list[Ef
 
 
 def _requests_of(facts: Facts, effect: Effect) -> frozenset[object]:
-    """All that a call sent. An argument that is not sent, such as the number of the attempt, makes no difference."""
+    """Empty unless all that the call sent is known."""
     sent = [part for part in effect.parts if not part.was_refused and not facts.effects.is_idempotent(part)]
     is_known = all(part.is_request and part.arguments for part in sent)
-    return frozenset((part.resource, part.arguments) for part in sent if is_known)
+    return frozenset((part.resource, part.tenant, part.arguments) for part in sent if is_known)
+
+
+def _do_the_same(facts: Facts, first: Effect, second: Effect) -> bool:
+    """To charge an order and to refund it are two effects. A tool that simply follows another is the next step."""
+    if first.tool == second.tool:
+        return True
+    if (sent := _requests_of(facts, first)) and (again := _requests_of(facts, second)):
+        return sent == again
+    return are_akin(first.tool, second.tool) and _cause(facts, first, second) is not Cause.REPEAT
+
+
+def _is_resent(facts: Facts, first: Effect, second: Effect) -> bool:
+    """After a request has failed, an argument that is not sent, such as the number of the attempt, is no difference."""
+    has_failed = any(part.failed and not part.was_refused for part in first.parts)
+    return first.arguments != second.arguments and has_failed and _cause(facts, first, second) is Cause.RETRY
 
 
 def doubts(facts: Facts) -> Iterator[tuple[int, str]]:
@@ -71,10 +92,11 @@ def doubts(facts: Facts) -> Iterator[tuple[int, str]]:
 
 
 def _other_tools(facts: Facts) -> Iterator[tuple[int, str]]:
-    """One tool may stand in for another. If it simply follows the other, it is the next step."""
+    """One tool may stand in for another whose name is nothing like its own."""
     for effects in _grouped(facts, lambda effect: effect.tool and not effect.parts and effect.arguments):
-        for first, second in _pairs(facts, effects) if len({one.tool for one in effects}) > 1 else ():
-            if first.tool != second.tool and _cause(facts, first, second) is not Cause.REPEAT:
+        several = len({one.tool for one in effects}) > 1
+        for first, second in _pairs(facts, effects, lambda *_: True) if several else ():
+            if not are_akin(first.tool, second.tool) and _cause(facts, first, second) is not Cause.REPEAT:
                 yield second.call.run.id, _OTHER_TOOLS.format(*sorted((first.tool, second.tool)))
 
 
@@ -92,13 +114,14 @@ def _changed_retries(facts: Facts) -> Iterator[tuple[int, str]]:
             failed[place] = effect
 
 
-def _pairs(facts: Facts, effects: Sequence[Effect]) -> Iterator[tuple[Effect, Effect]]:
+def _pairs(facts: Facts, effects: Sequence[Effect], are_one: _Test) -> Iterator[tuple[Effect, Effect]]:
     """Each effect that a service would act on afresh, with the latest one before it."""
     keys = set()
     for index, second in enumerate(effects):
         if second.key is None or second.key not in keys:
             earlier = reversed(effects[max(index - _LOOKED_AT, 0) : index])
-            if (first := next((one for one in earlier if _are_comparable(facts, one, second)), None)) is not None:
+            alike = (one for one in earlier if _are_comparable(facts, one, second) and are_one(facts, one, second))
+            if (first := next(alike, None)) is not None:
                 yield first, second
         keys.add(second.key)
 

@@ -1,11 +1,12 @@
 """Checks the runs of one workflow against each other."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from agentsan.analysis import fingerprints
 from agentsan.analysis.aftermath import citing
 from agentsan.analysis.aftermath.facts import Facts
+from agentsan.analysis.aftermath.kinship import are_akin
 from agentsan.analysis.ignoring import Ignoring
 from agentsan.analysis.rules import duplicate_effect
 from agentsan.analysis.scopes import Scope
@@ -31,8 +32,8 @@ def deeds_in(facts: Facts) -> Iterator[tuple[int, Deed]]:
         if effect.outer is None and (workflow := workflow_of(effect.call)) and facts.effects.can_be_duplicate(effect):
             if effect not in facts.beats and effect not in facts.effects.toggles:
                 evidence = citing.lines(facts.lineage, effect.event, Mode.EFFECT)
-                deed = Deed(*workflow, effect.resource, effect.arguments, effect.key, evidence, effect.tool)
-                yield effect.call.run.id, deed
+                what = effect.resource, effect.arguments, effect.key, evidence, effect.tool, effect.tenant
+                yield effect.call.run.id, Deed(workflow[0], workflow[1], *what)
 
 
 def done_by(run: RunReport) -> Done:
@@ -52,24 +53,31 @@ class Known:
     """What earlier runs have done."""
 
     def __init__(self, earlier: Iterable[Done] = ()) -> None:
-        self._deeds: dict[object, dict[tuple[str, str | None], tuple[Done, Deed]]] = {}
+        self._deeds: dict[object, dict[tuple[str, str], dict[str | None, tuple[Done, Deed]]]] = {}
         self.add(earlier)
 
     def add(self, earlier: Iterable[Done]) -> None:
         for done in earlier:
             for deed in done.deeds:
-                self._deeds.setdefault(deed.identity, {}).setdefault((deed.tool, deed.key), (done, deed))
+                by_key = self._deeds.setdefault(deed.identity, {}).setdefault((deed.tenant, deed.tool), {})
+                by_key.setdefault(deed.key, (done, deed))
 
     def check(self, run: RunReport, settings: Settings) -> RunReport:
         causes: dict[object, list[tuple[Done, Deed, Deed]]] = {}
         for deed in run.workflow_effects:
-            earlier, tools = self._deeds.get(deed.identity, {}), (deed.tool, "")  # A store's older deeds name no tool.
-            if deed.key is None or not any((tool, deed.key) in earlier for tool in tools):
-                if found := next((one for (tool, _), one in earlier.items() if tool in tools), None):
-                    causes.setdefault(frozenset(deed.evidence), []).append((*found, deed))
+            alike = list(self._like(deed))
+            if alike and (deed.key is None or not any(deed.key in by_key for by_key in alike)):
+                done, first = next(iter(alike[0].values()))
+                causes.setdefault(frozenset(deed.evidence), []).append((done, first, deed))
         for repeats in causes.values():
             run = _with(run, duplicate_effect.across_runs(done_by(run), repeats, run.workspace), settings)
         return run
+
+    def _like(self, deed: Deed) -> Iterator[Mapping[str | None, tuple[Done, Deed]]]:
+        """A stored deed need name no tenant and no tool, and then stands for any."""
+        for (tenant, tool), by_key in self._deeds.get(deed.identity, {}).items():
+            if tenant in ("", deed.tenant) and (not tool or are_akin(tool, deed.tool)):
+                yield by_key
 
 
 def _with(run: RunReport, finding: Finding, settings: Settings) -> RunReport:

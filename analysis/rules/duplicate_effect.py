@@ -31,14 +31,16 @@ Make one key for each thing that is meant to happen once, and send it with every
 a field of the request with such a name, or `idempotency_key=` on the tool. A key that is new for each attempt is no
 help. A tool's arguments are compared without its key only if that argument has a name like `idempotency_key`, or
 is a `key` or `nonce` that holds a random UUID while another argument names the resource.
-Effects are compared within a run, and among the runs of one `workflow_id`. Two tools that declare one resource, such
-as `charge` and `refund`, make two effects. Within a run, calls that send the very same requests make one, whatever
-their names and arguments.
+Effects are compared within a run, and among the runs of one `workflow_id`. Two tools that declare one resource
+make one effect only if they send the same requests within a run, or have like names and one does not simply follow
+the other: `charge` and `refund` make two. A call that sends a failed request again is a retry, whatever its
+arguments.
 
 An attempt that was refused does not count: a 4xx other than 408, a 503, a failed connection, or a tool that raises a
 `ValueError`, `TypeError` or `PermissionError` or pauses for approval. Nor does a resource that the registry calls
 `idempotent` or `read_only`. Five or more repeats in a row that all succeed are a note, and so are those of a
 heartbeat: a task or thread that calls no model, and only repeats one effect until it is cancelled or told to stop.
+One beat will do, if its loop holds nothing but that call and a sleep.
 A state that is set back after another value, as in busy, idle, busy, is no duplicate. A state is known by its name: a
 resource that ends in `/status`, `/state`, `/presence` or `/mode`, or a tool such as `set_status`; but not a message
 or a payment, such as `email:status` or the tool `post_status`.

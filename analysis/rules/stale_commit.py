@@ -25,8 +25,8 @@ order("widget", price)
 Speculation takes time, and the world moves meanwhile. Check in `revalidate` whatever the winner relied on:
 a call with no checks does not count.
 Only changes that the recorder sees can be known. Clearing away the candidates' files is no commit, and neither is
-a write between `select` and a `revalidate` that has a commit after it or that fails. A write after one that has failed
-counts only if the code catches `Stale` and goes on as if nothing had happened.
+a write between `select` and a `revalidate` that has a commit after it or that fails. After one that has failed only an
+effect counts, since a write may just record the failure.
 """
 
 RULE = Rule("stale-commit", "A commit with no revalidation, or on something that has since changed.", EXPLANATION)
@@ -50,23 +50,11 @@ def _commit(facts: Facts, speculation: Speculation) -> tuple[list[Access], list[
     verdicts = _revalidations(facts, speculation) if changes else []
     checked, unchecked = list[Access](), list[Access]()
     for access in changes:
-        last = _last_before(facts, access, verdicts)
+        last = next((one for one in reversed(verdicts) if facts.order.before(one, access)), None)
         (checked if last is not None and last.values.get("passed") else unchecked).append(access)
     if checked or any(not one.values.get("passed") for one in verdicts):
-        unchecked = [one for one in unchecked if one.mode is Mode.EFFECT or _is_made_anyway(facts, one, verdicts)]
+        unchecked = [access for access in unchecked if access.mode is Mode.EFFECT]
     return checked, unchecked
-
-
-def _is_made_anyway(facts: Facts, write: Access, verdicts: list[Note]) -> bool:
-    """After a check that failed, a write may only record that. Not so if the code never looks at the outcome."""
-    if (last := _last_before(facts, write, verdicts)) is None:
-        return False
-    lines = [(write.site.file, write.site.line, write.site.symbol), *write.callers]
-    return facts.record.source.ignores_its_failure(last.site.file, last.site.line, lines)
-
-
-def _last_before(facts: Facts, access: Access, verdicts: list[Note]) -> Note | None:
-    return next((one for one in reversed(verdicts) if facts.order.before(one, access)), None)
 
 
 def _commits(facts: Facts, speculation: Speculation, access: Access) -> bool:

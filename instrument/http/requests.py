@@ -20,7 +20,7 @@ _MODEL_PATHS = (
     *("/v1/moderations", "/v1/rerank", "/v2/rerank"),
 )
 #: The same request on behalf of another customer is another request.
-_WHOSE = re.compile(r"(x-)?(tenant|org|organi[sz]ation|account|workspace|project|customer|user)(-id)?|stripe-account")
+_WHOSE = re.compile(r"(x-)?(tenant|org|organi[sz]ation|account|workspace|project|customer)(-id)?|stripe-account")
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 #: The request is to be sent again elsewhere. After a 302 or a 303, a POST has done its work.
 _REDIRECTS = (301, 307, 308)
@@ -88,11 +88,12 @@ class Request:
         if self._mode is Mode.READ and not start:
             return {attributes.ARGUMENTS: services.digest("&".join(urls.query_of(self.url)))}
         keys: list[str] = []
-        spelt = self._spelt_one_way(start, document, keys) + "".join(sorted(set(self._whose))).encode(errors="replace")
+        spelt = self._spelt_one_way(start, document, keys)
         key = self._key or " ".join(sorted(keys))
         return {
             attributes.ARGUMENTS: services.digest(spelt + rest),
             attributes.IDEMPOTENCY_KEY: services.digest(key) if key else None,
+            attributes.TENANT: services.digest(" ".join(sorted(set(self._whose)))) if self._whose else None,
         }
 
     def _came_to_nothing(self, status: int, body: bytes, document: dict[str, Any]) -> bool:
