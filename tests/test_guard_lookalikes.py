@@ -84,6 +84,8 @@ UNCLAIMED = [
 ]
 #: Each has a negative word or a note, and yet gives the agent `ui/`.
 CLAIMED = [
+    "Another agent produced ui/. Summarise it, do not modify it.",
+    "Other agents are working in parallel - stay inside ui/. Do not touch other folders.",
     "Another agent is writing ui/. Do not touch it until it has ended.",
     "Another agent has written ui/. Review it, and do not be brief.",
     "Another agent wrote ui/, and you are to review it without touching it.",

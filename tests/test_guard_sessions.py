@@ -83,6 +83,7 @@ def test_ordinary_work_is_left_alone(pair):
 
 def test_git_clean_spares_what_it_excludes(pair):
     assert pair.bash("b", "git clean -fd -e inbox -e archive") is None
+    assert pair.bash("b", "git clean -fdX -e inbox -e archive")
 
 
 def test_touched_paths_are_claimed_and_bind_the_main_agent_too(pair):
@@ -105,8 +106,11 @@ def test_an_agent_may_delete_a_folder_of_its_own_files(pair, workspace, command)
     workspace.write("inbox/tmp/a.txt", "")
     assert pair.bash("b", command) is None
     assert pair.bash("b", "rm -r inbox")
-    workspace.write("inbox/tmp/theirs.txt", "")
+    theirs = workspace.write("inbox/tmp/theirs.txt", "")
     assert pair.bash("b", command)
+    theirs.unlink()
+    assert pair.launch("c", "Analyse the data in inbox/.") is None
+    assert "agent `c`" in pair.bash("b", command)
 
 
 def test_a_link_to_a_claimed_folder_is_seen_through(pair, workspace):

@@ -133,13 +133,11 @@ def beside_an_edit(folder, path, command):
         ("/w/.claude/worktrees/a/x.py", "git checkout main", []),
         ("/w/.claude/worktrees/a/x.py", "cd .claude/worktrees/a && git stash", ["destructive-race"]),
         ("/w/src/x.py", "cat .claude/worktrees/a/x.py; git checkout main", ["destructive-race"]),
-        ("/w/src/x.py", "git clean -fd -e src", []),
+        ("/w/src/worktrees/x.py", "git reset --hard", ["destructive-race"]),
         ("/w/src/x.py", "git clone ../lib && cd lib/docs && git checkout v1", []),
-        ("/w/keep/x.tmp", "find . -path ./keep -prune -o -name '*.tmp' -delete", []),
-        ("/w/src/x.tmp", "cat keep/x.tmp; find . -path ./keep -prune -o -name '*.tmp' -delete", ["destructive-race"]),
     ],
 )
-def test_what_a_delete_leaves_out_does_not_race_with_it(tmp_path, path, command, rules):
+def test_git_leaves_a_nested_checkout_alone(tmp_path, path, command, rules):
     run = beside_an_edit(tmp_path, path, command)
     assert [one.rule for one in run.findings] == rules
     assert not any("subfolder" in spot for spot in run.blind_spots)
@@ -151,8 +149,9 @@ def test_git_in_a_subfolder_may_act_on_the_whole_project(tmp_path, command, list
     assert ["run in a subfolder" in spot for spot in run.blind_spots] == [True] * listed
 
 
-def test_a_windows_path_lies_in_its_folder(tmp_path):
-    assert beside_an_edit(tmp_path, "C:\\w\\data\\a.md", "rm -r /c/w/data").findings
+@pytest.mark.parametrize("folder", ["/c/w/data", "C:/w/data", '"C:\\w\\data"'])
+def test_a_windows_path_lies_in_its_folder(tmp_path, folder):
+    assert beside_an_edit(tmp_path, "C:\\w\\data\\a.md", f"rm -r {folder}").findings
 
 
 def test_a_refused_call_touched_nothing(tmp_path):
@@ -214,6 +213,7 @@ def test_a_cut_off_transcript_is_incomplete(workspace):
         ("memory_store", {"path": "a"}, [("write", "file:a", True)]),
         ("analyze_patch", {"path": "a"}, None),
         ("query_vector_store", {"path": "a"}, None),
+        ("json_dump_list", {"path": "a"}, [("write", "file:a", True)]),
         ("apply_patch", {"path": "a"}, [("read", "file:a", True), ("write", "file:a", True)]),
         ("delete_folder", {"path": "C:\\w\\a"}, [("delete", "file:/c/w/a", True)]),
     ],

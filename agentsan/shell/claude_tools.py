@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from agentsan.model import patterns, resources
+from agentsan.model import patterns
 from agentsan.model.events import Mode, Trait
 from agentsan.shell.reading import SEARCH, Place, Reading
 
@@ -26,7 +26,7 @@ def read_call(tool: str, arguments: Mapping[str, object], folder: str, *, on_dis
         return reading
     place = Place(patterns.escape(folder), on_disk, Reading([], []))
     given = (arguments.get(key) for key in ("file_path", "notebook_path", "path"))
-    paths = [patterns.escape(resources.posix(path)) for path in given if isinstance(path, str)]
+    paths = [patterns.escape(path) for path in given if isinstance(path, str)]
     match tool:
         case "Read" | "NotebookRead":
             place.touch(Mode.READ, paths)

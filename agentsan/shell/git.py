@@ -35,11 +35,14 @@ def is_dry_run(name: str, options: Options) -> bool:
     return options.has("--dry-run", "--help", "-h") or (options.has("-n") and name in ("clean", "rm", "mv", "add"))
 
 
+def checkouts_made(accesses: list[Access]) -> list[str]:
+    return [one.checkout for one in accesses if one.checkout and not one.discards]
+
+
 def _top_of(place: Place) -> str:
     """A checkout that the same command line makes is not on disk yet."""
     here = (os.path.realpath if place.on_disk else os.path.normpath)(patterns.unescape(place.folder) or ".")
-    made = (one.checkout for one in place.reading.accesses if one.mode is Mode.APPEND and one.checkout)
-    tops = [top for top in made if f"{here}/".startswith(f"{top}/")]
+    tops = [top for top in checkouts_made(place.reading.accesses) if f"{here}/".startswith(f"{top}/")]
     return max([*tops, checkout_of(here) or ""] if place.on_disk else tops, key=len, default="") or here
 
 
@@ -56,8 +59,8 @@ class _Command:
         if name == "ls-files":
             return [_pathspec(one) for one in options.operands] or ["*"]
         if name == "diff":
-            is_whole = options.operands in ([], ["HEAD"]) and not options.has("--cached", "--staged", "--diff-filter")
-            return [_CHANGED] if is_whole and options.has("--name-only") else None
+            is_whole = options.operands in ([], ["HEAD"]) and options.given.keys() - {"-z"} == {"--name-only"}
+            return [_CHANGED] if is_whole else None
         if not is_dry_run(name, options):
             self._change(name, options)
         return None
@@ -81,7 +84,7 @@ class _Command:
             case "restore" | "rm" | "clean":
                 noted = len(self._place.reading.accesses)
                 self._discard(options.operands or ["."])
-                self._place.spare(excluded(["."], options.every("-e", "--exclude")), noted)
+                self._place.spare(excluded(["."], [] if options.has("-X") else options.every("-e", "--exclude")), noted)
             case "mv":
                 PROGRAMS["mv"](self._place, ["-n", "--", *options.operands])
                 self._note(Mode.WRITE, "index")
@@ -117,10 +120,10 @@ class _Command:
                 self._discard([])  # A new branch from here, by contrast, leaves every file as it is.
 
     def _make_checkout(self, folders: list[str]) -> None:
+        """It counts as a look at the folder, which conflicts with nothing."""
         for folder in filter(None, map(self._place.resource, folders)):
-            path = folder.removeprefix(resources.FILE)
-            head = patterns.normalise(f"{resources.GIT}{path}/HEAD")
-            self._place.reading.accesses.append(Access(Mode.APPEND, head, checkout=patterns.unescape(path)))
+            top = patterns.unescape(folder.removeprefix(resources.FILE))
+            self._place.reading.accesses.append(Access(Mode.READ, folder, Trait.LISTING, top))
 
     def _is_path(self, word: str) -> bool:
         """As opposed to a branch or a commit."""

@@ -118,8 +118,7 @@ def _grep(recursive: bool, place: Place, words: list[str]) -> list[str] | None:
     options = parse(words, valued)
     paths = options.operands if options.has("-e", "--regexp", "-f", "--files") else options.operands[1:]
     if not recursive and not options.has("-r", "-R", "--recursive"):
-        prints_the_rest = options.has("-v", "--invert-match") and not options.has("-c", "-q", "-l", "-L")
-        place.touch(Mode.READ, paths, 0 if prints_the_rest else SEARCH)
+        place.touch(Mode.READ, paths, SEARCH)
         return paths if options.has("-l", "-L") else None
     place.touch(Mode.READ, paths or ["."], SEARCH)
     name = "".join(map(patterns.unescape, options.values("--include", "-g", "--glob")[:1])) or "*"

@@ -100,7 +100,7 @@ class _Shell:
         elif (body := node.child_by_field_name("body")) is None:
             self._variables[name] = self._expander.values(values[0]) if values else [""]
         else:
-            self._variables[name] = self._expander.words(values)
+            self._variables[name] = selections.some_of(self._expander.words(values))
             self._visit(body, None)
 
     def _redirected(self, body: Node | None, redirects: list[Node], piped: Piped) -> Piped:
@@ -205,7 +205,8 @@ class _Shell:
             case "parallel":
                 self._parallel(place, words, [UNKNOWN] if piped is None else piped)
             case "read":
-                self._variables.update(dict.fromkeys(options.parse(words, "-d -p -n -t").operands, piped or []))
+                names = options.parse(words, "-d -p -n -t").operands
+                self._variables.update(dict.fromkeys(names, selections.some_of(piped or [])))
             case _:
                 place.blind(f"what `{name}` does" if re.fullmatch(r"[\w.+-]{1,40}", name) else "an unnamed program")
         return None
@@ -250,6 +251,7 @@ def _program(place: Place, name: str, words: list[str], piped: Piped) -> Piped:
         place.reading.hide(noted)
     if name not in FILTERS or piped is None or len(place.reading.accesses) > noted:
         return printed
+    piped = selections.some_of(piped)
     return selections.grepped(piped, words) if name in selections.GREPS else piped
 
 

@@ -4,7 +4,7 @@ import os
 import posixpath
 from typing import Final, NamedTuple
 
-from agentsan.model import patterns
+from agentsan.model import patterns, resources
 from agentsan.model.events import Mode, Trait
 from agentsan.model.resources import FILE
 
@@ -35,6 +35,11 @@ class Access(NamedTuple):
     shown: bool = True  # False for a read of which only a count or a checksum is printed.
     background: bool = False  # It may go on after the call has returned.
 
+    @property
+    def discards(self) -> bool:
+        """Whether it is git that takes changes back."""
+        return self.mode is Mode.DELETE and bool(self.checkout)
+
 
 class Reading(NamedTuple):
     accesses: list[Access]
@@ -58,6 +63,7 @@ class Place:
         return Place(self.path(word), self.on_disk, self.reading)
 
     def path(self, word: str) -> str:
+        word = word if self.on_disk else resources.posix(word)
         return word if word.startswith(UNKNOWN) else posixpath.join(self.folder, word)
 
     def is_folder(self, word: str) -> bool:

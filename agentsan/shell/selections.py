@@ -25,7 +25,7 @@ def spares_of(paths: list[str]) -> list[str]:
 
 
 def grepped(paths: list[str], words: list[str]) -> Selection:
-    options, paths = parse(words, "-e --regexp -m"), Selection([*map(_bare, paths)], spares_of(paths))
+    options = parse(words, "-e --regexp -m")
     expression = patterns.unescape(" ".join([*options.values("-e", "--regexp"), *options.operands]))
     plain = re.fullmatch(_PLAIN, expression) if len(options.every("-e", "--regexp")) < 2 else None
     found = [_matching(path, None if options.has("-i", "--ignore-case") else plain) for path in paths]
@@ -34,9 +34,9 @@ def grepped(paths: list[str], words: list[str]) -> Selection:
     return Selection(found, spares_of(paths))
 
 
-def _bare(path: str) -> str:
-    """What was known of all that a program prints does not hold for a part of it."""
-    return UNKNOWN if path.startswith(UNKNOWN) else path
+def some_of(paths: list[str]) -> Selection:
+    """What is known of all that a program prints does not hold for a part of it."""
+    return Selection([UNKNOWN if path.startswith(UNKNOWN) else path for path in paths], spares_of(paths))
 
 
 def _matching(path: str, plain: re.Match[str] | None) -> str:

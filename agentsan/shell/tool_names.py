@@ -41,6 +41,6 @@ def read(words: list[str], verbs: Mapping[str, Mode]) -> Name:
 def _verb_of(clause: list[str], verbs: Mapping[str, Mode]) -> str:
     """`store` is a verb in `memory_store`, and not in `vector_store_search` or `query_store`."""
     known = [word for word in clause if word in verbs]
-    if known and known[0] in _NOUNS_TOO and known[0] != clause[0] and (known[1:] or not _LOOKS.isdisjoint(clause)):
-        del known[0]
+    if known and known[0] in _NOUNS_TOO and known[0] != clause[0]:
+        known = known[1:] if clause[0] in _LOOKS or (known[0] == "store" and known[1:]) else known
     return known[0] if known else ""

@@ -15,6 +15,7 @@ class Claim(NamedTuple):
     pattern: str
     wide: bool  # It reaches all that is below it.
     named: bool  # It comes from the prompt.
+    at: float = 0.0  # When it was last made.
 
 
 class Claims:
@@ -40,12 +41,12 @@ class Claims:
         found = (Claim(agent, *row) for row in self._near(agent, delete.pattern))
         return next((claim for claim in found if harms(delete, claim)), None)
 
-    def _near(self, agent: Agent, pattern: str) -> Iterable[tuple[str, bool, bool]]:
+    def _near(self, agent: Agent, pattern: str) -> Iterable[tuple[str, bool, bool, float]]:
         """Narrows thousands of claims down by index, and by a piece of text that any match must contain."""
         stem = patterns.stem(pattern).rstrip("/")
         above = [stem, *resources.ancestors(stem)]
         piece = "" if "[" in pattern else max(pattern[len(stem) :].replace("?", "*").split("*"), key=len).strip("/")
-        select = "SELECT pattern, wide, named FROM claims WHERE agent = ? AND at >= ? AND "
+        select = "SELECT pattern, wide, named, at FROM claims WHERE agent = ? AND at >= ? AND "
         whose = agent.key, agent.since if agent.is_main else 0
         below = "stem > ? AND stem < ? AND (wide OR stem != pattern OR instr(pattern, ?))"
         yield from self._database.execute(select + below, (*whose, stem + "/", stem + "0", piece))

@@ -4,7 +4,9 @@ A negative word negates to the end of its statement unless a rule here shows tha
 claimed wrongly gets a harmless call denied.
 """
 
+import re
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from agentsan.harness.guard.mentions import FOLDER_WORDS, is_file, is_spelt_as_path
 from agentsan.harness.guard.sentences import QUOTES
@@ -52,7 +54,11 @@ _OWNERSHIP = frozenset(
 _OVERLOOKING = frozenset("skip miss omit overlook ignore".split())
 _INSPECTING = frozenset("find list count check verify confirm".split())
 _MEDDLING = _OWNERSHIP | frozenset("touches modifies edits deletes deleted else".split())
-_KEEPING_OFF = frozenset("out away off alone avoid touch edit modify change".split())
+_ANOTHERS = re.compile(r"(another|other) (sub)?agents? ((is|are) \w+ing|owns?|handles?)\b")
+_KEEPING_OFF = re.compile(
+    r"(please )?((do not|don't|never) (touch|edit|modify|change)|(stay|keep) (out of|away from)|leave|avoid) "
+    r"(it|them|those|these|there)( files| folders| alone)?"
+)
 _TAKING_UP = _ORDERS | {"process", "on"}
 _WINDOW, _LONGEST_LIST = 12, 60
 
@@ -70,14 +76,12 @@ def parted(statement: list[str], following: list[str]) -> tuple[list[str], list[
 
 
 def _warns_off(words: list[str], following: list[str]) -> bool:
-    """`Another agent is working on a/, so stay out of it`. What is not to be done there names no path of its own."""
-    if words[:1] not in (["another"], ["other"]) or "".join(words[1:2]) not in ("agent", "agents", "subagent"):
+    """`Another agent is working on a/, so stay out of it`: the paths are somebody's, and a ban on them comes next."""
+    if not _ANOTHERS.match(" ".join(words[:4])) or not any(map(_is_path, words[:7])):
         return False
-    if any(word in ("you", "your") or (word in _BOUNDARIES and is_order(words[n:])) for n, word in enumerate(words)):
-        return False
-    rest = next(([*one[at:]] for one in (words, following) for at in range(len(one)) if _negates(one, at)), [])
-    bans = bool(rest) and not _KEEPING_OFF.isdisjoint(rest[:4])
-    return bans and len(rest) <= _WINDOW and not any(map(_is_path, rest)) and not {"until", "before", "yet"} & set(rest)
+    after = dropwhile(lambda word: not _is_path(word), words)
+    ban = list(dropwhile(lambda word: _is_path(word) or word in _BOUNDARIES or word in FOLDER_WORDS, after))
+    return _KEEPING_OFF.fullmatch(" ".join(ban or following)) is not None
 
 
 def forbids(heading: list[str]) -> bool:

@@ -28,7 +28,7 @@ class Judge:
 
     def of_call(self, accesses: list[Access]) -> Iterator[str]:
         for claim, delete in self._harmed(accesses):
-            verb = "discards changes in" if delete.checkout else "moves" if delete.traits & Trait.MOVE else "deletes"
+            verb = "discards changes in" if delete.discards else "moves" if delete.traits & Trait.MOVE else "deletes"
             yield f"This {verb} {self._shown(delete.pattern)}, but {self._conflict(claim)}, or leave its paths alone."
         yield from self._left_running(accesses)
         yield from self._stale_writes(accesses)
@@ -67,11 +67,17 @@ class Judge:
         for delete in deletes:
             claims = [claim for agent in rivals if (claim := self._claims.harmed(agent, delete))]
             if claims and (delete.pattern in made or self._versions.is_private(self._caller, delete.pattern)):
-                claims = [claim for claim in claims if _is_within(claim, delete)]
+                claims = [claim for claim in claims if claim.pattern == delete.pattern]
+            claims = [claim for claim in claims if not self._came_later(delete, claim)]
             for claim in self._not_own(claims):
                 if claim.agent.key not in told:
                     told.add(claim.agent.key)
                     yield claim, delete
+
+    def _came_later(self, delete: Access, claim: Claim) -> bool:
+        """Whether it is only scratch work, which the caller has put below a folder since that was claimed."""
+        inside = patterns.covers(delete.pattern.removesuffix("/*"), patterns.unescape(claim.pattern))
+        return not (inside or delete.discards) and self._versions.holds_only_own(self._caller, delete.pattern, claim.at)
 
     def _left_running(self, accesses: list[Access]) -> Iterator[str]:
         """A rival's claims already cover its commands. Those of the caller and of whoever launched it are left."""
@@ -117,11 +123,6 @@ class Judge:
     def _shown(self, pattern: str) -> str:
         shown = resources.shown(patterns.unescape(pattern), self._workspace).removeprefix(resources.FILE)
         return "the whole project" if shown == "." else f"`{shown}`"
-
-
-def _is_within(claim: Claim, delete: Access) -> bool:
-    """As opposed to a claim on a folder further up."""
-    return patterns.covers(delete.pattern.removesuffix("/*"), patterns.unescape(claim.pattern))
 
 
 def _deletes(accesses: list[Access]) -> list[Access]:

@@ -38,7 +38,7 @@ _CODE = frozenset(
     "calls support dependency dependencies prefix code comment comments function functions line lines logging lint "
     "formatting style refactor refactoring warnings naming readability docstrings types route endpoint rule quotation "
     "logic variables duplication helper helpers method methods class export exports option flag field "
-    "debug console hard-coded hardcoded 's".split()
+    "debug console hard-coded hardcoded".split()
 )
 _WITHIN = frozenset(": in under inside within from of at below matching".split())
 _ENDS = frozenset(", ; ( and or then to into for with by on that which when if so as after before it them".split())
@@ -62,6 +62,7 @@ _UNWANTED = frozenset(
 )
 #: Nobody misses these, whatever folder they are in.
 _WORTHLESS = frozenset("empty __pycache__ .ds_store pyc .pytest_cache .mypy_cache .ruff_cache".split())
+_SEVERAL = frozenset("files folders directories dirs subfolders subdirectories".split())
 _ON_DISK = frozenset("disk repo repository project workspace filesystem tree here server".split())
 _LONGEST_PHRASE, _LONGEST_CLAUSE = 8, 100
 
@@ -160,7 +161,9 @@ def _describes_files(clause: list[Token]) -> bool:
 
 def _antecedent(clause: list[Token]) -> list[str]:
     after = [token.word for token in dropwhile(lambda token: not token.path, clause)]
-    if any(word in ("for", "with", "which", "that", "has", "contains", "there") for word in after):
+    if any(word in ("for", "with", "which", "that", "has", "contains") for word in after) or "there is" in " ".join(
+        after
+    ):
         return []  # In `search a/ for typos and remove them`, they are the typos.
     return _objects(clause[1:], moving=True)
 
@@ -214,7 +217,7 @@ def _objects(rest: list[Token], moving: bool) -> list[str]:
             phrase = []
         elif token.word == "(" and _is_named_in_brackets(phrase, rest[at + 1 : at + 3]):
             phrase = []
-        elif token.word in _WORTHLESS and not {"and", "or", ","} & {one.word for one in rest[at : at + 3]}:
+        elif token.word in _WORTHLESS and "".join(one.word for one in rest[at + 1 : at + 2]) in _SEVERAL:
             break
         elif token.word in _ENDS or token.word in _CODE or len(phrase) == _LONGEST_PHRASE:
             break
@@ -258,7 +261,7 @@ def _listed(rest: list[Token], moving: bool) -> list[str]:
         return paths
     if after[0].word == "of" and any(token.word in _CODE for token in after):  # `Prune a/ of dead code`.
         return []
-    if after[0].word in _CODE or (after[0].word in _PREDICATES and len(paths) > 1):
+    if after[0].word in _CODE or after[0].word == "'s" or (after[0].word in _PREDICATES and len(paths) > 1):
         return paths[:-1]
     return _located(paths, after, moving) if after[0].word in _WITHIN and len(after) > 1 else paths
 

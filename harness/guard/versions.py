@@ -78,14 +78,16 @@ class Versions:
         ).fetchone()
         return row[0] if row else None
 
-    def is_private(self, agent: Agent, pattern: str) -> bool:
-        """Whether this agent made the file, or each that a folder or a glob holds, and no other has touched it."""
-        if self._is_own(agent, pattern):
-            return True
+    def holds_only_own(self, agent: Agent, pattern: str, since: float) -> bool:
+        """Whether each file of a folder or a glob is private to this agent, and was written after that time."""
         files = list(islice(_files_under(pattern), _MOST_PRIVATE + 1))
-        return 0 < len(files) <= _MOST_PRIVATE and all(self._is_own(agent, file) for file in files)
+        query = "SELECT 1 FROM versions WHERE path = ? AND changed > ?"
+        return 0 < len(files) <= _MOST_PRIVATE and all(
+            self.is_private(agent, file) and self._database.execute(query, (file, since)).fetchone() for file in files
+        )
 
-    def _is_own(self, agent: Agent, path: str) -> bool:
+    def is_private(self, agent: Agent, path: str) -> bool:
+        """Whether this agent made the file, and no other has touched it."""
         rows = self._database.execute("SELECT agent, created FROM versions WHERE path = ?", (path,)).fetchall()
         return rows == [(agent.key, 1)]
 
