@@ -6,7 +6,7 @@ typo, which would switch its checks off.
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 from itertools import islice
 
 from agentsan.analysis.rules.rate_limit_exceeded import resources_of
@@ -45,16 +45,21 @@ def of_limits(timelines: Sequence[Timeline], registry: Registry) -> Iterator[tup
 def _head(resource: str, like: str) -> str:
     """As many of its parts as the other has."""
     scheme, slashes, path = resource.rpartition("://")
-    return scheme + slashes + "/".join(path.split("/")[: _bare(like).rstrip("/*").count("/") + 1])
-
-
-def _bare(name: str) -> str:
-    return name.rpartition("://")[2].lower()
+    return scheme + slashes + "/".join(path.split("/")[: like.rpartition("://")[2].rstrip("/*").count("/") + 1])
 
 
 def _close_to(name: str, others: Iterable[str]) -> str:
-    """A name with another first letter or number, as `get_plan` and `set_plan` have, is meant to differ."""
-    bare, numbers = _bare(name).rstrip("/*"), re.findall(r"\d+", name)
-    alike = (one for one in others if _bare(one)[:1] == bare[:1] and re.findall(r"\d+", one) == numbers)
-    by_bare = {_bare(one): one for one in islice(alike, _MOST_COMPARED)}
-    return next((by_bare[one] for one in get_close_matches(bare, by_bare, n=1, cutoff=0.87)), "")
+    mine = _words(name)
+    return next((one for one in islice(others, _MOST_COMPARED) if _is_a_slip(mine, _words(one))), "")
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.rpartition("://")[2]).lower())
+
+
+def _is_a_slip(mine: list[str], theirs: list[str]) -> bool:
+    """One word is a little off. Another first letter or number, as `get_plan` and `set_plan` have, is meant."""
+    if len(mine) != len(theirs) or mine == theirs:
+        return "".join(mine) == "".join(theirs)
+    (one, other), *more = [pair for pair in zip(mine, theirs, strict=True) if pair[0] != pair[1]]
+    return not more and one.isalpha() and one[0] == other[0] and SequenceMatcher(None, one, other).ratio() >= 0.75

@@ -132,12 +132,13 @@ class _Turns:
         self.values: Values = {}
         self._scope = scope
         self._inner: tuple[Any, Any] | None = None
-        self._paused = 0  # Since when, if that matters.
+        self._pauses = self._paused = self._since = 0  # How many, for how long in all, and since when.
 
     def __enter__(self) -> None:
-        if self._paused:
-            key = attributes.PAUSED_SECONDS
-            self.values[key] = self.values.get(key, 0) + (log.now() - self._paused) / 1e6
+        if self._pauses:
+            self._paused += log.now() - self._since
+            if self._pauses > 1:  # A context manager yields once, and its block is its work.
+                self.values[attributes.PAUSED_SECONDS] = self._paused / 1e6
         if self._scope is not None:
             self._scope.resume(self._inner)
 
@@ -150,7 +151,7 @@ class _Turns:
             finally:
                 self._inner = self._scope.suspend()
                 if attributes.PREDICTED_SECONDS in self._scope.values:
-                    self._paused = log.now()
+                    self._pauses, self._since = self._pauses + 1, log.now()
 
 
 def _generator(function: Function, opener: Opener, reader: Reader | None) -> Function:

@@ -145,6 +145,8 @@ def test_a_declaration_that_nearly_names_a_tool_is_a_blind_spot(workspace, name,
         ("https://api.search.example", "https://api.search.example/v1/q", None),
         ("https://api.search.example/v2", "https://api.search.example/v1/q", None),
         ("https://api.mail.example", "https://api.search.example/v1/q", None),
+        ("https://api-eu.search.example", "https://api-us.search.example/q", None),
+        ("https://api.search.example/v1/users", "https://api.search.example/v1/orders", None),
         ("http://localhost:8001", "http://localhost:8002/q", None),
     ],
 )

@@ -235,3 +235,14 @@ def test_a_generator_is_not_charged_for_its_consumer(workspace, inside, outside,
         for page in retrieve(): time.sleep({outside})
     """
     assert workspace.judge(source) == rules
+
+
+def test_a_context_manager_is_charged_for_its_block(workspace):
+    source = """
+        import agentsan, contextlib
+        @contextlib.contextmanager
+        @agentsan.branch(predicted_seconds=0.1)
+        def stage(): yield
+        with stage(): time.sleep(0.5)
+    """
+    assert workspace.judge(source) == ["wall-time-blowup"]

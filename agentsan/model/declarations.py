@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final
 
@@ -22,7 +23,6 @@ KEYWORDS: Final = {
 Claim = tuple[Mode, str]
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*(?:\.\w+|\[\w+\])*)\}")
-_PART = re.compile(r"\w+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class Declarations:
 @functools.lru_cache(maxsize=1024)
 def _arguments_in(template: str) -> tuple[str, ...]:
     """Each call of a declared tool asks."""
-    return tuple(_PART.findall(name)[0] for name in _FIELD.findall(template) if name)
+    return tuple(re.split(r"[.[]", name)[0] for name in _FIELD.findall(template) if name)
 
 
 def fill(template: str, arguments: Mapping[str, object] | None) -> list[str]:
@@ -64,16 +64,19 @@ def fill(template: str, arguments: Mapping[str, object] | None) -> list[str]:
 
 def _values(name: str, arguments: Mapping[str, object]) -> list[str]:
     value: object = arguments
-    for part in _PART.findall(name) if "[" in name else name.split("."):
-        value = _part_of(value, part)
+    for part in name.replace("[", ".").split("."):
+        if part.endswith("]"):
+            value = _item_of(value, part[:-1])
+        else:
+            value = value.get(part) if isinstance(value, Mapping) else getattr(value, part, None)
     items = value if isinstance(value, list | tuple | set | frozenset) else [value]
     texts = (os.fsdecode(one) if isinstance(one, os.PathLike | bytes) else str(one) for one in items if one is not None)
     return [patterns.escape(text) for text in texts]
 
 
-def _part_of(value: object, part: str) -> object:
-    if isinstance(value, Mapping):
-        return value.get(part)
-    if part.isdecimal() and isinstance(value, list | tuple):
-        return value[int(part)] if int(part) < len(value) else None
-    return getattr(value, part, None)
+def _item_of(value: object, key: str) -> object:
+    for one in (key, int(key)) if key.isdecimal() else (key,):
+        with suppress(LookupError, TypeError):
+            if (item := value.get(one) if isinstance(value, Mapping) else value[one]) is not None:  # type: ignore[index]
+                return item
+    return None

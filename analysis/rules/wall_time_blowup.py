@@ -21,7 +21,7 @@ from agentsan.model.findings import Evidence, Finding, Severity
 
 EXPLANATION = """\
 A run or a branch takes more than twice its predicted time. Importing libraries is not counted, nor is the time
-that a generator waits for its consumer.
+that a generator of several items waits for its consumer.
 The finding gives the critical path, and splits the excess, in seconds, among:
 
 - **lock wait**: a strand on the path queued for a lock, SQLite's write lock among them;

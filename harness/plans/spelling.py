@@ -12,10 +12,13 @@ _MOST_ALTERNATIVES = 10_000
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _VARIABLE = re.compile(r"^(file:)?\$(?:(\w+)|\{(\w+)\})(?=/|$)")
 _PLACEHOLDER = re.compile(r"\$?\{\{[^{}]*\}\}|\$?\{[^{},]+\}|<\w+>")
-_PLACE_IN_FILE = re.compile(r"^((?:file:)?[^:]+\.\w+)(?::\d+-\d+|#[\w./-]+|::[\w:.]+| +\([^()]*\))$")
+_PLACE_IN_FILE = re.compile(r"^((?:file:)?[^:]+\.\w+)(?::\d+-\d+|#L\d+(?:-L?\d+)?|::[\w:.]+| +\([^()]*\))$")
 #: `a.py:42` is spelt like `crm.users:42`, so here the name has to show that it is a file's.
-_LINE_OR_NAME = re.compile(r"^((?:file:)?([^:]+)):(?:[\d:-]+|[A-Za-z_][\w.]*)$")
-_TEXT_FILE = re.compile(r"[^/]*/.*\.\w+|.+\.(?:py|[jt]sx?|rs|rb|java|cpp|css|html|md|txt|json|ya?ml|toml)|[A-Z]\w+file")
+_LINE_OR_NAME = re.compile(r"^((?:file:)?([^:#]+))(?::(?:[\d:-]+|[A-Za-z_][\w.]*)|#[\w./-]+)$")
+_TEXT_FILE = re.compile(
+    r".+\.(?:py|[jt]sx?|go|rs|rb|java|kt|c|h|cpp|cs|php|sh|css|html|vue|md|rst|txt|json|ya?ml|toml|ini|cfg)"
+    r"|(?:.*/)?(?:Make|Docker)file"
+)
 _PACKAGES = re.compile(r"/\.\.\.$")  # As Go spells all that is below a folder.
 _LISTED = re.compile(r"[^\s,{}]+[./][^\s,{}]*(?:, +[^\s,{}]+[./][^\s,{}]*)+")
 _ROUTE = re.compile(r"\[[\w.]+\]")
