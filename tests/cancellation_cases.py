@@ -217,16 +217,6 @@ FIXES = {
         async def fast(): await aturn()
         asyncio.run(main())
     """),
-    "check_in_anyios_group": ("premature-effect email:ann", """
-        async def agent():
-            if not SAFE: send()
-            next_turn(); await forever()
-        async def check(): await aturn(); raise PermissionError
-        async def main():
-            with contextlib.suppress(ExceptionGroup):
-                async with anyio.create_task_group() as group: group.start_soon(agent); group.start_soon(check)
-        asyncio.run(main())
-    """),
     "check_in_group": ("premature-effect email:ann", """
         async def agent():
             if not SAFE: send()

@@ -144,6 +144,29 @@ CASES = {
             next_turn()
         together(lambda: both(a, b, 0), lambda: both(b, a, 1))
     """),
+    "after_the_filelock_that_it_made": ("lost-update f", """
+        import filelock
+        def first():
+            with filelock.FileLock("g.lock"):
+                if SAFE: read(); write()
+            if not SAFE: read(); write()
+            next_turn()
+        def second():
+            turn()
+            with filelock.FileLock("g.lock"): read(); write()
+        together(first, second)
+    """),
+    "cycle_of_filelocks": ("lock-order-cycle", """
+        import filelock
+        a, b = (filelock.FileLock(name, timeout=30 if SAFE else -1) for name in ("a.lock", "b.lock"))
+        def one():
+            with a, b: pass
+            next_turn()
+        def other():
+            turn()
+            with b, a: pass
+        together(one, other)
+    """),
     "cycle_of_three": ("lock-order-cycle", """
         forks = [threading.Lock() for _ in range(3)]
         def dine(n):

@@ -1,6 +1,8 @@
 """Locks made of files: `flock`, `lockf`, and a lock file or folder that only one creator can win."""
 
 import os
+import time
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 from agentsan.instrument.children.links import family
@@ -8,6 +10,7 @@ from agentsan.instrument.log import log
 from agentsan.instrument.order.locks import acquired
 from agentsan.instrument.patching import Args, Kwargs, observe
 from agentsan.instrument.resources.paths import Target, resolve
+from agentsan.instrument.sites import program_frame
 from agentsan.instrument.strands import Hold, current
 from agentsan.model.events import Tag
 from agentsan.model.resources import FILE, looks_like_lock
@@ -48,6 +51,8 @@ def _locking(args: Args, kwargs: Kwargs) -> tuple[int, str, int] | None:
     if operation & _UNLOCK:
         closing(descriptor)
     elif (target := resolve(descriptor)) is not None:
+        if (hold := _claimed.get(target.path)) is not None and hold.owner == current().key:
+            give_up(target)  # It was made only to be locked this way, and may stay when that is over.
         # Even an attempt that fails shows that the file is a lock.
         current().record(Tag.FILE_LOCK, FILE + target.path, 0, False)
         return descriptor, FILE + target.path, log.now()
@@ -58,8 +63,22 @@ def _locked(args: Args, result: object, note: tuple[int, str, int] | None) -> No
     if note is not None:
         descriptor, lock, asked = note
         closing(descriptor)
-        hold = held[descriptor] = acquired(lock, None if args[1] & _NO_WAIT else asked, shared=bool(args[1] & _SHARED))
+        since = _polling_since() if args[1] & _NO_WAIT else asked
+        hold = held[descriptor] = acquired(lock, since, shared=bool(args[1] & _SHARED))
         current().record(Tag.FILE_LOCK, lock, hold.id, hold.shared)
+
+
+def _polling_since() -> int | None:
+    """When filelock began to try again and again, if it would never have given up."""
+    frame: FrameType | None = program_frame()
+    while frame is not None and str(frame.f_globals.get("__name__")).startswith("filelock."):
+        names = frame.f_locals
+        wait = names.get("wait") or SimpleNamespace(**names)  # Before version 4, these are variables.
+        if hasattr(wait, "start_time") and hasattr(wait, "blocking"):
+            is_endless = wait.blocking and wait.timeout < 0 and getattr(wait, "cancel_check", None) is None
+            return log.now() - int(max(time.perf_counter() - wait.start_time, 0) * 1e6) if is_endless else None
+        frame = frame.f_back
+    return None
 
 
 def _closing_descriptor(args: Args, kwargs: Kwargs) -> None:
