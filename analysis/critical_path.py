@@ -69,6 +69,7 @@ class Paths:
         untimed = {self._strand_of.get(join.after, 0) for join in timeline.events.of(Join) if not join.sent}
         #: A pool joins its own threads with no time. Their jobs are strands apart, so they are never what took long.
         self._idle = {one for one in untimed & self._starts.keys() if self._starts[one].kind is Kind.THREAD}
+        self._idle.add(0)  # The reply of a server that is not recorded leads to nobody.
         self._siblings: dict[object, list[_Life]] = defaultdict(list)
         for start in self._starts.values():
             if start.kind is Kind.RELAY and start.id in self._joins:

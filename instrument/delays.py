@@ -39,9 +39,8 @@ def observe_queueing(owner: object, method: str) -> None:
 
 
 def _site_of_wait(strand: Strand) -> Site:
-    if strand.site[0]:
-        return strand.site
-    return here() if strand is running.strand else NOWHERE  # A job that waited for a worker has no stack yet.
+    own = here() if strand is running.strand else NOWHERE  # A job that waited for a worker has no stack yet.
+    return own if own[0] or not strand.site[0] else strand.site
 
 
 def blocked(strand: Strand, began: int, excused_before: int) -> None:

@@ -2,6 +2,7 @@
 
 import textwrap
 
+import model_server
 import pytest
 from api_programs import judge, only
 
@@ -26,6 +27,13 @@ SLOW = {
         async def main():
             asyncio.get_running_loop().set_default_executor(futures.ThreadPoolExecutor(2))
             await asyncio.gather(*(asyncio.to_thread(time.sleep, 0.25) for _ in range(8)))
+        asyncio.run(main())
+    """,
+    "full pool (anyio's limiter)": """
+        import anyio
+        async def main():
+            limiter = anyio.CapacityLimiter(2)
+            await asyncio.gather(*(anyio.to_thread.run_sync(time.sleep, 0.25, limiter=limiter) for _ in range(8)))
         asyncio.run(main())
     """,
     "blocked loop": """
@@ -246,3 +254,23 @@ def test_a_context_manager_is_charged_for_its_block(workspace):
         with stage(): time.sleep(0.5)
     """
     assert workspace.judge(source) == ["wall-time-blowup"]
+
+
+def test_the_path_goes_on_past_the_reply_of_a_server_that_is_not_recorded(workspace):
+    with model_server.serving() as url:
+        source = f"""
+            import agentsan, httpx, subprocess
+            subprocess.run([sys.executable, "-c", ""])  # From here on, a connection may lead to a recorded process.
+            async def ask(client, limit):
+                async with limit:
+                    await client.post("{url}/slow/v1/chat/completions", json={{"model": "m", "messages": []}})
+            async def main():
+                async with httpx.AsyncClient() as client:
+                    with agentsan.branch("all", predicted_seconds=0.2):
+                        limit = asyncio.Semaphore(2)
+                        await asyncio.gather(*(ask(client, limit) for _ in range(16)))
+            asyncio.run(main())
+        """
+        (finding,) = [one for one in workspace.run(source).findings if one["rule"] == "wall-time-blowup"]
+    line = (workspace.path / "app.py").read_text().splitlines()[finding["evidence"][0]["line"] - 1]
+    assert (finding["details"]["cause"], line.strip()) == ("full pool", "async with limit:")
