@@ -35,6 +35,38 @@ def test_overspending_has_a_factor_and_a_cause(workspace, body, rule, cause, fac
     assert (finding["rule"], finding["details"].get("cause"), finding["details"]["factor"]) == (rule, cause, factor)
 
 
+@pytest.mark.parametrize(("item", "cause"), [("None", "discarded work"), ("await jobs.get()", "fan-out")])
+def test_what_a_cancelled_task_spent_is_discarded_unless_it_served_a_queue(workspace, item, cause):
+    source = f"""
+        import agentsan
+        async def work(jobs): {item}; agentsan.spend(tokens=40); next_turn(); await asyncio.Event().wait()
+        async def main():
+            jobs = asyncio.Queue()
+            tasks = [jobs.put_nowait(number) or asyncio.create_task(work(jobs)) for number in range(3)]
+            await aturn(3)
+            for task in tasks: task.cancel()
+            await asyncio.wait(tasks)
+        asyncio.run(main())
+    """
+    (finding,) = workspace.run(source, flags=["--budget", "tokens=100"]).findings
+    assert finding["details"]["cause"] == cause
+
+
+def test_two_graphs_that_nobody_named_are_no_recursion(workspace):
+    source = """
+        import agentsan
+        from langgraph.graph import START, StateGraph
+        def graph(**nodes):
+            builder = StateGraph(dict)
+            for name, node in nodes.items(): builder.add_node(name, node).add_edge(START, name)
+            return builder.compile()
+        inner = graph(think=lambda state: agentsan.spend(tokens=40))
+        graph(**dict.fromkeys("abc", lambda state: inner.invoke({}) and None or None)).invoke({})
+    """
+    (finding,) = workspace.run(source, flags=["--budget", "tokens=100"]).findings
+    assert finding["details"]["cause"] == "fan-out"
+
+
 def test_spending_exactly_the_budget_is_clean(workspace):
     source = WORK.format("await asyncio.gather(work(), work())")
     assert judge(workspace, source, flags=["--budget", "tokens=80", "--budget", "branches=2"]) == []

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agentsan.analysis.charges import Charge
+from agentsan.analysis.events import Note
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.overruns import Overrun, amount
 from agentsan.analysis.rules.rule import Rule
@@ -12,6 +13,7 @@ from agentsan.analysis.timeline import Timeline
 from agentsan.model import attributes
 from agentsan.model.events import Kind, ScopeKind
 from agentsan.model.findings import Finding, Severity
+from agentsan.model.moments import Moment
 
 EXPLANATION = """\
 Parallel branches each fit the budget, but together they exceed it. The finding gives the factor and the cause:
@@ -33,6 +35,7 @@ Divide the parent's budget among the branches, and bound their number.
 
 RULE = Rule("budget-amplification", "Parallel branches each fit the budget but together exceed it.", EXPLANATION)
 
+_NAMELESS = {(ScopeKind.AGENT, "LangGraph"), (ScopeKind.AGENT, "agent")}
 _FIXES = {
     "fan-out": "start fewer branches, or divide the budget among them and enforce it.",
     "recursion": "limit how deep branches may start more branches, and hand each only what its parent has left.",
@@ -68,30 +71,43 @@ def _figures(dimension: str, limit: float, spent: float, cause: str) -> dict[str
 
 def _cause(overrun: Overrun) -> str:
     wasted: dict[str, float] = defaultdict(float)
+    stopped = {timeline: _stopped(timeline) for timeline in {charge.timeline for charge in overrun.charges}}
     for charge in overrun.charges:
-        if (cause := _waste(charge, overrun.scope)) is not None:
+        if (cause := _waste(charge, overrun.scope, stopped[charge.timeline])) is not None:
             wasted[cause] += charge.amounts[overrun.dimension]
     worst = max(wasted, key=wasted.__getitem__, default=None)
     return worst if worst is not None and 2 * wasted[worst] >= overrun.spent - overrun.limit else "fan-out"
 
 
-def _waste(charge: Charge, owner: Scope) -> str | None:
+def _stopped(timeline: Timeline) -> set[int]:
+    """The tasks that a cancellation has ended. That is how a queue's worker ends when all its work is done."""
+    notes = timeline.events.of(Note)
+    stopped = {note.strand for note in notes if note.what == Moment.STOPPED and note.values.get("obeyed")}
+    return stopped - {note.strand for note in notes if note.what == Moment.CONSUMER}
+
+
+def _waste(charge: Charge, owner: Scope, stopped: set[int]) -> str | None:
     own = charge.timeline.scopes[charge.event.id]
     line = [scope for scope in (own if own.id else charge.scope).upwards() if scope.id > owner.id]
     errors = {scope.values.get(attributes.ERROR_TYPE) for scope in line} - {None}
     if errors:
         return "discarded work" if errors & {"CancelledError", "Cancelled"} else "retries"
+    lineage = charge.timeline.lineage
+    family = [one for one in lineage.family(charge.event.strand) if one > owner.id]
+    if not stopped.isdisjoint(family):
+        return "discarded work"
     kinds = [
         (scope.kind, scope.enter.site if scope.kind is ScopeKind.BRANCH and scope.enter.site.file else scope.name)
         for scope in line
         if scope.kind in (ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.TOOL)
         and attributes.SAME_CALL not in scope.values
     ]
-    lineage = charge.timeline.lineage
-    starts = (lineage.starts.get(one) for one in lineage.family(charge.event.strand) if one > owner.id)
+    starts = map(lineage.starts.get, family)
     started = [(one.site, one.name) for one in starts if one is not None and one.name and one.kind is not Kind.CALLBACK]
-    # One helper may well start two levels of a plain fan-out.
-    return "recursion" if len(set(kinds)) < len(kinds) or max(Counter(started).values(), default=0) > 2 else None
+    # One helper may well start two levels of a plain fan-out, and two agents that nobody named may well differ.
+    nameless = [kind for kind in kinds if kind in _NAMELESS]
+    repeats = max(Counter([*started, *nameless]).values(), default=0) > 2
+    return "recursion" if repeats or len(set(kinds) - _NAMELESS) < len(kinds) - len(nameless) else None
 
 
 def over_granted(timeline: Timeline) -> Iterator[tuple[Scope, str, Finding]]:
