@@ -210,9 +210,9 @@ def name_of(work: Any) -> str:
     if kind is FunctionType:
         module = work.__globals__
     elif kind is CoroutineType and (frame := work.cr_frame) is not None:
+        if (handle := anyio_handle(work)) is not None:
+            return name_of(getattr(handle, "_coro", None))
         module = frame.f_globals
-        if work.__name__ == "_run_coro" and module.get("__name__") == "anyio._core._tasks":  # It wraps each task.
-            return name_of(getattr(frame.f_locals.get("self"), "_coro", None))
     elif isinstance(work, MethodType):
         return name_of(work.__func__)
     elif isinstance(work, functools.partial):
@@ -226,3 +226,10 @@ def name_of(work: Any) -> str:
         return ""
     name: str = getattr(work, "__name__", "")
     return "" if name.startswith("<") else name
+
+
+def anyio_handle(coroutine: Any) -> Any:
+    """The `TaskHandle` whose coroutine this is, if any. anyio wraps each task of a group in one."""
+    frame = coroutine.cr_frame if type(coroutine) is CoroutineType and coroutine.__name__ == "_run_coro" else None
+    is_anyios = frame is not None and frame.f_globals.get("__name__") == "anyio._core._tasks"
+    return frame.f_locals.get("self") if frame is not None and is_anyios else None

@@ -84,7 +84,7 @@ def is_users_line(site: Site) -> bool:
     return bool(site.file) and (not site.library_file or by_anyio)
 
 
-_ANYIO = ("anyio.", "CancelScope.", "TaskGroup.", "_GeneratorContextManager.")
+_ANYIO = ("anyio.", "CancelScope.", "TaskGroup.", "TaskHandle.", "_GeneratorContextManager.")
 
 
 def cancelling(record: Record, cancel: Cancel) -> Evidence:

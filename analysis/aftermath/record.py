@@ -136,4 +136,5 @@ def is_users(start: Start) -> bool:
     """Whether the user's code started the strand, or it runs the user's function."""
     site = start.site
     for_a_pool = start.kind is Kind.THREAD and site.via and not site.via.endswith(".start")
-    return bool(start.name or (site.file and not site.library_file and not for_a_pool))
+    is_direct = not site.library_file or site.via == "anyio.open_process"
+    return bool(start.name or (site.file and is_direct and not for_a_pool))

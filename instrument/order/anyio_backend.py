@@ -5,12 +5,14 @@ import sys
 from types import FrameType
 from typing import Any
 
-from agentsan.instrument import moments
+from agentsan.instrument import delays, moments
+from agentsan.instrument.log import log
 from agentsan.instrument.order import cancels, locks, messages, task_groups, tasks
 from agentsan.instrument.order.jobs import as_nobody, as_strand
 from agentsan.instrument.order.messages import channels
 from agentsan.instrument.order.pools import JobQueue
 from agentsan.instrument.patching import After, Args, Attached, Kwargs, argument, observe
+from agentsan.instrument.sites import anyio_handle, here
 from agentsan.instrument.strands import Mark, Strand, current
 from agentsan.model.events import Kind
 from agentsan.model.moments import By
@@ -59,14 +61,33 @@ def _delivering(frame: FrameType, task: Any, strand: Strand) -> None:
     timed_out = "deadline exceeded" in str(getattr(origin, "_cancel_reason", ""))
     is_host = task is getattr(origin, "_host_task", None)
     by = By.TIMEOUT if timed_out else By.GROUP
-    cancels.cancel_task(task, strand, by, block if is_host else None, block and block.site)
+    is_explicit = not timed_out and _is_in_cancel(frame) and moments.called_by_user(("anyio.",))
+    site = here() if is_explicit else block and block.site
+    if is_host and (handle := anyio_handle(task.get_coro())) is not None and handle._cancel_scope is origin:
+        cancels.cancel_task(task, strand, By.REQUEST, None, site, obeyed=lambda: handle._exception is not None)
+    else:
+        cancels.cancel_task(task, strand, by, block if is_host else None, site)
+
+
+def _is_in_cancel(frame: FrameType) -> bool:
+    """As opposed to leaving a scope, which delivers its parent's cancellation again."""
+    while frame.f_code.co_name == "_deliver_cancellation" and frame.f_back is not None:
+        frame = frame.f_back
+    return frame.f_code.co_name == "cancel" and frame.f_back is not None and frame.f_back.f_code.co_name != "__aexit__"
 
 
 def _lock_of(condition: Any) -> locks.LockState | None:
     return locks.locks.get(getattr(condition._lock, "_lock", condition._lock))  # Made outside a loop, it is an adapter.
 
 
-def _borrowed(args: Args, result: object, note: object) -> None:
+def _borrowing(args: Args, kwargs: Kwargs) -> int | None:
+    """The time, if it will have to wait."""
+    return log.now() if args[0].available_tokens < 1 else None
+
+
+def _borrowed(args: Args, result: object, asked: int | None) -> None:
+    if asked is not None:
+        delays.queued(current(), asked)
     limit = _limits.of(args[0])
     if args[0].total_tokens == 1 and (limit.lock is None or not limit.lock.depth):
         limit.lock = limit.lock or locks.LockState()
@@ -127,7 +148,7 @@ def observe_backend(backend: Any) -> None:
     observe(backend.WorkerThread, "__init__", after=_worker_made)
     if hasattr(backend, "Lock"):
         _observe_locks(backend)
-    observe(backend.CapacityLimiter, "acquire_on_behalf_of", after=_borrowed)
+    observe(backend.CapacityLimiter, "acquire_on_behalf_of", _borrowing, _borrowed)
     backend.CapacityLimiter.release_on_behalf_of = as_nobody(backend.CapacityLimiter.release_on_behalf_of)
     observe(backend.CapacityLimiter, "release_on_behalf_of", _returned)
     locks.observe_condition(sys.modules[_COMMON].Condition, _lock_of)

@@ -2,6 +2,7 @@
 
 import _thread
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 from weakref import ref
@@ -85,21 +86,31 @@ def give_up(target: Strand, by: By = By.TIMEOUT) -> None:
         note(Moment.GAVE_UP, target.key, here(), by=by)
 
 
-def cancel_task(task: Any, strand: Strand, by: By, block: Block | None = None, site: Site | None = None) -> None:
-    """Further requests while one is pending add nothing: anyio makes one for each `await`."""
+def cancel_task(
+    task: Any,
+    strand: Strand,
+    by: By,
+    block: Block | None = None,
+    site: Site | None = None,
+    obeyed: Callable[[], bool] | None = None,
+) -> None:
+    """Further requests while one is pending add nothing: anyio makes one for each `await`.
+
+    `obeyed` is for a task whose wrapper catches the cancellation, so that it always seems to end as usual.
+    """
     if _shutdown.depth or (strand.watcher is not None and strand.watcher.asked_again()):
         return
     if block is not None:
         note(Moment.BLOCK, block.since)
     cancel(strand, by, site or (block and block.site))
-    strand.watcher = _Unwinding(task, strand)
+    strand.watcher = _Unwinding(task, strand, obeyed)
 
 
 class _Unwinding:
     """Follows a task from its cancellation until it ends, or leaves the block that was cancelled."""
 
-    def __init__(self, task: Any, strand: Strand) -> None:
-        self._task, self._strand = ref(task), strand
+    def __init__(self, task: Any, strand: Strand, obeyed: Callable[[], bool] | None) -> None:
+        self._task, self._strand, self._obeyed = ref(task), strand, obeyed
         self._pending_before: int = task.cancelling()
         self._steps = 0
         self._swallowed = self._carried_on = self._insisted = False
@@ -127,7 +138,8 @@ class _Unwinding:
     def ended(self, task: Any) -> None:
         if not self._resumed():
             self._strand.watcher = None
-            note(Moment.STOPPED, strand=self._strand, obeyed=task._state == "CANCELLED" and not self._insisted)
+            obeyed = self._obeyed() if self._obeyed else task._state == "CANCELLED"
+            note(Moment.STOPPED, strand=self._strand, obeyed=obeyed and not self._insisted)
 
     def _act(self) -> None:
         if self._resumed() or self._carried_on or not self._steps or _is_unwinding():
@@ -144,7 +156,7 @@ class _Unwinding:
 
     def _resumed(self) -> bool:
         task = self._task()
-        if task is not None and task.cancelling() > self._pending_before:
+        if task is not None and (self._obeyed or task.cancelling() > self._pending_before):
             return False
         self._strand.watcher = None
         if log.on:
