@@ -7,9 +7,13 @@ from agentsan.analysis.events import Acquire
 
 Edge = tuple[str, str]
 
+_LETTING_GO = (".release", ".__exit__", ".__aexit__")
+
 
 def edges_of(acquire: Acquire) -> Iterator[Edge]:
-    return ((held, acquire.lock) for held, _, _ in acquire.grips if held != acquire.lock)
+    """A library's lock may take a mutex of its own as it lets go. A count keeps that from deadlocking."""
+    lets_go = acquire.site.library_file and acquire.site.via.endswith(_LETTING_GO)
+    return ((held, acquire.lock) for held, _, _ in acquire.grips if held != acquire.lock and not lets_go)
 
 
 def on_cycles(acquires: Sequence[Acquire]) -> list[Acquire]:

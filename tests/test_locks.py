@@ -156,6 +156,15 @@ CASES = {
             with filelock.FileLock("g.lock"): read(); write()
         together(first, second)
     """),
+    "one_filelock_for_all_threads": ("lost-update f", """
+        import filelock
+        shared = filelock.FileLock("g.lock", thread_local=False)
+        def update(lock, n):
+            turn(n)
+            with lock, lock: read(); write()
+            next_turn()
+        together(lambda: update(shared, 0), lambda: update(shared if SAFE else threading.RLock(), 1))
+    """),
     "cycle_of_filelocks": ("lock-order-cycle", """
         import filelock
         a, b = (filelock.FileLock(name, timeout=30 if SAFE else -1) for name in ("a.lock", "b.lock"))

@@ -2,6 +2,7 @@
 
 import os
 import time
+from _thread import get_ident
 from types import FrameType, SimpleNamespace
 from typing import Any
 
@@ -13,13 +14,16 @@ from agentsan.instrument.resources.paths import Target, resolve
 from agentsan.instrument.sites import program_frame
 from agentsan.instrument.strands import Hold, current
 from agentsan.model.events import Tag
-from agentsan.model.resources import FILE, looks_like_lock
+from agentsan.model.resources import FILE, is_file, looks_like_lock
 
 _SHARED, _NO_WAIT, _UNLOCK = 1, 4, 8
+_THREADS = "races between threads that take one `lockf`, which keeps only processes apart"
 
 #: The lock that each file descriptor holds.
 held: dict[int, Hold] = {}
 _claimed: dict[str, Hold] = {}
+#: By process and lock, the first thread to call `lockf` with no other lock held.
+_first_threads: dict[tuple[int, str], int] = {}
 
 
 def claim(target: Target) -> bool:
@@ -51,8 +55,8 @@ def _locking(args: Args, kwargs: Kwargs) -> tuple[int, str, int] | None:
     if operation & _UNLOCK:
         closing(descriptor)
     elif (target := resolve(descriptor)) is not None:
-        if (hold := _claimed.get(target.path)) is not None and hold.owner == current().key:
-            give_up(target)  # It was made only to be locked this way, and may stay when that is over.
+        if (hold := _claimed.get(target.path)) and hold.owner == current().key and _is_filelocks(program_frame()):
+            give_up(target)  # It was made only to be locked this way, and stays when that is over.
         # Even an attempt that fails shows that the file is a lock.
         current().record(Tag.FILE_LOCK, FILE + target.path, 0, False)
         return descriptor, FILE + target.path, log.now()
@@ -68,10 +72,20 @@ def _locked(args: Args, result: object, note: tuple[int, str, int] | None) -> No
         current().record(Tag.FILE_LOCK, lock, hold.id, hold.shared)
 
 
+def _record_locked(args: Args, result: object, note: tuple[int, str, int] | None) -> None:
+    """A record lock is the whole process's: it keeps processes apart, and none of one process's strands."""
+    if note is not None and family.crowded:
+        if not current().holds and _first_threads.setdefault((os.getpid(), note[1]), get_ident()) != get_ident():
+            log.blind_spot(_THREADS)
+        _locked(args, result, note)
+
+
 def _polling_since() -> int | None:
     """When filelock began to try again and again, if it would never have given up."""
+    if not all(is_file(hold.lock) for hold in current().holds if hold.open):  # One may be its own, around each try.
+        return None
     frame: FrameType | None = program_frame()
-    while frame is not None and str(frame.f_globals.get("__name__")).startswith("filelock."):
+    while frame is not None and _is_filelocks(frame):
         names = frame.f_locals
         wait = names.get("wait") or SimpleNamespace(**names)  # Before version 4, these are variables.
         if hasattr(wait, "start_time") and hasattr(wait, "blocking"):
@@ -81,6 +95,10 @@ def _polling_since() -> int | None:
     return None
 
 
+def _is_filelocks(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("filelock.")
+
+
 def _closing_descriptor(args: Args, kwargs: Kwargs) -> None:
     if held and args and isinstance(args[0], int):
         closing(args[0])
@@ -88,8 +106,5 @@ def _closing_descriptor(args: Args, kwargs: Kwargs) -> None:
 
 def observe_fcntl(fcntl: Any) -> None:
     observe(fcntl, "flock", _locking, _locked)
-    # A record lock is the whole process's: it keeps processes apart, and none of one process's strands.
-    observe(
-        fcntl, "lockf", _locking, lambda args, result, note: _locked(args, result, note if family.crowded else None)
-    )
+    observe(fcntl, "lockf", _locking, _record_locked)
     observe(os, "close", _closing_descriptor)
