@@ -60,13 +60,15 @@ FIXES = {
         def charge(order): post("payments", **({"Idempotency-Key": "k"} if SAFE else {}))
         with serving(200, 200) as post: charge(1); charge(1)
     """),
-    "argument_that_is_not_sent": ("duplicate-effect pay:1 retry", SERVER + """
-        @agentsan.tool(effect="pay:{order}")
-        def charge(order, attempt):
-            if not post("payments", **({"Idempotency-Key": "k"} if SAFE else {})): raise TimeoutError
-        with serving(500, 200) as post:
-            for attempt in range(2):
-                with contextlib.suppress(TimeoutError): charge(1, attempt)
+    "fallback_to_another_endpoint": ("duplicate-effect email:ann retry", SERVER + """
+        @agentsan.tool(effect="email:{to}")
+        def send_primary(to):
+            if not post("primary"): raise TimeoutError
+        @agentsan.tool(effect="email:{to}")
+        def send_backup(to): post("backup")
+        with serving(503 if SAFE else 504, 200) as post:
+            try: send_primary("ann")
+            except TimeoutError: send_backup("ann")
     """),
     "two_tools_and_one_request": ("duplicate-effect pay:1 repeat", SERVER + """
         @agentsan.tool(effect="pay:{order}")
@@ -307,6 +309,22 @@ def test_heartbeats_are_a_note_however_few_and_in_every_run(workspace):
     assert (result.status, {one["severity"] for one in result.findings}) == (0, {"note"})
 
 
+@pytest.mark.parametrize(("status", "listed"), [(500, 1), (200, 0)])
+def test_a_failed_request_that_another_call_sends_again_is_a_blind_spot(workspace, status, listed):
+    source = f"""
+        import agentsan, contextlib
+        {SERVER}
+        @agentsan.tool(effect="pay:{{order}}")
+        def charge(order, attempt): post("payments")
+        with serving({status}, 200) as post: charge(1, 0); charge(1, 1)
+    """
+    run = workspace.run(source).run
+    assert (run["findings"], ["a call of charge repeats" in spot for spot in run["blind_spots"]]) == (
+        [],
+        [True] * listed,
+    )
+
+
 def test_two_tools_on_one_resource_make_two_effects(workspace):
     source = """
         import agentsan
@@ -316,11 +334,11 @@ def test_two_tools_on_one_resource_make_two_effects(workspace):
         def refund(order): pass
         charge(1); refund(1)
         if not SAFE: together(lambda: charge(2), lambda: refund(2))
-        for tool in (charge, refund):
-            with agentsan.run("step", workflow_id=sys.argv[1]): tool(3)
+        for tool in (charge, refund) if "runs" in sys.argv else ():
+            with agentsan.run("step", workflow_id="w"): tool(3)
     """
-    for way, spots in (("safe", 0), ("racy", 1)):
-        result = workspace.run(source, way)
+    for ways, spots in ((["safe"], 0), ([], 1), (["safe", "runs"], 1)):
+        result = workspace.run(source, *ways)
         listed = [spot for run in result.report["runs"] for spot in run["blind_spots"]]
         assert (result.findings, len(set(listed))) == ([], spots)
         assert all(spot.startswith("whether charge and refund do the same thing twice") for spot in listed)

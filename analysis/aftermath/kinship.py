@@ -21,5 +21,10 @@ def are_akin(one: str, other: str) -> bool:
     return mine[:1] == theirs[:1] or _verb_in(mine) == _verb_in(theirs) != ""
 
 
+def doubt(*tools: str) -> str:
+    one, other = sorted(tools)
+    return f"whether {one} and {other} do the same thing twice: they declare one effect, with the same arguments"
+
+
 def _verb_in(words: list[str]) -> str:
     return next((_VERBS[word] for word in words if word in _VERBS), "")

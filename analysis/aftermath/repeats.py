@@ -2,15 +2,14 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import chain
 
-from agentsan.analysis.aftermath import citing
+from agentsan.analysis.aftermath import citing, kinship
 from agentsan.analysis.aftermath.effects import Effect
 from agentsan.analysis.aftermath.facts import Facts
-from agentsan.analysis.aftermath.kinship import are_akin
 from agentsan.analysis.events import Access
 from agentsan.analysis.scopes import Scope
 from agentsan.model import attributes
@@ -18,7 +17,7 @@ from agentsan.model.events import ScopeKind
 
 _LOOKED_AT = 50
 _IN_DOUBT = "whether a request at {} repeats the one that failed before it: they differ, and have no key"
-_OTHER_TOOLS = "whether {} and {} do the same thing twice: they declare one effect, and are given the same arguments"
+_RESENT = "whether a call of {} repeats one that failed: its arguments differ, but it sends the same, with no key"
 
 
 _Test = Callable[[Facts, Effect, Effect], bool]
@@ -41,18 +40,18 @@ class Repeat:
 
 
 def find(facts: Facts) -> Iterator[Repeat]:
-    by_arguments = _grouped(facts, lambda effect: (effect.tenant, effect.arguments))
-    by_requests = _grouped(facts, lambda effect: _requests_of(facts, effect))
-    for groups, are_one in ((by_arguments, _do_the_same), (by_requests, _is_resent)):
-        for effects in groups:
-            if any(effect.parts for effect in effects):  # Then a call that sent nothing had seen that it need not.
-                effects = [effect for effect in effects if effect.parts]
-            pairs = [pair for pair in _pairs(facts, effects, are_one) if not _is_set_back(facts, *pair)]
-            calls = Counter(effect.tool for effect in effects)
-            counts = (sum(calls[tool] for tool in {one.tool for one in pair}) for pair in pairs)
-            found = [Repeat(*pair, _cause(facts, *pair), count) for pair, count in zip(pairs, counts, strict=True)]
-            if meant := [repeat for repeat in found if not _is_meant(repeat)]:
-                yield min(meant, key=lambda repeat: list(Cause).index(repeat.cause))
+    for effects in _grouped(facts, lambda effect: (effect.tenant, effect.arguments)):
+        if any(effect.parts for effect in effects):  # Then a call that sent nothing had seen that it need not.
+            effects = [effect for effect in effects if effect.parts]
+        pairs = (pair for pair in _pairs(facts, effects, _do_the_same) if not _is_set_back(facts, *pair))
+        calls = Counter(effect.tool for effect in effects)
+        found = [Repeat(*pair, _cause(facts, *pair), sum(map(calls.__getitem__, _tools(pair)))) for pair in pairs]
+        if meant := [repeat for repeat in found if not _is_meant(repeat)]:
+            yield min(meant, key=lambda repeat: list(Cause).index(repeat.cause))
+
+
+def _tools(effects: Iterable[Effect]) -> set[str]:
+    return {effect.tool for effect in effects}
 
 
 def _grouped(facts: Facts, likeness: Callable[[Effect], object]) -> list[list[Effect]]:
@@ -73,31 +72,39 @@ def _requests_of(facts: Facts, effect: Effect) -> frozenset[object]:
 
 def _do_the_same(facts: Facts, first: Effect, second: Effect) -> bool:
     """To charge an order and to refund it are two effects. A tool that simply follows another is the next step."""
-    if first.tool == second.tool:
+    if first.tool == second.tool or first.occasion.name == second.occasion.name:
         return True
-    if (sent := _requests_of(facts, first)) and (again := _requests_of(facts, second)):
-        return sent == again
-    return are_akin(first.tool, second.tool) and _cause(facts, first, second) is not Cause.REPEAT
+    sent, again = _requests_of(facts, first), _requests_of(facts, second)
+    if sent and sent == again:
+        return True
+    return kinship.are_akin(first.tool, second.tool) and _may_stand_in(facts, first, second)
 
 
-def _is_resent(facts: Facts, first: Effect, second: Effect) -> bool:
-    """After a request has failed, an argument that is not sent, such as the number of the attempt, is no difference."""
-    has_failed = any(part.failed and not part.was_refused for part in first.parts)
-    return first.arguments != second.arguments and has_failed and _cause(facts, first, second) is Cause.RETRY
+def _may_stand_in(facts: Facts, first: Effect, second: Effect) -> bool:
+    """Calls that are seen to send different requests are one only if the first has failed."""
+    cause = _cause(facts, first, second)
+    return cause is Cause.RETRY or (cause is not Cause.REPEAT and not (first.parts and second.parts))
 
 
 def doubts(facts: Facts) -> Iterator[tuple[int, str]]:
     """For each run, what may be a duplicate."""
-    return chain(_changed_retries(facts), _other_tools(facts))
+    return chain(_changed_retries(facts), _other_tools(facts), _resent(facts))
 
 
 def _other_tools(facts: Facts) -> Iterator[tuple[int, str]]:
     """One tool may stand in for another whose name is nothing like its own."""
-    for effects in _grouped(facts, lambda effect: effect.tool and not effect.parts and effect.arguments):
-        several = len({one.tool for one in effects}) > 1
-        for first, second in _pairs(facts, effects, lambda *_: True) if several else ():
-            if not are_akin(first.tool, second.tool) and _cause(facts, first, second) is not Cause.REPEAT:
-                yield second.call.run.id, _OTHER_TOOLS.format(*sorted((first.tool, second.tool)))
+    for effects in _grouped(facts, lambda effect: effect.tool and effect.arguments):
+        for first, second in _pairs(facts, effects, _may_stand_in) if len(_tools(effects)) > 1 else ():
+            if not _do_the_same(facts, first, second):
+                yield second.call.run.id, kinship.doubt(first.tool, second.tool)
+
+
+def _resent(facts: Facts) -> Iterator[tuple[int, str]]:
+    """The calls may differ only in what is not sent, such as the number of the attempt."""
+    for effects in _grouped(facts, lambda effect: _requests_of(facts, effect)):
+        for first, second in _pairs(facts, effects, lambda _, one, other: one.arguments != other.arguments):
+            if any(part.failed and not part.was_refused for part in first.parts) and _is_ordered(facts, first, second):
+                yield second.call.run.id, _RESENT.format(second.occasion.name)
 
 
 def _changed_retries(facts: Facts) -> Iterator[tuple[int, str]]:

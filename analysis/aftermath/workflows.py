@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from agentsan.analysis import fingerprints
-from agentsan.analysis.aftermath import citing
+from agentsan.analysis.aftermath import citing, kinship
 from agentsan.analysis.aftermath.facts import Facts
-from agentsan.analysis.aftermath.kinship import are_akin
 from agentsan.analysis.ignoring import Ignoring
 from agentsan.analysis.rules import duplicate_effect
 from agentsan.analysis.scopes import Scope
@@ -64,20 +63,24 @@ class Known:
 
     def check(self, run: RunReport, settings: Settings) -> RunReport:
         causes: dict[object, list[tuple[Done, Deed, Deed]]] = {}
+        doubts = dict.fromkeys(run.blind_spots)
         for deed in run.workflow_effects:
-            alike = list(self._like(deed))
+            earlier = dict(self._like(deed))
+            alike = [by_key for tool, by_key in earlier.items() if not tool or kinship.are_akin(tool, deed.tool)]
+            doubts |= {kinship.doubt(tool, deed.tool): None for tool in earlier if not alike}
             if alike and (deed.key is None or not any(deed.key in by_key for by_key in alike)):
                 done, first = next(iter(alike[0].values()))
                 causes.setdefault(frozenset(deed.evidence), []).append((done, first, deed))
+        run = replace(run, blind_spots=tuple(doubts))
         for repeats in causes.values():
             run = _with(run, duplicate_effect.across_runs(done_by(run), repeats, run.workspace), settings)
         return run
 
-    def _like(self, deed: Deed) -> Iterator[Mapping[str | None, tuple[Done, Deed]]]:
-        """A stored deed need name no tenant and no tool, and then stands for any."""
+    def _like(self, deed: Deed) -> Iterator[tuple[str, Mapping[str | None, tuple[Done, Deed]]]]:
+        """By tool. A stored deed need name no tenant and no tool, and then stands for any."""
         for (tenant, tool), by_key in self._deeds.get(deed.identity, {}).items():
-            if tenant in ("", deed.tenant) and (not tool or are_akin(tool, deed.tool)):
-                yield by_key
+            if tenant in ("", deed.tenant):
+                yield tool, by_key
 
 
 def _with(run: RunReport, finding: Finding, settings: Settings) -> RunReport:

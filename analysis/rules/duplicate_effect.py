@@ -31,10 +31,10 @@ Make one key for each thing that is meant to happen once, and send it with every
 a field of the request with such a name, or `idempotency_key=` on the tool. A key that is new for each attempt is no
 help. A tool's arguments are compared without its key only if that argument has a name like `idempotency_key`, or
 is a `key` or `nonce` that holds a random UUID while another argument names the resource.
-Effects are compared within a run, and among the runs of one `workflow_id`. Two tools that declare one resource
-make one effect only if they send the same requests within a run, or have like names and one does not simply follow
-the other: `charge` and `refund` make two. A call that sends a failed request again is a retry, whatever its
-arguments.
+Effects are compared within a run, and among the runs of one `workflow_id`. Two tools that declare one resource,
+such as `charge` and `refund`, make two effects. They make one if they send the same requests in a run; or if they have
+like names, such as `send_primary` and `send_backup`, and the second is a retry, is in a later run, or is not seen to
+differ from one beside it. With unlike names, that is a blind spot.
 
 An attempt that was refused does not count: a 4xx other than 408, a 503, a failed connection, or a tool that raises a
 `ValueError`, `TypeError` or `PermissionError` or pauses for approval. Nor does a resource that the registry calls
