@@ -74,6 +74,12 @@ def test_making_a_prompt_ready_is_no_model_call():
     assert report_of(*calls).usage.model_calls == 1
 
 
+def test_a_wrapper_that_names_a_model_is_still_a_total():
+    counts = {"gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 7}
+    inside = [span(3, 2, 10, 80, **{"gen_ai.tool.name": "ask"}), span(4, 3, 20, 70, **counts)]
+    assert report_of(span(2, 1, 0, 90, **counts), *inside).usage.input_tokens == 7
+
+
 def test_a_model_call_that_an_agent_serves_is_its_total():
     chat = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 7}
     agent = span(3, 2, 10, 80, **{"gen_ai.operation.name": "invoke_agent"})

@@ -7,7 +7,7 @@ from typing import Any
 from agentsan.analysis.events import Site
 from agentsan.analysis.services.statements import Query
 from agentsan.analysis.traces import services, shell_calls, tool_calls
-from agentsan.analysis.traces.spans import Span
+from agentsan.analysis.traces.spans import CALL_EVENT, Span
 from agentsan.analysis.traces.tool_calls import Touch
 from agentsan.analysis.traces.typed_values import LARGEST
 from agentsan.config.settings import Settings
@@ -21,6 +21,7 @@ _KINDS = {
     **dict.fromkeys(("chat", "text_completion", "generate_content", "embeddings", "embedding"), ScopeKind.MODEL),
     **dict.fromkeys(("llm", "generation", "completion"), ScopeKind.MODEL),
 }
+ADK_ARGUMENTS = "gcp.vertex.agent.tool_call_args"
 _AI_SDK_TOOL = "ai.toolCall.name"
 _OWN_KINDS = tuple(ScopeKind)
 _NAME_KEYS = {
@@ -49,7 +50,7 @@ _COUNTS = {
 _ARGUMENT_KEYS = (
     *(attributes.TOOL_ARGUMENTS, "tool_arguments", "input.value"),
     *("traceloop.entity.input", "langfuse.observation.input", "ai.toolCall.args", "ai.toolCall.input"),
-    *("gcp.vertex.agent.tool_call_args", "gen_ai.prompt"),  # Google ADK's and LangSmith's.
+    *(ADK_ARGUMENTS, "gen_ai.prompt", CALL_EVENT),  # The second is LangSmith's.
 )
 _TOTALS = (attributes.TOTAL_TOKENS, "llm.token_count.total", "llm.usage.total_tokens")
 _LIMITS = (attributes.BUDGET_PREFIX, attributes.PREDICTED_SECONDS)

@@ -45,7 +45,7 @@ class _Node:
     own_tokens_below: bool = False  # Not only those of the tools and agents that it leads to.
     explained_below: bool = False  # A span inside it declares what it does, or tells more of the same call.
     queries_below: bool = False
-    holds_tools: bool = False
+    holds_tools: bool = False  # Google ADK's.
 
 
 def as_process(spans: Sequence[Span], settings: Settings) -> Process:
@@ -117,7 +117,7 @@ def _look_below(nodes: list[_Node]) -> None:
             parent.explained_below |= node.meaning.kind is ScopeKind.ACCESS or (
                 node.explained_below and not node.meaning.kind
             )
-            parent.holds_tools |= node.meaning.kind is ScopeKind.TOOL
+            parent.holds_tools |= conventions.ADK_ARGUMENTS in node.span.values
             parent.queries_below |= node.queries_below or bool(node.meaning.queries)
             if node.meaning.kind is parent.meaning.kind is ScopeKind.TOOL and node.meaning.name == parent.meaning.name:
                 node.meaning.values[attributes.SAME_CALL] = True  # Two instrumentations saw one call.
@@ -126,8 +126,7 @@ def _look_below(nodes: list[_Node]) -> None:
 
 def _is_model_call(node: _Node) -> bool:
     """As opposed to a total. Google ADK keeps a call's span open over the tools and agents that its reply asks for."""
-    names_a_model = attributes.REQUEST_MODEL in node.meaning.values
-    below = node.own_tokens_below if names_a_model else node.tokens_below
+    below = node.own_tokens_below if node.holds_tools else node.tokens_below
     return spending.has_tokens(node.meaning.values) and not below
 
 

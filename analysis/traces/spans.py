@@ -11,8 +11,8 @@ import msgspec
 from agentsan.analysis.traces.typed_values import LARGEST
 from agentsan.model import attributes
 
-#: Strands Agents gives a tool's arguments in this event, and in no attribute.
-_CALL_EVENT = "gen_ai.tool.message"
+#: Strands Agents gives a tool's arguments in this event. They are kept as an attribute of that name.
+CALL_EVENT = "gen_ai.tool.message"
 
 
 class Span(msgspec.Struct, gc=False):
@@ -130,9 +130,9 @@ def _request(document: bytes, decoder: msgspec.json.Decoder[_Request[_Part]]) ->
 def _span(span: _Span) -> Span:
     values = _dictionary(span.attributes)
     if span.events and attributes.TOOL_NAME in values:
-        with suppress(ValueError):
+        with suppress(ValueError, msgspec.ValidationError):
             events = msgspec.convert(span.events, list[_Event])
-            _add_arguments(values, (_dictionary(one.attributes) for one in events if one.name == _CALL_EVENT))
+            _add_arguments(values, (_dictionary(one.attributes) for one in events if one.name == CALL_EVENT))
     return Span(
         (span.trace_id or "").lower(),
         (span.span_id or "").lower(),
@@ -148,7 +148,7 @@ def _span(span: _Span) -> Span:
 
 def _add_arguments(values: dict[str, Any], events: Iterable[dict[str, Any]]) -> None:
     for event in events:
-        values.setdefault(attributes.TOOL_ARGUMENTS, event.get("content"))
+        values.setdefault(CALL_EVENT, event.get("content"))
 
 
 def _time(number: int | float | str | None) -> int:
@@ -210,7 +210,7 @@ def from_protobuf(message: bytes) -> list[Span]:
 def _values_of(span: Any) -> dict[str, Any]:
     values = _from_pairs(span.attributes)
     if attributes.TOOL_NAME in values:
-        _add_arguments(values, (_from_pairs(one.attributes) for one in span.events if one.name == _CALL_EVENT))
+        _add_arguments(values, (_from_pairs(one.attributes) for one in span.events if one.name == CALL_EVENT))
     return values
 
 
