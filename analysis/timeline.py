@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from agentsan.analysis import loop_turns, provisos
-from agentsan.analysis.events import Acquire, Delay, Enter, Exit, Join, Note, Spend, Start
+from agentsan.analysis.events import Acquire, Delay, End, Enter, Exit, Join, Note, Spend, Start
 from agentsan.analysis.holders import Holders
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.scopes import Scopes
@@ -15,6 +15,8 @@ from agentsan.analysis.services import mcp_sessions, outcomes
 from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes
+from agentsan.model.events import Kind
+from agentsan.model.moments import Moment
 from agentsan.model.services import STATEMENT
 
 _TIMED = frozenset({Enter, Exit, Spend, Delay, Acquire})
@@ -69,3 +71,12 @@ class Timeline:
         for event in sorted(queued, key=attrgetter("time")):
             found.setdefault(event.strand, []).append(event)
         return found
+
+    @cached_property
+    def losers(self) -> set[int]:
+        """The tasks that were cancelled, though another from the same line ran to its end, as no worker does."""
+        notes, starts = self.events.of(Note), self.lineage.starts
+        stopped = {note.strand for note in notes if note.what == Moment.STOPPED and note.values.get("obeyed")}
+        ended = [starts[end.strand] for end in self.events.of(End) if end.strand in starts] if stopped else []
+        won = {(one.parent, one.site) for one in ended if one.kind is Kind.TASK and one.id not in stopped}
+        return {one.id for one in ended if one.id in stopped and (one.parent, one.site) in won}

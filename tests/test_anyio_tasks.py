@@ -14,17 +14,6 @@ FIXES = {
                 async with anyio.create_task_group() as group: group.start_soon(agent); group.start_soon(check)
         asyncio.run(main())
     """),
-    "check_by_handle": ("premature-effect email:ann", """
-        async def agent():
-            if not SAFE: send()
-            next_turn(); await forever()
-        async def check(): await aturn(); return False
-        async def main():
-            async with anyio.create_task_group() as group:
-                acting, checking = group.create_task(agent()), group.create_task(check())
-                if not await checking: acting.cancel()
-        asyncio.run(main())
-    """),
     "thread_outlives_its_handle": ("effect-after-cancel out", """
         def upload():
             next_turn(); turn(2)

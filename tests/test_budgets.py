@@ -35,14 +35,15 @@ def test_overspending_has_a_factor_and_a_cause(workspace, body, rule, cause, fac
     assert (finding["rule"], finding["details"].get("cause"), finding["details"]["factor"]) == (rule, cause, factor)
 
 
-@pytest.mark.parametrize(("item", "cause"), [("None", "discarded work"), ("await jobs.get()", "fan-out")])
-def test_what_a_cancelled_task_spent_is_discarded_unless_it_served_a_queue(workspace, item, cause):
+@pytest.mark.parametrize(("winner", "cause"), [(0, "discarded work"), (None, "fan-out")])
+def test_what_a_cancelled_task_spent_is_discarded_if_another_won(workspace, winner, cause):
     source = f"""
         import agentsan
-        async def work(jobs): {item}; agentsan.spend(tokens=40); next_turn(); await asyncio.Event().wait()
+        async def work(number):
+            agentsan.spend(tokens=40); next_turn()
+            if number != {winner}: await asyncio.Event().wait()
         async def main():
-            jobs = asyncio.Queue()
-            tasks = [jobs.put_nowait(number) or asyncio.create_task(work(jobs)) for number in range(3)]
+            tasks = [asyncio.create_task(work(number)) for number in range(3)]
             await aturn(3)
             for task in tasks: task.cancel()
             await asyncio.wait(tasks)

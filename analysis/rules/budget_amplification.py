@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agentsan.analysis.charges import Charge
-from agentsan.analysis.events import Note
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.overruns import Overrun, amount
 from agentsan.analysis.rules.rule import Rule
@@ -13,7 +12,6 @@ from agentsan.analysis.timeline import Timeline
 from agentsan.model import attributes
 from agentsan.model.events import Kind, ScopeKind
 from agentsan.model.findings import Finding, Severity
-from agentsan.model.moments import Moment
 
 EXPLANATION = """\
 Parallel branches each fit the budget, but together they exceed it. The finding gives the factor and the cause:
@@ -71,22 +69,14 @@ def _figures(dimension: str, limit: float, spent: float, cause: str) -> dict[str
 
 def _cause(overrun: Overrun) -> str:
     wasted: dict[str, float] = defaultdict(float)
-    stopped = {timeline: _stopped(timeline) for timeline in {charge.timeline for charge in overrun.charges}}
     for charge in overrun.charges:
-        if (cause := _waste(charge, overrun.scope, stopped[charge.timeline])) is not None:
+        if (cause := _waste(charge, overrun.scope)) is not None:
             wasted[cause] += charge.amounts[overrun.dimension]
     worst = max(wasted, key=wasted.__getitem__, default=None)
     return worst if worst is not None and 2 * wasted[worst] >= overrun.spent - overrun.limit else "fan-out"
 
 
-def _stopped(timeline: Timeline) -> set[int]:
-    """The tasks that a cancellation has ended. That is how a queue's worker ends when all its work is done."""
-    notes = timeline.events.of(Note)
-    stopped = {note.strand for note in notes if note.what == Moment.STOPPED and note.values.get("obeyed")}
-    return stopped - {note.strand for note in notes if note.what == Moment.CONSUMER}
-
-
-def _waste(charge: Charge, owner: Scope, stopped: set[int]) -> str | None:
+def _waste(charge: Charge, owner: Scope) -> str | None:
     own = charge.timeline.scopes[charge.event.id]
     line = [scope for scope in (own if own.id else charge.scope).upwards() if scope.id > owner.id]
     errors = {scope.values.get(attributes.ERROR_TYPE) for scope in line} - {None}
@@ -94,7 +84,7 @@ def _waste(charge: Charge, owner: Scope, stopped: set[int]) -> str | None:
         return "discarded work" if errors & {"CancelledError", "Cancelled"} else "retries"
     lineage = charge.timeline.lineage
     family = [one for one in lineage.family(charge.event.strand) if one > owner.id]
-    if not stopped.isdisjoint(family):
+    if not charge.timeline.losers.isdisjoint(family):
         return "discarded work"
     kinds = [
         (scope.kind, scope.enter.site if scope.kind is ScopeKind.BRANCH and scope.enter.site.file else scope.name)

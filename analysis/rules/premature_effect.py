@@ -10,7 +10,7 @@ from agentsan.analysis.aftermath.cancels import Cancel
 from agentsan.analysis.aftermath.effects import Effect
 from agentsan.analysis.aftermath.facts import Facts
 from agentsan.analysis.aftermath.record import is_users
-from agentsan.analysis.events import Access, End, Join, Note, Start
+from agentsan.analysis.events import Access, Join, Note, Start
 from agentsan.analysis.fingerprints import fingerprint
 from agentsan.analysis.rules.rule import Rule
 from agentsan.model.events import Kind, Mode, ScopeKind
@@ -175,16 +175,10 @@ def _just_awaited(facts: Facts, cancel: Cancel) -> Start | None:
             sibling, end = record.starts.get(strand), record.ends.get(strand)
             if sibling is None or sibling is target or sibling.parent != target.parent or not is_users(sibling):
                 continue
-            is_told = sibling.kind is Kind.JOB or _is_by_handles(end, cancel)
-            ended = end is not None and (end.id == event or is_told) and strand not in record.idle
+            ended = end is not None and (end.id == event or sibling.kind is Kind.JOB) and strand not in record.idle
             if ended and not any(one.told and not one.is_partial for one in facts.cancels.of.get(strand, ())):
                 return sibling
     return None
-
-
-def _is_by_handles(end: End | None, cancel: Cancel) -> bool:
-    """anyio's handle of a task wakes its waiter just before the task ends."""
-    return cancel.note.site.via == "TaskHandle.cancel" and end is not None and end.id < cancel.note.id
 
 
 def _latest_links(facts: Facts, cancel: Cancel) -> list[Join | Start]:
