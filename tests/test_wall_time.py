@@ -17,6 +17,12 @@ SLOW = {
             with lock: time.sleep(0.25)
         together(*[work] * 4)
     """,
+    "lock wait (in filelock)": """
+        import filelock
+        def work():
+            with filelock.FileLock("g.lock"): time.sleep(0.25)
+        together(*[work] * 4)
+    """,
     "full pool": """
         with futures.ThreadPoolExecutor(2) as pool: list(pool.map(time.sleep, [0.25] * 8))
     """,

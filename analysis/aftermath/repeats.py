@@ -17,8 +17,7 @@ from agentsan.model.events import ScopeKind
 
 _LOOKED_AT = 50
 _IN_DOUBT = "whether a request at {} repeats the one that failed before it: they differ, and have no key"
-_RESENT = "whether a call of {} repeats one that failed: its arguments differ, but it sends the same, with no key"
-
+_RESENT = "whether a call of {} repeats one that failed: its arguments differ, but its requests are the same"
 
 _Test = Callable[[Facts, Effect, Effect], bool]
 

@@ -1,7 +1,6 @@
 """Locks made of files: `flock`, `lockf`, and a lock file or folder that only one creator can win."""
 
 import os
-import time
 from _thread import get_ident
 from types import FrameType, SimpleNamespace
 from typing import Any
@@ -17,6 +16,7 @@ from agentsan.model.events import Tag
 from agentsan.model.resources import FILE, is_file, looks_like_lock
 
 _SHARED, _NO_WAIT, _UNLOCK = 1, 4, 8
+_MOST_LOCKS = 4096
 _THREADS = "races between threads that take one `lockf`, which keeps only processes apart"
 
 #: The lock that each file descriptor holds.
@@ -75,6 +75,8 @@ def _locked(args: Args, result: object, note: tuple[int, str, int] | None) -> No
 def _record_locked(args: Args, result: object, note: tuple[int, str, int] | None) -> None:
     """A record lock is the whole process's: it keeps processes apart, and none of one process's strands."""
     if note is not None and family.crowded:
+        if len(_first_threads) > _MOST_LOCKS:
+            _first_threads.clear()
         if not current().holds and _first_threads.setdefault((os.getpid(), note[1]), get_ident()) != get_ident():
             log.blind_spot(_THREADS)
         _locked(args, result, note)
@@ -88,11 +90,17 @@ def _polling_since() -> int | None:
     while frame is not None and _is_filelocks(frame):
         names = frame.f_locals
         wait = names.get("wait") or SimpleNamespace(**names)  # Before version 4, these are variables.
-        if hasattr(wait, "start_time") and hasattr(wait, "blocking"):
+        if all(getattr(wait, name, None) is not None for name in ("start_time", "blocking", "timeout")):
             is_endless = wait.blocking and wait.timeout < 0 and getattr(wait, "cancel_check", None) is None
-            return log.now() - int(max(time.perf_counter() - wait.start_time, 0) * 1e6) if is_endless else None
+            return _on_our_clock(wait.start_time) if is_endless else None
         frame = frame.f_back
     return None
+
+
+def _on_our_clock(reading: object) -> int:
+    """`perf_counter` is the monotonic clock, unless a test has mocked it. We do not call it, for that reason."""
+    since, now = (int(reading * 1e9) - log.zero) // 1000 if type(reading) is float else -1, log.now()
+    return since if 0 <= since <= now else now
 
 
 def _is_filelocks(frame: FrameType) -> bool:
