@@ -118,6 +118,9 @@ def test_a_transcript_of_nothing_but_a_summary_is_passed_over(tmp_path):
     assert run_of(stub, session(tmp_path)).id == "s1"
     with pytest.raises(UsageError, match=r"stub\.jsonl: the transcript has no messages"):
         run_of(stub)
+    save(stub, [record("a newer type", 0, "Go.")])
+    with pytest.raises(UsageError, match=r"stub\.jsonl: the transcript has no messages"):
+        run_of(stub, session(tmp_path))
 
 
 def beside_an_edit(folder, path, command):

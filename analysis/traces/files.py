@@ -165,7 +165,7 @@ def _parse_transcript(data: bytes, file: TraceFile, path: Path | None) -> TraceF
         except OSError as error:
             file.damage.append(f"{other}: {error.strerror}")
     file.spans, file.from_transcript = transcripts.spans_of(transcript), True
-    if not file.spans and (file.damage or not data.lstrip().startswith(b"{") or not path):
+    if not file.spans and (file.damage or b'"message"' in data or not path):  # A mere summary is passed over.
         raise UnreadableTrace(f"{file.name}: {_NO_MESSAGES}")
     return file
 
