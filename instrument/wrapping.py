@@ -128,11 +128,12 @@ class Visit:
 class _Turns:
     """Makes a generator's scope current for each of its turns."""
 
+    _pauses = _paused = _since = 0  # How many, for how long in all, and since when. Most calls never set them.
+
     def __init__(self, scope: Scope | None) -> None:
         self.values: Values = {}
         self._scope = scope
         self._inner: tuple[Any, Any] | None = None
-        self._pauses = self._paused = self._since = 0  # How many, for how long in all, and since when.
 
     def __enter__(self) -> None:
         if self._pauses:

@@ -4,7 +4,6 @@ from agentsan.model import attributes
 from agentsan.model.events import ScopeKind, Trait
 from agentsan.shell.reading import Reading
 
-ARGUMENTS = attributes.TOOL_ARGUMENTS
 UNSEEN = "agentsan.unseen"
 #: The arguments of a call that is known to have touched nothing, as opposed to one that is a blind spot.
 NO_PATHS = '{"paths": []}'
@@ -26,4 +25,4 @@ def of_call(tool: str, reading: Reading) -> list[dict[str, object]]:
             claims.setdefault(attributes.CLAIMS[access.mode], []).append(access.pattern)
     seen = [bare | claims] if claims else []
     unseen = [bare | {UNSEEN: "; ".join(reading.blind_spots)}] if reading.blind_spots else []
-    return seen + unseen or [bare | {ARGUMENTS: NO_PATHS}]
+    return seen + unseen or [bare | {attributes.TOOL_ARGUMENTS: NO_PATHS}]

@@ -42,8 +42,10 @@ def _are_one_call(record: Record, own: Sequence[Effect]) -> bool:
 
 def _repeats(record: Record, own: Sequence[Effect], read: Callable[[str], list[ast.AST]]) -> bool:
     """A short run leaves time for one beat only."""
-    lines = citing.lines(record.lineage, own[0].event, "") if len(own) == 1 else ()
-    return len(own) > 1 or any(only_repeats(read(one.file), one.line) for one in citing.without_start(lines))
+    if len(own) > 1:
+        return True
+    lines = citing.without_start(citing.lines(record.lineage, own[0].event, ""))
+    return any(only_repeats(read(one.file), one.line) for one in lines)
 
 
 def _is_stopped(record: Record, cancels: Cancels, strand: int, own: Sequence[Effect]) -> bool:

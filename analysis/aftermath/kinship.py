@@ -16,8 +16,8 @@ _UNDOING = frozenset("cancel refund void undo revert reverse delete remove relea
 def are_akin(one: str, other: str) -> bool:
     """As `send_primary` and `send_backup` are, or `charge` and `retry_charge`, and not `charge` and `void_charge`."""
     mine, theirs = words_in(one), words_in(other)
-    if one == other or not _UNDOING.isdisjoint(set(mine) ^ set(theirs)):
-        return one == other
+    if not _UNDOING.isdisjoint(set(mine) ^ set(theirs)):
+        return False
     return mine[:1] == theirs[:1] or _verb_in(mine) == _verb_in(theirs) != ""
 
 

@@ -57,7 +57,7 @@ def _grouped(facts: Facts, likeness: Callable[[Effect], object]) -> list[list[Ef
     """The requests of two calls of a tool are compared only by comparing the calls."""
     alike: dict[object, list[Effect]] = defaultdict(list)
     for effect in facts.effects.all:
-        if facts.effects.can_be_duplicate(effect) and (like := likeness(effect)):
+        if (like := likeness(effect)) and facts.effects.can_be_duplicate(effect):
             alike[effect.call.run, effect.outer, effect.resource, like].append(effect)
     return [effects for effects in alike.values() if len(effects) > 1]
 

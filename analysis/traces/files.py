@@ -68,7 +68,7 @@ def by_session(files: list[TraceFile]) -> list[TraceFile]:
         if file.part is not None:
             parts[file.part.session or file.name].append(file)
     whole = [file for file in files if file.part is None and (file.spans or not file.from_transcript)]
-    return whole + [_joined(some) for some in parts.values()]
+    return whole + [_joined(some) if some[1:] else some[0] for some in parts.values()]
 
 
 def _joined(parts: list[TraceFile]) -> TraceFile:

@@ -53,7 +53,7 @@ def _exported(span: Span) -> otlp.Span:
         return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8]) if name else 0
 
     values = {
-        key: one for key, one in span.values.items() if key != span_values.ARGUMENTS or one == span_values.NO_PATHS
+        key: one for key, one in span.values.items() if key != attributes.TOOL_ARGUMENTS or one == span_values.NO_PATHS
     }
     ids = {"trace_id": number(span.trace_id), "span_id": number(span.id), "parent_id": number(span.parent_id)}
     failure = {attributes.ERROR_TYPE: "error"} if span.failed else {}
@@ -130,7 +130,7 @@ class _Session:
             free[call.record.agent] = end = max(call.end, start + 1)
             for values in span_values.of_call(call.tool, checkouts.settled(readings[call.id])):
                 if call.tool.startswith("mcp__"):  # The settings or its name may say what it touches.
-                    values[span_values.ARGUMENTS] = json.dumps(call.arguments)
+                    values[attributes.TOOL_ARGUMENTS] = json.dumps(call.arguments)
                 own = f"{parent} {call.id}"
                 yield Span(self._id, own, parent, call.tool, start, end, values, failed=call.error is not None)
                 parent = own

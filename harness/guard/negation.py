@@ -65,10 +65,11 @@ _WINDOW, _LONGEST_LIST = 12, 60
 
 def parted(statement: list[str], following: list[str]) -> tuple[list[str], list[str]]:
     """The tokens that stand, and those that are negated. `following` is the next statement."""
-    if _warns_off(_words(statement), _words(following)):
+    words, next_words = _words(statement), _words(following)
+    if _warns_off(words, next_words):
         return [], statement
     stands, negated, done = [], [], 0
-    for begin, end in _spans(_words(statement), _words(following[:4])):
+    for begin, end in _spans(words, next_words[:4]):
         stands += statement[done:begin]
         negated += statement[begin:end]
         done = end

@@ -161,9 +161,8 @@ def _describes_files(clause: list[Token]) -> bool:
 
 def _antecedent(clause: list[Token]) -> list[str]:
     after = [token.word for token in dropwhile(lambda token: not token.path, clause)]
-    if any(word in ("for", "with", "which", "that", "has", "contains") for word in after) or "there is" in " ".join(
-        after
-    ):
+    brings_up_more = any(word in ("for", "with", "which", "that", "has", "contains") for word in after)
+    if brings_up_more or "there is" in " ".join(after):
         return []  # In `search a/ for typos and remove them`, they are the typos.
     return _objects(clause[1:], moving=True)
 
