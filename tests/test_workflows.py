@@ -2,11 +2,17 @@
 
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 from batches import summary
 from leaks import files_holding
 from programs import WarmWorkspace, twins
+
+from agentsan.analysis.aftermath.workflows import Known
+from agentsan.config.settings import Settings
+from agentsan.model.findings import Deed, Evidence, RunReport
+from agentsan.model.workflows import Done
 
 PAYS = """
     import agentsan
@@ -96,3 +102,12 @@ def test_the_registry_excuses_what_is_idempotent(workspace):
 )
 def test_each_run_of_a_workflow_may_toggle_a_status(workspace, source, arguments, expected):
     assert workspace.judge(source, *arguments) == expected
+
+
+@pytest.mark.parametrize(("key", "duplicates"), [("old", 0), ("new", 0), ("other", 1)])
+def test_the_key_of_any_earlier_deed_counts_whether_or_not_it_names_its_tenant(key, duplicates):
+    deed = Deed("w", "", "http://pay/charge", "arguments", "old", (Evidence("main", "effect", "app.py", 1, "pay"),))
+    earlier = Done("first", 0, 1, (deed, replace(deed, key="new", tenant="a")))
+    run = RunReport(id="second", name="job", workflow_effects=(replace(deed, key=key, tenant="a"),))
+
+    assert len(Known([earlier]).check(run, Settings()).findings) == duplicates

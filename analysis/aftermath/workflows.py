@@ -65,9 +65,9 @@ class Known:
         causes: dict[object, list[tuple[Done, Deed, Deed]]] = {}
         doubts = dict.fromkeys(run.blind_spots)
         for deed in run.workflow_effects:
-            earlier = dict(self._like(deed))
-            alike = [by_key for tool, by_key in earlier.items() if not tool or kinship.are_akin(tool, deed.tool)]
-            doubts |= {kinship.doubt(tool, deed.tool): None for tool in earlier if not alike}
+            earlier = list(self._like(deed))
+            alike = [by_key for tool, by_key in earlier if not tool or kinship.are_akin(tool, deed.tool)]
+            doubts |= {kinship.doubt(tool, deed.tool): None for tool, _ in earlier if not alike}
             if alike and (deed.key is None or not any(deed.key in by_key for by_key in alike)):
                 done, first = next(iter(alike[0].values()))
                 causes.setdefault(frozenset(deed.evidence), []).append((done, first, deed))
