@@ -19,6 +19,13 @@ CASES = {
         def save(name): pyarrow.parquet.write_table(pyarrow.table({"n": [0]}), name); next_turn()
         together(lambda: save("d.parquet"), lambda: (turn(), save("e.parquet" if SAFE else "d.parquet")))
     """),
+    "parquet_behind_a_link_that_is_moved": ("race latest", """
+        import pandas, pyarrow.parquet
+        for name in "ab": pandas.DataFrame({"n": [0]}).to_parquet(name)
+        os.symlink("a", "latest")
+        def load(): pyarrow.parquet.ParquetFile("a" if SAFE else "latest").read(); next_turn()
+        together(load, lambda: (turn(), os.symlink("b", "next"), os.replace("next", "latest")))
+    """),
     "janus_item_that_is_there_already": ("race f", """
         import janus
         def produce(items):

@@ -40,6 +40,15 @@ def _touch(mode: Mode, target: Target, site: Site, traits: int = 0, pattern: str
     record(mode, FILE + target.path, site, traits | target.relative * Trait.RELATIVE, pattern)
 
 
+def opened_natively(mode: Mode, target: Target) -> None:
+    """By a library's C code, to read it all or to write it afresh. A folder stands for all the files in it."""
+    if (site := unless_housekeeping()) is not None:
+        traits = Trait.WIDE if target.is_folder else Trait.OPENING
+        if mode is Mode.WRITE:
+            traits |= Trait.TRUNCATES | (not target.mode) * Trait.CREATES
+        _touch(mode, target, site, traits)
+
+
 def _is_in(frame: FrameType, module: str, function: str = "") -> bool:
     return str(frame.f_globals.get("__name__")).startswith(module) and function in frame.f_code.co_name
 

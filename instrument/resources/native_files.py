@@ -5,11 +5,9 @@ from typing import Any
 
 from agentsan.instrument.log import log
 from agentsan.instrument.patching import Args, Kwargs, argument, observe
-from agentsan.instrument.resources.accesses import record
+from agentsan.instrument.resources.files import opened_natively
 from agentsan.instrument.resources.paths import Target, resolve
-from agentsan.instrument.sites import unless_housekeeping
-from agentsan.model.events import Mode, Trait
-from agentsan.model.resources import FILE
+from agentsan.model.events import Mode
 
 
 def _local(path: object, file_system: object = None) -> Target | None:
@@ -19,18 +17,11 @@ def _local(path: object, file_system: object = None) -> Target | None:
     return resolve(os.path.expanduser(path))
 
 
-def _opened(mode: Mode, target: Target | None) -> None:
-    if target is not None and (site := unless_housekeeping()) is not None:
-        traits = Trait.WIDE if target.is_folder else Trait.OPENING
-        if mode is Mode.WRITE:
-            traits |= Trait.TRUNCATES | (not target.mode) * Trait.CREATES
-        record(mode, FILE + target.path, site, traits | target.relative * Trait.RELATIVE)
-
-
 def observe_parquet(core: Any) -> None:
     def watch(kind: str, mode: Mode, name: str) -> None:
         def opening(args: Args, kwargs: Kwargs) -> None:
-            _opened(mode, _local(argument(args, kwargs, 1, name), kwargs.get("filesystem")))
+            if target := _local(argument(args, kwargs, 1, name), kwargs.get("filesystem")):
+                opened_natively(mode, target)
 
         if hasattr(core, kind):
             observe(getattr(core, kind), "__init__", opening)
@@ -44,8 +35,8 @@ def observe_pandas(parquet: Any) -> None:
     """From 3.1, pandas hands pyarrow a file that is open already."""
 
     def opened(args: Args, result: tuple[object, ...], target: Target | None) -> None:
-        if type(result[0]).__name__ == "OSFile" and getattr(result[0], "mode", "") == "wb":
-            _opened(Mode.WRITE, target)
+        if target and type(result[0]).__name__ == "OSFile" and getattr(result[0], "mode", "") == "wb":
+            opened_natively(Mode.WRITE, target)
 
     if hasattr(parquet, "_get_path_or_handle"):
         observe(parquet, "_get_path_or_handle", lambda args, kwargs: _local(argument(args, kwargs, 0, "path")), opened)
