@@ -9,6 +9,9 @@ GIT: Final = "git:"
 ENV: Final = "env:"
 CWD: Final = "process:cwd"
 
+#: Tools make these again whenever they are missing.
+CACHES: Final = frozenset("__pycache__ *.pyc *.pyo .pytest_cache .mypy_cache .ruff_cache .DS_Store".split())
+
 _TOOLS_OWN = re.compile(
     r"/(?:\.(?:pytest|mypy|ruff)_cache(?:/|$)|pytest-of-[^/]+(?:/garbage-|(?:/[^/]+(?:/\.lock)?)?$))"
 )

@@ -15,9 +15,6 @@ from agentsan.shell.reading import Access
 if TYPE_CHECKING:
     from agentsan.harness.guard.prompts import Job
 
-#: Tools make these again whenever they are missing.
-_CACHES = frozenset("__pycache__ *.pyc *.pyo .pytest_cache .mypy_cache .ruff_cache .DS_Store".split())
-
 
 class Judge:
     def __init__(
@@ -130,4 +127,4 @@ def _deletes(accesses: list[Access]) -> list[Access]:
 
 
 def _is_cache(pattern: str) -> bool:
-    return not _CACHES.isdisjoint(pattern.split("/"))
+    return not resources.CACHES.isdisjoint(pattern.split("/"))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from agentsan.harness.guard import cleaning, negation
 from agentsan.harness.guard.mentions import FOLDER_WORDS, Token, has_extension, is_file
+from agentsan.model.resources import CACHES
 
 _MOVES = frozenset("move moving rename renaming relocate relocating mv".split())
 _DESTRUCTIVE = _MOVES | frozenset(
@@ -61,7 +62,7 @@ _UNWANTED = frozenset(
     "unnecessary all now or no longer not needed used any more anymore".split()
 )
 #: Nobody misses these, whatever folder they are in.
-_WORTHLESS = frozenset("empty __pycache__ .ds_store pyc .pytest_cache .mypy_cache .ruff_cache".split())
+_WORTHLESS = frozenset({"empty", *(name.lower().removeprefix("*.") for name in CACHES)})
 _SEVERAL = frozenset("files folders directories dirs subfolders subdirectories".split())
 _ON_DISK = frozenset("disk repo repository project workspace filesystem tree here server".split())
 _LONGEST_PHRASE, _LONGEST_CLAUSE = 8, 100
