@@ -104,6 +104,24 @@ CASES = {
             read(); SAFE and write(); os.remove("f.lock"); SAFE or write()
         together(edit, lambda: (time.sleep(0.1), edit()))
     """),
+    "lock_file_made_exclusively_or_opened_and_then_flocked": ("lost-update f", """
+        import fcntl
+        def edit(first):
+            try: guard = os.open("f.lock", os.O_CREAT | os.O_EXCL | os.O_RDWR)
+            except FileExistsError: guard = os.open("f.lock", os.O_RDWR)
+            fcntl.flock(guard, fcntl.LOCK_EX); read(); write(); os.close(guard)
+            if first and not SAFE: write()
+            next_turn()
+        together(lambda: edit(True), lambda: (turn(), edit(False)))
+    """),
+    "lock_file_that_is_flocked_only_while_it_is_signed": ("lost-update f", """
+        import fcntl
+        def edit(n):
+            turn(n)
+            with open("f.lock", "x") as guard: fcntl.flock(guard, fcntl.LOCK_EX); guard.write("me")
+            read(); SAFE and write(); os.remove("f.lock"); SAFE or write(); next_turn()
+        together(lambda: edit(0), lambda: edit(1))
+    """),
     "lockf_does_not_keep_threads_apart": ("lost-update f", """
         import fcntl
         def edit():
