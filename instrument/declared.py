@@ -18,6 +18,7 @@ from agentsan.model.unpatched import os
 def resolve(
     tool: str, declarations: Declarations, arguments: Mapping[str, object] | None
 ) -> tuple[list[Claim], Values]:
+    declarations = declarations.for_call(arguments)
     with muted():  # A path with `~` reads the environment.
         claims = declarations.claims(arguments, "", follow_links=True)
     if arguments:
@@ -49,7 +50,7 @@ def arguments_of(arguments: object, declarations: Declarations | None = None) ->
     if arguments is None:
         return {}
     if declarations is not None and declarations.idempotency_key and type(arguments) is dict:
-        arguments = idempotency.out_of_call(arguments, declarations)
+        arguments = idempotency.out_of_call(arguments, declarations.for_call(arguments))
     digest = digests.of_call(arguments) if type(arguments) is dict else digests.of(arguments)
     return {attributes.ARGUMENTS: digest or os.urandom(8).hex()}
 

@@ -100,6 +100,13 @@ FIXES = {
         with serving(200, 200) as post:
             for tenant in "ab" if SAFE else "aa": post("reports", **{"X-Tenant-Id": tenant})
     """),
+    "key_named_without_braces": ("duplicate-effect pay:1 retry", """
+        @agentsan.tool(effect="pay:{order}", idempotency_key="key")
+        def pay(order, key): raise TimeoutError
+        from uuid import uuid4; key = uuid4()
+        for attempt in range(2):
+            with contextlib.suppress(TimeoutError): pay(1, key if SAFE else uuid4())
+    """),
     "key_of_a_mapping": ("duplicate-effect ticket:1 repeat", """
         @agentsan.tool(effect="ticket:{fields[ids][0]}")
         def close(fields): pass

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 from agentsan.model import patterns
@@ -35,6 +35,11 @@ class Declarations:
     def arguments(self) -> set[str]:
         texts = [*(template for _, template in self.templates), self.idempotency_key or ""]
         return {name for text in texts for name in _arguments_in(text)}
+
+    def for_call(self, arguments: Mapping[str, object] | None) -> "Declarations":
+        """A key that is an argument's name stands for that argument. As a constant it would excuse every retry."""
+        key = self.idempotency_key
+        return replace(self, idempotency_key=f"{{{key}}}") if key and arguments and key in arguments else self
 
     def claims(self, arguments: Mapping[str, object] | None, base: str, *, follow_links: bool) -> list[Claim]:
         """An argument that is a list gives a claim for each item; one that is missing or None gives none."""
