@@ -83,6 +83,7 @@ class _Analysis:
             predicted_seconds=run.number(attributes.PREDICTED_SECONDS) or root.number(attributes.PREDICTED_SECONDS),
             workspace=timeline.lineage.workspace,
             exit_status=status if isinstance(status, int) else None,
+            exception=_exception(run),
             blind_spots=tuple(dict.fromkeys([*self._blind_spots(run, timeline), *charges.unknowns(asked)])),
             losses=tuple(dict.fromkeys(losses)),
             usage=Usage(**{key: int(spend.get(key, 0)) for key in Usage.__slots__}),
@@ -140,6 +141,12 @@ def _root_of(run: Scope, timeline: Timeline) -> Scope:
     """Another producer's span that holds all of its trace, and whose limits are therefore the run's."""
     tops = [scope for scope in timeline.scopes if scope.parent is run] if timeline.process.inferred else []
     return tops[0] if len(tops) == 1 and tops[0].start <= run.start and tops[0].end >= run.end else run
+
+
+def _exception(run: Scope) -> str | None:
+    """`sys.exit` may well mean success."""
+    kind = run.values.get(attributes.ERROR_TYPE) if run.id else None
+    return str(kind) if kind and kind != SystemExit.__name__ else None
 
 
 def _label(run: Scope, key: str) -> str | None:

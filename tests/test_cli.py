@@ -39,6 +39,11 @@ def test_the_text_report_does_not_overstate_what_is_clean():
         "note: nothing spent any `max_tokens`, so that budget checked nothing",
         "agentsan: clean as far as it ran (a, 0.00 s, exit status 1)",
     ]
+    raised = Report((RunReport(id="1", name="a", exception="OSError"), RunReport(id="2", name="b")))
+    assert as_text.render(raised).splitlines()[:2] == [
+        "agentsan: clean as far as it ran (a, 0.00 s, raised OSError)",
+        "agentsan: clean (b, 0.00 s)",
+    ]
     several = Report((RunReport(id="1", name="a", losses=("cut off",)), RunReport(id="2", name="b")))
     assert as_text.render(several).splitlines()[-1] == "agentsan: 2 runs: 1 incomplete, 1 clean"
 

@@ -1,12 +1,13 @@
 """Predicting a run from earlier runs of its name."""
 
 import sys
+import time
 
 import pytest
 from store_fixtures import in_a_folder
 
 from agentsan.config import settings
-from agentsan.model import otlp
+from agentsan.model import attributes, otlp
 from agentsan.model.findings import RunReport
 from agentsan.store import index, runs
 from agentsan.store.durations import Durations
@@ -23,8 +24,8 @@ def remember(workspace, name, *seconds, **fields):
     durations.save()
 
 
-def imported(workspace, seconds, labels=None):
-    span = otlp.span("job", trace_id=1, span_id=1, start=10**18, end=10**18 + int(seconds * 1e9), values={})
+def imported(workspace, seconds, labels=None, start=10**18):
+    span = otlp.span("job", trace_id=1, span_id=1, start=start, end=start + int(seconds * 1e9), values={})
     path = str(workspace.write("trace.json", otlp.line([span], {}).decode()))
     (run,) = analyse_and_save(None, [path], settings.load(str(workspace.path)), labels or {}).runs
     return run
@@ -89,3 +90,18 @@ def test_runs_of_the_python_api_are_predicted_when_they_are_indexed(workspace):
         found = runs.newest(database)
     assert [run.predicted_seconds is not None for run in found] == [True] * 5 + [False] * 5
     assert [one.severity for one in found[0].findings] == ["note"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "exception"), [("raise TimeoutError", "TimeoutError"), ("sys.exit()", None), ("pass", None)]
+)
+def test_a_run_that_raises_says_so_and_predicts_nothing(workspace, ending, exception):
+    source = f"""
+        import agentsan, contextlib
+        for _ in range(5):
+            with contextlib.suppress(BaseException), agentsan.run("job"): {ending}
+    """
+    assert {run["exception"] for run in workspace.run(source).report["runs"]} == {exception}
+    assert (
+        imported(workspace, 9, {attributes.RUN_NAME: "job"}, start=time.time_ns()).predicted_seconds is None
+    ) == bool(exception)

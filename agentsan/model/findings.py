@@ -122,6 +122,7 @@ class RunReport:
     predicted_seconds: float | None = None
     workspace: str = ""
     exit_status: int | None = None
+    exception: str | None = None  # The type of one that ended the run's block.
     blind_spots: tuple[str, ...] = ()
     losses: tuple[str, ...] = ()  # Why the record is not whole.
     usage: Usage = field(default_factory=Usage)
@@ -139,6 +140,10 @@ class RunReport:
         if any(finding.severity is not Severity.NOTE for finding in self.findings):
             return Verdict.FINDINGS
         return Verdict.INCOMPLETE if self.losses else Verdict.CLEAN
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.exit_status or self.exception)
 
 
 @dataclass(frozen=True, slots=True)

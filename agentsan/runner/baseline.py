@@ -93,7 +93,7 @@ def _has_grown(factor: float | None, known: float | None) -> bool:
 
 def updated(report: Report, entries: list[Entry]) -> list[Entry]:
     """Only a run that went to its end shows that a finding has gone, and only for runs of its name."""
-    cut_short = {run.name for run in report.runs if run.losses or run.exit_status}
+    cut_short = {run.name for run in report.runs if run.losses or run.failed}
     whole = {run.name for run in report.runs} - cut_short
     reasons = {entry.fingerprint: entry.reason for entry in entries if entry.reason}
     found = [_entry(one, run, reasons.get(one.fingerprint, "")) for run in report.runs for one in run.findings]

@@ -37,7 +37,7 @@ class Durations:
 
     def add(self, run: RunReport) -> None:
         """A run that failed or was cut short says nothing about how long the work takes."""
-        if run.losses or run.exit_status:
+        if run.losses or run.failed:
             return
         samples, sample = self._of(run.name), Sample(run.started, run.id, run.wall_seconds)
         at = bisect.bisect_left(samples, sample[:2])

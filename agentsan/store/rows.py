@@ -77,7 +77,7 @@ def _run_row(run: RunReport, contents: Contents) -> Row:
         "count_at": time.time() + contents.unsettled[run.id] if run.id in contents.unsettled else 0.0,
         "complete": not run.losses,
         "predicted_from_history": run.id in contents.analysed.predicted_from_history,
-        "exit_status": run.exit_status and _fitted(run.exit_status),
+        "exit_status": _fitted(run.exit_status or 1) if run.failed else run.exit_status,  # As Python's, if it raised.
         "cost": run.spend.get("cost"),
         "budget_use": budget_use(run.spend, run.budget),
         "report": saved.encode(run),

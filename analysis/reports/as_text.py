@@ -49,7 +49,7 @@ class _Writer:
         for loss in run.losses:
             yield f"{self._paint('incomplete:', _YELLOW)} {self._paint(loss)}"
         # A program that fails at its first import has no races either. Several runs share their program's status.
-        failed = alone and run.verdict is Verdict.CLEAN and bool(run.exit_status)
+        failed = run.verdict is Verdict.CLEAN and (run.failed if alone else bool(run.exception))
         verdict = self._paint(_outcome(run, failed=failed), _YELLOW if failed else _VERDICT[run.verdict])
         yield f"agentsan: {verdict} {self._paint(f'({_facts(run)})', _DIM)}"
 
@@ -95,6 +95,8 @@ def _facts(run: RunReport) -> str:
     facts += [f"{count:,.0f} {what}{'s' * (count != 1)}" for what, count in counts.items() if count]
     if cost := run.spend.get("cost"):
         facts.append(f"${cost:.4f}")
+    if run.exception:
+        facts.append(f"raised {run.exception}")
     if run.exit_status:
         facts.append(f"exit status {run.exit_status}")
     return ", ".join(facts)

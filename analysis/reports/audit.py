@@ -97,7 +97,7 @@ def table_of_runs(runs: Sequence[RunReport]) -> Table:
 
 
 def _run_row(run: RunReport) -> list[Text]:
-    facts = run.prompt_version or "", run.model or "", str(run.exit_status or "")
+    facts = run.prompt_version or "", run.model or "", str(run.exit_status or run.exception or "")
     verdict = Badge(run.verdict, run.verdict)
     return [run.name, Code(run.id), verdict, _moment(run.started), f"{run.wall_seconds:,.2f} s", *facts]
 

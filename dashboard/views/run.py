@@ -68,6 +68,7 @@ def _facts(report: RunReport) -> None:
         "Workflow": report.name,
         "Verdict": markup.badge(report.verdict),
         "Exit status": report.exit_status,
+        "Raised": report.exception,
         "Prompt": report.prompt_version,
         "Model": report.model,
         "Started": markup.moment(report.started),

@@ -43,6 +43,7 @@ def _with_troubles(run: RunReport, other: RunReport) -> RunReport:
     return replace(
         run,
         exit_status=run.exit_status or other.exit_status,
+        exception=run.exception or other.exception,
         blind_spots=tuple(dict.fromkeys(run.blind_spots + other.blind_spots)),
         losses=tuple(dict.fromkeys(run.losses + other.losses)),
     )
