@@ -68,7 +68,7 @@ class Checks:
             self._add_all(timeline.scopes, wall_time_blowup.find(timeline))
             self._add_all(timeline.scopes, blocked_loop.find(timeline))
         self._check_budgets(timelines, charges)
-        self._check_settings(timelines, settings)
+        self._check_spelling(timelines, charges, settings)
         for (run, reason), conflicts in self._conflicts.items():
             for finding in findings_from(conflicts):
                 self._file(run, finding, reason)
@@ -141,9 +141,10 @@ class Checks:
                 if (scope, dimension) not in amplified:
                     self._add(scope.run, finding)
 
-    def _check_settings(self, timelines: Sequence[Timeline], settings: Settings) -> None:
+    def _check_spelling(self, timelines: Sequence[Timeline], charges: Sequence[Charge], settings: Settings) -> None:
         tools = near_misses.of_tools(timelines, settings.tools)
-        for run, doubt in (*tools, *near_misses.of_limits(timelines, self._registry)):
+        budgets = near_misses.of_budgets((scope for one in timelines for scope in one.scopes.budgeted), charges)
+        for run, doubt in (*tools, *budgets, *near_misses.of_limits(timelines, self._registry)):
             self.doubts[self._run(run)][doubt] = None
 
     def _doubt_all(self, scopes: Scopes, doubts: Iterable[tuple[int, str]]) -> None:

@@ -7,16 +7,18 @@ typo, which would switch its checks off.
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import islice
+from itertools import chain, islice
 
+from agentsan.analysis.charges import Charge
 from agentsan.analysis.rules.rate_limit_exceeded import resources_of
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
-from agentsan.model import patterns
+from agentsan.model import patterns, spending
 from agentsan.model.events import ScopeKind
 from agentsan.model.registry import Registry
 
 _MOST_COMPARED = 1000
+_OF_LIMITS = frozenset({"max", "total", "limit", "budget", "usd"})
 
 
 def of_tools(timelines: Sequence[Timeline], declared: Collection[str]) -> Iterator[tuple[Scope, str]]:
@@ -40,6 +42,18 @@ def of_limits(timelines: Sequence[Timeline], registry: Registry) -> Iterator[tup
             if meant := _close_to(written, sorted({head for head, _ in heads}.difference(limits))):
                 text = f"whether calls to {meant} keep to a limit: the registry's `{written}` matches no call"
                 yield from ((run, text) for head, run in heads if head == meant)
+
+
+def of_budgets(budgeted: Iterable[Scope], charges: Iterable[Charge]) -> Iterator[tuple[Scope, str]]:
+    """Each with the run whose budget counted nothing, as one for `tokens` does if what is spent is `token`."""
+    limits = dict.fromkeys((dimension, scope.run) for scope in budgeted for dimension in scope.budget)
+    spent = set(chain.from_iterable(charge.amounts for charge in charges)) if limits else set()
+    unlimited = sorted(spent.difference(dimension for dimension, _ in limits))
+    for idle, run in limits:
+        bare = "_".join(word for word in _words(idle) if word not in _OF_LIMITS) if idle not in spent else ""
+        if meant := bare and _close_to(bare, unlimited):
+            if not {idle, meant}.issubset(spending.BUILT_IN):
+                yield run, f"whether `{meant}` keeps to a budget: there is one for `{idle}`, which nothing spent"
 
 
 def _head(resource: str, like: str) -> str:

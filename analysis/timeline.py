@@ -15,7 +15,7 @@ from agentsan.analysis.services import mcp_sessions, outcomes
 from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
 from agentsan.model import attributes
-from agentsan.model.events import Kind
+from agentsan.model.events import Kind, ScopeKind
 from agentsan.model.moments import Moment
 from agentsan.model.services import STATEMENT
 
@@ -74,9 +74,23 @@ class Timeline:
 
     @cached_property
     def losers(self) -> set[int]:
-        """The tasks that were cancelled, though another from the same line ran to its end, as no worker does."""
+        """The tasks that were cancelled, though a rival ran to its end.
+
+        A rival is from the same line, or else is a sibling that spent something. A queue's worker has no such sibling.
+        """
         notes, starts = self.events.of(Note), self.lineage.starts
         stopped = {note.strand for note in notes if note.what == Moment.STOPPED and note.values.get("obeyed")}
-        ended = [starts[end.strand] for end in self.events.of(End) if end.strand in starts] if stopped else []
-        won = {(one.parent, one.site) for one in ended if one.kind is Kind.TASK and one.id not in stopped}
-        return {one.id for one in ended if one.id in stopped and (one.parent, one.site) in won}
+        if not stopped:
+            return set()
+        ended = [starts[end.strand] for end in self.events.of(End) if end.strand in starts]
+        winners = [one for one in ended if one.kind is Kind.TASK and one.id not in stopped]
+        lines, spenders = {(one.parent, one.site) for one in winners}, self._spenders()
+        parents = {one.parent for one in winners if one.id in spenders}
+        rivals = stopped - {note.strand for note in notes if note.what == Moment.CONSUMER}
+        twins = {one.id for one in ended if one.id in stopped and (one.parent, one.site) in lines}
+        return twins | {one.id for one in ended if one.id in rivals and one.parent in parents}
+
+    def _spenders(self) -> set[int]:
+        """With the strands above them."""
+        strands = {spend.strand for spend in self.spends} | {call.strand for call in self.scopes.of(ScopeKind.MODEL)}
+        return {above for strand in strands for above in self.lineage.family(strand)}

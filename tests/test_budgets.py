@@ -53,6 +53,25 @@ def test_what_a_cancelled_task_spent_is_discarded_if_another_won(workspace, winn
     assert finding["details"]["cause"] == cause
 
 
+@pytest.mark.parametrize(("step", "cause"), [("asyncio.Event().wait()", "discarded work"), ("serve()", "fan-out")])
+def test_a_rival_may_start_on_another_line_but_is_no_worker_on_a_queue(workspace, step, cause):
+    source = f"""
+        import agentsan
+        jobs = asyncio.Queue(); jobs.put_nowait(1)
+        async def serve():
+            while True: await jobs.get()
+        async def first(): agentsan.spend(tokens=60); await aturn()
+        async def second(): agentsan.spend(tokens=60); next_turn(); await {step}
+        async def main():
+            primary = asyncio.create_task(first())
+            backup = asyncio.create_task(second())
+            await primary; backup.cancel(); await asyncio.wait([backup])
+        asyncio.run(main())
+    """
+    (finding,) = workspace.run(source, flags=["--budget", "tokens=100"]).findings
+    assert finding["details"]["cause"] == cause
+
+
 def test_two_graphs_that_nobody_named_are_no_recursion(workspace):
     source = """
         import agentsan
@@ -113,3 +132,20 @@ def test_a_scope_lasts_through_a_plain_decorator(workspace):
         asyncio.run(agentsan.branch("b", budget={"tokens": 5})(lambda: work())())
     """
     assert judge(workspace, source) == ["budget-exceeded"]
+
+
+@pytest.mark.parametrize(
+    ("limited", "spent", "listed"),
+    [
+        ("tokens", "token", True),
+        ("max_tokens", "tokens", True),
+        ("cost_usd", "cost", True),
+        ("tokens", "tokens", False),
+        ("tokens", "sessions", False),
+        ("output_tokens", "tokens", False),
+    ],
+)
+def test_a_budget_that_nearly_names_what_is_spent_is_a_blind_spot(workspace, limited, spent, listed):
+    source = f"import agentsan\nwith agentsan.run(budget=dict({limited}=5)): agentsan.spend({spent}=1)"
+    spot = f"whether `{spent}` keeps to a budget: there is one for `{limited}`, which nothing spent"
+    assert workspace.run(source).run["blind_spots"] == [spot] * listed
