@@ -351,6 +351,23 @@ def test_the_page_stands_alone_and_its_timeline_leads_to_the_finding(workspace):
     assert seen == [page_file.as_uri()]
 
 
+def test_a_race_is_drawn_though_a_line_that_it_does_not_cite_decides_its_rule(workspace):
+    source = """
+        import agentsan
+        @agentsan.branch
+        async def work():
+            Path("f").read_text()
+            await asyncio.sleep(0)
+            Path("f").read_text()
+            write()
+        async def main(): await asyncio.gather(work(), work())
+        write(); asyncio.run(main())
+    """
+    (finding,) = workspace.run(source).findings
+    page = workspace.agentsan("report", "last", "--format", "html").stdout
+    assert (finding["rule"], "<title>C1. " in page) == ("race", True)
+
+
 @pytest.mark.parametrize(("before", "after", "skipped"), [("time.sleep(1)", "", True), ("", "time.sleep(1)", False)])
 def test_the_timeline_leaves_out_a_long_start(workspace, before, after, skipped):
     work = "together(*[named(name, lambda: time.sleep(0.05)) for name in 'ab'])"

@@ -25,12 +25,14 @@ def sides(timeline: Timeline, run: int, findings: Sequence[Finding]) -> Iterator
 
 
 def _conflicts(timeline: Timeline, races: Sequence[Finding]) -> Iterator[Conflict]:
-    """The rules run again, but only on the accesses at the findings' own lines."""
+    """The rules run again, but only on the resources that the findings' own lines touch."""
     lineage, path = timeline.lineage, cache(timeline.lineage.path)
     lines = {(line.file, line.line) for finding in races for line in finding.evidence}
+    cited = (one for one in timeline.events.of(Access) if (path(one.site.file), one.site.line) in lines)
+    touched = {one.resource for one in cited}
 
     def kept(event: AnyEvent) -> AnyEvent:
-        if type(event) is not Access or not event.site.file or (path(event.site.file), event.site.line) in lines:
+        if type(event) is not Access or not event.site.file or event.resource in touched:
             return replace(event, segment=UNSTAMPED) if isinstance(event, Stamped) else event  # For a new history.
         return End(event.id, event.strand, event.time)  # No rule reads it, and order still passes through its id.
 
