@@ -12,6 +12,8 @@ from scipy import special, stats
 Sample = NDArray[np.float64]
 
 _TAIL = 0.025
+#: With fewer observations, even their range is no 95% interval.
+FEWEST_FOR_A_MEDIAN = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +33,7 @@ def of_rate(sample: Sample) -> Estimate:
 
 
 def of_median(sample: Sample) -> Estimate:
-    """The interval is between two order statistics. Under six observations it is their range, and covers less."""
+    """The interval is between two order statistics."""
     ordered = np.sort(sample)
     outside = max(int(stats.binom.ppf(_TAIL, len(sample), 0.5)) - 1, 0)
     return Estimate(float(np.median(ordered)), float(ordered[outside]), float(ordered[-1 - outside]), len(sample))

@@ -24,7 +24,9 @@ class Measure:
         return f"{value:.1%}" if 0 < value < 0.02 or 0.98 < value < 1 else f"{value:.0%}"
 
     def spread(self, estimate: Estimate) -> str:
-        return f"{self.shown(estimate.low)} to {self.shown(estimate.high)}, n = {estimate.size:,}"
+        interval = f"{self.shown(estimate.low)} to {self.shown(estimate.high)}"
+        is_sound = self.is_rate or estimate.size >= estimates.FEWEST_FOR_A_MEDIAN
+        return f"{interval if is_sound else 'too few for an interval'}, n = {estimate.size:,}"
 
 
 REJECTIONS = Measure(

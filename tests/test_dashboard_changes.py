@@ -1,5 +1,8 @@
 """Seeded histories, some with a planted regression and some with none."""
 
+import re
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,6 +10,7 @@ from scipy import stats
 from agentsan.dashboard import changes, estimates, sentences
 from agentsan.dashboard.changes import Cause
 from agentsan.dashboard.measures import BUDGET, MEASURES, REJECTIONS
+from agentsan.dashboard.views import overview
 
 SQUARE = [("v7", "a"), ("v7", "b"), ("v8", "a"), ("v8", "b")]
 
@@ -147,3 +151,10 @@ def test_opposite_effects_do_not_cancel(worse, words):
 def test_two_small_workflows_are_not_compared_with_each_other():
     samples = counted(("v7", "a", 0, 9), workflow="x") | counted(("v8", "a", 9, 9), workflow="y")
     assert not changes.judge({next(one for one in MEASURES if one.is_rate and one.column): samples}).changes
+
+
+def test_a_handful_of_runs_gives_no_interval_for_a_median_and_is_no_yardstick():
+    few, many = (BUDGET.estimate(np.full(size, value)) for size, value in ((1, 0.1), (6, 0.2)))
+    assert [BUDGET.spread(one) for one in (few, many)] == ["too few for an interval, n = 1", "0.20x to 0.20x, n = 6"]
+    trend = SimpleNamespace(measure=BUDGET, grid={("v1", "a"): few, ("v2", "a"): many})
+    assert re.findall(r"heat-\d", overview._grid(trend)) == ["heat-0"] * 2

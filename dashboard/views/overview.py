@@ -102,7 +102,7 @@ def _point(trend: Trend, row: dict[Any, Any]) -> dict[str, object]:
 def _grid(trend: Trend) -> Html:
     every_prompt, every_model = (list(dict.fromkeys(key[side] for key in trend.grid)) for side in (0, 1))
     prompts, models = every_prompt[-_MOST_PROMPTS:], sorted(every_model[-_MOST_MODELS:])
-    best = min(trend.grid.values(), key=lambda one: one.high)
+    best = min(trend.grid.values(), key=lambda one: (one.size < changes.FEWEST, one.high))
     head = tag("tr", tag("th"), *(tag("th", model) for model in models))
     rows = (
         tag("tr", tag("th", prompt), *(_cell(trend, trend.grid.get((prompt, model)), best) for model in models))
@@ -114,7 +114,7 @@ def _grid(trend: Trend) -> Html:
 
 
 def _cell(trend: Trend, estimate: Estimate | None, best: Estimate) -> Html:
-    """Only a cell whose whole interval is above the best one's is coloured."""
+    """Only a cell whose whole interval is above the best one's is coloured, and both must rest on enough runs."""
     if estimate is None:
         return tag("td", tag("span", "not run", style="quiet"))
     top = max(one.value for one in trend.grid.values())
