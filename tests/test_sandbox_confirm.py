@@ -188,6 +188,19 @@ def test_what_differs_anyway_is_no_proof(workspace):
     assert confirmation(sandbox(workspace, HARMLESS + noise, "--confirm"))["result"] == "unsteady"
 
 
+@pytest.mark.parametrize(("written", "result"), [("names + name", "confirmed"), ("os.urandom(8).hex()", "unsteady")])
+def test_a_third_branch_may_race_for_the_same_file(workspace, written, result):
+    source = f"""
+        async def add(name):
+            names = Path("f").read_text()
+            await asyncio.sleep(0)
+            Path("f").write_text({written})
+        async def main(): await asyncio.gather(*map(add, "abc"))
+        write(); asyncio.run(main())
+        """
+    assert confirmation(sandbox(workspace, source, "--confirm"))["result"] == result
+
+
 def test_the_time_for_which_a_branch_was_held_back_is_no_proof(workspace):
     source = """
         async def quick():

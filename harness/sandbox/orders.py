@@ -24,6 +24,7 @@ class Order:
     text: str
     pauses: tuple[Pause, ...]
     suspect: bool  # The one that the rule warns of.
+    is_crowded: bool  # Others race for the same resource, and are left free.
 
 
 def orders_of(finding: Finding, recorded: Recorded) -> tuple[Order, Order]:
@@ -89,7 +90,15 @@ class _Planner:
                 pauses.append(_pause(held, awaited, not_before=sightings[0].turn if index else 0))
         if len(pauses) == 2 and sightings[0].late:  # The read shows only in that its branch has come to the write.
             pauses[0] = pauses[0]._replace(after=pauses[1].gate)
-        return Order(", then ".join(map(self._words, chain)), tuple(pauses), suspect)
+        return Order(", then ".join(map(self._words, chain)), tuple(pauses), suspect, self._is_crowded())
+
+    def _is_crowded(self) -> bool:
+        order, arenas = self._history.order, self._history.arenas
+        contested = {side.resource for side in self._sides}
+        others = (one for arena in arenas if arena.resource in contested for one in arena.accesses)
+        return any(
+            one.mode is not Mode.READ and not any(order.ordered(one, side) for side in self._sides) for one in others
+        )
 
     def _sighting(self, access: Access) -> Sighting:
         if (sighting := self._recorded.sighting(access, self._history)) is None:
