@@ -46,6 +46,7 @@ _LIBRARIES = (
     ("_interpreters", "resources.interpreters", "observe_interpreters"),
     ("_interpqueues", "resources.interpreters", "observe_queues"),
     ("pyarrow.parquet.core", "resources.native_files", "observe_parquet"),
+    ("pyarrow.dataset", "resources.native_files", "observe_dataset"),
     ("pandas.io.parquet", "resources.native_files", "observe_pandas"),
     ("aiofile.aio", "resources.native_files", "observe_aiofile"),
     ("janus", "order.janus", "observe_queues"),

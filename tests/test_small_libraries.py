@@ -19,6 +19,21 @@ CASES = {
         def save(name): pyarrow.parquet.write_table(pyarrow.table({"n": [0]}), name); next_turn()
         together(lambda: save("d.parquet"), lambda: (turn(), save("e.parquet" if SAFE else "d.parquet")))
     """),
+    **{f"parquet_{name}": (f"destructive-race {resource}", f"""
+        import pandas, pyarrow.dataset, pyarrow.parquet
+        frame = pandas.DataFrame({{"day": [1], "n": [0]}})
+        os.mkdir("d"); os.mkdir("e"); frame.to_parquet("d/a")
+        together(lambda: ({use}, next_turn()), lambda: (turn(), shutil.rmtree("e" if SAFE else "d")))
+    """) for name, resource, use in [
+        ("dataset", "d", 'pyarrow.dataset.dataset("d").to_table()'),
+        ("list", "d/a", 'pyarrow.parquet.read_table(["d/a"])'),
+        ("partitions", "d", 'frame.to_parquet("d", partition_cols=["day"])'),
+    ]},
+    "parquet_partitions_that_are_read_meanwhile": ("race d", """
+        import pandas
+        def add(): pandas.DataFrame({"day": [1], "n": [0]}).to_parquet("d", partition_cols=["day"]); next_turn()
+        add(); together(add, lambda: (turn(2), add() if SAFE else pandas.read_parquet("d")))
+    """),
     "parquet_behind_a_link_that_is_moved": ("race latest", """
         import pandas, pyarrow.parquet
         for name in "ab": pandas.DataFrame({"n": [0]}).to_parquet(name)

@@ -41,9 +41,9 @@ def _touch(mode: Mode, target: Target, site: Site, traits: int = 0, pattern: str
 
 
 def opened_natively(mode: Mode, target: Target) -> None:
-    """By a library's C code, to read it all or to write it afresh. A folder stands for all the files in it."""
+    """By a library's C code, to read all of a file or folder, to write a file afresh, or to add files to a folder."""
     if (site := unless_housekeeping()) is not None:
-        traits = Trait.WIDE if target.is_folder else Trait.OPENING
+        traits = 0 if mode is Mode.APPEND else Trait.WIDE if target.is_folder else Trait.OPENING
         if mode is Mode.WRITE:
             traits |= Trait.TRUNCATES | (not target.mode) * Trait.CREATES
         _touch(mode, target, site, traits)

@@ -17,18 +17,34 @@ def _local(path: object, file_system: object = None) -> Target | None:
     return resolve(os.path.expanduser(path))
 
 
-def observe_parquet(core: Any) -> None:
-    def watch(kind: str, mode: Mode, name: str) -> None:
-        def opening(args: Args, kwargs: Kwargs) -> None:
-            if target := _local(argument(args, kwargs, 1, name), kwargs.get("filesystem")):
+def _watch(owner: Any, function: str, mode: Mode, place: int, name: str) -> None:
+    """That argument of the function is a path, or a list of them."""
+
+    def opening(args: Args, kwargs: Kwargs) -> None:
+        paths = argument(args, kwargs, place, name)
+        for path in paths if type(paths) in (list, tuple) else [paths]:
+            if target := _local(path, kwargs.get("filesystem")):
                 opened_natively(mode, target)
 
-        if hasattr(core, kind):
-            observe(getattr(core, kind), "__init__", opening)
+    if hasattr(owner, function):
+        observe(owner, function, opening)
 
-    watch("ParquetDataset", Mode.READ, "path_or_paths")
-    watch("ParquetFile", Mode.READ, "source")
-    watch("ParquetWriter", Mode.WRITE, "where")
+
+def observe_parquet(core: Any) -> None:
+    kinds = (
+        ("ParquetDataset", Mode.READ, "path_or_paths"),
+        ("ParquetFile", Mode.READ, "source"),
+        ("ParquetWriter", Mode.WRITE, "where"),
+    )
+    for kind, mode, name in kinds:
+        if hasattr(core, kind):
+            _watch(getattr(core, kind), "__init__", mode, 1, name)
+
+
+def observe_dataset(dataset: Any) -> None:
+    _watch(dataset, "dataset", Mode.READ, 0, "source")
+    _watch(dataset, "write_dataset", Mode.APPEND, 1, "base_dir")
+    observe(dataset, "write_dataset", lambda args, kwargs: log.blind_spot("which files pyarrow writes in a dataset"))
 
 
 def observe_pandas(parquet: Any) -> None:
