@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -60,6 +61,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 64  # A connection that finds the queue full waits a second to try again.
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """Ctrl-C ends the clients in the middle of their requests."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
 
 @contextmanager
