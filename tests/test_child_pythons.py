@@ -26,6 +26,15 @@ def finish(children):
 def tell(channel, method, *args): write(); getattr(channel, method)(*args)
 def consume(queue): queue.get(); write(); queue.task_done()
 def private(_): os.environ["MINE"] = "x"; os.chdir("."); return os.environ["MINE"]
+def hold(lock, step):
+    import agentsan
+    after(step, lambda: edit(agentsan.holding(lock)))
+def announce(key):
+    import agentsan
+    write(); agentsan.signal(key); os.mkdir("done0")
+def learn(key):
+    import agentsan
+    after(1, lambda: (agentsan.after(key), read()))
 def record_locked():
     import fcntl
     with open("guard", "a") as file: fcntl.lockf(file, fcntl.LOCK_EX); read(); write()
@@ -46,6 +55,15 @@ EVERY_METHOD = {
     "lock": (
         "lost-update f",
         "a, b = context.Lock(), context.RLock(); finish(run(context, (edit, a), (edit, a if SAFE else b)))",
+    ),
+    "holding": ("lost-update f", "finish(run(context, (hold, 'a', 0), (hold, 'a' if SAFE else 'b', 1)))"),
+    "signal to a parent": (
+        "race f",
+        "children = run(context, (announce, 'a')); learn('a' if SAFE else 'b'); finish(children)",
+    ),
+    "signal to a child": (
+        "race f",
+        "children = run(context, (learn, 'a')); announce('a' if SAFE else 'b'); finish(children)",
     ),
     "executor": (
         "race f",

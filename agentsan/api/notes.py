@@ -10,6 +10,7 @@ from numbers import Number
 from typing import Any
 
 from agentsan.api.block import Decorated
+from agentsan.instrument.children.links import family, link
 from agentsan.instrument.log import log
 from agentsan.instrument.order import locks
 from agentsan.instrument.relays import Relay
@@ -17,7 +18,9 @@ from agentsan.instrument.scopes import Scope, current_scope
 from agentsan.instrument.strands import current
 from agentsan.instrument.wrapping import Visit, safely
 from agentsan.model import attributes, spending
-from agentsan.model.events import ScopeKind
+from agentsan.model.events import How, ScopeKind
+from agentsan.model.resources import NAMED
+from agentsan.model.services import digest
 
 _MOST_SIGNALS = 100_000
 _signals: OrderedDict[str, Relay] = OrderedDict()
@@ -83,7 +86,7 @@ def _held(lock: str) -> Iterator[None]:
 
 
 def _take(lock: str, scope: Scope, stack: ExitStack) -> None:
-    hold = locks.acquired(f"{lock}#named", log.now())
+    hold = locks.acquired(lock + NAMED, log.now())
     scope.note_lock(hold)
     stack.callback(safely, lambda: current().release(hold))
 
@@ -107,9 +110,22 @@ def _signal(key: str) -> None:
     _signals.setdefault(key, Relay()).add(current().mark())
     if len(_signals) > _MOST_SIGNALS:
         _signals.popitem(last=False)
+    _cross(How.SIGNAL, key)
 
 
 def after(key: object) -> None:
     """Say that this strand has just learnt of `signal(key)`. It does not wait."""
-    if log.on and (relay := _signals.get(str(key))) is not None:
-        safely(lambda: current().join(relay.mark()))
+    if log.on:
+        safely(_after, str(key))
+
+
+def _after(key: str) -> None:
+    if (relay := _signals.get(key)) is not None:
+        current().join(relay.mark())
+    _cross(How.HEAR, key)
+
+
+def _cross(how: How, key: str) -> None:
+    """The other half may be in another process."""
+    if family.crowded:
+        link(how, "signal:" + digest(key))

@@ -8,6 +8,8 @@ FILE: Final = "file:"
 GIT: Final = "git:"
 ENV: Final = "env:"
 CWD: Final = "process:cwd"
+#: Ends the name of a lock that is the same lock wherever that name is used.
+NAMED: Final = "#named"
 
 #: Tools make these again whenever they are missing.
 CACHES: Final = frozenset("__pycache__ *.pyc *.pyo .pytest_cache .mypy_cache .ruff_cache .DS_Store".split())
@@ -73,4 +75,4 @@ def shown(resource: str, workspace: str) -> str:
 
 def is_lock_of_one_process(lock: str) -> bool:
     """Such a lock has a serial number. A forked child's copy of it is another lock."""
-    return "#" in lock and not is_file(lock)
+    return "#" in lock and not is_file(lock) and not lock.endswith(NAMED)

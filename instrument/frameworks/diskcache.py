@@ -16,6 +16,7 @@ from agentsan.instrument.sql.values import digest, digest_of_key
 from agentsan.instrument.strands import Hold, current
 from agentsan.model.events import Mode
 from agentsan.model.memory import Part
+from agentsan.model.resources import NAMED
 
 _READS, _WRITES = ("get", "__getitem__"), ("set", "__setitem__")
 _DELETES, _POP, _PROBE = ("delete", "__delitem__"), "pop", "__contains__"
@@ -57,7 +58,7 @@ def _added(args: Args, has_won: bool, note: object) -> None:
 
 
 def _hold(name: str, cache: Any, key: object = "") -> Hold:
-    return locks.acquired(f"{name} {digest(f'{cache.directory} {digest_of_key(key)}')}#named", None)
+    return locks.acquired(f"{name} {digest(f'{cache.directory} {digest_of_key(key)}')}{NAMED}", None)
 
 
 def _locked(args: Args, result: object, note: object) -> None:

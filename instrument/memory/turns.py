@@ -14,8 +14,9 @@ from agentsan.instrument.memory.values import likeness
 from agentsan.instrument.recent import Recent
 from agentsan.instrument.strands import Held, current
 from agentsan.model.events import Grip
+from agentsan.model.resources import NAMED
 
-_LOCK = "a pool's busy flag#named"
+_LOCK = "a pool's busy flag" + NAMED
 
 
 @dataclass(slots=True)
