@@ -11,7 +11,7 @@ from agentsan.analysis.timeline import Timeline
 from agentsan.model.findings import Evidence
 
 _SHOWN_LINES = 3
-_ROUNDING = 1 + 1e-9
+ROUNDING = 1 + 1e-9
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Overrun:
 
     @property
     def is_serial(self) -> bool:
-        return self.serial > self.limit * _ROUNDING
+        return self.serial > self.limit * ROUNDING
 
     @property
     def factor(self) -> float | None:
@@ -47,13 +47,22 @@ class Overrun:
         return f"{amount(self.spent)} {self.dimension} against a budget of {amount(self.limit)}{times}"
 
     def evidence(self) -> tuple[Evidence, ...]:
-        """The lines that spent the most."""
+        """The lines that spent the most, each as a parallel branch ran it, if one did."""
         by_line: dict[object, list[Charge]] = defaultdict(list)
         for charge in self.charges:
             by_line[charge.timeline.lineage.line(charge.event)].append(charge)
         top = sorted(by_line.values(), key=lambda some: -sum(one.amounts[self.dimension] for one in some))
-        lines = [line for first, *_ in top[:_SHOWN_LINES] for line in _spending_lines(first)]
+        lines = [line for some in top[:_SHOWN_LINES] for line in _spending_lines(min(some, key=self._is_coordinators))]
         return tuple(dict.fromkeys(lines))
+
+    @cached_property
+    def _coordinators(self) -> set[int]:
+        """The strands that started others which spend."""
+        families = (one.timeline.lineage.family(one.event.strand) for one in self.charges)
+        return {above for _, *ancestors in families for above in ancestors}
+
+    def _is_coordinators(self, charge: Charge) -> bool:
+        return charge.event.strand in self._coordinators
 
 
 def _spending_lines(charge: Charge) -> Iterator[Evidence]:
@@ -84,7 +93,7 @@ def overruns(charges: Sequence[Charge], timelines: Sequence[Timeline]) -> Iterab
     over = [
         Overrun(scope, dimension, scope.budget[dimension], some)
         for (scope, dimension), some in under.items()
-        if sum([charge.amounts[dimension] for charge in some]) > scope.budget[dimension] * _ROUNDING
+        if sum([charge.amounts[dimension] for charge in some]) > scope.budget[dimension] * ROUNDING
     ]
     over.sort(key=lambda one: one.spent)
     return {(one.scope.run, one.scope.enter.site, one.dimension): one for one in over}.values()

@@ -46,18 +46,22 @@ class Timeline:
 
     def serial_weight(self, weights: Mapping[int, float]) -> float:
         """The heaviest series of these events, by id, in which each comes after the one before."""
-        places = [self._timed[event] for event in weights if event in self._timed]
-        if len({self.events[place].strand for place in places}) <= 1:
+        if len({self.events[self._timed[event]].strand for event in weights if event in self._timed}) <= 1:
             return sum(weights.values())
+        return max(self.series(weights).values(), default=0)
+
+    def series(self, weights: Mapping[int, float]) -> dict[int, float]:
+        """For each of these events, the heaviest such series that ends in it."""
+        places = [self._timed[event] for event in weights if event in self._timed]
         strands: dict[int, float] = {}
         marks: dict[int, float] = {}
-        for event in self.events[min(places) : max(places) + 1]:
+        for event in self.events[min(places, default=0) : max(places, default=0) + 1]:
             weight = strands.get(event.strand, 0)
             if type(event) is Start or type(event) is Join:
                 weight = max(weight, marks.get(event.after, 0))
             if weight := weight + weights.get(event.id, 0):
                 strands[event.strand] = marks[event.id] = weight
-        return max(strands.values(), default=0)
+        return {event: marks.get(event, 0) for event in weights}
 
     @cached_property
     def _timed(self) -> dict[int, int]:

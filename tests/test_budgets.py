@@ -103,6 +103,45 @@ def test_grants_in_sequence_or_within_the_parents_are_clean(workspace):
     assert judge(workspace, source) == []
 
 
+GRANTS = {
+    "waves": ("wave(4, 4); wave(4, 4); child(10)", None),
+    "lanes": ("together(*[lambda: (child(5), child(5))] * 2)", None),
+    "a later wave": ("wave(4, 4); wave(4, 4, 4)", 12),
+    "one alone": ("child(1); child(11)", 11),
+    "one that stays open": ("together(linger, lambda: (turn(), child(1), child(6), next_turn()))", 12),
+}
+
+
+@pytest.mark.parametrize(("body", "granted"), GRANTS.values(), ids=GRANTS)
+def test_only_grants_that_can_be_open_at_once_add_up(workspace, body, granted):
+    source = f"""
+        import agentsan
+        def child(tokens):
+            with agentsan.branch(budget={{"tokens": tokens}}): time.sleep(0.001)
+        def linger():
+            with agentsan.branch(budget={{"tokens": 6}}): next_turn(); turn(2)
+        def wave(*grants): together(*(lambda tokens=tokens: child(tokens) for tokens in grants))
+        {body}
+    """
+    findings = workspace.run(source, flags=["--budget", "tokens=10"]).findings
+    assert [one["details"]["spent"] for one in findings] == [granted] * bool(granted)
+
+
+def test_the_evidence_is_the_fan_out_though_the_coordinator_spent_on_that_line_first(workspace):
+    source = """
+        def ask(): agentsan.spend(tokens=30)
+        async def work(): ask()
+        async def main():
+            ask(); await asyncio.gather(work(), work(), work())
+        asyncio.run(main())
+    """
+    evidence = only(workspace, source, "--budget", "tokens=100")["evidence"]
+    assert [(one["mode"], one["branch"], one["symbol"]) for one in evidence] == [
+        ("spend", "work", "ask"),
+        ("start", "work", "main"),
+    ]
+
+
 def test_enforcement_counts_calls_in_flight(workspace):
     result = workspace.run("""
         import agentsan

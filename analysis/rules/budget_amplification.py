@@ -1,11 +1,12 @@
 """The rule `budget-amplification`."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agentsan.analysis.charges import Charge
 from agentsan.analysis.fingerprints import fingerprint
-from agentsan.analysis.overruns import Overrun, amount
+from agentsan.analysis.overruns import ROUNDING, Overrun, amount
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.timeline import Timeline
@@ -21,7 +22,8 @@ Parallel branches each fit the budget, but together they exceed it. The finding 
 - **retries**: the excess went to attempts that failed;
 - **discarded work**: the excess went to branches that were cancelled.
 
-It is a warning when branches are *granted* more than their parent has, even if they spent little this time.
+It is a warning when branches that can run side by side are *granted* more than their parent has, even if they spent
+little this time.
 
 ```python
 with agentsan.run("crawl", budget=BUDGET):
@@ -111,10 +113,27 @@ def over_granted(timeline: Timeline) -> Iterator[tuple[Scope, str, Finding]]:
             if parent is not None:
                 children[parent, dimension].append(scope)
     for (parent, dimension), some in children.items():
-        grants, limit = {child.id: child.budget[dimension] for child in some}, parent.budget[dimension]
-        granted = sum(grants.values())
-        if granted > limit * (1 + 1e-9) and (max(grants.values()) > limit or timeline.serial_weight(grants) < granted):
-            yield parent, dimension, _granted(timeline, parent, dimension, some, granted)
+        limit = parent.budget[dimension] * ROUNDING
+        if _grant(some, dimension) > limit:
+            wave = max(_waves(timeline, some), key=lambda one: _grant(one, dimension))
+            if (granted := _grant(wave, dimension)) > limit:
+                yield parent, dimension, _granted(timeline, parent, dimension, wave, granted)
+
+
+def _grant(children: list[Scope], dimension: str) -> float:
+    return sum(child.budget[dimension] for child in children)
+
+
+def _waves(timeline: Timeline, children: list[Scope]) -> Iterator[list[Scope]]:
+    """Groups that can run side by side: those with as many before them, and those that did when the most were open."""
+    depths, by_depth = timeline.series(dict.fromkeys((child.id for child in children), 1)), defaultdict(list)
+    for child in children:
+        by_depth[depths[child.id]].append(child)
+    yield from by_depth.values()
+    ends = sorted(child.end for child in children)
+    starts = sorted(child.start for child in children)
+    _, busiest = max((begun - bisect_right(ends, start), start) for begun, start in enumerate(starts, 1))
+    yield [child for child in children if child.start <= busiest < child.end]
 
 
 def _granted(timeline: Timeline, parent: Scope, dimension: str, children: list[Scope], granted: float) -> Finding:
