@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Final
 
-from agentsan.model import patterns
+from agentsan.model import patterns, urls
 from agentsan.model.events import Mode
 
 KEYWORDS: Final = {
@@ -44,10 +44,18 @@ class Declarations:
     def claims(self, arguments: Mapping[str, object] | None, base: str, *, follow_links: bool) -> list[Claim]:
         """An argument that is a list gives a claim for each item; one that is missing or None gives none."""
         return [
-            (mode, patterns.normalise(text, base, follow_links=follow_links))
+            (mode, patterns.normalise(text, base, follow_links=follow_links) + _query_part(mode, text))
             for mode, template in self.templates
             for text in fill(template, arguments)
         ]
+
+
+def _query_part(mode: Mode, text: str) -> str:
+    """As for a request. A query with a wildcard stands for any."""
+    if "?" not in text or mode is Mode.EFFECT or not text.lower().startswith(("http://", "https://")):
+        return ""
+    query = text.replace(patterns.escape("?"), "?", 1).partition("?")[2]
+    return "" if patterns.is_glob(query) else urls.query_part("?" + patterns.unescape(query))
 
 
 @functools.lru_cache(maxsize=1024)

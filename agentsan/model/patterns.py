@@ -30,7 +30,7 @@ def normalise(text: str, base: str = "", *, follow_links: bool = False) -> str:
         path = text[scheme.end() :] if scheme else text
         return FILE + _file_path(path[2:] if scheme and path.startswith("///") else path, base, follow_links)
     if text[scheme.end() :].startswith("//"):
-        return urls.without_credentials(text).rstrip("/")
+        return urls.without_credentials(text.replace(escape("?"), "?")).rstrip("/")
     return f"{scheme[1].lower()}:{'/'.join(part for part in text[scheme.end() :].split('/') if part)}"
 
 

@@ -24,6 +24,7 @@ _INCIDENTAL = re.compile(
     re.IGNORECASE,
 )
 _PARTS = re.compile(r"([^:/]+)://(?:[^/?#]*@)?([^/?#]*)([^?#]*)")
+_QUERY_PART = re.compile(r"/~[0-9a-f]{8}\Z")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 #: A long unbroken run of letters and digits, as in a webhook's or a bot's address.
 _TOKEN = re.compile(r"(?=[A-Za-z_]*\d)(?=[\d_]*[A-Za-z])\w{20,}", re.ASCII)
@@ -68,7 +69,14 @@ def access_of(method: str, url: str) -> tuple[Mode, str] | None:
     mode, address = _MODES.get(method, Mode.EFFECT), without_secrets(url)
     if mode is None or (mode is Mode.EFFECT and address.endswith(_TELEMETRY_PATHS)):
         return None
+    return mode, address if mode is Mode.EFFECT else address + query_part(url)
+
+
+def query_part(url: str) -> str:
+    """A last part for the resource, if the query says which document is meant. It is a digest: it may hold a key."""
     naming = [one for one in query_of(url) if not _INCIDENTAL.fullmatch(one.partition("=")[0])]
-    if naming and mode is not Mode.EFFECT:  # The query may say which document is meant, and it may hold a key.
-        address += "/" + _masked("&".join(naming))
-    return mode, address
+    return "/" + _masked("&".join(naming)) if naming else ""
+
+
+def without_query_part(resource: str) -> str:
+    return _QUERY_PART.sub("", resource) if "://" in resource else resource

@@ -16,7 +16,7 @@ from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
 from agentsan.analysis.sharing import CHANGES, Neighbours
-from agentsan.model import attributes, patterns, resources
+from agentsan.model import attributes, patterns, resources, urls
 from agentsan.model.declarations import KEYWORDS, Claim
 from agentsan.model.events import Mode, ScopeKind, Trait
 from agentsan.model.findings import Finding, Severity
@@ -121,7 +121,7 @@ def _is_named(access: Access, owner: Scope) -> bool:
 
 
 def _allowed(access: Access, claims: Sequence[Claim], holders: Holders) -> bool:
-    usable = [pattern for mode, pattern in claims if mode in _ALLOWS[access.mode]]
+    usable = [urls.without_query_part(pattern) for mode, pattern in claims if mode in _ALLOWS[access.mode]]
     for name in (access.resource, *holders.other_names(access.resource)):
         if any(patterns.covers(pattern, name) or _may_name_rows(pattern, name) for pattern in usable):
             return True
