@@ -3,6 +3,7 @@
 import copy
 import dis
 import functools
+import importlib
 import operator
 import sys
 import weakref
@@ -121,7 +122,27 @@ class View:
 
 def view_of(value: object, sharing: Sharing) -> Any:
     kind: Any = type(value)
+    if issubclass(kind, dict | list):
+        _teach_json()
     return _view_class(kind)(value, sharing)
+
+
+@functools.cache
+def _teach_json() -> None:
+    """Its encoder in C goes by an object's real type, and asks `default` about any that it does not know."""
+    encoder: Any = importlib.import_module("json.encoder")
+    if (make := encoder.c_make_encoder) is not None:
+        encoder.c_make_encoder = lambda markers, default, *rest: make(
+            markers, functools.partial(_for_json, default), *rest
+        )
+
+
+def _for_json(default: Callable[[object], object], value: object) -> object:
+    try:
+        return _contents(value) if issubclass(type(value), View) and isinstance(value, dict | list) else default(value)
+    except BaseException as error:
+        hide_frame(error)
+        raise
 
 
 @functools.lru_cache(maxsize=256)
