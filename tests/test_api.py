@@ -44,6 +44,21 @@ DECLARED = {
         def edit(who): pass
         together(lambda: edit({"name": "a"}), lambda: edit({"name": "*" if SAFE else "a"}))
     """),
+    **{f"query_{name}": ("race https://docs.example/doc/~d9fc91d4", f"""
+        @agentsan.tool(writes="{template}")
+        def put(value): pass
+        together(lambda: put("{start}1&token=a"), lambda: put("{start}2" if SAFE else "{start}1&token=b"))
+    """) for name, template, start in [
+        ("in_an_argument", "{value}", "https://docs.example/doc?id="),
+        ("in_the_template", "https://docs.example/doc?id={value}", ""),
+    ]},
+    "effect_on_what_is_deleted": ("destructive-race order:1", """
+        @agentsan.tool(effect="order:{order}")
+        def ship(order): pass
+        @agentsan.tool(deletes="order:{order}")
+        def purge(order): pass
+        together(lambda: ship(1), lambda: purge(2 if SAFE else 1))
+    """),
     "parent_overlaps_child": ("destructive-race db:orders/42", """
         def touch(resource, mode):
             with agentsan.access(resource, mode): pass

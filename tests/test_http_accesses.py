@@ -77,6 +77,11 @@ with futures.ThreadPoolExecutor() as pool: [pool.submit(edit) for _ in range(2)]
         """
 together(lambda: send("GET", "/box/7/notes"), lambda: send("DELETE", "/box/8" if SAFE else "/box/7"))""",
     ),
+    "effect-below-a-delete": (
+        "destructive-race /box/7/exec",
+        """
+together(lambda: send("POST", "/box/7" if SAFE else "/box/7/exec", {}), lambda: send("DELETE", "/box/7"))""",
+    ),
     "same-key": (
         "race /doc",
         """

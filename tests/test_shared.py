@@ -93,6 +93,37 @@ def test_a_use_of_the_whole_counts(workspace, source, arguments, expected):
     assert workspace.judge(source, *arguments) == expected
 
 
+@twins({
+    name: ("destructive-race memory:busy/a", PROGRAM + f"""
+    busy = shared({empty}, "busy")
+    async def work():
+        if "a" in busy: return
+        {add}; await asyncio.sleep(0)
+        if SAFE: {remove}
+    async def sweep(): await asyncio.sleep(0); SAFE or {remove}
+    async def main(): await asyncio.gather(work(), work(), sweep())
+    asyncio.run(main())
+    """) for name, empty, add, remove in [
+        ("set", "set()", 'busy.add("a")', 'busy.discard("a")'), ("dict", "{}", 'busy["a"] = 1', 'busy.pop("a")'),
+    ]
+})  # fmt: skip
+def test_only_the_task_that_claimed_a_key_may_give_it_up(workspace, source, arguments, expected):
+    assert workspace.judge(source, *arguments) == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"default": str}, {"indent": 1}, {"sort_keys": True}])
+@pytest.mark.parametrize("value", [{"b": 1, "a": [2]}, [1], {}, collections.defaultdict(list, a=[1])])
+def test_json_accepts_a_view(value, options):
+    view = agentsan.shared(value, "it")
+    assert json.dumps([view, {"in": view}], **options) == json.dumps([value, {"in": value}], **options)
+
+
+def test_json_refuses_a_view_as_it_would_the_original():
+    members = {1}
+    with pytest.raises(TypeError, match="Object of type set is not JSON"):
+        json.dumps(agentsan.shared(members, "it"))
+
+
 def test_tasks_may_add_to_a_counter(workspace):
     source = """
     usage = shared(collections.Counter(), "usage")

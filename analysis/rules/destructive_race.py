@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from agentsan.analysis.arenas import Reach
 from agentsan.analysis.events import Access
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another, in_turn
-from agentsan.analysis.shields import locks_held, no_shield
+from agentsan.analysis.shields import Sections, Shield, locks_and_step, locks_held, no_shield
 from agentsan.model.events import Mode, Trait
 from agentsan.model.findings import Severity
 from agentsan.model.resources import is_file, parent
@@ -16,7 +17,8 @@ One branch deletes or moves something that another uses, and nothing guarantees 
 await asyncio.gather(transfer("inbox", "archive"), cleanup("inbox"))
 ```
 
-Make the branch that deletes wait for every branch that uses the resource.
+Make the branch that deletes wait for every branch that uses the resource. A declared effect on it is a use, and so is a
+POST to a URL below it. A task may give up a key in shared memory that it checked for and added in one step of its loop.
 
 For files, a lock on both sides only lowers the finding to a warning: the two no longer overlap,
 but the delete can still come first. Two plain deletes of one file are not reported, since either order
@@ -33,15 +35,38 @@ def _delete_last(delete: Access, use: Access) -> tuple[Access, ...]:
 
 
 def _searches(contest: Contest) -> Iterator[Search]:
+    shield = _shield(contest)
     for deletes, every in contest.facing(Mode.DELETE, Mode.READ, Mode.WRITE, Mode.APPEND):
         uses = contest.still_open(every, deletes)
-        yield Search(deletes, uses, locks_held, locks_held, witness=_delete_last)
+        yield Search(deletes, uses, shield, shield, witness=_delete_last)
         if is_file(contest.arena.resource):
             contents = [use for use in uses if not use.traits & Trait.LISTING]
             yield Search(deletes, contents, no_shield, no_shield, Severity.WARNING, _delete_last)
     for deletes, others in contest.facing(Mode.DELETE, Mode.DELETE):
         moves = [other for other in others if other.traits & Trait.MOVE]
         yield Search(deletes, moves, locks_held, locks_held, witness=_delete_last)
+    if (deletes := contest.left[Mode.DELETE]) and (effects := _effects(contest)):
+        yield Search(deletes, effects, locks_held, locks_held, witness=_delete_last)
+
+
+def _shield(contest: Contest) -> Shield:
+    """A task that has claimed a key in one step may give it up again, whoever else is checking for it."""
+    if not contest.left[Mode.DELETE] or not (steps := contest.checking_steps):
+        return locks_held
+    claims = (*contest.left[Mode.WRITE], *contest.left[Mode.APPEND])
+    claimants = {one.strand for one in claims if one.step in steps}
+
+    def shield(access: Access) -> Sections:
+        is_part = access.strand in claimants if access.mode is Mode.DELETE else access.step in steps
+        return locks_and_step(access) if is_part else access.grips
+
+    return shield
+
+
+def _effects(contest: Contest) -> list[Access]:
+    """On what is deleted, or below it. To POST to a URL and to DELETE it, as for a session, may be anybody's own."""
+    effects, is_below = contest.right[Mode.EFFECT], contest.arena.reach is Reach.BELOW
+    return [one for one in effects if is_below or one.traits & Trait.DECLARED]
 
 
 def _use(access: Access) -> str:
@@ -49,7 +74,7 @@ def _use(access: Access) -> str:
         return "copied"
     if access.traits & Trait.LISTING:
         return "listed"
-    return {Mode.READ: "read", Mode.DELETE: "moved"}.get(access.mode, "written")
+    return {Mode.READ: "read", Mode.DELETE: "moved", Mode.EFFECT: "used"}.get(access.mode, "written")
 
 
 def _describe(what: str, parties: Sequence[Party]) -> Prose:

@@ -7,7 +7,6 @@ from agentsan.analysis.events import Access
 from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRule, another, both, in_turn
 from agentsan.analysis.shields import Sections, Shield, locks_and_step
 from agentsan.model.events import Mode, Trait
-from agentsan.model.memory import MEMORY
 from agentsan.model.resources import CWD, ENV
 from agentsan.model.services import Role
 
@@ -52,10 +51,7 @@ def _undone_steps(writes: Sequence[Access]) -> set[int]:
 
 
 def _shield(contest: Contest) -> Shield:
-    atomic = {read.step for read, write in contest.updates if read.step == write.step}
-    if contest.arena.resource.startswith(MEMORY):
-        atomic |= _checking_steps(contest)
-
+    atomic = {read.step for read, write in contest.updates if read.step == write.step} | contest.checking_steps
     exclusive = Trait.EXCLUSIVE
 
     def shield(access: Access) -> Sections:
@@ -63,14 +59,6 @@ def _shield(contest: Contest) -> Shield:
         return (*held, ("exclusive", access.id, 0)) if access.traits & exclusive else held
 
     return shield
-
-
-def _checking_steps(contest: Contest) -> set[int]:
-    """The steps that run a line like `if key not in seen: seen.add(key)`, whether or not they had to add."""
-    reads = contest.left[Mode.READ]
-    last_change = {one.step: one.id for one in contest.arena.left if one.mode in (Mode.WRITE, Mode.APPEND)}
-    checks = {read.site for read in reads if read.step and read.id < last_change.get(read.step, 0)}
-    return {read.step for read in reads if read.site in checks}
 
 
 def _save_alike(one: Access, other: Access) -> bool:

@@ -13,6 +13,7 @@ from agentsan.analysis.spells import Spell, Spells, spells_in
 from agentsan.analysis.watched import is_watched
 from agentsan.model.events import Mode
 from agentsan.model.findings import Severity
+from agentsan.model.memory import MEMORY
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,16 @@ class Contest:
     @cached_property
     def updaters(self) -> frozenset[str]:
         return callers.updaters(self.updates, self._history.lineage)
+
+    @cached_property
+    def checking_steps(self) -> set[int]:
+        """The steps that run a line like `if key not in seen: seen.add(key)`, whether or not they had to add."""
+        if not self.arena.resource.startswith(MEMORY):
+            return set()
+        reads = self.left[Mode.READ]
+        last_change = {one.step: one.id for one in self.arena.left if one.mode in (Mode.WRITE, Mode.APPEND)}
+        checks = {read.site for read in reads if read.step and read.id < last_change.get(read.step, 0)}
+        return {read.step for read in reads if read.site in checks}
 
     def still_open(self, uses: list[Access], deletes: Sequence[Access]) -> list[Access]:
         return self._history.stopped.still_open(uses, deletes)
