@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -230,3 +231,28 @@ def test_a_plan_that_its_program_cancels_leaves_no_run_incomplete(workspace):
     """
     result = workspace.run(source)
     assert (result.stdout, result.status) == ("late\n", 0)
+
+
+A_TEST = "def test_it(tmp_path): (tmp_path / 'made').write_text('x')"
+PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "test_it.py"]
+
+
+def test_the_temporary_files_of_a_commands_tests_need_no_declaration(workspace, monkeypatch):
+    workspace.write("test_it.py", A_TEST)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    status, result = run(workspace, saved(workspace, tasks(subtask("unit", reads=["test_it.py"], command=PYTEST))))
+    assert (status, rules(result)) == (0, set())
+    source = f"import agentsan, subprocess\nwith agentsan.branch(reads='.'): subprocess.run({PYTEST}, check=True)"
+    assert workspace.judge(source) == []
+
+
+@pytest.mark.parametrize(("file", "expected"), [("a/f", set()), ("other", {"undeclared-access"})])
+def test_a_lane_may_do_what_it_declares_in_its_own_worktree_and_commit_it(workspace, file, expected):
+    workspace.write("a/f", "")
+    git = "git -c user.name=t -c user.email=t@example.com -c commit.gpgsign=false"
+    set_up = f"git init -q && git add . && {git} commit -qm start && git worktree add -q ../lane-a"
+    subprocess.run(set_up, shell=True, cwd=workspace.path, check=True)
+    command = f"cd ../lane-a && echo x > {file} && git add . && {git} commit -qm work"
+    lane = subtask("a", writes=["a/**"], command=command, contract=contract("a"))
+    _, result = run(workspace, saved(workspace, tasks(lane)))
+    assert (of(result, "status"), rules(result)) == ({"a": "succeeded"}, expected)

@@ -18,7 +18,7 @@ from agentsan.analysis.scopes import Scope
 from agentsan.analysis.sharing import CHANGES, Neighbours
 from agentsan.model import attributes, patterns, resources, urls
 from agentsan.model.declarations import KEYWORDS, Claim
-from agentsan.model.events import Mode, ScopeKind, Trait
+from agentsan.model.events import TRACED, Mode, ScopeKind, Trait
 from agentsan.model.findings import Finding, Severity
 from agentsan.model.services import SQL
 
@@ -49,6 +49,7 @@ _ALLOWS = {
 }
 _OWNERS = frozenset({ScopeKind.BRANCH, ScopeKind.AGENT, ScopeKind.TOOL})
 _DECLARATIONS = (*attributes.CLAIMS.values(), attributes.DECLARES)
+_OF_PYTEST = re.compile(r"/pytest-of-[^/]+/pytest-\d+/")
 _UNNAMED_ROW = re.compile(r"(?:/[^/]*[~=][^/]*)+$")
 _WORDS = {mode: word for word, mode in KEYWORDS.items()}
 
@@ -87,9 +88,19 @@ def _strays(history: History) -> Iterator[_Stray]:
         lasts = access.mode in CHANGES and not holders.is_in_memory(access.resource)
         for owner in owners if private.isdisjoint((file, *resources.ancestors(file))) else ():
             other = _sharer(access, owner, neighbours, history)
-            if other is not None or (lasts and owner.kind is not ScopeKind.TOOL):
+            counts_alone = (
+                lasts and owner.kind is not ScopeKind.TOOL and not _is_a_tests(access, owner, history.lineage)
+            )
+            if other is not None or counts_alone:
                 yield _Stray(access, owner, other)
                 break
+
+
+def _is_a_tests(access: Access, owner: Scope, lineage: Lineage) -> bool:
+    """Whether it is in the `tmp_path` of a pytest that the branch started."""
+    if (folder := _OF_PYTEST.search(access.resource)) is None or folder[0] in lineage.workspace:
+        return False
+    return access.site.library_symbol == TRACED or lineage.spaces.get(access.strand) != lineage.spaces.get(owner.strand)
 
 
 def _outside(history: History, declaring: set[Scope]) -> Iterator[tuple[Access, list[Scope]]]:
@@ -101,7 +112,8 @@ def _outside(history: History, declaring: set[Scope]) -> Iterator[tuple[Access, 
         if key in seen or access.mode is effect or access.traits & watched:
             continue
         seen.add(key)
-        if access.resource in history.by_resource or access.resource == resources.CWD:  # Else it is a lock file.
+        is_ours = access.resource == resources.CWD and not history.lineage.spaces.get(access.strand)
+        if is_ours or access.resource in history.by_resource:  # Else it is a lock file, or a child's own.
             owners: list[Scope] = []
             owner: Scope | None = scopes[access.scope]
             while owner is not None:
