@@ -96,6 +96,12 @@ def test_a_lane_is_not_blamed_for_the_work_that_it_builds_on(repository):
     assert (result.problems, result.merge_order) == ((), ("a", "b"))
 
 
+@pytest.mark.parametrize(("files", "decision"), [({"a/new.py": ""}, "accepted"), ({"config.toml": "mine"}, "rejected")])
+def test_a_lane_is_not_blamed_for_what_it_took_from_the_target(repository, files, decision):
+    repository.commit(repository.main, {"config.toml": "moved on"})
+    assert plan.integrate(tasks(repository.lane("a", files)), onto="main").decision == decision
+
+
 def test_lanes_that_fail_only_together_are_rejected(workspace, repository):
     file = saved(workspace, tasks(*(repository.lane(name, {f"{name}/new.py": ""}) for name in "ab")))
     done = workspace.agentsan("plan", "integrate", file, "--verify", "! ls a/new.py b/new.py")

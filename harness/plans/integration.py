@@ -61,7 +61,8 @@ def integrate(tasks: Tasks, repository: str, *, verify: str | None, onto: str | 
         before = upstream[subtask.id] = {one for name in subtask.dependencies for one in (name, *upstream[name])}
         try:
             if subtask.contract:
-                found.append(lanes.read(git, subtask.id, subtask.contract, [one for one in found if one.id in before]))
+                earlier = [one for one in found if one.id in before]
+                found.append(lanes.read(git, subtask.id, subtask.contract, earlier, onto))
                 problems += breaches.of(found[-1], contracts, before)
         except lanes.Unusable as error:
             problems.append(Problem(Code.CONTRACT, (subtask.id,), None, str(error)))

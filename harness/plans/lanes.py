@@ -29,7 +29,7 @@ class Lane:
     added: str = field(repr=False)  # The names of its new files, and the lines that it added.
 
 
-def read(git: Git, name: str, contract: Contract, upstream: Sequence[Lane]) -> Lane:
+def read(git: Git, name: str, contract: Contract, upstream: Sequence[Lane], onto: str | None) -> Lane:
     if not contract.workspace or not contract.base_sha:
         raise Unusable(f"the contract of {name} needs a workspace and a base_sha")
     head, folder = _find(git, contract.workspace)
@@ -40,9 +40,11 @@ def read(git: Git, name: str, contract: Contract, upstream: Sequence[Lane]) -> L
     if not git.descends(head, base):
         raise Unusable(f"{name} did not start from its base_sha, {contract.base_sha}")
     taken = [lane.head for lane in upstream if git.descends(head, lane.head) and git.descends(lane.head, base)]
+    if onto and (point := _caught_up(git, head, onto)) and git.descends(point, base):
+        taken.insert(0, point)
     start = taken[-1] if taken else base
     files = set(git.paths("diff", "--name-only", *_DIFF, base, head, "--"))
-    for commit in taken:  # What it has unchanged from a lane that it depends on is that lane's work.
+    for commit in taken:  # What it has unchanged from a lane that it depends on, or from the target, is their work.
         theirs = set(git.paths("diff", "--name-only", *_DIFF, base, commit, "--"))
         differing = set(git.paths("diff", "--name-only", *_DIFF, commit, head, "--"))
         files = (files - theirs) | (theirs & differing)
@@ -50,6 +52,12 @@ def read(git: Git, name: str, contract: Contract, upstream: Sequence[Lane]) -> L
     evidence = tuple(one.strip() for one in _EVIDENCE.findall(messages))
     changed, dirty = tuple(sorted(files)), _uncommitted(folder)
     return Lane(name, contract.workspace, head, base, folder, changed, dirty, evidence, _added(git, start, head))
+
+
+def _caught_up(git: Git, head: str, onto: str) -> str | None:
+    """The latest commit of the target that the lane has taken in, unless the lane is merged already."""
+    point = git.attempt("merge-base", head, git.commit(onto) or onto).stdout.strip()
+    return point if point and point != head else None
 
 
 def _find(git: Git, workspace: str) -> tuple[str | None, str | None]:
