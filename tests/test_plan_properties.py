@@ -168,6 +168,8 @@ def test_the_index_finds_what_comparing_all_pairs_would(seed):
         "a.*",
         "a?.py",
         "v1.2",
+        "Makefile",
+        ".gitignore",
     ]
     texts = (
         chance.choice(["", "", "/", "db:", "http://"]) + "/".join(chance.choices(parts, k=chance.randint(0, 4)))

@@ -20,7 +20,10 @@ _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9_+.-]+):")
 _WILDCARD = re.compile(r"[*?]|\[[^/]+\]")
 _ESCAPED = re.compile(r"\[([*?\[])\]")
 _TOKEN = re.compile(r"\[!?\]?[^\]]*\]|.", re.DOTALL)
-_FILE_NAME = re.compile(r".+\.[A-Za-z][A-Za-z0-9]{0,6}")
+_FILE_NAME = re.compile(
+    r".+\.[A-Za-z][A-Za-z0-9]{0,6}|(?:Make|Docker|Proc|Gem|Pip|Rake|Jenkins)file|LICEN[CS]E|README|CHANGELOG|NOTICE"
+    r"|CODEOWNERS|\.(?:\w+ignore|gitattributes|editorconfig|python-version)"
+)
 
 
 def normalise(text: str, base: str = "", *, follow_links: bool = False) -> str:
@@ -64,6 +67,11 @@ def stem(pattern: str) -> str:
     return "/".join(parts[: next(index for index, part in enumerate(parts) if is_glob(part))])
 
 
+def is_file_name(name: str) -> bool:
+    """It has an extension, or is a name such as `Makefile`."""
+    return _FILE_NAME.fullmatch(name) is not None
+
+
 def covers(pattern: str, resource: str) -> bool:
     """Whether an actual resource, taken literally, is one that the pattern stands for."""
     (scheme, mine), (other_scheme, theirs) = _split(pattern), _split(resource)
@@ -83,7 +91,7 @@ def covers(pattern: str, resource: str) -> bool:
 def overlap(one: str, other: str) -> bool:
     """Whether some resource belongs to both patterns.
 
-    A name with an extension is taken for a file, with nothing below it, unless the other side spells it out as
+    What has a file's name is taken to have nothing below it, unless the other side spells it out as
     a folder. Otherwise `**/*.md` would overlap `**/*.py`, by way of a folder called `a.md`.
     """
     (scheme, left), (other_scheme, right) = _split(one), _split(other)
@@ -114,7 +122,7 @@ def _steps(mine: str, theirs: str, i: int, j: int) -> list[tuple[int, int, bool,
 
 def _reaches(finished: tuple[str, ...], rest: tuple[str, ...], may_be_file: bool) -> bool:
     """Whether a pattern that is matched to its end also stands for the rest of the other, as being below it."""
-    is_file = may_be_file and bool(finished) and _FILE_NAME.fullmatch(finished[-1]) is not None
+    is_file = may_be_file and bool(finished) and is_file_name(finished[-1])
     return not is_file or all(part == ANY_DEPTH for part in rest)
 
 

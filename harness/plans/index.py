@@ -78,7 +78,7 @@ def _file_names(pattern: str, *, way: int) -> Sequence[str]:
     *folders, last = _parts(pattern) or [""]
     if not pattern.startswith(FILE) or not last or patterns.overlap(FILE + last, FILE + "*/below"):
         return [""]
-    return [_start(name[::way]) for name in (last, *folders) if "." in name]
+    return [_start(name[::way]) for name in (last, *folders) if "." in name or patterns.is_file_name(name)]
 
 
 def _part(pattern: str, *, at: int, way: int) -> Sequence[str]:
