@@ -201,6 +201,30 @@ def test_http_spans(method, query, expected):
     assert found(*spans) == expected
 
 
+@pytest.mark.parametrize(
+    ("call", "expected"), [("initialize", []), ("tools/call", ["destructive-race http://a.example/mcp"])]
+)
+def test_each_mcp_session_has_its_own_stream(call, expected):
+    def request(number, parent, method):
+        return span(number, parent, number, 100, http__request__method=method, url__full="http://a.example/mcp")
+
+    spans = (
+        span(2, 1, 0, 100, mcp__method__name=call),
+        request(3, 2, "POST"),
+        request(4, 1, "GET"),
+        request(5, 1, "DELETE"),
+    )
+    assert found(*spans) == expected
+
+
+def test_a_post_and_a_delete_at_one_url_may_each_be_its_senders_own():
+    spans = (
+        span(n, 1, n, 100, http__request__method=method, url__full="https://a.example/session")
+        for n, method in ((2, "POST"), (3, "DELETE"))
+    )
+    assert found(*spans) == []
+
+
 @pytest.mark.parametrize(("version", "expected"), [('"1"', []), ("*", ["race https://a.example/pay"])])
 def test_a_conditional_request_is_atomic(version, expected):
     values = {"http.method": "PUT", "http.url": "https://a.example/pay", "http.request.header.if-match": [version]}

@@ -1,6 +1,7 @@
 """Guesses what a tool call touched, from the verb in its name and its path-like or command arguments."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -49,6 +50,8 @@ _OPENS = ("read", "load", "view", "cat", "open", "show", "head", "tail", "list",
 _FILE_NOUNS = {*PATH_WORDS, "dirs", "directories", "folders", "tree"}
 _ITEM_WORDS = {"id", "ids", "uid", "name", "title", "key", "index", "line", "lines", "row", "page", "pages", "column"}
 _FILTER_WORDS = {"pattern", "glob", "extension", "suffix", "prefix"}
+_SEARCH_FILTERS = ("glob", "include", "include_pattern", "file_pattern")
+_PLAIN_GLOB = re.compile(r"(\*\*/)?[\w.-]{0,40}\*[\w.*-]{1,40}")
 _FETCHED_WORDS = {"url", "uri", "query", "id"}
 _PARTS = frozenset("line lines row rows column columns section duplicates comments imports background".split())
 _LONGEST_GLOB = 100
@@ -119,6 +122,7 @@ def _of_paths(name: Name, arguments: Mapping[str, Any]) -> tuple[list[Touch] | N
         held = _held(name, path, modes, paths, arguments) if modes else None
         if modes is None or held is not None:
             unread.append(UNPLACED + "_".join(path.words))
+        held = _searched(name, path, arguments) if held is None else held
         pattern = Path(posixpath.join(path.text, held), ()).pattern if held else path.pattern
         found += [
             (mode, pattern, mode is not Mode.READ or name.verb not in _SHALLOW) for mode in modes or () if held != ""
@@ -165,6 +169,14 @@ def _held(
     if not items and path.says(OUTPUT_WORDS) and Mode.WRITE in modes:  # What it makes is named after its source.
         items = [one.text for one in paths if not one.is_folder] or _values(arguments, _FETCHED_WORDS)
     return "~" + digest(repr(items), 8) if items else None  # The values may be private.
+
+
+def _searched(name: Name, path: Path, arguments: Mapping[str, Any]) -> str | None:
+    """The files that a search of a folder keeps to, if one plain glob names them."""
+    if name.verb not in ("grep", "search") or posixpath.splitext(path.text)[1]:
+        return None
+    globs = [one for key in _SEARCH_FILTERS if isinstance(one := arguments.get(key), str)]
+    return f"**/{globs[0].removeprefix('**/')}" if len(globs) == 1 and _PLAIN_GLOB.fullmatch(globs[0]) else None
 
 
 def _values(arguments: Mapping[str, Any], wanted: set[str]) -> list[str]:

@@ -64,9 +64,9 @@ def _shield(contest: Contest) -> Shield:
 
 
 def _effects(contest: Contest) -> list[Access]:
-    """On what is deleted, or below it. To POST to a URL and to DELETE it, as for a session, may be anybody's own."""
+    """On what is deleted, or below it. A POST is not wide: like a DELETE at that URL, it may be for its own session."""
     effects, is_below = contest.right[Mode.EFFECT], contest.arena.reach is Reach.BELOW
-    return [one for one in effects if is_below or one.traits & Trait.DECLARED]
+    return [one for one in effects if is_below or one.traits & Trait.WIDE]
 
 
 def _use(access: Access) -> str:

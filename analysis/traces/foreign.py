@@ -23,6 +23,7 @@ from agentsan.model import attributes, patterns, spending
 from agentsan.model.events import Grip, Kind, Mode, ScopeKind, Trait
 from agentsan.model.services import SQL, STATEMENT, Role
 
+_MCP_METHOD, _MCP_GREETINGS = "mcp.method.name", ("initialize", "tools/list")
 _NOT_UNDERSTOOD = "what this trace did: no span has the attributes of an agent, a tool, a model, a query or a request"
 
 
@@ -55,6 +56,7 @@ def as_process(spans: Sequence[Span], settings: Settings) -> Process:
     nodes = _tree([_Node(span, conventions.meaning_of(span, settings)) for span in spans], root)
     _look_below(nodes)
     _drop_twins(nodes)
+    _drop_mcp_transport(nodes)
     resends.mark(((node.span, node.meaning) for node in nodes), settings)
     process = Process(inferred=True, epoch=epoch, end=end, labels=_labels(root))
     if untimed := sum(not span.start or span.end < span.start for span in spans):
@@ -138,6 +140,19 @@ def _drop_twins(nodes: list[_Node]) -> None:
             twin = latest.setdefault((node.parent, str(reply)), node)
             if twin is not node and node.start < twin.end and spending.has_tokens(twin.meaning.values):
                 node.meaning.values[attributes.NOT_A_MODEL_CALL] = True
+
+
+def _drop_mcp_transport(nodes: list[_Node]) -> None:
+    """At an MCP server's URL, a GET opens one session's stream, and a DELETE ends that session."""
+    requests = [node for node in nodes if node.meaning.kind is ScopeKind.REQUEST]
+    # A tool's own requests may lie under the server's span for the call, so only the handshake shows the URL.
+    greetings = (
+        node for node in requests if node.parent and node.parent.span.values.get(_MCP_METHOD) in _MCP_GREETINGS
+    )
+    endpoints = {node.meaning.values.get(attributes.URL) for node in greetings}
+    for node in requests:
+        if node.meaning.values.get(attributes.URL) in endpoints:
+            node.meaning.accesses = [one for one in node.meaning.accesses if one[0] is Mode.EFFECT]
 
 
 class _Writer:
