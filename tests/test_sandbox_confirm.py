@@ -201,6 +201,17 @@ def test_a_third_branch_may_race_for_the_same_file(workspace, written, result):
     assert confirmation(sandbox(workspace, source, "--confirm"))["result"] == result
 
 
+def test_two_orders_that_a_third_branch_spoils_alike_are_not_called_harmless(workspace):
+    source = """
+        async def add():
+            count = len(read()); await asyncio.sleep(0); Path("f").write_text("x" * (count + 1))
+        async def main(): await asyncio.gather(*(add() for _ in range(5)))
+        write(); asyncio.run(main()); done = len(read()) == 6; os.remove("f"); assert done
+        """
+    verdict = confirmation(sandbox(workspace, source, "--confirm"))
+    assert (verdict["result"], "other branches race for it too" in verdict["reason"]) == ("same-outcome", True)
+
+
 def test_the_time_for_which_a_branch_was_held_back_is_no_proof(workspace):
     source = """
         async def quick():

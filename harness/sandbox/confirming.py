@@ -53,7 +53,7 @@ class Trial:
     def _compare(self, unseen: Order, seen: Order) -> Confirmation:
         outcomes = {unseen: self._force(unseen), seen: self._force(seen)}
         if not (differing := outcomes[unseen].differing(outcomes[seen])):
-            return _no_difference(outcomes[unseen], outcomes[seen])
+            return _no_difference(outcomes[unseen], outcomes[seen], is_crowded=unseen.is_crowded)
         if not (steady := self._steady(differing, outcomes, unseen, seen)):
             names = ", ".join(one.what for one in outcomes[unseen].against(outcomes[seen], differing)[:3])
             return Confirmation(Result.UNSTEADY, f"what differs ({names}) also differs between runs in one order")
@@ -100,8 +100,10 @@ class Trial:
         return Outcome(take, self._finding)
 
 
-def _no_difference(one: Outcome, other: Outcome) -> Confirmation:
+def _no_difference(one: Outcome, other: Outcome, *, is_crowded: bool) -> Confirmation:
     reason = "both orders were forced, and gave the same files, exit status and exceptions"
+    if is_crowded:
+        reason += "; but other branches race for it too and were left free, so try it with two"
     if printed := one.printed_against(other):
         reason += f"; only what they printed differs: {printed[0]} against {printed[1]}"
     return Confirmation(Result.SAME_OUTCOME, reason)
