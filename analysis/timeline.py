@@ -1,13 +1,13 @@
 """One process's events in time: its scopes, its spending and its delays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 from agentsan.analysis import loop_turns, provisos
-from agentsan.analysis.events import Acquire, Delay, End, Enter, Exit, Join, Note, Spend, Start
+from agentsan.analysis.events import Acquire, AnyEvent, Delay, End, Enter, Exit, Join, Note, Spend, Start
 from agentsan.analysis.holders import Holders
 from agentsan.analysis.lineage import Lineage
 from agentsan.analysis.scopes import Scopes
@@ -48,20 +48,20 @@ class Timeline:
         """The heaviest series of these events, by id, in which each comes after the one before."""
         if len({self.events[self._timed[event]].strand for event in weights if event in self._timed}) <= 1:
             return sum(weights.values())
-        return max(self.series(weights).values(), default=0)
-
-    def series(self, weights: Mapping[int, float]) -> dict[int, float]:
-        """For each of these events, the heaviest such series that ends in it."""
-        places = [self._timed[event] for event in weights if event in self._timed]
         strands: dict[int, float] = {}
         marks: dict[int, float] = {}
-        for event in self.events[min(places, default=0) : max(places, default=0) + 1]:
+        for event in self.spanning(weights):
             weight = strands.get(event.strand, 0)
             if type(event) is Start or type(event) is Join:
                 weight = max(weight, marks.get(event.after, 0))
             if weight := weight + weights.get(event.id, 0):
                 strands[event.strand] = marks[event.id] = weight
-        return {event: marks.get(event, 0) for event in weights}
+        return max(strands.values(), default=0)
+
+    def spanning(self, ids: Iterable[int]) -> list[AnyEvent]:
+        """All events from the first of these to the last."""
+        places = [self._timed[event] for event in ids if event in self._timed]
+        return self.events[min(places) : max(places) + 1] if places else []
 
     @cached_property
     def _timed(self) -> dict[int, int]:

@@ -106,6 +106,11 @@ def test_grants_in_sequence_or_within_the_parents_are_clean(workspace):
 GRANTS = {
     "waves": ("wave(4, 4); wave(4, 4); child(10)", None),
     "lanes": ("together(*[lambda: (child(5), child(5))] * 2)", None),
+    "lanes that peak at other times": (
+        "together(lambda: (child(8), child(1), next_turn()), lambda: (turn(), child(1), child(8)))",
+        16,
+    ),
+    "lanes of waves after a planner": ("child(10); together(*[lambda: [wave(2, 3) for _ in range(3)]] * 2)", None),
     "a later wave": ("wave(4, 4); wave(4, 4, 4)", 12),
     "one alone": ("child(1); child(11)", 11),
     "one that stays open": ("together(linger, lambda: (turn(), child(1), child(6), next_turn()))", 12),

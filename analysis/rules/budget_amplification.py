@@ -1,11 +1,11 @@
 """The rule `budget-amplification`."""
 
-from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agentsan.analysis.charges import Charge
 from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.grants import fresh_parts
 from agentsan.analysis.overruns import ROUNDING, Overrun, amount
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.scopes import Scope
@@ -113,33 +113,26 @@ def over_granted(timeline: Timeline) -> Iterator[tuple[Scope, str, Finding]]:
             if parent is not None:
                 children[parent, dimension].append(scope)
     for (parent, dimension), some in children.items():
-        limit = parent.budget[dimension] * ROUNDING
-        if _grant(some, dimension) > limit:
-            wave = max(_waves(timeline, some), key=lambda one: _grant(one, dimension))
-            if (granted := _grant(wave, dimension)) > limit:
-                yield parent, dimension, _granted(timeline, parent, dimension, wave, granted)
+        grants, limit = {child.id: child.budget[dimension] for child in some}, parent.budget[dimension] * ROUNDING
+        if (
+            sum(grants.values()) > limit
+            and sum((fresh := fresh_parts(timeline.spanning(grants), grants)).values()) > limit
+        ):
+            yield parent, dimension, _granted(timeline, parent, dimension, some, fresh)
 
 
-def _grant(children: list[Scope], dimension: str) -> float:
-    return sum(child.budget[dimension] for child in children)
-
-
-def _waves(timeline: Timeline, children: list[Scope]) -> Iterator[list[Scope]]:
-    """Groups that can run side by side: those with as many before them, and those that did when the most were open."""
-    depths, by_depth = timeline.series(dict.fromkeys((child.id for child in children), 1)), defaultdict(list)
-    for child in children:
-        by_depth[depths[child.id]].append(child)
-    yield from by_depth.values()
-    ends = sorted(child.end for child in children)
-    starts = sorted(child.start for child in children)
-    _, busiest = max((begun - bisect_right(ends, start), start) for begun, start in enumerate(starts, 1))
-    yield [child for child in children if child.start <= busiest < child.end]
-
-
-def _granted(timeline: Timeline, parent: Scope, dimension: str, children: list[Scope], granted: float) -> Finding:
-    limit, lineage = parent.budget[dimension], timeline.lineage
-    evidence = (*lineage.evidence(children[0].enter, "grant"), *lineage.start_of(children[0].enter))
-    who = f"{len(children)} branches are" if len(children) > 1 else f"{children[0].title} is"
+def _granted(
+    timeline: Timeline, parent: Scope, dimension: str, children: list[Scope], fresh: dict[int, float]
+) -> Finding:
+    limit, lineage, granted = parent.budget[dimension], timeline.lineage, sum(fresh.values())
+    adding = [child for child in children if fresh.get(child.id)]
+    cited = next(child for child in adding if child.enter.site == adding[-1].enter.site)
+    evidence = (*lineage.evidence(cited.enter, "grant"), *lineage.start_of(cited.enter))
+    if (count := len({child.strand for child in adding})) == 1:
+        who = f"{adding[-1].title} is"
+    else:  # Those that took over a part of an earlier grant cannot be counted.
+        is_exact = all(fresh[child.id] == child.budget[dimension] for child in adding)
+        who = f"{count} branches are" if is_exact else "branches that can run side by side are"
     times = f" ({granted / limit:.3g}x)" if limit else ""
     return Finding(
         rule=RULE.name,
@@ -147,12 +140,12 @@ def _granted(timeline: Timeline, parent: Scope, dimension: str, children: list[S
         confidence=lineage.confidence,
         resource=None,
         message=f"{who} granted {amount(granted)} {dimension}, but {parent.title} has {amount(limit)}{times}",
-        fingerprint=fingerprint(RULE.name, evidence[:1], dimension),
+        fingerprint=fingerprint(RULE.name, lineage.evidence(children[0].enter, "grant")[:1], dimension),
         evidence=evidence,
         explanation="The fan-out hands out more than there is, whatever was spent this time.",
         failure_mode="Every branch can keep to its own budget while together they pass their parent's.",
         blast_radius=f"The {dimension} of {parent.title}.",
-        fix=f"divide the budget: give each branch at most {amount(limit / len(children))} {dimension}.",
+        fix=f"divide the budget: give each branch at most {amount(limit / count)} {dimension}.",
         proof=f"Make every branch spend all it is granted, and check that the total is at most {amount(limit)}.",
         details=_figures(dimension, limit, granted, "fan-out") | {"granted": True},
     )
