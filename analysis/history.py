@@ -29,8 +29,7 @@ class History:
         self.accesses = sorted(events.of(Access), key=arenas.by_id)
         by_resource, notable = _sorted_out(self.accesses)
         self.by_resource, self.effects = by_resource, [access for access in notable if access.mode is _EFFECT]
-        lock_files.set_claims_apart(file_locks := events.of(FileLock), notable)
-        lock_files.apply(file_locks, by_resource, lineage)
+        lock_files.apply(file_locks := events.of(FileLock), by_resource, lineage)
         for resource in scratch_files(by_resource):
             del by_resource[resource]
         spaces = _by_space(self.accesses, by_resource, lineage.spaces)

@@ -1,7 +1,7 @@
 """Files that `flock` or `lockf` is called on: either a mere lock, or data that carries its own lock."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from agentsan.analysis.arenas import by_id
 from agentsan.analysis.events import Access, FileLock
@@ -23,16 +23,6 @@ def apply(locks: Sequence[FileLock], by_resource: dict[str, list[Access]], linea
     for lock in locks:
         if lock.lock in by_resource:
             _cover_opening(lock, by_resource[lock.lock], lineage, lock.lock in unread)
-
-
-def set_claims_apart(locks: Sequence[FileLock], accesses: Iterable[Access]) -> None:
-    """To have made a file by `O_EXCL` keeps out others who would make it, and nobody who calls `flock` on it."""
-    flocked, holds = {lock.lock for lock in locks}, {lock.hold for lock in locks}
-    for access in accesses if locks else ():
-        access.grips = tuple(
-            (f"{lock} (made)" if lock in flocked and hold not in holds else lock, hold, grip)
-            for lock, hold, grip in access.grips
-        )
 
 
 def _cover_opening(lock: FileLock, accesses: list[Access], lineage: Lineage, unread: bool) -> None:

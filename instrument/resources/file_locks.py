@@ -55,8 +55,11 @@ def _locking(args: Args, kwargs: Kwargs) -> tuple[int, str, int] | None:
     if operation & _UNLOCK:
         closing(descriptor)
     elif (target := resolve(descriptor)) is not None:
-        if (hold := _claimed.get(target.path)) and hold.owner == current().key and _is_filelocks(program_frame()):
-            give_up(target)  # It was made only to be locked this way, and stays when that is over.
+        if (hold := _claimed.get(target.path)) and hold.owner == current().key:
+            # To have made the file keeps out those who would make it, and nobody who locks it this way.
+            hold.lock = f"{FILE}{target.path} (made)"
+            if _is_filelocks(program_frame()):
+                give_up(target)  # It was made only to be locked, and stays when that is over.
         # Even an attempt that fails shows that the file is a lock.
         current().record(Tag.FILE_LOCK, FILE + target.path, 0, False)
         return descriptor, FILE + target.path, log.now()
