@@ -279,3 +279,12 @@ def test_a_stored_command_loses_its_secrets(workspace, command, stored):
     text = trace.read_text().replace("\\", "")
     assert "hunter2" not in text
     assert json.dumps(stored, separators=(",", ":")) in text.replace('", "', '","')
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "width"),
+    [("CHANGELOG", False, 2), ("CHANGELOG/", False, 1), ("CHANGELOG", True, 1), ("a.io", True, 1)],
+)
+def test_a_folder_may_have_the_name_of_a_file(workspace, name, folder, width):
+    workspace.write(f"{name}/a.md" if folder else "a.md", "")
+    assert len(steps(plan.check(tasks(subtask("a", deletes=[name]), subtask("b", reads=["**/*.md"]))))[0]) == width

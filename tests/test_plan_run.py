@@ -246,13 +246,16 @@ def test_the_temporary_files_of_a_commands_tests_need_no_declaration(workspace, 
     assert workspace.judge(source) == []
 
 
-@pytest.mark.parametrize(("file", "expected"), [("a/f", set()), ("other", {"undeclared-access"})])
-def test_a_lane_may_do_what_it_declares_in_its_own_worktree_and_commit_it(workspace, file, expected):
+@pytest.mark.parametrize(
+    ("folder", "file", "expected"),
+    [("../lane-a", "a/f", set()), ("../lane-a", "other", {"undeclared-access"}), (".", "a/f", {"undeclared-access"})],
+)
+def test_a_lane_may_do_what_it_declares_in_its_own_worktree_and_commit_it(workspace, folder, file, expected):
     workspace.write("a/f", "")
     git = "git -c user.name=t -c user.email=t@example.com -c commit.gpgsign=false"
     set_up = f"git init -q && git add . && {git} commit -qm start && git worktree add -q ../lane-a"
     subprocess.run(set_up, shell=True, cwd=workspace.path, check=True)
-    command = f"cd ../lane-a && echo x > {file} && git add . && {git} commit -qm work"
+    command = f"cd {folder} && echo x > {file} && git add {file} && {git} commit -qm work"
     lane = subtask("a", writes=["a/**"], command=command, contract=contract("a"))
     _, result = run(workspace, saved(workspace, tasks(lane)))
     assert (of(result, "status"), rules(result)) == ({"a": "succeeded"}, expected)

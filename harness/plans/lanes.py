@@ -1,12 +1,18 @@
-"""What a lane really did, as git tells it."""
+"""Where a lane works, and what it really did, as git tells it."""
 
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from agentsan.harness.plans import contracts
 from agentsan.harness.plans.git import Git
 from agentsan.harness.plans.tasks import Contract
+from agentsan.model import git_resources, patterns
+from agentsan.model.declarations import Claim
+from agentsan.model.errors import UsageError
+from agentsan.model.events import Mode
+from agentsan.model.resources import FILE
 
 _DIFF = ("--no-renames", "--no-ext-diff", "--no-textconv", "--no-color")  # A move must show the file that it deletes.
 _EVIDENCE = re.compile(r"^evidence:[ \t]*(.+)$", re.IGNORECASE | re.MULTILINE)
@@ -52,6 +58,22 @@ def read(git: Git, name: str, contract: Contract, upstream: Sequence[Lane], onto
     evidence = tuple(one.strip() for one in _EVIDENCE.findall(messages))
     changed, dirty = tuple(sorted(files)), _uncommitted(folder)
     return Lane(name, contract.workspace, head, base, folder, changed, dirty, evidence, _added(git, start, head))
+
+
+def claims_in(contract: Contract, declared: Sequence[Claim], workspace: str) -> list[Claim]:
+    """What a lane may touch besides: the same files in its own worktree, and git's state for that."""
+    if not contract.workspace:
+        return []
+    try:
+        git = Git(Git(workspace)("rev-parse", "--show-toplevel").rstrip("\n"))
+        folder = _find(git, contract.workspace)[1] or contracts.place_of(contract.workspace)  # It may yet be made.
+        ref = git.worktrees().get(folder) or f"refs/heads/{os.path.basename(folder)}"
+    except UsageError:
+        return []
+    top, own = (FILE + patterns.escape(one) for one in (git.folder, folder))
+    files = [(mode, own + one.removeprefix(top)) for mode, one in declared if f"{one}/".startswith(f"{top}/")]
+    state = (folder, "index"), (folder, "HEAD"), (git.folder, ref)
+    return files + [(Mode.WRITE, patterns.escape(git_resources.named(*one, workspace))) for one in state]
 
 
 def _caught_up(git: Git, head: str, onto: str) -> str | None:

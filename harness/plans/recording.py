@@ -1,11 +1,11 @@
 """Opens the run and the branches of a plan, and reads the recording while the run is still going."""
 
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from agentsan.analysis import live
 from agentsan.config import settings
+from agentsan.harness.plans import lanes
 from agentsan.harness.plans.checker import Check
 from agentsan.harness.plans.graph import Graph
 from agentsan.harness.plans.tasks import Subtask
@@ -13,11 +13,9 @@ from agentsan.instrument.log import log, own_work
 from agentsan.instrument.scopes import Scope, Values
 from agentsan.instrument.sites import Site
 from agentsan.instrument.wrapping import Visit, safely
-from agentsan.model import attributes, patterns
-from agentsan.model.declarations import Claim
-from agentsan.model.events import Mode, ScopeKind, Tag
+from agentsan.model import attributes
+from agentsan.model.events import ScopeKind, Tag
 from agentsan.model.findings import Finding, RunReport, Severity
-from agentsan.model.resources import FILE, GIT
 from agentsan.model.rule_names import STATE_RULE_NAMES
 from agentsan.runner import in_process
 
@@ -65,16 +63,10 @@ class Recording:
         }
         scope = Scope(ScopeKind.BRANCH, subtask.id, self._scope, {key: one for key, one in values.items() if one})
         claims = self._graph.claims[self._graph.number[subtask.id]]
-        return scope.open([*claims, *self._in_lane(subtask, claims)], site=site, nest=True)
-
-    def _in_lane(self, subtask: Subtask, claims: list[Claim]) -> Iterator[Claim]:
-        """A lane touches its files in a worktree, which may be known only by its folder's name, and commits them."""
-        if subtask.contract and subtask.contract.workspace:
-            top = FILE + patterns.escape(self._graph.speller.workspace)
-            folder = patterns.escape(os.path.basename(os.path.normpath(subtask.contract.workspace)))
-            inside = ((mode, one.removeprefix(top)) for mode, one in claims if f"{one}/".startswith(f"{top}/"))
-            yield from ((mode, f"{FILE}/{patterns.ANY_DEPTH}/{folder}{path}") for mode, path in inside)
-            yield from [(Mode.WRITE, GIT + patterns.ANY_DEPTH)] if claims else []
+        if subtask.contract and claims:
+            with own_work():
+                claims = [*claims, *lanes.claims_in(subtask.contract, claims, self._graph.speller.workspace)]
+        return scope.open(claims, site=site, nest=True)
 
     def undeclared_sharing(self, after_parallel_work: bool) -> str | None:
         if self._scope is None or (ledger := self._scope.run.ledger) is None:

@@ -35,8 +35,16 @@ class Speller:
     def patterns_of(self, text: str) -> list[str]:
         if text not in self._known:
             spelt = alternatives(text)
-            self._known[text] = [patterns.normalise(one, self.workspace, follow_links=True) for one in spelt]
+            self._known[text] = list(map(self._pattern_of, spelt))
         return self._known[text]
+
+    def _pattern_of(self, text: str) -> str:
+        """A folder with a file's name, such as `CHANGELOG/`, has to be spelt as a folder."""
+        pattern = patterns.normalise(text, self.workspace, follow_links=True)
+        if resources.is_file(pattern) and patterns.is_file_name(resources.basename(pattern)):
+            if text.endswith("/") or os.path.isdir(patterns.unescape(pattern).removeprefix(resources.FILE)):
+                return f"{pattern}/{patterns.ANY_DEPTH}"
+        return pattern
 
     def shown(self, pattern: str) -> str:
         return resources.shown(pattern, patterns.escape(self.workspace))
