@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from agentsan.analysis.events import Access
 from agentsan.model import patterns, resources
 from agentsan.model.events import Mode, Trait
+from agentsan.model.resources import NOT_HIDDEN
 
 by_id = attrgetter("id")
 FAR = Trait.WIDE | Trait.GLOB | Trait.LISTING  # By these, an access reaches beyond its own resource.
@@ -90,7 +91,10 @@ def _below(by_resource: dict[str, list[Access]]) -> Iterator[Arena]:
             if ancestor in by_resource and (whole := wide(ancestor)) and not whole[0].traits & Trait.GLOB:
                 below[ancestor] += accesses
     for resource, accesses in below.items():
-        yield Arena(resource, Reach.BELOW, wide(resource), sorted(accesses, key=by_id))
+        accesses.sort(key=by_id)
+        yield Arena(resource, Reach.BELOW, [one for one in wide(resource) if one.pattern != NOT_HIDDEN], accesses)
+        if choosy := [one for one in wide(resource) if one.pattern == NOT_HIDDEN]:
+            yield Arena(resource, Reach.BELOW, choosy, _matching(accesses, NOT_HIDDEN))
 
 
 def _globbed(by_resource: dict[str, list[Access]], globs: dict[str, list[Access]]) -> Iterator[Arena]:

@@ -34,6 +34,16 @@ CASES = {
         def add(): pandas.DataFrame({"day": [1], "n": [0]}).to_parquet("d", partition_cols=["day"]); next_turn()
         add(); together(add, lambda: (turn(2), add() if SAFE else pandas.read_parquet("d")))
     """),
+    "parquet_folder_with_a_marker": ("race d/b", """
+        import pandas
+        frame = pandas.DataFrame({"n": [0]}); os.mkdir("d"); frame.to_parquet("d/a")
+        together(lambda: (pandas.read_parquet("d"), next_turn()), lambda: (turn(), write("d/_SUCCESS" if SAFE else "d/b")))
+    """),
+    "parquet_partition_that_is_declared": ("undeclared-access d", """
+        import agentsan, pandas
+        with agentsan.branch(writes="d/day=1" if SAFE else "e"):
+            pandas.DataFrame({"day": [1], "n": [0]}).to_parquet("d", partition_cols=["day"])
+    """),
     "parquet_behind_a_link_that_is_moved": ("race latest", """
         import pandas, pyarrow.parquet
         for name in "ab": pandas.DataFrame({"n": [0]}).to_parquet(name)

@@ -8,6 +8,8 @@ FILE: Final = "file:"
 GIT: Final = "git:"
 ENV: Final = "env:"
 CWD: Final = "process:cwd"
+#: The pattern of a read of a whole folder that leaves out `_SUCCESS`, `.tmp` and their like.
+NOT_HIDDEN: Final = "[^._]"
 #: Ends the name of a lock that is the same lock wherever that name is used.
 NAMED: Final = "#named"
 

@@ -137,6 +137,8 @@ def _allowed(access: Access, claims: Sequence[Claim], holders: Holders) -> bool:
     for name in (access.resource, *holders.other_names(access.resource)):
         if any(patterns.covers(pattern, name) or _may_name_rows(pattern, name) for pattern in usable):
             return True
+    if access.mode is Mode.APPEND and any(one.startswith(patterns.escape(access.resource) + "/") for one in usable):
+        return True  # It adds to a folder, perhaps only what it has declared there.
     listed = patterns.escape(access.resource) if access.traits & Trait.LISTING else None
     return listed is not None and any(patterns.overlap(pattern, listed) for pattern in usable)
 

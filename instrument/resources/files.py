@@ -17,7 +17,7 @@ from agentsan.instrument.resources.paths import Target, forget_folders, resolve
 from agentsan.instrument.sites import Site, program_frame, unless_housekeeping
 from agentsan.model.events import Mode, Trait
 from agentsan.model.git_resources import is_inside_git, of_file
-from agentsan.model.resources import FILE, is_tools_own
+from agentsan.model.resources import FILE, NOT_HIDDEN, is_tools_own
 
 _TMPFILE = getattr(os, "O_TMPFILE", -1)
 
@@ -46,7 +46,7 @@ def opened_natively(mode: Mode, target: Target) -> None:
         traits = 0 if mode is Mode.APPEND else Trait.WIDE if target.is_folder else Trait.OPENING
         if mode is Mode.WRITE:
             traits |= Trait.TRUNCATES | (not target.mode) * Trait.CREATES
-        _touch(mode, target, site, traits)
+        _touch(mode, target, site, traits, NOT_HIDDEN if traits & Trait.WIDE and mode is Mode.READ else "")
 
 
 def _is_in(frame: FrameType, module: str, function: str = "") -> bool:
