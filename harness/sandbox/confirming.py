@@ -2,8 +2,8 @@
 
 A difference counts only if each side of it was seen twice. The recorded run is the twin of one rerun, and the third
 rerun repeats the other. So a timestamp or a random name, which differs anyway, proves nothing. Where a third branch
-races for the same thing, the recorded run may be the twin of neither. It is then enough that one order gave the same
-before and after the other.
+races for the same thing, the recorded run may be the twin of neither. For what is raced for, it is then enough that
+one order gave the same before and after the other.
 
 A duration does not differ anyway: our own pause lengthens it, and by as much each time. So where all the proof lies in
 numbers, the third rerun pauses for longer. A count stays as it was, and a duration does not.
@@ -78,7 +78,7 @@ class Trial:
             matching = differing - recorded.differing(one)
             repeated, steady = seen, {aspect for aspect in matching if not recorded.could_be_a_clock(aspect)}
         if not steady and unseen.is_crowded:
-            repeated, steady = unseen, differing
+            repeated, steady = unseen, set(filter(one.is_at_stake, differing))
         if not steady:
             return steady
         firm = {aspect for aspect in steady if not one.could_be_a_duration(aspect, other)}

@@ -41,6 +41,10 @@ class Outcome:
     def differing(self, other: "Outcome") -> set[str]:
         return {key for key in {*self.aspects, *other.aspects} if self.aspects.get(key) != other.aspects.get(key)}
 
+    def is_at_stake(self, aspect: str) -> bool:
+        """Whether it is how the program ended, or a file that is raced for."""
+        return aspect in (STATUS, EXCEPTION) or aspect.partition(":")[2] in self._contested
+
     def could_be_a_clock(self, aspect: str) -> bool:
         """Whether the aspect might only show when the run took place."""
         path = aspect.partition(":")[2]
