@@ -18,7 +18,7 @@ from agentsan.instrument.scopes import Scope, current_scope
 from agentsan.instrument.strands import current
 from agentsan.instrument.wrapping import Visit, safely
 from agentsan.model import attributes, spending
-from agentsan.model.events import How, ScopeKind
+from agentsan.model.events import OWN_SIGNAL, How, ScopeKind
 from agentsan.model.resources import NAMED
 from agentsan.model.services import digest
 
@@ -128,4 +128,4 @@ def _after(key: str) -> None:
 def _cross(how: How, key: str) -> None:
     """The other half may be in another process."""
     if family.crowded:
-        link(how, "signal:" + digest(key))
+        link(how, OWN_SIGNAL + digest(key))

@@ -98,6 +98,10 @@ class How(StrEnum):
     SPEAK = "speak"  # Nor may its writes be: whatever is received counts as sent just before.
 
 
+#: Begins the key of a link for `agentsan.signal`. Within one process, that has order events of its own.
+OWN_SIGNAL: Final = "signal:"
+
+
 class Trait:
     """Bits that refine an access. Plain integers, because `enum.Flag` arithmetic is slow."""
 

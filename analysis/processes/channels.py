@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from agentsan.analysis.events import Link
 from agentsan.analysis.processes.weave import Weave
-from agentsan.model.events import How, Kind
+from agentsan.model.events import OWN_SIGNAL, How, Kind
 
 _DESCRIPTOR = re.compile(r"pid:\d+/\d")
 
@@ -46,7 +46,7 @@ class Channels:
         self.attendants: dict[int, Attendant] = {}  # By each of their strands.
         self._streams: dict[str, _Stream] = defaultdict(_Stream)
         self._messages: dict[str, deque[Link]] = defaultdict(deque)
-        self._news: dict[str, dict[int, Link]] = defaultdict(dict)
+        self._news: dict[str, dict[int, dict[int, Link]]] = defaultdict(dict)  # By key, process and strand.
         self._listeners: dict[str, Attendant] = {}
         self._speakers: dict[str, list[Attendant]] = defaultdict(list)
         self._heard: dict[int, set[int]] = defaultdict(set)
@@ -62,10 +62,9 @@ class Channels:
             case How.TAKE if self._messages[link.key]:
                 self._pass(self._messages[link.key].popleft(), link.strand)
             case How.SIGNAL:
-                self._news[link.key][link.strand] = link
+                self._news[link.key].setdefault(member, {})[link.strand] = link
             case How.HEAR:
-                for sent in self._news[link.key].values():
-                    self._pass(sent, link.strand)
+                self._hear(link, member)
             case How.LISTEN | How.SERVE:
                 self._listen(link, member)
             case How.SPEAK:
@@ -78,6 +77,11 @@ class Channels:
         if sent.strand != strand and sent.id not in self._heard[strand]:
             self._heard[strand].add(sent.id)
             self._weave.receive(strand, sent)
+
+    def _hear(self, link: Link, member: int) -> None:
+        for sender, news in self._news[link.key].items():
+            for sent in () if sender == member and link.key.startswith(OWN_SIGNAL) else news.values():
+                self._pass(sent, link.strand)
 
     def _send(self, link: Link, member: int) -> None:
         for key in (link.key, *("any " + one for one in _halves(link.key))):
