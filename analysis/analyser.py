@@ -144,9 +144,9 @@ def _root_of(run: Scope, timeline: Timeline) -> Scope:
 
 
 def _exception(run: Scope) -> str | None:
-    """`sys.exit` may well mean success."""
+    """`sys.exit` may well mean success, and so may the `Exit` of click and typer."""
     kind = run.values.get(attributes.ERROR_TYPE) if run.id else None
-    return str(kind) if kind and kind != SystemExit.__name__ else None
+    return str(kind) if kind and kind not in ("SystemExit", "Exit") else None
 
 
 def _label(run: Scope, key: str) -> str | None:

@@ -93,7 +93,13 @@ def test_runs_of_the_python_api_are_predicted_when_they_are_indexed(workspace):
 
 
 @pytest.mark.parametrize(
-    ("ending", "exception"), [("raise TimeoutError", "TimeoutError"), ("sys.exit()", None), ("pass", None)]
+    ("ending", "exception"),
+    [
+        ("raise TimeoutError", "TimeoutError"),
+        ("sys.exit()", None),
+        ("raise __import__('click').exceptions.Exit", None),
+        ("pass", None),
+    ],
 )
 def test_a_run_that_raises_says_so_and_predicts_nothing(workspace, ending, exception):
     source = f"""
