@@ -7,7 +7,7 @@ from agentsan.instrument import meters, moments, nesting
 from agentsan.instrument.log import log, running
 from agentsan.instrument.sites import Site, called_from_here, here
 from agentsan.instrument.strands import Held, Hold, active, current, scope_here
-from agentsan.model import attributes, patterns, spending
+from agentsan.model import attributes, patterns, spending, urls
 from agentsan.model.declarations import Claim
 from agentsan.model.events import Mode, ScopeKind, Tag, Trait
 
@@ -186,7 +186,7 @@ class Scope:
             call._claims = [
                 claim
                 for claim in call._claims
-                if not covers(claim[1], resource) or (unseen and covers(claim[1], unseen))
+                if not covers(urls.without_query_part(claim[1]), resource) or (unseen and covers(claim[1], unseen))
             ]
             call = call.parent and call.parent.declaring
 

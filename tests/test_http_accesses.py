@@ -77,6 +77,20 @@ with futures.ThreadPoolExecutor() as pool: [pool.submit(edit) for _ in range(2)]
         """
 together(lambda: send("GET", "/box/7/notes"), lambda: send("DELETE", "/box/8" if SAFE else "/box/7"))""",
     ),
+    "declared-query": (
+        "race /doc/~7761569c",
+        """
+import agentsan
+@agentsan.tool(writes=base + "/doc?to={name}")
+def edit(name): SAFE and send("PUT", "/doc?to=a%2Bb%40c&page=1", {}, If_Match='"1"')
+together(lambda: edit("a+b@c"), lambda: edit("a+b@c") if SAFE else send("PUT", "/doc?to=a%2Bb%40c", {}))""",
+    ),
+    "effect-below-ones-own": (
+        "destructive-race /session/7/say",
+        """
+own = "/session" if SAFE else "/session/7"
+together(lambda: send("POST", own + "/say", {}), lambda: send("DELETE", own))""",
+    ),
     "effect-below-a-delete": (
         "destructive-race /box/7/exec",
         """

@@ -111,6 +111,19 @@ def test_only_the_task_that_claimed_a_key_may_give_it_up(workspace, source, argu
     assert workspace.judge(source, *arguments) == expected
 
 
+def test_a_task_that_would_delete_a_key_whoever_added_it_is_reported_though_it_came_late(workspace):
+    source = """
+    busy = shared({}, "busy")
+    async def work(number):
+        await aturn(number)
+        if "a" not in busy: busy["a"] = 1
+        await asyncio.sleep(0); del busy["a"]; next_turn()
+    async def main(): await asyncio.gather(work(0), work(1))
+    asyncio.run(main())
+    """
+    assert workspace.judge(PROGRAM + source) == ["destructive-race memory:busy/a"]
+
+
 @pytest.mark.parametrize("options", [{}, {"default": str}, {"indent": 1}, {"sort_keys": True}])
 @pytest.mark.parametrize("value", [{"b": 1, "a": [2]}, [1], {}, collections.defaultdict(list, a=[1])])
 def test_json_accepts_a_view(value, options):

@@ -75,7 +75,16 @@ def access_of(method: str, url: str) -> tuple[Mode, str] | None:
 def query_part(url: str) -> str:
     """A last part for the resource, if the query says which document is meant. It is a digest: it may hold a key."""
     naming = [one for one in query_of(url) if not _INCIDENTAL.fullmatch(one.partition("=")[0])]
-    return "/" + _masked("&".join(naming)) if naming else ""
+    return "/" + _masked("&".join(sorted(map(_decoded, naming)))) if naming else ""
+
+
+def _decoded(text: str) -> str:
+    """One spelling, whether or not it was encoded. So a plus is taken for a space."""
+    if "%" in text:
+        from urllib.parse import unquote  # A hook call has no time to import it.
+
+        text = unquote(text)
+    return text.replace("+", " ")
 
 
 def without_query_part(resource: str) -> str:

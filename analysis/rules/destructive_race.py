@@ -8,7 +8,7 @@ from agentsan.analysis.rules.rule import Contest, Party, Prose, Search, StateRul
 from agentsan.analysis.shields import Sections, Shield, locks_and_step, locks_held, no_shield
 from agentsan.model.events import Mode, Trait
 from agentsan.model.findings import Severity
-from agentsan.model.resources import is_file, parent
+from agentsan.model.resources import basename, is_file, parent
 
 EXPLANATION = """\
 One branch deletes or moves something that another uses, and nothing guarantees that the use comes first.
@@ -18,7 +18,8 @@ await asyncio.gather(transfer("inbox", "archive"), cleanup("inbox"))
 ```
 
 Make the branch that deletes wait for every branch that uses the resource. A declared effect on it is a use, and so is a
-POST to a URL below it. A task may give up a key in shared memory that it checked for and added in one step of its loop.
+POST below a URL that ends in an id. A task may give up a key in shared memory that it checked for and added in one step
+of its loop, in a run where another task found the key taken and left it alone.
 
 For files, a lock on both sides only lowers the finding to a warning: the two no longer overlap,
 but the delete can still come first. Two plain deletes of one file are not reported, since either order
@@ -50,11 +51,14 @@ def _searches(contest: Contest) -> Iterator[Search]:
 
 
 def _shield(contest: Contest) -> Shield:
-    """A task that has claimed a key in one step may give it up again, whoever else is checking for it."""
-    if not contest.left[Mode.DELETE] or not (steps := contest.checking_steps):
+    """A task that has claimed a key in one step may give it up again, if those that find it taken are seen not to."""
+    if not (deletes := contest.left[Mode.DELETE]) or not (steps := contest.checking_steps):
         return locks_held
     claims = (*contest.left[Mode.WRITE], *contest.left[Mode.APPEND])
     claimants = {one.strand for one in claims if one.step in steps}
+    checkers = {one.strand for one in contest.left[Mode.READ] if one.step in steps}
+    if checkers <= claimants | {one.strand for one in deletes}:
+        return locks_held
 
     def shield(access: Access) -> Sections:
         is_part = access.strand in claimants if access.mode is Mode.DELETE else access.step in steps
@@ -64,9 +68,9 @@ def _shield(contest: Contest) -> Shield:
 
 
 def _effects(contest: Contest) -> list[Access]:
-    """On what is deleted, or below it. A POST is not wide: like a DELETE at that URL, it may be for its own session."""
-    effects, is_below = contest.right[Mode.EFFECT], contest.arena.reach is Reach.BELOW
-    return [one for one in effects if is_below or one.traits & Trait.WIDE]
+    """A declared one is wide. A POST counts below a numbered item: `/session` may be another for each who asks."""
+    below_an_item = contest.arena.reach is Reach.BELOW and any(map(str.isdigit, basename(contest.arena.resource)))
+    return [one for one in contest.right[Mode.EFFECT] if below_an_item or one.traits & Trait.WIDE]
 
 
 def _use(access: Access) -> str:
