@@ -35,6 +35,14 @@ def announce(key):
 def learn(key):
     import agentsan
     after(1, lambda: (agentsan.after(key), read()))
+def in_background():
+    import asyncio
+    async def save(): await asyncio.to_thread(write)
+    async def main():
+        task = asyncio.create_task(save())
+        while not task.get_coro().cr_frame is None: await asyncio.sleep(0.001)
+        if SAFE: await task
+    asyncio.run(main())
 def record_locked():
     import fcntl
     with open("guard", "a") as file: fcntl.lockf(file, fcntl.LOCK_EX); read(); write()
@@ -55,6 +63,11 @@ EVERY_METHOD = {
     "lock": (
         "lost-update f",
         "a, b = context.Lock(), context.RLock(); finish(run(context, (edit, a), (edit, a if SAFE else b)))",
+    ),
+    "a child's task": ("orphan-branch f", "finish(run(context, [in_background]))"),
+    "a job's task": (
+        "orphan-branch f",
+        "with ProcessPoolExecutor(1, mp_context=context) as pool: pool.submit(in_background).result()",
     ),
     "holding": ("lost-update f", "finish(run(context, (hold, 'a', 0), (hold, 'a' if SAFE else 'b', 1)))"),
     "signal to a parent": (
@@ -208,3 +221,7 @@ def test_a_child_killed_from_outside_leaves_the_verdict_open(workspace):
         subprocess.run([sys.executable, "-c", "import ctypes, os; open('g', 'w'); ctypes.CDLL(None).kill(os.getpid(), 9)"])
     """)
     assert (result.report["verdict"], result.status) == ("incomplete", 67)
+
+
+def test_shared_memory_needs_no_declaration(workspace):
+    assert judge(workspace, "import agentsan\nwith agentsan.branch(writes='g'): context.Value('i', 0)") == []

@@ -1,6 +1,7 @@
 """What the program waited for: all that the end of some run comes after."""
 
 from bisect import bisect_left
+from collections import Counter
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -35,18 +36,18 @@ class Waiting:
     @cached_property
     def _by_program(self) -> _Known:
         notes = self._record.notes
-        bounds = dict.fromkeys((note.id for note in notes[Moment.SHUTDOWN]), False)
-        bounds |= dict.fromkeys((note.id for note in notes[Moment.SHUTDOWN_OVER]), True)
+        bounds = dict.fromkeys((note.id for note in notes[Moment.SHUTDOWN]), -1)
+        bounds |= dict.fromkeys((note.id for note in notes[Moment.SHUTDOWN_OVER]), 1)
         return self._known(bounds)
 
     @cached_property
     def _at_all(self) -> _Known:
         return self._known({})
 
-    def _known(self, bounds: dict[int, bool]) -> _Known:
+    def _known(self, bounds: dict[int, int]) -> _Known:
         """Going backwards, this takes one pass and no clock."""
         wanted, latest, missed = self._ends(), dict[int, int](), set[Access]()
-        closing = self._still_closing() if bounds else set()
+        closing = self._still_closing() if bounds else {}
         event: Any
         for event in reversed(self._record.events):
             if (kind := type(event)) is Access and event.strand in latest:
@@ -57,16 +58,17 @@ class Waiting:
                 elif kind is Access:
                     missed.add(event)
             if kind is Join or kind is Start:
-                if strand in latest and strand not in closing:
+                if strand in latest and not closing.get(strand):
                     wanted.add(event.after)
             elif kind is Note and event.id in bounds:
-                (closing.add if bounds[event.id] else closing.discard)(strand)
+                closing[strand] = max(closing.get(strand, 0) + bounds[event.id], 0)
         return _Known(latest, missed)
 
-    def _still_closing(self) -> set[int]:
+    def _still_closing(self) -> dict[int, int]:
+        """By strand, how many shutdowns it is in at its end. A spawned child begins the interpreter's twice."""
         notes = self._record.notes
         over = {note.strand: note.id for note in notes[Moment.SHUTDOWN_OVER]}
-        return {note.strand for note in notes[Moment.SHUTDOWN] if note.id > over.get(note.strand, 0)}
+        return dict(Counter(note.strand for note in notes[Moment.SHUTDOWN] if note.id > over.get(note.strand, 0)))
 
     def _ends(self) -> set[int]:
         record = self._record

@@ -116,10 +116,29 @@ class Children:
             strands = [child.root, *(one for attendant in attendants if attendant for one in attendant.requests)]
             strands += [*child.strands, *(one for member in child.members for one in member.strands)]
             strands = list(dict.fromkeys(strands))
-            child.end = self._weave.gather(strands) if len(strands) > 1 else self._weave.last[child.root]
+            child.end = self._gather(strands, child) if len(strands) > 1 else self._weave.last[child.root]
         self._weave.join(link.strand, self._weave.last[child.root], link.time - 1)
         if child.end != self._weave.last[child.root]:
             self._weave.join(link.strand, child.end)
+
+    def _gather(self, strands: list[int], child: Child) -> int:
+        """All that a child did comes before its end. Like a loop's shutdown, that is not waiting for its tasks."""
+        weave, closed = self._weave, [one for one in child.members if one.is_python and one.process.closed]
+        inner = {strand for member in closed for strand in member.strands if self._is_inner(strand)} - {strands[0]}
+        if not inner or self.was_killed(child.root):
+            return weave.last[weave.gather(strands)]
+        relay = weave.gather([one for one in strands if one not in inner])
+        weave.note(relay, Moment.SHUTDOWN)
+        for strand in sorted(inner):
+            weave.join(relay, weave.last[strand])
+        weave.note(relay, Moment.SHUTDOWN_OVER)
+        return weave.last[relay]
+
+    def _is_inner(self, strand: int) -> bool:
+        """Whether its own process started it."""
+        start = self._weave.starts.get(strand)
+        is_pools_job = self._weave.spaces.get(strand) == -strand
+        return start is not None and start.kind not in (Kind.MAIN, Kind.PROCESS) and not is_pools_job
 
     def _outlived(self, link: Link, child: Child | None) -> None:
         strand = link.strand if not link.key else child.root if child and not child.end else 0

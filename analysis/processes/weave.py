@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from agentsan.analysis.events import Access, Acquire, AnyEvent, Enter, Held, Join, Link, Release, Site, Start
+from agentsan.analysis.events import Access, Acquire, AnyEvent, Enter, Held, Join, Link, Note, Release, Site, Start
 from agentsan.analysis.processes.numbering import Numbers
 from agentsan.model.events import Grip, Kind
 
@@ -76,8 +76,11 @@ class Weave:
         return strand
 
     def gather(self, strands: list[int]) -> int:
-        """An event that comes after all that these strands have done."""
+        """A strand that comes after all that these have done."""
         relay = self.start(Kind.RELAY, strands[0], self.last[strands[0]])
         for strand in strands[1:]:
             self.join(relay, self.last[strand])
-        return self.last[relay]
+        return relay
+
+    def note(self, strand: int, what: str) -> None:
+        self.add(Note(self.numbers.take(), strand, self.time, Site(), what, 0, 0, {}))

@@ -177,7 +177,8 @@ def _symlinked(old: Any, new: Any, dir_fd: int | None) -> None:
 
 def _truncated(path: Any, length: int) -> None:
     if (site := unless_housekeeping()) is not None and (target := resolve(path)) is not None:
-        _touch(Mode.WRITE, target, site)
+        if target.mode or not isinstance(path, int):  # Else it has no name left, as with multiprocessing's memory.
+            _touch(Mode.WRITE, target, site)
 
 
 AUDITED = {
