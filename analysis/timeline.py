@@ -10,7 +10,7 @@ from agentsan.analysis import loop_turns, provisos
 from agentsan.analysis.events import Acquire, AnyEvent, Delay, End, Enter, Exit, Join, Note, Spend, Start
 from agentsan.analysis.holders import Holders
 from agentsan.analysis.lineage import Lineage
-from agentsan.analysis.scopes import Scopes
+from agentsan.analysis.scopes import Scope, Scopes
 from agentsan.analysis.services import mcp_sessions, outcomes
 from agentsan.analysis.stretches import Stretch
 from agentsan.analysis.traces.batches import Process
@@ -74,6 +74,22 @@ class Timeline:
         queued: list[Acquire | Delay] = [*self.lock_waits, *(delay for delay in self.delays if not delay.loop)]
         for event in sorted(queued, key=attrgetter("time")):
             found.setdefault(event.strand, []).append(event)
+        return found
+
+    def strands_of(self, scope: Scope) -> list[int]:
+        """Its own, and then any to which it hands all its work, as through `wait_for` or a pool."""
+        strands = [scope.strand]
+        while len(started := self._started.get((scope.id, strands[-1]), [])) == 1 and started[0] > strands[-1]:
+            strands += started
+        return strands
+
+    @cached_property
+    def _started(self) -> dict[tuple[int, int], list[int]]:
+        """The tasks and jobs, by the scope and the strand that started them."""
+        found: dict[tuple[int, int], list[int]] = {}
+        for start in self.lineage.starts.values():
+            if start.kind in (Kind.TASK, Kind.JOB):
+                found.setdefault((start.scope, start.parent), []).append(start.id)
         return found
 
     @cached_property

@@ -125,3 +125,31 @@ def test_a_rate_that_only_the_requests_keep_is_a_blind_spot(workspace):
     result = workspace.run(source, "safe")
     (spot,) = result.run["blind_spots"]
     assert (result.summary, spot.startswith("whether calls to api:search keep to 5")) == ([], True)
+
+
+HANDED_ON = {
+    "wait_for": ("asyncio.Semaphore", "await asyncio.wait_for(gated(), 9)"),
+    "a pool": ("futures.ThreadPoolExecutor", "await asyncio.wrap_future(gate.submit(time.sleep, 0.1))"),
+    "a semaphore of multiprocessing's": ("multiprocessing.Semaphore", "await asyncio.to_thread(blocking)"),
+    "a manager's": ("multiprocessing.Manager().Semaphore", "await asyncio.to_thread(blocking)"),
+}
+
+
+@pytest.mark.parametrize(("size", "expected"), [(2, []), (6, ["rate-limit-exceeded api:search"])])
+@pytest.mark.parametrize(("gate", "body"), HANDED_ON.values(), ids=HANDED_ON)
+def test_a_call_may_wait_in_the_strand_that_it_hands_its_work_to(workspace, gate, body, size, expected):
+    workspace.write("agentsan.toml", 'resources."api:search".max_concurrency = 2')
+    source = f"""
+        import multiprocessing
+        multiprocessing.set_start_method("fork")
+        gate = {gate}({size})
+        async def gated():
+            async with gate: await asyncio.sleep(0.1)
+        def blocking():
+            with gate: time.sleep(0.1)
+        @agentsan.tool(reads="api:search")
+        async def search(n): {body}
+        async def main(): await asyncio.gather(*map(search, range(5)))
+        asyncio.run(main())
+    """
+    assert judge(workspace, source) == expected

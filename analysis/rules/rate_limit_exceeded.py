@@ -31,7 +31,7 @@ rate_limit = "60/minute"
 ```
 
 A call is a tool call or `access()` that declares the resource, an HTTP request under its URL, or a model call
-(`model:NAME`). It counts from when it stops waiting, until it returns. It may wait for a lock, a semaphore, a
+(`model:NAME`). It counts from when it stops waiting, until it returns. It may wait for a lock, a semaphore, a worker, a
 connection, or a limiter from aiolimiter, asynciolimiter, asyncio-throttle, pyrate-limiter or LangChain. Tool calls are
 also within a rate if their first HTTP requests, other than model calls, are; and within `max_concurrency` if each
 passes, at any point, a semaphore that keeps to it. The report then lists a blind spot, since a tool may have made an
@@ -106,7 +106,8 @@ def _calls_to(pattern: str, timeline: Timeline) -> list[_Call]:
 def _call(scope: Scope, timeline: Timeline) -> _Call:
     """A call begins when the waits that it starts with are over. A later wait is part of the call."""
     start = scope.start + int((scope.number(attributes.QUEUED_SECONDS) or 0) * 1e6)
-    for wait in sorted(timeline.waits.get(scope.strand, ()), key=lambda one: one.time):
+    waits = (wait for strand in timeline.strands_of(scope) for wait in timeline.waits.get(strand, ()))
+    for wait in sorted(waits, key=lambda one: one.time):
         if start < wait.time <= scope.end and wait.time - wait.length <= start + _PROMPT:
             start = wait.time
     return _Call(start, scope.end, scope)

@@ -4,15 +4,17 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from agentsan.instrument import delays
 from agentsan.instrument.children.links import family, link
 from agentsan.instrument.log import log, muted
 from agentsan.instrument.order import locks
 from agentsan.instrument.patching import Args, Attached, Kwargs, observe, observed
 from agentsan.instrument.sites import Role, role_of
+from agentsan.instrument.strands import current
 from agentsan.model.events import How
 from agentsan.model.unpatched import FileIO, os
 
-_LOCK, _PERMITS = "lock", "permits"
+_LOCK, _PERMITS, _LIMIT = "lock", "permits", "limit"
 
 
 class _Shared:
@@ -25,6 +27,8 @@ class _Shared:
             self.lock.acquire(asked)
         elif result is not False and self.role == _PERMITS:
             link(How.TAKE, self.name)
+        elif result is not False and self.role == _LIMIT and asked is not None:
+            delays.queued(current(), asked)
 
     def releasing(self, args: Args, kwargs: Kwargs) -> None:
         if self.lock is not None:
@@ -59,7 +63,7 @@ def _role(semaphore: Any, name: str | None) -> str:
         with muted(), suppress(OSError), FileIO(note or "") as file:
             return file.read().decode()
         return ""
-    role = "" if _is_internal() else {0: _PERMITS, 1: _LOCK}.get(semaphore._get_value(), "")
+    role = "" if _is_internal() else {0: _PERMITS, 1: _LOCK}.get(semaphore._get_value(), _LIMIT)
     if note and role:
         with muted(), suppress(OSError), FileIO(note, "w") as file:
             file.write(role.encode())
@@ -107,6 +111,8 @@ def _of_proxy(proxy: Any) -> _Shared:
     if not state.role and proxy._token.typeid in ("Lock", "RLock"):
         state.name = f"{os.path.basename(str(proxy._token.address))}-{proxy._token.id}"
         state.act_as(_LOCK)
+    elif proxy._token.typeid.endswith("Semaphore"):
+        state.act_as(_LIMIT)
     return state
 
 
