@@ -7,6 +7,7 @@ from types import ModuleType
 
 from agentsan.instrument.imports import NAMES, when_imported
 from agentsan.instrument.log import log, running
+from agentsan.instrument.order import collectors
 from agentsan.instrument.patching import Args, Kwargs, observe
 from agentsan.instrument.sites import NOWHERE, Role, Site, here, role_of
 from agentsan.instrument.strands import Strand, current, scope_here
@@ -54,7 +55,7 @@ def blocked(strand: Strand, began: int, excused_before: int) -> None:
     if (
         length > (_NOTABLE_BLOCK if strand.blocked_at else LONG_STEP)
         and not (strand.blocked_at or NOWHERE)[3].endswith(_LOCKED)
-        and not strand.holds
+        and not _is_locked(strand)
     ):
         scope = scope_here() or strand.scope
         strand.record(
@@ -67,7 +68,12 @@ def blocking(args: Args, kwargs: Kwargs) -> None:
     strand = running.strand
     if strand is not None and strand.step and log.keeping:
         site = here()
-        strand.blocked_at = (*site[:3], site[3] + _LOCKED, *site[4:]) if strand.holds else site
+        strand.blocked_at = (*site[:3], site[3] + _LOCKED, *site[4:]) if _is_locked(strand) else site
+
+
+def _is_locked(strand: Strand) -> bool:
+    """The turn in which a pool's result was handed over keeps nobody else waiting."""
+    return bool(strand.holds) and any(hold.open and not hold.lock.startswith(collectors.TURN) for hold in strand.holds)
 
 
 def _importing(args: Args, result: object, note: object) -> None:

@@ -89,3 +89,24 @@ def test_a_blocking_worker_that_takes_every_item(workspace, way):
 def test_workers_that_would_have_been_no_faster(workspace, way):
     work, main = NOTHING_LOST[way]
     assert judge(workspace, WORKERS.format(work=work, main=main)) == []
+
+
+def test_waiting_for_a_process_pool_blocks_the_loop(workspace):
+    source = """
+        import multiprocessing
+        async def work(): pool.submit(time.sleep, 0.4).result()
+        async def main(): await asyncio.gather(*(work() for _ in range(4)))
+        with futures.ProcessPoolExecutor(4, multiprocessing.get_context("fork")) as pool:
+            pool.submit(int).result(); asyncio.run(main())
+    """
+    assert judge(workspace, source) == ["blocked-loop"]
+
+
+@pytest.mark.parametrize(("width", "expected"), [(3, ["blocked-loop"]), (1, [])])
+def test_the_losses_of_loops_that_run_in_turn_add_up(workspace, width, expected):
+    source = f"""
+        async def work(): time.sleep(0.7 / {width})
+        async def wave(): await asyncio.gather(*(work() for _ in range({width})))
+        for _ in range(3): asyncio.run(wave())
+    """
+    assert judge(workspace, source) == expected

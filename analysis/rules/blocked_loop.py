@@ -36,8 +36,10 @@ _TYPICAL = 0.1
 
 def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
     groups: dict[tuple[int, int], list[Delay]] = defaultdict(list)
+    runners: dict[int, int] = {}  # By loop. Those of one strand run in turn, so their losses add up.
     for delay in _credible(timeline):
-        groups[timeline.scopes[delay.scope].run.id, delay.loop].append(delay)
+        runner = runners.get(delay.loop) or runners.setdefault(delay.loop, _runner(timeline, delay))
+        groups[timeline.scopes[delay.scope].run.id, runner].append(delay)
     costly = [(run, delays) for (run, _), delays in groups.items() if _total(delays) >= _LEAST_COST]
     shared = backlogs.if_shared(timeline, [delay for _, delays in costly for delay in delays]) if costly else {}
     for run, delays in costly:
@@ -46,6 +48,12 @@ def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
             fellows = (shared[delay.id].fellows for delay in delays if delay.id in shared)
             tasks = {delay.strand for delay in delays}.union(*fellows)
             yield run, _finding(timeline, delays, len(tasks), cost / 1e6)
+
+
+def _runner(timeline: Timeline, delay: Delay) -> int:
+    """The nearest strand above it that is no part of a loop."""
+    starts = map(timeline.lineage.starts.get, timeline.lineage.upwards(delay.strand))
+    return next((one.id for one in starts if one and one.kind not in (Kind.TASK, Kind.CALLBACK)), -delay.loop)
 
 
 def _total(delays: list[Delay]) -> int:

@@ -8,6 +8,8 @@ from agentsan.instrument.relays import Relay
 from agentsan.instrument.strands import Hold, Mark, Strand, current
 from agentsan.model.events import Kind
 
+TURN = "results#"
+
 
 class _Duty(_thread._local):
     own: Strand | None = None  # The thread's own strand, while it runs another.
@@ -35,7 +37,7 @@ def receiving() -> None:
     if _duty.collected is not None and _duty.own is not None:
         _finish_turn(_duty.collected)
         running.strand = strand = Strand(Kind.CALLBACK, (0, _duty.own.id, (), None, 0)).start()
-        _duty.turn = Hold(f"results#{_duty.own.key}", strand)
+        _duty.turn = Hold(f"{TURN}{_duty.own.key}", strand)
         strand.take(_duty.turn)
 
 
