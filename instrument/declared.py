@@ -23,7 +23,7 @@ def resolve(
         claims = declarations.claims(arguments, "", follow_links=True)
     if arguments:
         _note_typos(tool, declarations, arguments)
-    if declarations.idempotency_key is None or not (keys := fill(declarations.idempotency_key, arguments)):
+    if declarations.idempotency_key is None or not any(keys := fill(declarations.idempotency_key, arguments)):
         return claims, {}
     return claims, {attributes.IDEMPOTENCY_KEY: sha256(repr(keys).encode()).hexdigest()[:16]}
 

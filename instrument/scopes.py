@@ -148,7 +148,9 @@ class Scope:
             return
         ending = {key: value for key, value in values.items() if value is not None} if values else {}
         if error is not None and not isinstance(error, GeneratorExit):
-            ending[attributes.ERROR_TYPE] = type(error).__name__
+            ending[attributes.ERROR_TYPE] = kind = type(error).__name__
+            if kind == "ModelRetry" and error.__cause__ is None and error.__context__ is None:
+                ending[attributes.REFUSED] = True
         if running.importing > self._importing:
             ending[attributes.IMPORT_SECONDS] = (running.importing - self._importing) / 1e6
         self.values.update(ending)

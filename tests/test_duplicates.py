@@ -100,6 +100,18 @@ FIXES = {
         with serving(200, 200) as post:
             for tenant in "ab" if SAFE else "aa": post("reports", **{"X-Tenant-Id": tenant})
     """),
+    "model_asked_to_retry": ("duplicate-effect pay:1 retry", """
+        class ModelRetry(Exception): pass
+        @agentsan.tool(effect="pay:{order}")
+        def pay(order): raise ModelRetry from (None if SAFE else TimeoutError())
+        for attempt in range(2):
+            with contextlib.suppress(ModelRetry): pay(1)
+    """),
+    "key_that_is_empty": ("duplicate-effect pay:1 repeat", """
+        @agentsan.tool(effect="pay:{order}", idempotency_key="{key}")
+        def pay(order, key): pass
+        for attempt in range(2): pay(1, "k" if SAFE else "")
+    """),
     "key_named_without_braces": ("duplicate-effect pay:1 retry", """
         @agentsan.tool(effect="pay:{order}", idempotency_key="key")
         def pay(order, key): raise TimeoutError

@@ -66,6 +66,7 @@ URL: Final = "url.full"
 HTTP_METHOD: Final = "http.request.method"
 HTTP_STATUS: Final = "http.response.status_code"
 ERROR_TYPE: Final = "error.type"
+REFUSED: Final = "agentsan.refused"  # The tool asked its model to try again, with no error of its own behind that.
 CODE_FILE: Final = "code.file.path"
 CODE_LINE: Final = "code.line.number"
 CODE_FUNCTION: Final = "code.function.name"

@@ -85,7 +85,7 @@ class Effect:
             return True
         if self.parts:
             return all(part.was_refused for part in self.parts)
-        return self.call.values.get(attributes.ERROR_TYPE) in _REFUSALS
+        return self.call.values.get(attributes.ERROR_TYPE) in _REFUSALS or attributes.REFUSED in self.call.values
 
     @property
     def was_interrupted(self) -> bool:
