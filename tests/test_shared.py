@@ -137,6 +137,18 @@ def test_json_refuses_a_view_as_it_would_the_original():
         json.dumps(agentsan.shared(members, "it"))
 
 
+@pytest.mark.parametrize(
+    ("value", "get", "put"), [("{'step': 0}", "it['step']", "it['step'] = n"), ("Plan()", "it.step", "it.step = n")]
+)
+def test_what_is_shared_twice_is_one_object(workspace, value, get, put):
+    source = f"""
+    state = {value}
+    async def work(): it = shared(state, "it"); n = {get}; await asyncio.sleep(0); {put}
+    tasks(work)
+    """
+    assert workspace.judge(PROGRAM + source) == ["lost-update memory:it/step"]
+
+
 def test_tasks_may_add_to_a_counter(workspace):
     source = """
     usage = shared(collections.Counter(), "usage")

@@ -26,7 +26,8 @@ def shared(value: Value, name: str) -> Value:
     if isinstance(value, (*_UNCHANGING, type, ModuleType)):
         kind = type(value).__name__
         raise TypeError(f"shared() takes a mapping, a list, a set or an object with attributes, not {kind!r}")
-    sharing = Sharing(_resource(name))
+    resource = _resource(name)
+    sharing = views.sharing_of(value, resource) or Sharing(resource)
     result: Any = value
     if alone and type(value) in (dict, list, set):  # Nobody can tell a copy from the original.
         result = views.in_place_of(value, sharing)

@@ -32,6 +32,7 @@ _FIRST_IN_PLACE = 13  # Among the arguments of the opcode `BINARY_OP`.
 _SERIALIZER = "__pydantic_serializer__"  # It reads all of a model's fields, from Rust.
 
 _get = object.__getattribute__
+_views: weakref.WeakValueDictionary[tuple[int, str], Any] = weakref.WeakValueDictionary()
 
 
 def operations_of(kind: type) -> dict[str, Operation]:
@@ -124,7 +125,17 @@ def view_of(value: object, sharing: Sharing) -> Any:
     kind: Any = type(value)
     if issubclass(kind, dict | list):
         _teach_json()
-    return _view_class(kind)(value, sharing)
+    view = _view_class(kind)(value, sharing)
+    _views.setdefault((id(value), sharing.name), view)
+    return view
+
+
+def sharing_of(value: object, name: str) -> Sharing | None:
+    """If it is shared under this name already. Of a container, that is known only while a view of it lives."""
+    if (view := _views.get((id(value), name))) is not None:
+        return _get(view, "_sharing")  # type: ignore[no-any-return]
+    entry = places.declared.get(id(value))
+    return entry[0] if entry and entry[0].name == name else None
 
 
 @functools.cache
