@@ -125,7 +125,7 @@ def test_outside_a_run_everything_calls_through(tmp_path, monkeypatch):
         (lambda: agentsan.tool(writes="crm:{custmer}")(lambda customer: 0), "did you mean `customer`"),
         (lambda: agentsan.access("db:1", "wrte"), "did you mean `write`"),
         (lambda: agentsan.run(budget={"token": 1}), "did you mean `tokens`"),
-        (lambda: agentsan.branch(budget={"tokens": -1}), "budget.tokens: expected a number"),
+        (lambda: agentsan.branch(budget={"tokens": "5"}), "budget.tokens: expected a number"),
         (lambda: agentsan.branch(reads=[1]), "reads: expected a resource"),
     ],
 )

@@ -132,6 +132,24 @@ def test_only_grants_that_can_be_open_at_once_add_up(workspace, body, granted):
     assert [one["details"]["spent"] for one in findings] == [granted] * bool(granted)
 
 
+@pytest.mark.parametrize(("outer", "expected"), [(10, ["budget-amplification"]), (20, [])])
+def test_a_run_inside_a_run_is_granted_its_budget(workspace, outer, expected):
+    source = f"""
+        @agentsan.run(budget={{"tokens": 10}})
+        def inner(): pass
+        with agentsan.run(budget={{"tokens": {outer}}}): together(inner, inner)
+    """
+    assert judge(workspace, source) == expected
+
+
+@pytest.mark.parametrize(("limit", "expected"), [("-50", 0), ("decimal.Decimal('0.5')", 0.5), ("math.inf", None)])
+def test_a_computed_limit_does_not_stop_the_program(workspace, limit, expected):
+    source = f"import agentsan, decimal, math\nwith agentsan.branch(budget=dict(cost={limit})): agentsan.spend(cost=1)"
+    result = workspace.run(source)
+    limits = [one["details"]["limit"] for one in result.findings]
+    assert (result.report["exit_status"], limits) == (0, [expected] * (expected is not None))
+
+
 def test_the_evidence_is_the_fan_out_though_the_coordinator_spent_on_that_line_first(workspace):
     source = """
         def ask(): agentsan.spend(tokens=30)

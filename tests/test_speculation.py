@@ -21,6 +21,12 @@ FIXES = {
         with agentsan.speculation("fix") as spec:
             together(lambda: attempt("a"), lambda: attempt("b"))
     """),
+    "commit_in_a_run_of_its_own": ("stale-commit final unchecked", """
+        with agentsan.speculation("fix") as spec:
+            with spec.candidate("a"): pass
+            spec.select("a"); SAFE and spec.revalidate(state=True)
+            with agentsan.run("publish"): write("final")
+    """),
     "one_declared_tree": ("shared-workspace main", """
         @agentsan.tool(writes="repo:{place}")
         def edit(place): pass

@@ -1,8 +1,10 @@
 """What `run`, `branch`, `tool` and `access` return: a context manager that is also a decorator."""
 
 import inspect
+import math
 import sys
 from collections.abc import Callable, Mapping
+from numbers import Number
 from types import FunctionType, MethodType
 from typing import Any, Generic, TypeVar
 
@@ -124,9 +126,24 @@ def binder(function: Any) -> Callable[[Args, Kwargs], Mapping[str, object] | Non
     return bind
 
 
+def _usable(budget: Any) -> Any:
+    """A limit may be computed, and must not then crash the program: what is left may be below 0, or infinite."""
+    if not isinstance(budget, Mapping):
+        return budget
+    given = {key: _limit(one) for key, one in budget.items()}
+    return {key: one for key, one in given.items() if type(one) is not float or one != math.inf}
+
+
+def _limit(given: Any) -> Any:
+    if not isinstance(given, Number) or isinstance(given, bool | complex):
+        return given
+    number: Any = given if isinstance(given, int) else float(given)  # type: ignore[arg-type]
+    return 0 if number < 0 else number
+
+
 def limits(budget: Mapping[str, float] | None, predicted_seconds: float | None) -> Values:
     """A budget and a prediction, checked, as a scope's values."""
     try:
-        return labels.of_unchecked(budget, predicted_seconds)
+        return labels.of_unchecked(_usable(budget), predicted_seconds)
     except UsageError as error:
         raise ValueError(str(error)) from None

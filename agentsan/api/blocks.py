@@ -18,6 +18,7 @@ from agentsan.model import attributes, patterns
 from agentsan.model.declarations import KEYWORDS, Declarations
 from agentsan.model.errors import suggestion
 from agentsan.model.events import Mode, ScopeKind
+from agentsan.runner import labels
 
 Resource = str | os.PathLike[str]
 Resources = Resource | Iterable[Resource] | None
@@ -180,7 +181,7 @@ def branch(
         values[attributes.DECLARES] = True  # Even if the lists are empty.
     bare = is_bare(name)
     block = _Scoped(
-        ScopeKind.BRANCH, None if bare else name, declarations, values, dict(budget or {}) if enforce else {}
+        ScopeKind.BRANCH, None if bare else name, declarations, values, labels.budget_in(values) if enforce else {}
     )
     return block(name) if bare else block
 

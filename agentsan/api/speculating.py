@@ -19,6 +19,7 @@ from agentsan.model import attributes
 from agentsan.model.errors import Stale, suggestion
 from agentsan.model.events import ScopeKind
 from agentsan.model.moments import Moment
+from agentsan.runner import labels
 
 Check = bool | Callable[[], object]
 
@@ -97,7 +98,7 @@ class Speculation:
         self._require_entered("candidate")
         values = limits(budget, predicted_seconds) | {attributes.SPECULATION: self.name}
         values |= {attributes.PURPOSE: str(purpose)} if purpose else {}
-        return _Candidate(self, str(name), values, dict(budget or {}) if enforce else {})
+        return _Candidate(self, str(name), values, labels.budget_in(values) if enforce else {})
 
     @property
     def winner(self) -> str | None:

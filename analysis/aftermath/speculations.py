@@ -81,8 +81,9 @@ class Speculations:
             return False
         if (name := self.places(access.scope).get(speculation)) is not None:
             return name == speculation.winner
-        runs = (self._record.scopes[scope].run for scope in (access.scope, selection.scope))
-        return next(runs) is next(runs) and self._record.history.order.before(selection, access)
+        scopes = self._record.scopes
+        in_its_run = scopes[selection.scope].run in scopes[access.scope].upwards()
+        return in_its_run and self._record.history.order.before(selection, access)
 
     def after_selection(self, speculation: Speculation) -> Iterator[Access]:
         """What is done on the winner's behalf between the selection and the end of the block."""
