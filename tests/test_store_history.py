@@ -97,7 +97,7 @@ def test_runs_of_the_python_api_are_predicted_when_they_are_indexed(workspace):
     [
         ("raise TimeoutError", "TimeoutError"),
         ("sys.exit()", None),
-        ("raise __import__('click').exceptions.Exit", None),
+        ("raise type('Exit', (Exception,), {})", None),
         ("pass", None),
     ],
 )
