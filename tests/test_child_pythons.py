@@ -225,3 +225,17 @@ def test_a_child_killed_from_outside_leaves_the_verdict_open(workspace):
 
 def test_shared_memory_needs_no_declaration(workspace):
     assert judge(workspace, "import agentsan\nwith agentsan.branch(writes='g'): context.Value('i', 0)") == []
+
+
+@pytest.mark.parametrize("ending", ["sys.exit()", "os._exit(0)"])
+@pytest.mark.parametrize("start", ["job()", "finish(run(context, [job]))"])
+@pytest.mark.parametrize(("wait", "expected"), [("task", []), ("asyncio.sleep(0.01)", ["orphan-branch g"])])
+def test_a_main_task_that_exits_the_process_is_no_orphan(workspace, start, ending, wait, expected):
+    source = f"""
+        import asyncio
+        async def save(): write("g")
+        async def main(): task = asyncio.create_task(save()); await {wait}; write(); {ending}
+        def job(): asyncio.run(main())
+        {start}
+    """
+    assert judge(workspace, source) == expected

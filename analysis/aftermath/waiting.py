@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from agentsan.analysis.events import Access, Join, Note, Start
 from agentsan.model import attributes
 from agentsan.model.events import Kind
 from agentsan.model.moments import Moment
+
+_RUNNERS = ("asyncio.run", "anyio.run", "Runner.run", ".run_until_complete")
 
 
 class _Known(NamedTuple):
@@ -38,15 +41,27 @@ class Waiting:
         notes = self._record.notes
         bounds = dict.fromkeys((note.id for note in notes[Moment.SHUTDOWN]), -1)
         bounds |= dict.fromkeys((note.id for note in notes[Moment.SHUTDOWN_OVER]), 1)
-        return self._known(bounds)
+        known = self._known(bounds)
+        exiting = self._main_tasks(known) if known.missed else set()
+        return self._known(bounds, self._last_events(exiting)) if exiting else known
+
+    def _main_tasks(self, known: _Known) -> set[int]:
+        """Those that a loop was run for, and that never returned to it, as after `sys.exit`. They were waited for."""
+        return {
+            start.id
+            for start in self._record.starts.values()
+            if start.kind is Kind.TASK and start.name and start.site.via.endswith(_RUNNERS)
+            if start.id not in known.latest and known.latest.get(start.parent, 0) >= start.after
+            if self._record.kind(start.parent) not in (Kind.TASK, Kind.CALLBACK)
+        }
 
     @cached_property
     def _at_all(self) -> _Known:
         return self._known({})
 
-    def _known(self, bounds: dict[int, int]) -> _Known:
+    def _known(self, bounds: dict[int, int], also: Iterable[int] = ()) -> _Known:
         """Going backwards, this takes one pass and no clock."""
-        wanted, latest, missed = self._ends(), dict[int, int](), set[Access]()
+        wanted, latest, missed = self._ends().union(also), dict[int, int](), set[Access]()
         closing = self._still_closing() if bounds else {}
         event: Any
         for event in reversed(self._record.events):
@@ -75,14 +90,18 @@ class Waiting:
         found = {run.exit.id for run in record.scopes.runs if run.exit is not None}
         if attributes.RUN_NAME in record.scopes.whole.values:
             main = Kind.MAIN
-            mains = {strand for strand, start in record.starts.items() if start.kind is main}
-            for event in reversed(record.events):
-                if event.strand in mains:
-                    found.add(event.id)
-                    mains.remove(event.strand)
-                    if not mains:
-                        break
+            found |= self._last_events({strand for strand, start in record.starts.items() if start.kind is main})
         return found | self._looked_after()
+
+    def _last_events(self, strands: set[int]) -> set[int]:
+        found, left = set(), set(strands)
+        for event in reversed(self._record.events):
+            if not left:
+                break
+            if event.strand in left:
+                found.add(event.id)
+                left.remove(event.strand)
+        return found
 
     def _looked_after(self) -> set[int]:
         """Whoever keeps a list of the tasks that are still running relies on the others having ended."""
