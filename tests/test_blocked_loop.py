@@ -110,3 +110,12 @@ def test_the_losses_of_loops_that_run_in_turn_add_up(workspace, width, expected)
         for _ in range(3): asyncio.run(wave())
     """
     assert judge(workspace, source) == expected
+
+
+def test_the_losses_of_loops_that_run_side_by_side_do_not(workspace):
+    source = """
+        async def work(): time.sleep(0.4)
+        async def wave(): await asyncio.gather(work(), work())
+        together(*[lambda: asyncio.run(wave())] * 3)
+    """
+    assert judge(workspace, source) == []

@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from agentsan.analysis import backlogs
 from agentsan.analysis.events import Delay
 from agentsan.analysis.fingerprints import fingerprint
+from agentsan.analysis.lineage import Line
 from agentsan.analysis.rules.rule import Rule
 from agentsan.analysis.timeline import Timeline
 from agentsan.model.events import Cause, Kind
@@ -34,26 +36,37 @@ _LEAST_UNEXPLAINED = 80_000
 _TYPICAL = 0.1
 
 
+@dataclass
+class _Loss:
+    delays: list[Delay] = field(default_factory=list)
+    tasks: int = 0
+    cost: float = 0
+
+    def add(self, delays: list[Delay], tasks: int, cost: float) -> None:
+        """Unless this loop ran beside the last, when no more time was lost."""
+        if not self.delays or self.delays[-1].time <= delays[0].time - delays[0].length:
+            self.delays += delays
+            self.tasks, self.cost = self.tasks + tasks, self.cost + cost
+
+
 def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
     groups: dict[tuple[int, int], list[Delay]] = defaultdict(list)
-    runners: dict[int, int] = {}  # By loop. Those of one strand run in turn, so their losses add up.
     for delay in _credible(timeline):
-        runner = runners.get(delay.loop) or runners.setdefault(delay.loop, _runner(timeline, delay))
-        groups[timeline.scopes[delay.scope].run.id, runner].append(delay)
-    costly = [(run, delays) for (run, _), delays in groups.items() if _total(delays) >= _LEAST_COST]
-    shared = backlogs.if_shared(timeline, [delay for _, delays in costly for delay in delays]) if costly else {}
-    for run, delays in costly:
+        groups[timeline.scopes[delay.scope].run.id, delay.loop].append(delay)
+    costly = [delay for delays in groups.values() if _total(delays) >= _LEAST_COST for delay in delays]
+    shared = backlogs.if_shared(timeline, costly) if costly else {}
+    lesser: dict[tuple[int, Line], _Loss] = {}  # Of loops that run in turn, and block at one line.
+    for (run, _), delays in groups.items():
         at_best = {delay.id: shared.get(delay.id, delay).length for delay in delays}
+        fellows = (shared[delay.id].fellows for delay in delays if delay.id in shared)
+        tasks = {delay.strand for delay in delays}.union(*fellows)
         if (cost := _total(delays) - timeline.serial_weight(at_best)) >= _LEAST_COST:
-            fellows = (shared[delay.id].fellows for delay in delays if delay.id in shared)
-            tasks = {delay.strand for delay in delays}.union(*fellows)
             yield run, _finding(timeline, delays, len(tasks), cost / 1e6)
-
-
-def _runner(timeline: Timeline, delay: Delay) -> int:
-    """The nearest strand above it that is no part of a loop."""
-    starts = map(timeline.lineage.starts.get, timeline.lineage.upwards(delay.strand))
-    return next((one.id for one in starts if one and one.kind not in (Kind.TASK, Kind.CALLBACK)), -delay.loop)
+        elif cost > 0:
+            lesser.setdefault((run, timeline.lineage.line(delays[0])), _Loss()).add(delays, len(tasks), cost)
+    for (run, _), loss in lesser.items():
+        if loss.cost >= _LEAST_COST:
+            yield run, _finding(timeline, loss.delays, loss.tasks, loss.cost / 1e6)
 
 
 def _total(delays: list[Delay]) -> int:
