@@ -36,7 +36,7 @@ class _Pool:
 def fresh_parts(events: Iterable[AnyEvent], grants: Mapping[int, float]) -> dict[int, float]:
     """For each grant, by its event's id, the part that it cannot take over from grants that come before it.
 
-    Their sum is the most that unordered grants come to. Where order is more than forks and joins, it may be higher.
+    Their sum is the most that unordered grants come to. It may be higher where a fan-out is not joined as a whole.
     """
     strands: dict[int, _Pool] = {}
     marks: dict[int, _Pool] = {}

@@ -132,14 +132,11 @@ def test_only_grants_that_can_be_open_at_once_add_up(workspace, body, granted):
     assert [one["details"]["spent"] for one in findings] == [granted] * bool(granted)
 
 
-@pytest.mark.parametrize(("outer", "expected"), [(10, ["budget-amplification"]), (20, [])])
-def test_a_run_inside_a_run_is_granted_its_budget(workspace, outer, expected):
-    source = f"""
-        @agentsan.run(budget={{"tokens": 10}})
-        def inner(): pass
-        with agentsan.run(budget={{"tokens": {outer}}}): together(inner, inner)
+def test_a_run_inside_a_run_is_no_grant(workspace):
+    source = """
+        with agentsan.run(budget={"tokens": 10}), agentsan.run(budget={"tokens": 500}): pass
     """
-    assert judge(workspace, source) == expected
+    assert judge(workspace, source) == []
 
 
 @pytest.mark.parametrize(("limit", "expected"), [("-50", 0), ("decimal.Decimal('0.5')", 0.5), ("math.inf", None)])

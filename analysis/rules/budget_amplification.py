@@ -106,13 +106,11 @@ def over_granted(timeline: Timeline) -> Iterator[tuple[Scope, str, Finding]]:
     """Each scope and dimension whose children may, side by side, spend more than it has."""
     children: dict[tuple[Scope, str], list[Scope]] = defaultdict(list)
     for scope in timeline.scopes.budgeted:
-        for dimension in scope.budget:
+        for dimension in scope.budget if scope is not scope.run else ():
             parent = scope.parent
             while parent is not None and dimension not in parent.budget:
                 parent = parent.parent
-            if parent is not None and (
-                parent.id or scope is not scope.run
-            ):  # A program's runs do not share its budget.
+            if parent is not None:
                 children[parent, dimension].append(scope)
     for (parent, dimension), some in children.items():
         grants, limit = {child.id: child.budget[dimension] for child in some}, parent.budget[dimension] * ROUNDING
