@@ -82,8 +82,8 @@ together(lambda: send("GET", "/box/7/notes"), lambda: send("DELETE", "/box/8" if
         """
 import agentsan
 @agentsan.tool(writes=base + "/doc?to={name}")
-def edit(name): SAFE and send("PUT", "/doc?to=a%2Bb%40c&page=1", {}, If_Match='"1"')
-together(lambda: edit("a+b@c"), lambda: edit("a+b@c") if SAFE else send("PUT", "/doc?to=a%2Bb%40c", {}))""",
+def edit(name): SAFE and send("PUT", "/doc?to=a+b%40c&page=1", {}, If_Match='"1"')
+together(lambda: edit("a b@c"), lambda: edit("a b@c") if SAFE else send("PUT", "/doc?to=a+b%40c", {}))""",
     ),
     "effect-below-ones-own": (
         "destructive-race /session/7/say",

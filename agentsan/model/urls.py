@@ -79,12 +79,12 @@ def query_part(url: str) -> str:
 
 
 def _decoded(text: str) -> str:
-    """One spelling, whether or not it was encoded. So a plus is taken for a space."""
-    if "%" in text:
-        from urllib.parse import unquote  # A hook call has no time to import it.
+    """One spelling, whether or not it was encoded."""
+    if "%" not in text and "+" not in text:
+        return text
+    from urllib.parse import unquote_plus  # A hook call has no time to import it.
 
-        text = unquote(text)
-    return text.replace("+", " ")
+    return unquote_plus(text)
 
 
 def without_query_part(resource: str) -> str:
