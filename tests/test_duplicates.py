@@ -410,3 +410,16 @@ def test_a_repeat_by_another_branch_names_both(workspace):
     (finding,) = workspace.run(source).findings
     assert finding["message"].endswith("twice, by triage and then by billing")
     assert finding["details"]["cause"] == "repeat"
+
+
+@pytest.mark.parametrize(("orders", "listed"), [((1, 1), 1), ((1, 2), 0)])
+def test_a_call_that_repeats_one_which_asked_for_a_retry_is_a_blind_spot(workspace, orders, listed):
+    source = f"""
+        import agentsan, contextlib
+        class ModelRetry(Exception): pass
+        @agentsan.tool(effect="pay:{{order}}")
+        def pay(order): raise ModelRetry
+        for order in {orders}:
+            with contextlib.suppress(ModelRetry): pay(order)
+    """
+    assert ["ModelRetry" in spot for spot in workspace.run(source).run["blind_spots"]] == [True] * listed

@@ -1,5 +1,7 @@
 """A registry's limits on rate and concurrency."""
 
+import textwrap
+
 import pytest
 from api_programs import judge
 
@@ -152,4 +154,7 @@ def test_a_call_may_wait_in_the_strand_that_it_hands_its_work_to(workspace, gate
         async def main(): await asyncio.gather(*map(search, range(5)))
         asyncio.run(main())
     """
-    assert judge(workspace, source) == expected
+    result = workspace.run("import agentsan" + textwrap.dedent(source))
+    listed = any("wait their turn" in spot for spot in result.run["blind_spots"])
+    assert result.summary == expected
+    assert not (listed and expected) and (listed or expected or gate == "asyncio.Semaphore")  # That one is a gate.

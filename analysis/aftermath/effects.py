@@ -105,6 +105,7 @@ class Effects:
             if effect.outer is not None:
                 effect.outer.parts.append(effect)
         self.all = sorted((effect for effect in found if not effect.was_refused), key=lambda one: one.call.start)
+        self.sent_back = [one for one in found if attributes.REFUSED in one.call.values and not one.parts]
         self.by_event = {effect.event.id: effect for effect in self.all}
 
     def _logged(self) -> Iterator[Effect]:

@@ -17,6 +17,7 @@ from agentsan.model.events import ScopeKind
 
 _LOOKED_AT = 50
 _IN_DOUBT = "whether a request at {} repeats the one that failed before it: they differ, and have no key"
+_SENT_BACK = "whether {} had made its effect before it raised ModelRetry, and was called again"
 _RESENT = "whether a call of {} repeats one that failed: its arguments differ, but its requests are the same"
 
 _Test = Callable[[Facts, Effect, Effect], bool]
@@ -87,7 +88,20 @@ def _may_stand_in(facts: Facts, first: Effect, second: Effect) -> bool:
 
 def doubts(facts: Facts) -> Iterator[tuple[int, str]]:
     """For each run, what may be a duplicate."""
-    return chain(_changed_retries(facts), _other_tools(facts), _resent(facts))
+    return chain(_changed_retries(facts), _other_tools(facts), _resent(facts), _sent_back(facts))
+
+
+def _sent_back(facts: Facts) -> Iterator[tuple[int, str]]:
+    """A tool may ask its model to try again before its effect, or after one that it takes to have failed."""
+    first = {_sameness(one): one for one in reversed(facts.effects.sent_back) if facts.effects.can_be_duplicate(one)}
+    for again in (*facts.effects.all, *facts.effects.sent_back) if first else ():
+        if (earlier := first.get(_sameness(again))) and earlier.call.end <= again.call.start and earlier is not again:
+            if again.key is None or again.key != earlier.key:
+                yield again.call.run.id, _SENT_BACK.format(earlier.occasion.name)
+
+
+def _sameness(effect: Effect) -> tuple[object, ...]:
+    return effect.call.run, effect.resource, effect.arguments
 
 
 def _other_tools(facts: Facts) -> Iterator[tuple[int, str]]:

@@ -37,9 +37,9 @@ like names, such as `send_primary` and `send_backup`, and the second is a retry,
 differ from one beside it. With unlike names, that is a blind spot.
 
 An attempt that was refused does not count: a 4xx other than 408, a 503, a failed connection, or a tool that raises a
-`ValueError`, `TypeError` or `PermissionError`, or a `ModelRetry` with no other error behind it, or pauses for
-approval. Nor does a resource that the registry calls
-`idempotent` or `read_only`. Five or more repeats in a row that all succeed are a note, and so are those of a
+`ValueError`, `TypeError` or `PermissionError` or pauses for approval. A `ModelRetry` with no other error behind it may
+be either, and is a blind spot. A resource that the registry calls `idempotent` or `read_only` does not count.
+Five or more repeats in a row that all succeed are a note, and so are those of a
 heartbeat: a task or thread that calls no model, and only repeats one effect until it is cancelled or told to stop.
 One beat will do, if its loop holds nothing but that call and a sleep.
 A state that is set back after another value, as in busy, idle, busy, is no duplicate. A state is known by its name: a

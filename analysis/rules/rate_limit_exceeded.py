@@ -35,7 +35,8 @@ A call is a tool call or `access()` that declares the resource, an HTTP request 
 connection, or a limiter from aiolimiter, asynciolimiter, asyncio-throttle, pyrate-limiter or LangChain. Tool calls are
 also within a rate if their first HTTP requests, other than model calls, are; and within `max_concurrency` if each
 passes, at any point, a semaphore that keeps to it. The report then lists a blind spot, since a tool may have made an
-unseen call before that request, or outside that semaphore.
+unseen call before that request, or outside that semaphore. So it does where the wait is that of the one task or job
+that a call starts.
 
 Put one limiter in front of the resource, shared by all branches. If a tool paces itself by sleeping, and then makes a
 call that agentsan cannot see, declare only that call, with `agentsan.access`.
@@ -50,6 +51,7 @@ _BURST = 1_000_000
 
 _IN_DOUBT = "whether calls to {} keep to {}: they begin too fast, though their first HTTP requests do not"
 _GATED = "whether calls to {} keep to {} at once: more overlap, though semaphores inside them let no more through"
+_HANDED_ON = "whether calls to {} keep to their limit: only the tasks or jobs that they start wait their turn"
 _DATE = re.compile(r"-\d{4}-?\d{2}-?\d{2}$")
 _Excess = tuple[float, int, str]  # By what factor, at which call, and in words.
 
@@ -84,6 +86,11 @@ def doubts(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, str]]:
         if (rate := entry.rate_limit) and _are_requests_paced(calls := _calls_to(pattern, timeline), rate, timeline):
             text = _IN_DOUBT.format(entry.id, rate)
             yield from ((calls[index].scope.run.id, text) for _, index, _ in _too_fast(calls, rate))
+        if entry.max_concurrency or entry.rate_limit:
+            own, handed_on = (_calls_to(pattern, timeline, handing_on=one) for one in (False, True))
+            if own != handed_on:
+                excused = _worst(own, entry, timeline).keys() - _worst(handed_on, entry, timeline).keys()
+                yield from ((run, _HANDED_ON.format(entry.id)) for run in excused)
 
 
 def resources_of(scope: Scope) -> Iterator[str]:
@@ -97,16 +104,18 @@ def resources_of(scope: Scope) -> Iterator[str]:
             yield from (f"model:{model}", f"model:{_DATE.sub('', str(model))}")
 
 
-def _calls_to(pattern: str, timeline: Timeline) -> list[_Call]:
+def _calls_to(pattern: str, timeline: Timeline, *, handing_on: bool = True) -> list[_Call]:
     matching = [one for one in timeline.scopes if any(patterns.overlap(pattern, used) for used in resources_of(one))]
     outer = {above for scope in matching if scope.parent for above in scope.parent.upwards()}
-    return sorted((_call(scope, timeline) for scope in matching if scope not in outer), key=lambda call: call[:2])
+    calls = (_call(scope, timeline, handing_on) for scope in matching if scope not in outer)
+    return sorted(calls, key=lambda call: call[:2])
 
 
-def _call(scope: Scope, timeline: Timeline) -> _Call:
+def _call(scope: Scope, timeline: Timeline, handing_on: bool) -> _Call:
     """A call begins when the waits that it starts with are over. A later wait is part of the call."""
     start = scope.start + int((scope.number(attributes.QUEUED_SECONDS) or 0) * 1e6)
-    waits = (wait for strand in timeline.strands_of(scope) for wait in timeline.waits.get(strand, ()))
+    strands = timeline.strands_of(scope) if handing_on else [scope.strand]
+    waits = (wait for strand in strands for wait in timeline.waits.get(strand, ()))
     for wait in sorted(waits, key=lambda one: one.time):
         if start < wait.time <= scope.end and wait.time - wait.length <= start + _PROMPT:
             start = wait.time
