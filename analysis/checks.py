@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from agentsan.analysis import near_misses
 from agentsan.analysis.aftermath import repeats, workflows
 from agentsan.analysis.aftermath.facts import Facts
+from agentsan.analysis.aftermath.folding import folded
 from agentsan.analysis.aftermath.record import Record
 from agentsan.analysis.causes import findings_from
 from agentsan.analysis.charges import Charge
@@ -39,7 +40,8 @@ from agentsan.model.events import Mode
 from agentsan.model.findings import Cancellation, Deed, Finding, Ignored
 from agentsan.model.registry import Registry
 
-_AFTERMATH = (loser_contamination, premature_effect, stale_commit, effect_after_cancel, orphan_branch, duplicate_effect)
+_BY_SPECULATION = (loser_contamination, stale_commit)
+_AFTERMATH = (premature_effect, effect_after_cancel, orphan_branch, duplicate_effect)
 _FREE = frozenset({spending.TOOL_CALLS, spending.BRANCHES})
 
 
@@ -76,11 +78,13 @@ class Checks:
     def _check_workspaces(self, facts: Facts) -> set[str]:
         """Gives the resources that candidates share. That their writes also race is the same fault."""
         found = list(shared_workspace.find(facts))
-        self._add_all(facts.record.scopes, found)
+        self._add_all(facts.record.scopes, folded(found))
         return {resource for _, finding in found for resource in finding.resources}
 
     def _check_aftermath(self, facts: Facts) -> None:
         scopes = facts.record.scopes
+        for rule in _BY_SPECULATION:
+            self._add_all(scopes, folded(rule.find(facts)))
         for rule in _AFTERMATH:
             self._add_all(scopes, rule.find(facts))
         self._add_all(scopes, duplicate_work.find(facts, self._spenders))

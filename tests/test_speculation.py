@@ -303,3 +303,21 @@ def test_a_loser_is_the_witness_of_an_early_effect(workspace):
             spec.select("warm")
     """).findings
     assert finding["message"] == "curt has an effect on email:ann before speculation reply has selected it"
+
+
+def test_a_fault_in_every_round_is_one_finding(workspace):
+    findings = workspace.run("""
+        import agentsan
+        for number in range(3):
+            with agentsan.speculation("fix") as spec:
+                for name in "ab":
+                    with spec.candidate(name): write(f"draft{number}")
+                spec.select("a")
+                read(f"draft{number}")
+                write(f"final{number}")
+    """).findings
+    assert sorted((one["rule"], one["resource"], one["resource_count"]) for one in findings) == [
+        ("loser-contamination", "file:draft0", 3),
+        ("shared-workspace", "file:draft0", 3),
+        ("stale-commit", "file:final0", 3),
+    ]

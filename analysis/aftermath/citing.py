@@ -21,7 +21,7 @@ VERBS: Final = {
     Mode.EFFECT: "has an effect on",
 }
 
-_LISTED = 20
+LISTED = 20
 _IF_HARMLESS = (
     " If it changes nothing, list it in the registry with read_only = true."
     " A registry must list whatever else the branches share, too."
@@ -69,7 +69,7 @@ def subject(names: Iterable[str], workspace: str) -> tuple[str, dict[str, Any]]:
     """How a message names these resources, and a finding's fields for them. The first one leads."""
     shown = [resources.shown(name, workspace) for name in dict.fromkeys(names)]
     what = shown[0].removeprefix(resources.FILE) + (f" (and {len(shown) - 1} more)" if len(shown) > 1 else "")
-    return what, {"resource": shown[0], "resources": tuple(shown[:_LISTED]), "resource_count": len(shown)}
+    return what, {"resource": shown[0], "resources": tuple(shown[:LISTED]), "resource_count": len(shown)}
 
 
 def if_harmless(what: str) -> str:
@@ -98,7 +98,7 @@ def cancelling(record: Record, cancel: Cancel) -> Evidence:
 
 def name_of(record: Record, cancel: Cancel) -> str:
     lineage, time = record.lineage, cancel.note.time
-    inside = [one for one in record.scopes.units_on(cancel.strand)[-_LISTED:] if one.spans(time)]
+    inside = [one for one in record.scopes.units_on(cancel.strand)[-LISTED:] if one.spans(time)]
     return record.scopes.name(inside[-1].id) if inside else lineage.name(cancel.strand)
 
 
