@@ -4,7 +4,7 @@ from numbers import Number
 from types import ModuleType
 from typing import Any, TypeVar
 
-from agentsan.instrument.memory import views
+from agentsan.instrument.memory import json_views, views
 from agentsan.instrument.memory.sharing import Sharing
 from agentsan.instrument.memory.values import is_alone
 from agentsan.model import patterns
@@ -35,6 +35,8 @@ def shared(value: Value, name: str) -> Value:
         views.mark(value, sharing)
     else:
         result = views.view_of(value, sharing)
+        if issubclass(type(value), dict | list):
+            json_views.install()
     return result  # type: ignore[no-any-return]
 
 

@@ -26,8 +26,9 @@ asyncio.create_task(save(transcript))  # asyncio.run cancels it if it is not don
 ```
 
 Await the task or put it in a task group; join the thread; wait for the child process. Any order will do, such as
-`Queue.join` or an event that the branch sets when it is done. The loop's own shutdown is not waiting.
-A child process that is still running when the program ends is reported whatever it has touched.
+`Queue.join` or an event that the branch sets when it is done. The loop's own shutdown is not waiting, and to wait
+for a child process is not to wait for its tasks. A child process that is still running when the program ends is
+reported whatever it has touched.
 
 Not reported: a thread that is no daemon, or a job of your own pool, for which Python waits at exit; a task that
 has finished before the program looked at `all_tasks`, or had a done-callback, unless that only takes it out of a set

@@ -34,9 +34,9 @@ with agentsan.branch(topic, writes=[f"{topic}.md"]):
 A branch that writes outside its declarations gets a warning even if nothing else touches the resource.
 Effects need no declaration.
 Declaring `writes` also allows reading, appending and deleting. Private temporary files need no declaration,
-nor does a SQLite database in memory that no other branch uses. A database's file stands for its tables, and a
-checkout's folder for its `git:` resources. A row whose key the trace does not show passes for any declared
-row of its table.
+nor do those of a pytest that the branch starts, or a SQLite database in memory that no other branch uses.
+A database's file stands for its tables, and a checkout's folder for its `git:` resources. A row whose key the trace
+does not show passes for any declared row of its table.
 """
 
 RULE = Rule("undeclared-access", "A branch or tool touches something outside its declarations.", EXPLANATION)
@@ -88,19 +88,18 @@ def _strays(history: History) -> Iterator[_Stray]:
         lasts = access.mode in CHANGES and not holders.is_in_memory(access.resource)
         for owner in owners if private.isdisjoint((file, *resources.ancestors(file))) else ():
             other = _sharer(access, owner, neighbours, history)
-            counts_alone = (
-                lasts and owner.kind is not ScopeKind.TOOL and not _is_a_tests(access, owner, history.lineage)
-            )
-            if other is not None or counts_alone:
+            if other is not None or (lasts and _answers_for(access, owner, history.lineage)):
                 yield _Stray(access, owner, other)
                 break
 
 
-def _is_a_tests(access: Access, owner: Scope, lineage: Lineage) -> bool:
-    """Whether it is in the `tmp_path` of a pytest that the branch started."""
-    if (folder := _OF_PYTEST.search(access.resource)) is None or folder[0] in lineage.workspace:
-        return False
-    return access.site.library_symbol == TRACED or lineage.spaces.get(access.strand) != lineage.spaces.get(owner.strand)
+def _answers_for(access: Access, owner: Scope, lineage: Lineage) -> bool:
+    """For a change that nobody shares. A tool does not, nor a branch for the `tmp_path` of a pytest that it started."""
+    folder = _OF_PYTEST.search(access.resource)
+    is_childs = access.site.library_symbol == TRACED or lineage.spaces.get(access.strand) != lineage.spaces.get(
+        owner.strand
+    )
+    return owner.kind is not ScopeKind.TOOL and not (is_childs and folder and folder[0] not in lineage.workspace)
 
 
 def _outside(history: History, declaring: set[Scope]) -> Iterator[tuple[Access, list[Scope]]]:

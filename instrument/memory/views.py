@@ -3,7 +3,6 @@
 import copy
 import dis
 import functools
-import importlib
 import operator
 import sys
 import weakref
@@ -61,7 +60,7 @@ def _subclass(kind: Any) -> Any:
             try:
                 if log.keeping and (sharing := getattr(self, "_sharing", None)):
                     operation(sharing, args, kwargs)
-                return call(self, *map(_contents, args) if combines else args, **kwargs)
+                return call(self, *map(contents, args) if combines else args, **kwargs)
             except BaseException as error:
                 hide_frame(error)
                 raise
@@ -123,8 +122,6 @@ class View:
 
 def view_of(value: object, sharing: Sharing) -> Any:
     kind: Any = type(value)
-    if issubclass(kind, dict | list):
-        _teach_json()
     view = _view_class(kind)(value, sharing)
     _views.setdefault((id(value), sharing.name), view)
     return view
@@ -138,24 +135,6 @@ def sharing_of(value: object, name: str) -> Sharing | None:
     return entry[0] if entry and entry[0].name == name else None
 
 
-@functools.cache
-def _teach_json() -> None:
-    """Its encoder in C goes by an object's real type, and asks `default` about any that it does not know."""
-    encoder: Any = importlib.import_module("json.encoder")
-    if (make := encoder.c_make_encoder) is not None:
-        encoder.c_make_encoder = lambda markers, default, *rest: make(
-            markers, functools.partial(_for_json, default), *rest
-        )
-
-
-def _for_json(default: Callable[[object], object], value: object) -> object:
-    try:
-        return _contents(value) if issubclass(type(value), View) and isinstance(value, dict | list) else default(value)
-    except BaseException as error:
-        hide_frame(error)
-        raise
-
-
 @functools.lru_cache(maxsize=256)
 def _view_class(kind: type) -> Any:
     def method(name: str, operation: Operation | None) -> Callable[..., Any]:
@@ -165,7 +144,7 @@ def _view_class(kind: type) -> Any:
                 if log.keeping and operation is not None:
                     operation(_get(self, "_sharing"), args, kwargs)
                 call = functools.partial(operator.add, value) if name == "__add__" else getattr(value, name)
-                result = call(*map(_contents, args) if name in _COMBINING else args, **kwargs)
+                result = call(*map(contents, args) if name in _COMBINING else args, **kwargs)
             except BaseException as error:
                 hide_frame(error)
                 raise
@@ -186,7 +165,7 @@ def _view_class(kind: type) -> Any:
     return made
 
 
-def _contents(operand: object) -> object:
+def contents(operand: object) -> object:
     if not issubclass(type(operand), View) or not operations_of(type(value := _get(operand, "_value"))):
         return operand
     _get(operand, "_sharing").touch(READ)
@@ -199,7 +178,7 @@ def _reflected(name: str) -> Callable[[View, object], object]:
     def reflected(self: View, other: object) -> object:
         try:
             way = "i" if _is_in_place(sys._getframe(1)) else ""
-            return getattr(operator, f"__{way}{name}__")(other, _contents(self))
+            return getattr(operator, f"__{way}{name}__")(other, contents(self))
         except BaseException as error:
             hide_frame(error)
             raise
