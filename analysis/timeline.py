@@ -77,7 +77,7 @@ class Timeline:
         return found
 
     def strands_of(self, scope: Scope) -> list[int]:
-        """Its own, and then any to which it hands all its work, as through `wait_for` or a pool."""
+        """Its own, and then each task or job that is the only one that the last starts, as through `wait_for`."""
         strands = [scope.strand]
         while len(started := self._started.get((scope.id, strands[-1]), [])) == 1 and started[0] > strands[-1]:
             strands += started

@@ -50,8 +50,10 @@ class _Loss:
 
 
 def find(timeline: Timeline) -> Iterator[tuple[int, Finding]]:
+    if _total(credible := _credible(timeline)) < _LEAST_COST:  # The usual case, which needs no pass over the events.
+        return
     groups: dict[tuple[int, int], list[Delay]] = defaultdict(list)
-    for delay in _credible(timeline):
+    for delay in credible:
         groups[timeline.scopes[delay.scope].run.id, delay.loop].append(delay)
     costly = [delay for delays in groups.values() if _total(delays) >= _LEAST_COST for delay in delays]
     shared = backlogs.if_shared(timeline, costly) if costly else {}

@@ -114,10 +114,8 @@ def over_granted(timeline: Timeline) -> Iterator[tuple[Scope, str, Finding]]:
                 children[parent, dimension].append(scope)
     for (parent, dimension), some in children.items():
         grants, limit = {child.id: child.budget[dimension] for child in some}, parent.budget[dimension] * ROUNDING
-        if (
-            sum(grants.values()) > limit
-            and sum((fresh := fresh_parts(timeline.spanning(grants), grants)).values()) > limit
-        ):
+        fresh = fresh_parts(timeline.spanning(grants), grants) if sum(grants.values()) > limit else {}
+        if fresh and sum(fresh.values()) > limit:
             yield parent, dimension, _granted(timeline, parent, dimension, some, fresh)
 
 

@@ -80,17 +80,21 @@ def find(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, Finding]
 def doubts(timeline: Timeline, registry: Registry) -> Iterator[tuple[int, str]]:
     """For each run, the limits that are kept only if its tools use the resource just where they seem to."""
     for pattern, entry in registry.entries.items():
-        if (most := entry.max_concurrency) and _are_gated(calls := _calls_to(pattern, timeline), most, timeline):
-            text = _GATED.format(entry.id, most)
-            yield from ((calls[index].scope.run.id, text) for _, index, _ in _too_many(calls, most))
-        if (rate := entry.rate_limit) and _are_requests_paced(calls := _calls_to(pattern, timeline), rate, timeline):
-            text = _IN_DOUBT.format(entry.id, rate)
-            yield from ((calls[index].scope.run.id, text) for _, index, _ in _too_fast(calls, rate))
         if entry.max_concurrency or entry.rate_limit:
-            own, handed_on = (_calls_to(pattern, timeline, handing_on=one) for one in (False, True))
-            if own != handed_on:
-                excused = _worst(own, entry, timeline).keys() - _worst(handed_on, entry, timeline).keys()
-                yield from ((run, _HANDED_ON.format(entry.id)) for run in excused)
+            yield from _doubts_of(pattern, entry, timeline)
+
+
+def _doubts_of(pattern: str, entry: Registered, timeline: Timeline) -> Iterator[tuple[int, str]]:
+    calls = _calls_to(pattern, timeline)
+    if (most := entry.max_concurrency) and _are_gated(calls, most, timeline):
+        text = _GATED.format(entry.id, most)
+        yield from ((calls[index].scope.run.id, text) for _, index, _ in _too_many(calls, most))
+    if (rate := entry.rate_limit) and _are_requests_paced(calls, rate, timeline):
+        text = _IN_DOUBT.format(entry.id, rate)
+        yield from ((calls[index].scope.run.id, text) for _, index, _ in _too_fast(calls, rate))
+    if (own := _calls_to(pattern, timeline, handing_on=False)) != calls:
+        excused = _worst(own, entry, timeline).keys() - _worst(calls, entry, timeline).keys()
+        yield from ((run, _HANDED_ON.format(entry.id)) for run in excused)
 
 
 def resources_of(scope: Scope) -> Iterator[str]:

@@ -95,11 +95,12 @@ def _strays(history: History) -> Iterator[_Stray]:
 
 def _answers_for(access: Access, owner: Scope, lineage: Lineage) -> bool:
     """For a change that nobody shares. A tool does not, nor a branch for the `tmp_path` of a pytest that it started."""
-    folder = _OF_PYTEST.search(access.resource)
-    is_childs = access.site.library_symbol == TRACED or lineage.spaces.get(access.strand) != lineage.spaces.get(
-        owner.strand
-    )
-    return owner.kind is not ScopeKind.TOOL and not (is_childs and folder and folder[0] not in lineage.workspace)
+    if owner.kind is ScopeKind.TOOL:
+        return False
+    if (folder := _OF_PYTEST.search(access.resource)) is None or folder[0] in lineage.workspace:
+        return True
+    in_its_process = lineage.spaces.get(access.strand) == lineage.spaces.get(owner.strand)
+    return in_its_process and access.site.library_symbol != TRACED
 
 
 def _outside(history: History, declaring: set[Scope]) -> Iterator[tuple[Access, list[Scope]]]:

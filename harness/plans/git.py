@@ -32,6 +32,10 @@ class Git:
             raise UsageError(f"{self.folder}: git {words[0]}: {' '.join(done.stderr.split())}")
         return done.stdout
 
+    def top(self) -> "Git":
+        """The same checkout, from its top folder."""
+        return Git(self("rev-parse", "--show-toplevel").rstrip("\n"))
+
     def paths(self, *words: str) -> list[str]:
         return [path for path in self(words[0], "-z", *words[1:]).split("\0") if path]
 

@@ -52,7 +52,7 @@ def integrate(tasks: Tasks, repository: str, *, verify: str | None, onto: str | 
         raise UsageError("subtasks: expected at least one `contract`, with the lane's workspace and base_sha")
     if problems := list(dependencies.problems_in(tasks.subtasks)):
         return Integration(tuple(problems))
-    git = Git(Git(repository)("rev-parse", "--show-toplevel").rstrip("\n"))
+    git = Git(repository).top()
     if onto is not None and git.commit(onto) is None:
         raise fields.wrong("onto", "a branch or a commit", onto)
     contracts = {name: breaches.in_repository(one, git.folder) for name, one in contracts.items()}

@@ -65,7 +65,7 @@ def claims_in(contract: Contract, declared: Sequence[Claim], workspace: str) -> 
     if not contract.workspace:
         return []
     try:
-        git = Git(Git(workspace)("rev-parse", "--show-toplevel").rstrip("\n"))
+        git = Git(workspace).top()
         folder = _find(git, contract.workspace)[1] or contracts.place_of(contract.workspace)  # It may yet be made.
         ref = git.worktrees().get(folder) or f"refs/heads/{os.path.basename(folder)}"
     except UsageError:

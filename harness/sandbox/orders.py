@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from agentsan.analysis.arenas import Reach, by_id
@@ -90,8 +91,9 @@ class _Planner:
                 pauses.append(_pause(held, awaited, not_before=sightings[0].turn if index else 0))
         if len(pauses) == 2 and sightings[0].late:  # The read shows only in that its branch has come to the write.
             pauses[0] = pauses[0]._replace(after=pauses[1].gate)
-        return Order(", then ".join(map(self._words, chain)), tuple(pauses), suspect, self._is_crowded())
+        return Order(", then ".join(map(self._words, chain)), tuple(pauses), suspect, self._is_crowded)
 
+    @cached_property
     def _is_crowded(self) -> bool:
         order, arenas = self._history.order, self._history.arenas
         contested = {side.resource for side in self._sides}

@@ -32,10 +32,10 @@ _WRAPPERS = (
 )
 _OURS, _USER = Role.OURS, Role.USER  # Looking up a member is slow in Python 3.11.
 _PROGRAM = (Role.USER, Role.LIBRARY)
-#: Handing on a pooled connection is no message.
 _ACROSS_AN_AWAIT = (
     "races between tasks that hold an `RLock` across an `await`, since it lets in all of a thread's tasks"
 )
+#: Handing on a pooled connection is no message.
 _CONNECTION_POOLS = ("sqlalchemy.util.queue", "sqlalchemy.pool", "psycopg_pool", "redis.")
 #: Their lock only keeps one connection to one statement at a time. Branches share it when a pool hands them that one.
 _DRIVERS = (os.path.join("sqlalchemy", "connectors", "asyncio.py"),)
